@@ -1,0 +1,47 @@
+"""Measure and train world models that keep the distinctions control needs.
+
+The names in `__all__` are the public library; every submodule is private.
+
+Axes, throughout: H history, T test, R rollout, K outcome, S state, O observation, A action,
+E episode, B batch, L time, N step of a packed batch, Z latent, M model in a stack of seeds.
+"""
+
+from importlib import import_module as _import_module
+from importlib.util import find_spec as _find_spec
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+from typing import Any as _Any
+
+from qpwm.errors import QpwmError
+
+if _TYPE_CHECKING:
+    from qpwm.analysis.bootstrap import paired_bootstrap
+    from qpwm.analysis.distortion import iqd
+    from qpwm.objectives.qp import QuotientLoss
+    from qpwm.store.agents import load_agent
+    from qpwm.store.profiles import load_profiles
+
+__all__ = ["QpwmError", "QuotientLoss", "iqd", "load_agent", "load_profiles", "paired_bootstrap"]
+
+# Loaded on first use, because importing torch takes seconds.
+_HOMES = {
+    "QuotientLoss": "qpwm.objectives.qp",
+    "iqd": "qpwm.analysis.distortion",
+    "load_agent": "qpwm.store.agents",
+    "load_profiles": "qpwm.store.profiles",
+    "paired_bootstrap": "qpwm.analysis.bootstrap",
+}
+
+
+def __getattr__(name: str) -> _Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'qpwm' has no attribute {name!r}")
+    return getattr(_import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)
+
+
+# The training benchmark runs on machines that have torch and numpy but no Gymnasium.
+if _find_spec("gymnasium"):
+    _import_module("qpwm.domains").register_environments()

@@ -1,0 +1,1 @@
+"""Posteriors over the hidden state, from what an agent saw and did."""

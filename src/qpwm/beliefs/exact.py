@@ -1,0 +1,77 @@
+"""The exact filter of a finite task."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from qpwm.errors import QpwmError
+from qpwm.simulation.episodes import NO_ACTION, Histories
+from qpwm.simulation.tables import Categoricals, Tables
+
+_DIGITS = 12  # beliefs that agree to this many significant digits are one node
+
+
+class Branch(NamedTuple):
+    probability: float  # of seeing this observation with the episode still running
+    node: int
+
+
+class BeliefGraph:
+    """The beliefs of running episodes as nodes, grown on demand, so each update is done once."""
+
+    BEFORE_START = -1
+
+    def __init__(self, tables: Tables) -> None:
+        self.tables = tables
+        self.beliefs: list[dict[int, float]] = []
+        self._nodes: dict[tuple[tuple[int, str], ...], int] = {}
+        self._branches = {(self.BEFORE_START, NO_ACTION): self._observe(tables.start.row(0))}
+
+    def branches(self, node: int, action: int) -> dict[int, Branch]:
+        """Bayes' rule, for every observation that can follow."""
+        if (node, action) not in self._branches:
+            predicted: dict[int, float] = defaultdict(float)
+            for state, weight in self.beliefs[node].items():
+                row = self.tables.transition.row(state * self.tables.n_actions + action)
+                for following, probability in row.items():
+                    predicted[following] += weight * probability
+            self._branches[node, action] = self._observe(predicted)
+        return self._branches[node, action]
+
+    def update(self, node: int, action: int, observation: int) -> int:
+        branch = self.branches(node, action).get(observation)
+        if branch is None:
+            raise QpwmError(
+                f"Observation {observation} cannot follow this history in a running episode. "
+                "The history and the tables must come from the same task and split."
+            )
+        return branch.node
+
+    def belief(self, observations: Sequence[int], actions: Sequence[int]) -> dict[int, float]:
+        node = self.BEFORE_START
+        for action, observation in zip([NO_ACTION, *actions], observations, strict=True):
+            node = self.update(node, action, observation)
+        return self.beliefs[node]
+
+    def _observe(self, predicted: Mapping[int, float]) -> dict[int, Branch]:
+        joint: dict[int, dict[int, float]] = defaultdict(dict)
+        for state, weight in sorted(predicted.items()):
+            if not self.tables.terminal[state]:
+                for observation, probability in self.tables.emission.row(state).items():
+                    joint[observation][state] = weight * probability
+        return {observation: self._branch(weights) for observation, weights in joint.items()}
+
+    def _branch(self, weights: Mapping[int, float]) -> Branch:
+        total = sum(weights.values())
+        belief = {state: weight / total for state, weight in weights.items()}
+        name = tuple((state, f"{weight:.{_DIGITS}g}") for state, weight in belief.items())
+        if name not in self._nodes:
+            self._nodes[name] = len(self.beliefs)
+            self.beliefs.append(belief)
+        return Branch(total, self._nodes[name])
+
+
+def exact_posteriors(tables: Tables, histories: Histories) -> Categoricals:
+    """b_h for each history."""
+    graph = BeliefGraph(tables)
+    return Categoricals.of([graph.belief(*histories[i]) for i in range(len(histories))])

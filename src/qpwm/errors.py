@@ -1,0 +1,15 @@
+"""The one error that bad input raises."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class QpwmError(ValueError):
+    """A setting, argument or file is unusable. The message names the cause and the fix."""
+
+
+def nearest(name: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the choice closest to a mistyped name, then all of them."""
+    names = list(choices)
+    closest = get_close_matches(name.lower(), names, n=1, cutoff=0)[0]
+    return f"Did you mean '{closest}'? Valid: {', '.join(names)}."

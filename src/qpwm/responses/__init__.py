@@ -1,0 +1,1 @@
+"""Responses to structural tests, the metric they induce, and pairs of histories."""

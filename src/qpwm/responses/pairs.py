@@ -1,0 +1,33 @@
+"""Pairs of histories and their test distances, for training and for IQD."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class TrainingPairs:
+    """Histories with the same profile form a class, so one small matrix holds every distance."""
+
+    classes: np.ndarray  # [H] -> C
+    distances: np.ndarray  # [C, C]
+    groups: np.ndarray  # [H] the k-means group, numbered without gaps
+
+
+@dataclass(frozen=True)
+class HeldoutPairs:
+    rows: np.ndarray  # [pairs, 2] into the held-out histories
+    distances: np.ndarray  # [pairs]
+
+
+class StratifiedSampler:
+    """Draws equally from every group; the groups that fill an uneven remainder are random."""
+
+    def __init__(self, groups: np.ndarray) -> None:
+        self._members = np.argsort(groups, kind="stable")
+        self._sizes = np.bincount(groups)
+        self._starts = self._sizes.cumsum() - self._sizes
+
+    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        groups = np.resize(rng.permutation(len(self._sizes)), count)
+        return self._members[self._starts[groups] + rng.integers(self._sizes[groups])]

@@ -1,0 +1,119 @@
+"""Monte Carlo responses: fork from the posterior, probe, continue, record the outcome.
+
+Nothing here is given a history or the state that produced it: only its posterior.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numba
+import numpy as np
+
+from qpwm.responses.profiles import CHUNK
+from qpwm.simulation.streams import stream, uniform
+from qpwm.simulation.tables import Categoricals, Tables
+from qpwm.simulation.task import REACTIVE, UNSEEN, TestFamily
+
+
+class Draws(NamedTuple):
+    """A build's random numbers. All histories share them, so equal beliefs respond equally."""
+
+    fork: np.ndarray  # [T, R]
+    emission: np.ndarray  # [T, R, L]
+    transition: np.ndarray  # [T, R, L]
+
+
+def draws_for(tests: TestFamily, rollouts: int, key: int) -> Draws:
+    n_tests, longest = tests.actions.shape
+    test, rollout, step = np.ogrid[:n_tests, :rollouts, :longest]
+    return Draws(
+        uniform(stream(key, "fork"), test, rollout)[..., 0].copy(),
+        uniform(stream(key, "emission"), test, rollout, step),
+        uniform(stream(key, "transition"), test, rollout, step),
+    )
+
+
+def build_responses(
+    tables: Tables,
+    tests: TestFamily,
+    posteriors: Categoricals,
+    draws: Draws,
+    write: Callable[[slice, np.ndarray], None],
+    threads: int = 1,
+) -> int:
+    """Hand `write` the outcome frequencies [H, T, K + 1], chunk by chunk; return the steps taken.
+
+    The last column is "nothing seen". Each thread holds one chunk, so memory does not grow with H.
+    """
+    transition, emission = _cumulative(tables.transition), _cumulative(tables.emission)
+    states, weights = _cumulative(posteriors)
+
+    def build(start: int) -> int:
+        rows = slice(start, min(start + CHUNK, len(posteriors)))
+        counts = np.zeros((rows.stop - start, len(tests.lengths), tests.n_outcomes + 1), np.float32)
+        steps = _roll_out(
+            (states[rows], weights[rows]),
+            transition,
+            emission,
+            tables.terminal,
+            (tests.probes, tests.outcomes, tests.actions, tests.heuristics, tests.lengths),
+            draws,
+            counts,
+        )
+        write(rows, counts / draws.fork.shape[1])
+        return steps
+
+    with ThreadPoolExecutor(threads) as pool:
+        return sum(pool.map(build, range(0, len(posteriors), CHUNK)))
+
+
+def _cumulative(rows: Categoricals) -> tuple[np.ndarray, np.ndarray]:
+    """Values and their cumulative probabilities, which end at exactly 1."""
+    cumulative = rows.probabilities.cumsum(axis=1)
+    return rows.values, cumulative / cumulative[:, -1:]
+
+
+@numba.njit(inline="always")
+def _draw(values: np.ndarray, cumulative: np.ndarray, row: int, u: float) -> int:
+    column = 0
+    for i in range(cumulative.shape[1] - 1):  # no branch to mispredict; no work if deterministic
+        column += cumulative[row, i] <= u
+    return values[row, column]
+
+
+@numba.njit(nogil=True)
+def _roll_out(
+    posteriors: tuple[np.ndarray, np.ndarray],
+    transition: tuple[np.ndarray, np.ndarray],
+    emission: tuple[np.ndarray, np.ndarray],
+    terminal: np.ndarray,
+    tests: tuple[np.ndarray, ...],
+    draws: Draws,
+    counts: np.ndarray,
+) -> int:
+    forks, fork_cdf = posteriors
+    successors, successor_cdf = transition
+    frames, frame_cdf = emission
+    probes, outcomes, actions, heuristics, lengths = tests
+    fork_u, emission_u, transition_u = draws
+    n_actions = len(successors) // len(terminal)
+    nothing_seen = counts.shape[2] - 1
+    steps = 0
+    for t in range(len(lengths)):
+        for h in range(len(counts)):
+            for r in range(fork_u.shape[1]):
+                state = probes[t, _draw(forks, fork_cdf, h, fork_u[t, r])]
+                step = 0
+                while outcomes[t, state] == UNSEEN and step < lengths[t] and not terminal[state]:
+                    action = actions[t, step]
+                    if action == REACTIVE:
+                        frame = _draw(frames, frame_cdf, state, emission_u[t, r, step])
+                        action = heuristics[t, frame]
+                    row = state * n_actions + action
+                    state = _draw(successors, successor_cdf, row, transition_u[t, r, step])
+                    step += 1
+                outcome = outcomes[t, state]
+                counts[h, t, nothing_seen if outcome == UNSEEN else outcome] += 1
+                steps += step
+    return steps

@@ -1,0 +1,132 @@
+"""Every setting, with its type and range. The values and their meaning are in config/config.yaml.
+
+These are plain dataclasses, so that the library needs no validator; `qpwm.config` checks them.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+
+def _within(**bounds: float) -> Any:
+    return field(metadata=bounds)
+
+
+class _Strict:
+    __pydantic_config__: ClassVar = {"extra": "forbid", "allow_inf_nan": False}
+
+
+@dataclass(frozen=True)
+class ReplaySettings(_Strict):
+    fraction: float = _within(gt=0, le=1)
+    random_share: float = _within(ge=0, le=1)
+    epsilon: float = _within(ge=0, le=1)
+
+
+@dataclass(frozen=True)
+class HistorySettings(_Strict):
+    train: int = _within(ge=2)
+    heldout: int = _within(ge=2)
+
+
+@dataclass(frozen=True)
+class ResponseSettings(_Strict):
+    rollouts: int = _within(ge=1)
+    pseudocount: float = _within(ge=0)
+    exact: bool
+
+
+@dataclass(frozen=True)
+class PairSettings(_Strict):
+    groups: int = _within(ge=1)
+    heldout: int = _within(ge=1)
+
+
+@dataclass(frozen=True)
+class ModelSettings(_Strict):
+    deterministic: int = _within(ge=1)
+    stochastic: int = _within(ge=1)
+    hidden: int = _within(ge=1)
+
+    @property
+    def latent(self) -> int:
+        return self.deterministic + self.stochastic
+
+
+@dataclass(frozen=True)
+class TrainingSettings(_Strict):
+    updates: int = _within(ge=1)
+    batch: int = _within(ge=1)
+    auxiliary_batch: int = _within(ge=2)
+    learning_rate: float = _within(gt=0)
+    kl_weight: float = _within(ge=0)
+    discount: float = _within(gt=0, lt=1)
+    snapshots: int = _within(ge=1)
+    precision: Literal["fp32", "tf32"]
+
+    @property
+    def snapshot_updates(self) -> list[int]:
+        """The evenly spaced updates after which a model is kept for evaluation."""
+        return [self.updates * (i + 1) // self.snapshots for i in range(self.snapshots)]
+
+
+@dataclass(frozen=True)
+class PlannerSettings(_Strict):
+    horizon: int = _within(ge=1)
+    population: int = _within(ge=1)
+    iterations: int = _within(ge=1)
+    elites: int = _within(ge=1)
+
+
+@dataclass(frozen=True)
+class EvaluationSettings(_Strict):
+    episodes: int = _within(ge=1)
+    replicates: int = _within(ge=1)
+
+
+@dataclass(frozen=True)
+class ComputeSettings(_Strict):
+    device: Literal["auto", "cpu", "cuda"]
+    stack: int = _within(ge=1)
+    threads: int = _within(ge=1)
+    checkpoint_seconds: float = _within(ge=0)
+
+
+@dataclass(frozen=True)
+class Condition(_Strict):
+    objective: str | None
+    coefficient: float = _within(ge=0)
+
+
+@dataclass(frozen=True)
+class QuickstartSettings(_Strict):
+    domain: str
+    seeds: int = _within(ge=1)
+
+
+@dataclass(frozen=True)
+class SensitivitySettings(_Strict):
+    domain: str
+    kl_weights: list[float] = _within(min_length=1)
+
+
+@dataclass(frozen=True)
+class Settings(_Strict):
+    preset: str
+    results: str = _within(min_length=1)
+    domains: list[str] = _within(min_length=1)
+    conditions: list[str] = _within(min_length=1)
+    seeds: list[int] = _within(min_length=1)
+    tuning_seeds: list[int] = _within(min_length=1)
+    data_seed: int = _within(ge=0)
+    replay: ReplaySettings
+    histories: HistorySettings
+    responses: ResponseSettings
+    pairs: PairSettings
+    model: ModelSettings
+    training: TrainingSettings
+    planner: PlannerSettings
+    evaluation: EvaluationSettings
+    compute: ComputeSettings
+    quickstart: QuickstartSettings
+    sensitivity: SensitivitySettings
+    definitions: dict[str, Condition]

@@ -1,0 +1,1 @@
+"""Finite tasks as tables, and episodes played on them."""

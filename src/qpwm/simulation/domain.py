@@ -1,0 +1,74 @@
+"""What a task's author writes: an environment, its structural tests and its belief target."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, SupportsFloat
+
+import numpy as np
+
+from qpwm.simulation.streams import stream, uniform
+
+State = Any  # whatever `get_state` returns; it must be hashable
+
+
+class FiniteEnv(Protocol):
+    """A Gymnasium environment whose only randomness is its start state."""
+
+    action_space: Any
+
+    def start_states(self) -> Mapping[Hashable, float]: ...
+    def get_state(self) -> State: ...
+    def set_state(self, state: State) -> None: ...
+    def observe(self) -> np.ndarray: ...
+    def step(self, action: int) -> tuple[np.ndarray, SupportsFloat, bool, bool, dict[str, Any]]: ...
+
+
+@dataclass(frozen=True)
+class Heuristic:
+    """A continuation that reacts to the current observation alone."""
+
+    act: Callable[[np.ndarray], int]
+    steps: int
+
+
+@dataclass(frozen=True)
+class StructuralTest:
+    """Definition 1. The outcome is the first that `outcome` reports, from the probed state on."""
+
+    probe: Callable[[State], State]
+    continuation: tuple[int, ...] | Heuristic
+    outcome: Callable[[State], int | None]
+
+
+@dataclass(frozen=True)
+class Split:
+    prior: str  # the environment split whose start distribution the yardsticks believe
+    memoryless: float  # a proved bound on any memoryless policy's success under that prior
+
+
+@dataclass(frozen=True)
+class Domain:
+    make: Callable[[str], FiniteEnv]  # from a split's name; only "id" is ever trained on
+    splits: Mapping[str, Split]
+    horizon: int
+    train_episodes: int
+    validation_episodes: int
+    tests: Sequence[StructuralTest]
+    n_outcomes: int
+    experts: Sequence[Callable[[State], Sequence[int]]]  # each lists its equally good actions
+    belief_target: Callable[[State], tuple[float, ...]]  # what BD-S distils
+    belief_head: str
+    cued: Callable[[State], bool]  # whether an episode that starts here is shown the cue
+
+
+def random_walks(n_actions: int, lengths: range, count: int) -> list[tuple[int, ...]]:
+    """Distinct action sequences that cycle through the lengths, the same in every run."""
+    walks: list[tuple[int, ...]] = []
+    for attempt in range(100 * count):
+        steps = np.arange(lengths[len(walks) % len(lengths)])
+        walk = tuple(int(u * n_actions) for u in uniform(stream(0, "walks"), attempt, steps))
+        if walk not in walks:
+            walks.append(walk)
+        if len(walks) == count:
+            return walks
+    raise ValueError(f"there are not {count} distinct walks of lengths {list(lengths)}")

@@ -1,0 +1,35 @@
+"""Counter-based random numbers: every draw is a pure function of a key and its coordinates.
+
+No result can then depend on the number of cores, the size of a chunk or a resumed run.
+"""
+
+from hashlib import blake2b
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+def stream(seed: int, *names: str | int) -> int:
+    """The 63-bit key of one named stream of a seed."""
+    text = "/".join(str(part) for part in (seed, *names))
+    return int.from_bytes(blake2b(text.encode(), digest_size=8).digest()) >> 1
+
+
+def uniform(key: int, *counters: ArrayLike) -> np.ndarray:
+    """Numbers in [0, 1), one for each entry of the counters broadcast together."""
+    bits = np.array([key], dtype=np.uint64)
+    for counter in counters:
+        bits = _scramble(bits + _GOLDEN * np.atleast_1d(np.add(counter, 1)).astype(np.uint64))
+    return (bits >> np.uint64(11)).view(np.int64) * 2.0**-53
+
+
+def _scramble(bits: np.ndarray) -> np.ndarray:
+    """The SplitMix64 finaliser, in place."""
+    bits ^= bits >> np.uint64(30)
+    bits *= np.uint64(0xBF58476D1CE4E5B9)
+    bits ^= bits >> np.uint64(27)
+    bits *= np.uint64(0x94D049BB133111EB)
+    bits ^= bits >> np.uint64(31)
+    return bits

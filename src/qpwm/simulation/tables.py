@@ -1,0 +1,69 @@
+"""A finite POMDP as sparse tables."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+
+def choose(probabilities: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+    """One column of each row of [n, W], by inverting its cumulative distribution."""
+    cumulative = probabilities.cumsum(axis=1)
+    return (cumulative <= uniforms[:, None] * cumulative[:, -1:]).sum(axis=1)
+
+
+@dataclass(frozen=True)
+class Categoricals:
+    """One sparse distribution per row. Short rows end in entries of probability zero."""
+
+    values: np.ndarray  # [rows, W]
+    probabilities: np.ndarray  # [rows, W]
+
+    @classmethod
+    def of(cls, rows: Sequence[Mapping[int, float]]) -> "Categoricals":
+        shape = len(rows), max(map(len, rows))
+        values, probabilities = np.zeros(shape, np.int32), np.zeros(shape)
+        for i, row in enumerate(rows):
+            values[i, : len(row)] = list(row)
+            probabilities[i, : len(row)] = list(row.values())
+        return cls(values, probabilities)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def row(self, index: int) -> dict[int, float]:
+        entries = zip(self.values[index].tolist(), self.probabilities[index].tolist(), strict=True)
+        return {value: probability for value, probability in entries if probability > 0}
+
+    def draw(self, rows: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+        return self.values[rows, choose(self.probabilities[rows], uniforms)]
+
+    def expect(self, function: np.ndarray) -> np.ndarray:
+        """Each row's mean of `function[value]`: [values, ...] -> [rows, ...]."""
+        return np.einsum("rw,rw...->r...", self.probabilities, function[self.values])
+
+
+@dataclass(frozen=True)
+class Tables:
+    """Terminal states loop to themselves with no reward."""
+
+    start: Categoricals  # one row -> state
+    transition: Categoricals  # row state * A + action -> state
+    emission: Categoricals  # row state -> index into `observations`
+    reward: np.ndarray  # [S, A]
+    terminal: np.ndarray  # [S]
+    success: np.ndarray  # [S]
+    observations: np.ndarray  # [O, ...], each distinct observation once
+    horizon: int
+
+    @property
+    def n_states(self) -> int:
+        return self.reward.shape[0]
+
+    @property
+    def n_actions(self) -> int:
+        return self.reward.shape[1]
+
+    def after_step(self, function: np.ndarray) -> np.ndarray:
+        """The mean of a function of the next state: [S, ...] -> [S, A, ...]."""
+        return self.transition.expect(function).reshape(*self.reward.shape, *function.shape[1:])
