@@ -98,6 +98,15 @@ class Condition(_Strict):
 
 
 @dataclass(frozen=True)
+class Recipe(_Strict):
+    """All that a trained model depends on, apart from its data and seed."""
+
+    condition: Condition
+    model: ModelSettings
+    training: TrainingSettings
+
+
+@dataclass(frozen=True)
 class QuickstartSettings(_Strict):
     domain: str
     seeds: int = _within(ge=1)

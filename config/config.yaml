@@ -1,0 +1,68 @@
+# Every setting, at the paper's size. A preset in presets/ is laid over this file, and your own
+# --configfile or --config over that. docs/decisions.md gives the reason for each value marked (ours).
+
+preset: laptop # smoke, laptop or paper
+results: null # the output folder; null means results/<preset>
+
+domains: [gridworld]
+conditions: [base, rnc, tr, md, bds, qp] # defined in conditions.yaml
+seeds: [10, 11, 12, 13, 14, 15, 16, 17, 18, 19] # of the models that are reported
+tuning_seeds: [0, 1, 2, 3, 4] # of the models that settings are chosen on
+data_seed: 0 # of the replay, histories, rollouts and pairs, which all models share
+
+replay:
+  fraction: 1 # of each domain's published numbers of episodes
+  random_share: 0.3 # of episodes played at random; the rest head for a random target (ours)
+  epsilon: 0.3 # the chance of a random action in those other episodes (ours)
+
+histories:
+  train: 10000
+  heldout: 2000 # (ours)
+
+responses:
+  rollouts: 100 # per history and test
+  pseudocount: 0.1 # added to each outcome's count (ours)
+  exact: false # true computes responses exactly, with no rollouts
+
+pairs:
+  groups: 20 # k-means groups that an auxiliary batch draws equally from
+  heldout: 2000 # pairs that IQD is measured on
+
+model:
+  deterministic: 200
+  stochastic: 56
+  hidden: 200 # the width of the encoder, prior, posterior and heads (ours)
+
+training:
+  updates: 200000
+  batch: 50 # whole episodes
+  auxiliary_batch: 256 # histories
+  learning_rate: 0.0003
+  kl_weight: 0.3 # against 5 on each prediction term (ours)
+  discount: 0.99
+  snapshots: 10 # evenly spaced models evaluated for the learning curve, the last one included
+  precision: fp32 # or tf32: faster, coarser matrix products on a GPU
+
+planner:
+  horizon: 10
+  population: 200
+  iterations: 10
+  elites: 20
+
+evaluation:
+  episodes: 100 # per seed and split
+  replicates: 10000 # of the bootstrap
+
+compute: # changing these reruns nothing that is finished
+  device: auto # cpu, cuda, or auto for a GPU where there is one
+  stack: 10 # seeds trained together in one job
+  threads: 1 # of each training and evaluation job
+  checkpoint_seconds: 300
+
+quickstart:
+  domain: gridworld
+  seeds: 3 # how many of `seeds` it trains
+
+sensitivity:
+  domain: gridworld
+  kl_weights: [0.1, 0.3, 1]

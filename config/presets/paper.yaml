@@ -1,0 +1,1 @@
+# The published protocol, which is config.yaml as it stands.

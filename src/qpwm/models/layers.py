@@ -1,0 +1,50 @@
+"""Layers that hold one set of weights per seed and run them all in one batched product."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Generator, Tensor, nn
+
+from qpwm.simulation.streams import stream
+
+
+def generators(seeds: Sequence[int], *names: str | int) -> list[Generator]:
+    return [Generator().manual_seed(stream(seed, *names)) for seed in seeds]
+
+
+def initial(rngs: Sequence[Generator], rows: int, columns: int, fan_in: int) -> nn.Parameter:
+    """[M, rows, columns], from the distribution that PyTorch's own layers start with."""
+    draws = torch.stack([torch.rand(rows, columns, generator=rng) for rng in rngs])
+    return nn.Parameter((2 * draws - 1) / fan_in**0.5)
+
+
+def take(values: Tensor, index: Tensor) -> Tensor:
+    """Each model's own rows: [M, N, C] at [M, R] -> [M, R, C]."""
+    n_models, n_rows, _ = values.shape
+    flat = index + torch.arange(0, n_models * n_rows, n_rows, device=index.device)[:, None]
+    return values.flatten(0, 1).index_select(0, flat.flatten()).unflatten(0, index.shape)
+
+
+class Linear(nn.Module):
+    def __init__(self, rngs: Sequence[Generator], n_in: int, n_out: int) -> None:
+        super().__init__()
+        self.weight = initial(rngs, n_in, n_out, n_in)
+        self.bias = initial(rngs, 1, n_out, n_in)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.baddbmm(self.bias, inputs, self.weight)
+
+
+class MLP(nn.ModuleList):
+    """Linear layers with ReLU between them."""
+
+    def __init__(self, rngs: Sequence[Generator], *sizes: int) -> None:
+        super().__init__(Linear(rngs, n_in, n_out) for n_in, n_out in pairwise(sizes))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        first, *rest = self
+        outputs = first(inputs)
+        for layer in rest:
+            outputs = layer(outputs.relu_())
+        return outputs

@@ -1,0 +1,37 @@
+"""Metric decoding: a symmetric pair decoder predicts the test distance (appendix G)."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Generator, Tensor
+
+from qpwm.models.layers import MLP, Linear, take
+from qpwm.objectives.objective import PairObjective, Supervision
+
+_PAIRS_AT_ONCE = 2048  # few enough that a block's activations stay in a CPU's cache
+
+
+class MetricDecoding(PairObjective):
+    """A 3Z -> Z -> Z -> 1 MLP on (z_i + z_j, z_i * z_j, |z_i - z_j|)."""
+
+    def __init__(self, rngs: Sequence[Generator], latent: int, targets: Supervision) -> None:
+        super().__init__(rngs, latent, targets)
+        self.first = Linear(rngs, 3 * latent, latent)
+        self.rest = MLP(rngs, latent, latent, 1)
+
+    def forward(self, latents: Tensor, rows: Tensor) -> dict[str, Tensor]:
+        n_models, n_rows, _ = latents.shape
+        w_sum, w_product, w_gap = self.first.weight.chunk(3, dim=1)
+        # The first layer is linear in z_i + z_j, so that third of it is computed per history.
+        own = torch.baddbmm(self.first.bias / 2, latents, w_sum)
+        targets = self.test_distances(rows)
+        pairs = torch.triu_indices(n_rows, n_rows, 1, device=rows.device)
+        total = latents.new_zeros(n_models)
+        for i, j in pairs.split(_PAIRS_AT_ONCE, dim=1):
+            both = i.expand(n_models, -1), j.expand(n_models, -1)
+            z_i, z_j = take(latents, both[0]), take(latents, both[1])
+            hidden = take(own, both[0]) + take(own, both[1])
+            hidden = hidden.baddbmm_(z_i * z_j, w_product).baddbmm_((z_i - z_j).abs(), w_gap)
+            errors = self.rest(hidden.relu_()).squeeze(-1) - targets[:, i, j]
+            total = total + errors.square().sum(-1)
+        return {"auxiliary": total / pairs.shape[1]}

@@ -1,0 +1,62 @@
+"""What every objective is given, and what the pairwise ones share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Generator, Tensor, nn
+
+from qpwm.responses.pairs import TrainingPairs
+from qpwm.simulation.episodes import Histories
+from qpwm.simulation.task import BeliefTarget
+
+HEAD_WIDTH = 128  # of TR and BD-S, appendix G
+
+
+@dataclass(frozen=True)
+class Supervision:
+    """The privileged targets of the training histories."""
+
+    histories: Histories
+    pairs: TrainingPairs
+    responses: np.ndarray  # [H, T, K]
+    beliefs: np.ndarray  # [H, V] over `belief_target.values`
+    belief_target: BeliefTarget
+
+
+class Objective(nn.Module):
+    """Maps latents [M, B, Z] of histories `rows` [M, B] to "auxiliary" [M] and any diagnostics."""
+
+    def __init__(self, rngs: Sequence[Generator], latent: int, targets: Supervision) -> None:
+        super().__init__()
+
+    def keep(self, name: str, target: np.ndarray) -> None:
+        """Hold a target on the module's device, but out of its checkpoints."""
+        tensor = torch.tensor(target)
+        self.register_buffer(
+            name, tensor.float() if tensor.is_floating_point() else tensor.long(), persistent=False
+        )
+
+
+class PairObjective(Objective):
+    classes: Tensor
+    class_distances: Tensor
+
+    def __init__(self, rngs: Sequence[Generator], latent: int, targets: Supervision) -> None:
+        super().__init__(rngs, latent, targets)
+        self.keep("classes", targets.pairs.classes)
+        self.keep("class_distances", targets.pairs.distances)
+
+    def test_distances(self, rows: Tensor) -> Tensor:
+        """[M, B] -> [M, B, B]"""
+        classes = self.classes[rows]
+        return self.class_distances[classes[:, :, None], classes[:, None, :]]
+
+
+def squared_distances(latents: Tensor) -> Tensor:
+    """[..., B, Z] -> [..., B, B], from one product. Centring first keeps small distances exact."""
+    centred = latents - latents.mean(-2, keepdim=True)
+    gram = centred @ centred.mT
+    norms = gram.diagonal(dim1=-2, dim2=-1)
+    return norms[..., :, None] + norms[..., None, :] - 2 * gram

@@ -1,0 +1,77 @@
+"""Quotient preservation: Equation 6, with the scale of appendix F."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Generator, Tensor, nn
+
+from qpwm.errors import QpwmError
+from qpwm.objectives.objective import PairObjective, Supervision, squared_distances
+
+SCALE_DECAY = 0.99
+SCALE_RANGE = 0.1, 10.0
+_MIN_SQUARED_DISTANCE = 1e-12  # keeps the distance's gradient finite where two latents coincide
+_NEGLIGIBLE = 1e-10  # a mean squared distance too small to fit a scale to
+
+
+def quotient_loss(
+    latents: Tensor, test_distances: Tensor, scale: Tensor, adapt: bool
+) -> tuple[Tensor, Tensor]:
+    """The mean over pairs i < j, and the batch's own best scale. `adapt` first moves `scale`."""
+    n_pairs = latents.shape[-2] * (latents.shape[-2] - 1) // 2
+    distances = squared_distances(latents).clamp(min=_MIN_SQUARED_DISTANCE).sqrt().triu(1)
+    targets = test_distances.triu(1)
+    with torch.no_grad():
+        spread = distances.square().sum((-2, -1))
+        fitted = (distances * targets).sum((-2, -1)) / spread
+        fitted = torch.where(spread > _NEGLIGIBLE * n_pairs, fitted, scale)
+        if adapt:
+            scale.copy_((scale + (1 - SCALE_DECAY) * (fitted - scale)).clamp(*SCALE_RANGE))
+    errors = scale.clone()[..., None, None] * distances - targets
+    return errors.square().sum((-2, -1)) / n_pairs, fitted
+
+
+class QuotientLoss(nn.Module):
+    """Aligns the Euclidean distances of latents [B, Z] with test distances [B, B].
+
+    Returns the mean of (c |z_i - z_j| - d_ij)^2 over pairs i < j. In training mode each call moves
+    c, the buffer `scale`, toward the batch's least-squares fit. No gradient flows through c.
+    """
+
+    scale: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("scale", torch.ones(()))
+
+    def forward(self, latents: Tensor, test_distances: Tensor) -> Tensor:
+        if latents.ndim != 2 or len(latents) < 2:
+            raise QpwmError(f"Latents must be [B, Z] with B >= 2, not {list(latents.shape)}.")
+        if tuple(test_distances.shape) != (len(latents), len(latents)):
+            raise QpwmError(
+                f"{len(latents)} latents need test distances of [{len(latents)}, {len(latents)}], "
+                f"not {list(test_distances.shape)}."
+            )
+        # Half precision cannot resolve small distances.
+        dtype = torch.promote_types(latents.dtype, torch.float32)
+        targets = torch.as_tensor(test_distances, dtype=dtype, device=latents.device)
+        with torch.autocast(latents.device.type, enabled=False):
+            return quotient_loss(latents.to(dtype), targets, self.scale, self.training)[0]
+
+
+class QuotientPreservation(PairObjective):
+    scale: Tensor
+
+    def __init__(self, rngs: Sequence[Generator], latent: int, targets: Supervision) -> None:
+        super().__init__(rngs, latent, targets)
+        self.register_buffer("scale", torch.ones(len(rngs)))
+
+    def forward(self, latents: Tensor, rows: Tensor) -> dict[str, Tensor]:
+        loss, fitted = quotient_loss(latents, self.test_distances(rows), self.scale, self.training)
+        clipped = (self.scale <= SCALE_RANGE[0]) | (self.scale >= SCALE_RANGE[1])
+        return {
+            "auxiliary": loss,
+            "scale": self.scale,
+            "fitted_scale": fitted,
+            "scale_clipped": clipped.to(loss.dtype),
+        }

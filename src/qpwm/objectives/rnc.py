@@ -1,0 +1,20 @@
+"""Response-neighbourhood contrast: multi-positive InfoNCE on raw latents (appendix G)."""
+
+import torch
+from torch import Tensor
+
+from qpwm.objectives.objective import PairObjective, squared_distances
+
+NEIGHBOURHOOD = 0.2
+TEMPERATURE = 0.1
+
+
+class ResponseNeighbourhoodContrast(PairObjective):
+    def forward(self, latents: Tensor, rows: Tensor) -> dict[str, Tensor]:
+        itself = torch.eye(rows.shape[1], dtype=torch.bool, device=rows.device)
+        positive = (self.test_distances(rows) < NEIGHBOURHOOD) & ~itself
+        similarity = (-squared_distances(latents) / TEMPERATURE).masked_fill(itself, -torch.inf)
+        surprise = torch.where(positive, -similarity.log_softmax(-1), 0)
+        n_positives = positive.sum(-1)
+        per_anchor = surprise.sum(-1) / n_positives.clamp(min=1)
+        return {"auxiliary": per_anchor.sum(-1) / (n_positives > 0).sum(-1).clamp(min=1)}

@@ -1,0 +1,1 @@
+"""CEM, the deployed agent and evaluation episodes."""

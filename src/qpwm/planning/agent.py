@@ -1,0 +1,57 @@
+"""The deployed agent: it is given observations, remembers its own actions, and plans."""
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from qpwm.errors import QpwmError
+from qpwm.planning.cem import plan_draws
+from qpwm.planning.planner import Planner
+from qpwm.simulation.episodes import NO_ACTION
+from qpwm.simulation.streams import stream
+
+
+class Agents:
+    """One independent agent for each of several episodes that run in step."""
+
+    def __init__(self, planner: Planner, count: int, key: int) -> None:
+        self._planner, self._key, self._time = planner, key, 0
+        self._latents = planner.model.start(count)
+        self._actions = torch.full((count,), NO_ACTION, device=planner.model.device)
+
+    def act(self, episodes: np.ndarray, observations: np.ndarray) -> np.ndarray:
+        """The actions of the episodes that are still running."""
+        model = self._planner.model
+        rows = torch.tensor(episodes, device=model.device)
+        seen = torch.tensor(observations, dtype=model.dtype, device=model.device)
+        latents = model.observe(self._latents[rows], self._actions[rows], seen)
+        draws = plan_draws(self._planner.settings, self._key, episodes, self._time)
+        actions = self._planner(latents, draws)
+        self._latents[rows], self._actions[rows] = latents, actions
+        self._time += 1
+        return actions.cpu().numpy()
+
+
+class Agent:
+    """Call `reset()` before each episode, then `act(observation)` at every step."""
+
+    def __init__(self, planner: Planner) -> None:
+        self._planner, self._episode = planner, 0
+        self._agents = Agents(planner, 1, stream(0, "agent", self._episode))
+
+    def reset(self) -> None:
+        """Forget the episode so far."""
+        self._episode += 1
+        self._agents = Agents(self._planner, 1, stream(0, "agent", self._episode))
+
+    def act(self, observation: ArrayLike) -> int:
+        n_features = self._planner.model.n_features
+        try:
+            features = np.asarray(observation, np.float32).reshape(1, n_features)
+        except (TypeError, ValueError):
+            raise QpwmError(
+                f"This agent takes one observation of {n_features} numbers, not {observation!r}."
+            ) from None
+        if not np.isfinite(features).all():
+            raise QpwmError(f"The observation must be finite, not {observation!r}.")
+        return int(self._agents.act(np.zeros(1, int), features)[0])

@@ -1,0 +1,43 @@
+"""Matched evaluation episodes: for one seed and split, every policy meets the same starts."""
+
+import numpy as np
+
+from qpwm.planning.agent import Agents
+from qpwm.planning.planner import Planner
+from qpwm.simulation.episodes import Policy, play
+from qpwm.simulation.streams import stream
+from qpwm.simulation.task import World, Worlds
+
+VALIDATION = "validation"  # the `id` split on episodes of its own: all that tuning may look at
+
+
+def world_of(worlds: Worlds, split: str) -> World:
+    return worlds.splits["id" if split == VALIDATION else split]
+
+
+def evaluate_policy(
+    world: World, policy: Policy, seed: int, split: str, count: int
+) -> dict[str, np.ndarray]:
+    """Columns with one entry per episode."""
+    episodes = play(world.tables, policy, count, stream(seed, "evaluation", split))
+    first, last = episodes.histories.offsets[:-1], episodes.histories.offsets[1:] - 1
+    success = world.tables.success[episodes.states[last]]
+    return {
+        "episode": np.arange(count),
+        "cued": world.cued[episodes.states[first]],
+        "success": success,
+        "timeout": ~episodes.terminal[last] & ~success,
+        "total_reward": np.add.reduceat(episodes.rewards, first),
+        "steps": last - first,
+    }
+
+
+def evaluate_model(
+    world: World, planner: Planner, seed: int, split: str, count: int
+) -> dict[str, np.ndarray]:
+    agents = Agents(planner, count, stream(seed, "planner", split))
+
+    def policy(time: int, episodes: np.ndarray, _: np.ndarray, frames: np.ndarray) -> np.ndarray:
+        return agents.act(episodes, world.tables.observations[frames])
+
+    return evaluate_policy(world, policy, seed, split, count)

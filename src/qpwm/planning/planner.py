@@ -1,0 +1,42 @@
+"""CEM on a learned model."""
+
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from qpwm.models.devices import Graphed
+from qpwm.models.frozen import FrozenRSSM
+from qpwm.planning.cem import cem
+from qpwm.planning.scoring import PrefixTree, score_densely
+from qpwm.settings import PlannerSettings
+
+_PLANS_AT_ONCE = 2048  # on a CPU: enough to fill its matrix products, few enough for its cache
+_GRAPH_EPISODES = 25  # on a GPU: the fixed size of a planning call
+
+
+class Planner:
+    def __init__(self, model: FrozenRSSM, settings: PlannerSettings, discount: float) -> None:
+        self.model, self.settings, self._discount = model, settings, discount
+        self._graphed = Graphed(self.plan_densely, model.device, "planner")
+
+    def __call__(self, latents: Tensor, draws: Tensor) -> Tensor:
+        """The actions [E] for latents [E, Z] and their `plan_draws`."""
+        if self.model.device.type == "cpu":
+            plan, size = self._plan_on_tree, max(1, _PLANS_AT_ONCE // self.settings.population)
+        else:
+            plan, size = self._plan_on_graph, _GRAPH_EPISODES
+        groups = zip(latents.split(size), draws.split(size), strict=True)
+        return torch.cat([plan(*group) for group in groups])
+
+    def plan_densely(self, latents: Tensor, draws: Tensor) -> Tensor:
+        score = partial(score_densely, self.model, latents, self._discount)
+        return cem(score, draws, self.model.n_actions, self.settings.elites)
+
+    def _plan_on_tree(self, latents: Tensor, draws: Tensor) -> Tensor:
+        tree = PrefixTree(self.model, latents, self._discount, capacity=draws[0].numel())
+        return cem(tree, draws, self.model.n_actions, self.settings.elites)
+
+    def _plan_on_graph(self, latents: Tensor, draws: Tensor) -> Tensor:
+        filled = torch.arange(_GRAPH_EPISODES) % len(latents)
+        return self._graphed(latents[filled], draws[filled])[: len(latents)].clone()

@@ -1,0 +1,1 @@
+"""Batches, the update and the training loop. This needs only torch and numpy."""

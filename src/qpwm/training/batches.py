@@ -1,0 +1,130 @@
+"""Draw each update's sequences and lay them out as one packed batch.
+
+A seed's draw is a pure function of (seed, update). So every method sees the same replay and noise,
+a seed ignores its stack, and a resumed run needs no generator state.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from qpwm.objectives.objective import Supervision
+from qpwm.responses.pairs import StratifiedSampler
+from qpwm.settings import TrainingSettings
+from qpwm.simulation.episodes import Histories, ragged
+from qpwm.simulation.streams import stream
+
+
+@dataclass(frozen=True)
+class Experience:
+    """The replay as a model may see it: no hidden states."""
+
+    bank: np.ndarray  # [O, ...] the distinct observations
+    n_actions: int
+    histories: Histories
+    rewards: np.ndarray  # [steps]
+    terminal: np.ndarray  # [steps]
+
+
+class Draw(NamedTuple):
+    episodes: np.ndarray  # [B] of the replay
+    noise: Tensor  # [steps of those episodes, end to end; stochastic size]
+    rows: np.ndarray  # [auxiliary B] of the supervised histories
+
+
+class Batch(NamedTuple):
+    """N counts packed steps, and R the replay's among them, episode by episode. Padding is 0."""
+
+    frames: Tensor  # [M, F] the distinct observations, as indices into the bank
+    frame_of_step: Tensor  # [M, N] -> F
+    actions: Tensor  # [M, N]
+    packed: Tensor  # [M, R] -> N
+    source: Tensor  # [M, R] -> steps of the whole replay
+    cell: Tensor  # [M, R] -> episode * L + time
+    weights: Tensor  # [M, R] one over the number of replay steps
+    noise: Tensor  # [M, R, stochastic size]
+    rows: Tensor  # [M, auxiliary B]
+    finals: Tensor  # [M, auxiliary B] -> N, the last step of each supervised history
+
+
+class Batches:
+    """With `static`, all batches have the largest shapes possible, as a CUDA graph needs."""
+
+    def __init__(
+        self,
+        experience: Experience,
+        supervision: Supervision | None,
+        settings: TrainingSettings,
+        stochastic: int,
+        static: bool,
+    ) -> None:
+        self._settings, self._stochastic, self._static = settings, stochastic, static
+        self._sampler = supervision and StratifiedSampler(supervision.pairs.groups)
+        self._n_episodes, self._n_frames = len(experience.histories), len(experience.bank)
+        # The supervised histories follow the replay, so that one recurrence serves both.
+        parts = [experience.histories, *([supervision.histories] if supervision else [])]
+        self._lengths = np.concatenate([part.lengths for part in parts])
+        self._starts = self._lengths.cumsum() - self._lengths
+        self._observations = np.concatenate([part.observations for part in parts])
+        self._actions = np.concatenate([part.actions for part in parts])
+        self.longest = int(self._lengths.max())
+
+    def draw(self, seed: int, update: int) -> Draw:
+        rng = np.random.default_rng(stream(seed, "batch", update))
+        episodes = rng.integers(self._n_episodes, size=self._settings.batch)
+        noise = torch.randn(
+            (self._lengths[episodes].sum(), self._stochastic),
+            generator=torch.Generator().manual_seed(stream(seed, "noise", update)),
+        )
+        if self._sampler is None:
+            return Draw(episodes, noise, episodes[:0])
+        return Draw(episodes, noise, self._sampler.draw(self._settings.auxiliary_batch, rng))
+
+    def pack(self, draws: Sequence[Draw]) -> tuple[list[int], Batch]:
+        """The number of rows at each time step, and the batch."""
+        sequences = np.stack([np.append(d.episodes, self._n_episodes + d.rows) for d in draws])
+        if self._static:
+            widths = np.full(self.longest, sequences.shape[1])
+            n_replay = self._settings.batch * self.longest
+        else:
+            lengths = self._lengths[sequences]
+            widths = (lengths[..., None] > np.arange(lengths.max())).sum(1).max(0)
+            n_replay = max(len(draw.noise) for draw in draws)
+        models = [self._place(*one, widths, n_replay) for one in zip(draws, sequences, strict=True)]
+        fields = (torch.from_numpy(np.stack(field)) for field in zip(*models, strict=True))
+        return widths.tolist(), Batch(*fields)
+
+    def _place(
+        self, draw: Draw, sequences: np.ndarray, widths: np.ndarray, n_replay: int
+    ) -> tuple[np.ndarray, ...]:
+        """One model's fields of `Batch`, in order."""
+        lengths, n_packed = self._lengths[sequences], widths.sum()
+        owner, time = ragged(lengths)
+        rank = np.argsort(np.argsort(-lengths, kind="stable"))
+        packed = (widths.cumsum() - widths)[time] + rank[owner]
+        source = self._starts[sequences][owner] + time
+
+        frames, frame = np.unique(self._observations[source], return_inverse=True)
+        frame_of_step, actions = np.zeros((2, n_packed), np.int64)
+        frame_of_step[packed], actions[packed] = frame, self._actions[source]
+
+        n = len(draw.noise)
+        replay = packed[:n], source[:n], (owner * self.longest + time)[:n], np.full(n, 1 / n)
+        return (
+            _padded(frames.astype(np.int64), min(self._n_frames, n_packed)),
+            frame_of_step,
+            actions,
+            *(_padded(field, n_replay) for field in (*replay, draw.noise.numpy())),
+            draw.rows,
+            packed[lengths.cumsum()[len(draw.episodes) :] - 1],
+        )
+
+
+def _padded(values: np.ndarray, length: int) -> np.ndarray:
+    padded = np.zeros((length, *values.shape[1:]), values.dtype)
+    padded[: len(values)] = values
+    return padded

@@ -1,0 +1,92 @@
+"""The loss of a stack of seeds on one batch: L_WM, plus a coefficient times the objective."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from qpwm.models.layers import generators, take
+from qpwm.models.rssm import PREDICTION_WEIGHT, RETURN_LAMBDA, RSSM
+from qpwm.objectives import load_objective
+from qpwm.objectives.objective import Supervision
+from qpwm.settings import Recipe
+from qpwm.training.batches import Batch, Experience
+
+
+class Learner(nn.Module):
+    """The replay is held as buffers, so it moves to the device with the weights."""
+
+    bank: Tensor  # [O, features]
+    frames: Tensor  # [steps] -> O
+    rewards: Tensor  # [steps]
+    continues: Tensor  # [steps]
+    has_next: Tensor  # [steps]
+    decay: Tensor  # [L, L], (discount * lambda)^(row - column) on and below the diagonal
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        seeds: Sequence[int],
+        experience: Experience,
+        supervision: Supervision | None,
+        longest: int,
+    ) -> None:
+        super().__init__()
+        self._recipe = recipe
+        bank = experience.bank.reshape(len(experience.bank), -1)
+        self.model = RSSM(seeds, recipe.model, bank.shape[1], experience.n_actions)
+        self.objective = None
+        if recipe.condition.objective:
+            assert supervision is not None
+            objective = load_objective(recipe.condition.objective)
+            rngs = generators(seeds, "objective")
+            self.objective = objective(rngs, recipe.model.latent, supervision)
+
+        has_next = np.ones(len(experience.rewards))
+        has_next[experience.histories.offsets[1:] - 1] = 0
+        lags = np.abs(np.subtract.outer(np.arange(longest), np.arange(longest)))
+        for name, values in {
+            "bank": bank,
+            "rewards": experience.rewards,
+            "continues": ~experience.terminal,
+            "has_next": has_next,
+            "decay": np.tril((recipe.training.discount * RETURN_LAMBDA) ** lags),
+        }.items():
+            self.register_buffer(name, torch.tensor(values, dtype=torch.float32), persistent=False)
+        frames = torch.tensor(experience.histories.observations).long()
+        self.register_buffer("frames", frames, persistent=False)
+
+    def forward(self, widths: Sequence[int], batch: Batch) -> dict[str, Tensor]:
+        """The "loss" [M], its terms and diagnostics. Model terms are means over replay steps."""
+        evidence = take(self.model.encoder(self.bank[batch.frames]), batch.frame_of_step)
+        # Supervised histories get no noise: their latent is the posterior-mean state.
+        noise = evidence.new_zeros(*evidence.shape[:2], batch.noise.shape[-1]).scatter_add_(
+            1, batch.packed[..., None].expand_as(batch.noise), batch.noise.to(evidence.dtype)
+        )
+        all_latents, posterior = self.model.filter(widths, evidence, batch.actions, noise)
+
+        latents, source = take(all_latents, batch.packed), batch.source
+        errors = self.model.prediction_errors(
+            latents, self.bank[self.frames[source]], self.rewards[source], self.continues[source]
+        )
+        values = self.model.value(latents).squeeze(-1)
+        errors["value"] = (values - self._lambda_returns(values.detach(), batch)).square()
+        errors["kl"] = self.model.kl(latents, take(posterior, batch.packed))
+        means = (torch.stack(list(errors.values())) * batch.weights.to(values.dtype)).sum(-1)
+        terms = dict(zip(errors, means, strict=True))
+        loss = PREDICTION_WEIGHT * means[:-1].sum(0) + self._recipe.training.kl_weight * means[-1]
+
+        if self.objective is not None:
+            terms |= self.objective(take(all_latents, batch.finals), batch.rows)
+            loss = loss + self._recipe.condition.coefficient * terms["auxiliary"]
+        return {"loss": loss, **terms}
+
+    def _lambda_returns(self, values: Tensor, batch: Batch) -> Tensor:
+        """Each value plus the decayed sum of the TD errors from there to its episode's end."""
+        source, discount = batch.source, self._recipe.training.discount
+        on_arrival = self.rewards[source] + discount * self.continues[source] * values
+        td_errors = (on_arrival.roll(-1, 1) - values) * self.has_next[source] * (batch.weights > 0)
+        grid = values.new_zeros(len(values), self._recipe.training.batch * len(self.decay))
+        grid = grid.scatter_add_(1, batch.cell, td_errors).unflatten(1, (-1, len(self.decay)))
+        return values + (grid @ self.decay).flatten(1).gather(1, batch.cell)

@@ -1,0 +1,129 @@
+"""Adam updates for a stack of seeds, with the snapshots, log and state that a run keeps."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+
+from qpwm.errors import QpwmError
+from qpwm.models.devices import Graphed
+from qpwm.objectives.objective import Supervision
+from qpwm.settings import Recipe
+from qpwm.training.batches import Batch, Batches, Experience
+from qpwm.training.learner import Learner
+
+LOG_EVERY = 25  # updates; only then does the host wait for the device
+
+
+class Trainer:
+    def __init__(
+        self,
+        recipe: Recipe,
+        seeds: Sequence[int],
+        experience: Experience,
+        supervision: Supervision | None,
+        device: torch.device,
+        static: bool = False,
+    ) -> None:
+        self.recipe, self.seeds = recipe, list(seeds)
+        on_gpu = device.type == "cuda"
+        supervision = supervision if recipe.condition.objective else None
+        self.batches = Batches(
+            experience, supervision, recipe.training, recipe.model.stochastic, static or on_gpu
+        )
+        self.learner = Learner(recipe, seeds, experience, supervision, self.batches.longest)
+        self._weights = list(self.learner.to(device).parameters())
+        self._adam = {
+            "mean": [torch.zeros_like(weight) for weight in self._weights],
+            "square": [torch.zeros_like(weight) for weight in self._weights],
+            "step": [torch.zeros((), device=device) for _ in self._weights],
+        }
+        self._widths: list[int] = []
+        self._step = Graphed(self.step, device, "update") if on_gpu else self.step
+
+        self.done = 0
+        self.term_names: list[str] = []
+        self.log: list[Tensor] = []  # [terms, M] each: means since the entry before
+        self.logged_at: list[int] = []
+        self.snapshots: dict[str, Tensor] = {}  # "<update>/<weight>": [M, ...]
+
+    def run(self) -> Iterator[int]:
+        """Train to the end, pausing with the updates done wherever `state` can be saved."""
+        settings = self.recipe.training
+        pauses = {*range(0, settings.updates, LOG_EVERY), *settings.snapshot_updates}
+        for pause in sorted(update for update in pauses if update > self.done):
+            count = pause - self.done
+            total = self.update().clone()
+            for _ in range(count - 1):
+                total += self.update()
+            self.log.append(total.cpu() / count)
+            self.logged_at.append(pause)
+            self._check_finite()
+            if pause in settings.snapshot_updates:
+                for name, weight in self.learner.model.state_dict().items():
+                    self.snapshots[f"{pause}/{name}"] = weight.to("cpu", copy=True)
+            yield pause
+
+    def update(self) -> Tensor:
+        """One update of every seed. Returns the terms of its loss, [terms, M], on the device."""
+        draws = [self.batches.draw(seed, self.done) for seed in self.seeds]
+        self._widths, batch = self.batches.pack(draws)
+        self.done += 1
+        return self._step(*batch)
+
+    def step(self, *batch: Tensor) -> Tensor:
+        """All that the device does in an update."""
+        terms = self.learner(self._widths, Batch(*batch))
+        self.term_names = list(terms)
+        gradients = torch.autograd.grad(terms["loss"].sum(), self._weights)
+        with torch.no_grad():
+            # The function, because the optimiser class imports the compiler: seconds per job.
+            adam(
+                self._weights,
+                [gradient.contiguous() for gradient in gradients],
+                self._adam["mean"],
+                self._adam["square"],
+                [],
+                self._adam["step"],
+                fused=True,
+                amsgrad=False,
+                beta1=0.9,
+                beta2=0.999,
+                lr=self.recipe.training.learning_rate,
+                weight_decay=0.0,
+                eps=1e-8,
+                maximize=False,
+            )
+            return torch.stack(list(terms.values()))
+
+    def state(self) -> dict[str, Tensor]:
+        """All that `restore` needs to go on as if never stopped."""
+        return {
+            **{name: tensor.to("cpu", copy=True) for name, tensor in self._live().items()},
+            **{f"snapshot/{name}": tensor for name, tensor in self.snapshots.items()},
+            "log": torch.stack(self.log),
+            "logged_at": torch.tensor(self.logged_at),
+        }
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        for name, tensor in self._live().items():
+            tensor.copy_(state[name])
+        kept = [name for name in state if name.startswith("snapshot/")]
+        self.snapshots = {name.removeprefix("snapshot/"): state[name] for name in kept}
+        self.log, self.logged_at = list(state["log"]), state["logged_at"].tolist()
+        self.done = self.logged_at[-1]
+
+    def _live(self) -> dict[str, Tensor]:
+        tensors = dict(self.learner.state_dict())
+        for kind, values in self._adam.items():
+            tensors |= {f"adam/{kind}/{i}": tensor for i, tensor in enumerate(values)}
+        return tensors
+
+    def _check_finite(self) -> None:
+        for seed, terms in zip(self.seeds, self.log[-1].T, strict=True):
+            if not terms.isfinite().all():
+                raise QpwmError(
+                    f"Seed {seed} diverged: its loss was not finite by update {self.done}. "
+                    "Lower training.learning_rate, or the condition's coefficient."
+                )
