@@ -35,7 +35,11 @@ class Weights(NamedTuple):
 
 
 def std(raw: Tensor) -> Tensor:
-    return softplus(raw) + MIN_STD
+    return _softplus(raw) + MIN_STD
+
+
+def _softplus(raw: Tensor) -> Tensor:
+    return softplus(raw.contiguous())  # on short strided rows it is not vectorised
 
 
 def run_filter(
@@ -83,7 +87,7 @@ class _Filter(torch.autograd.Function):
             new.addcmul_(reset, carried_new).tanh_()
             h_t.sub_(new).mul_(update).add_(new)
             posterior_t.baddbmm_(hidden_t.baddbmm_(h_t, w_post).relu_(), w_out)
-            z_t.add_(mean).addcmul_(softplus(raw_std), noise_t)
+            z_t.add_(mean).addcmul_(_softplus(raw_std), noise_t)
 
         ctx.widths = widths
         ctx.save_for_backward(h, z, gates, carried, hidden, posterior, noise, *w)
@@ -105,7 +109,7 @@ class _Filter(torch.autograd.Function):
         by_update = (h - new).mul_(keep)
         d_gates = torch.cat([by_reset, by_update, by_new], dim=-1)
         d_carried = torch.cat([by_reset, by_update, by_new.mul_(reset)], dim=-1)
-        by_std = posterior[..., z.shape[-1] :].sigmoid().mul_(noise)
+        by_std = posterior[..., z.shape[-1] :].clone().sigmoid_().mul_(noise)
         active = hidden.sign()
 
         d_h, d_z = (part.clone() for part in d_latent.split([size, z.shape[-1]], dim=-1))

@@ -25,7 +25,7 @@ def cem(score: Scorer, draws: Tensor, n_actions: int, n_elites: int) -> Tensor:
     """Each episode's next action: the first of the best plan that any iteration tried.
 
     The first iteration draws actions uniformly. Each later one draws step t's action from its
-    frequency among the last elites, which is the same as copying it from a random elite.
+    frequency among the last elites; sorting their actions gives that distribution's quantiles.
     """
     leaders, leading_returns = [], []
     elites = None
@@ -33,7 +33,7 @@ def cem(score: Scorer, draws: Tensor, n_actions: int, n_elites: int) -> Tensor:
         if elites is None:
             plans = (uniforms * n_actions).long()
         else:
-            plans = elites.gather(1, (uniforms * n_elites).long())
+            plans = elites.sort(dim=1).values.gather(1, (uniforms * n_elites).long())
         # A stable sort, so that equal returns rank the same on every device.
         returns, order = score(plans).float().sort(dim=1, descending=True, stable=True)
         elites = plans.gather(1, order[:, :n_elites, None].expand(-1, -1, plans.shape[2]))

@@ -1,0 +1,1 @@
+"""Plain implementations that the fast paths are tested and timed against."""

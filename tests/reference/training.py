@@ -1,0 +1,39 @@
+"""The plain update. It starts from a `Trainer`'s weights and is given the same draws."""
+
+import torch
+
+from tests.reference.model import RSSM, translate
+from tests.reference.objectives import Objective
+
+
+class PlainTrainer:
+    def __init__(self, trainer, experience, supervision, model=0):
+        self.recipe, self.experience, self.supervision = trainer.recipe, experience, supervision
+        self.batches, self.seed, self.done = trainer.batches, trainer.seeds[model], trainer.done
+        fast, dtype = trainer.learner, trainer.learner.bank.dtype
+        self.model = RSSM(self.recipe.model, experience.bank.shape[1], experience.n_actions)
+        self.model.to(dtype).load_state_dict(translate(fast.model.state_dict(), model))
+        weights, self.objective = list(self.model.parameters()), None
+        if name := self.recipe.condition.objective:
+            self.objective = Objective(name, self.recipe.model.latent, supervision).to(dtype)
+            heads = dict(fast.objective.named_parameters())
+            self.objective.load_state_dict(translate(heads, model))
+            weights += self.objective.parameters()
+        self.adam = torch.optim.Adam(weights, lr=self.recipe.training.learning_rate)
+
+    def terms(self, draw):
+        settings = self.recipe.training
+        terms = self.model.terms(self.experience, draw, settings.discount)
+        weights = {"kl": settings.kl_weight, "auxiliary": self.recipe.condition.coefficient}
+        if self.objective:
+            latents = self.model.encode(self.experience.bank, self.supervision.histories, draw.rows)
+            terms["auxiliary"] = self.objective(latents, draw.rows)
+        return {"loss": sum(weights.get(name, 5) * term for name, term in terms.items()), **terms}
+
+    def update(self):
+        terms = self.terms(self.batches.draw(self.seed, self.done))
+        self.adam.zero_grad()
+        terms["loss"].backward()
+        self.adam.step()
+        self.done += 1
+        return terms
