@@ -17,7 +17,7 @@ if _TYPE_CHECKING:
     from qpwm.analysis.bootstrap import paired_bootstrap
     from qpwm.analysis.distortion import iqd
     from qpwm.objectives.qp import QuotientLoss
-    from qpwm.store.agents import load_agent
+    from qpwm.store.runs import load_agent
     from qpwm.store.profiles import load_profiles
 
 __all__ = ["QpwmError", "QuotientLoss", "iqd", "load_agent", "load_profiles", "paired_bootstrap"]
@@ -26,7 +26,7 @@ __all__ = ["QpwmError", "QuotientLoss", "iqd", "load_agent", "load_profiles", "p
 _HOMES = {
     "QuotientLoss": "qpwm.objectives.qp",
     "iqd": "qpwm.analysis.distortion",
-    "load_agent": "qpwm.store.agents",
+    "load_agent": "qpwm.store.runs",
     "load_profiles": "qpwm.store.profiles",
     "paired_bootstrap": "qpwm.analysis.bootstrap",
 }

@@ -6,13 +6,19 @@ These are plain dataclasses, so that the library needs no validator; `qpwm.confi
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
+YARDSTICKS = ("random", "memoryless", "simulator-cem", "optimal")  # shown beside the conditions
+
 
 def _within(**bounds: float) -> Any:
     return field(metadata=bounds)
 
 
 class _Strict:
-    __pydantic_config__: ClassVar = {"extra": "forbid", "allow_inf_nan": False}
+    __pydantic_config__: ClassVar = {
+        "extra": "forbid",
+        "allow_inf_nan": False,
+        "coerce_numbers_to_str": True,
+    }
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,10 @@ class ResponseSettings(_Strict):
     rollouts: int = _within(ge=1)
     pseudocount: float = _within(ge=0)
     exact: bool
+
+    @property
+    def smoothing(self) -> float:
+        return self.pseudocount / self.rollouts
 
 
 @dataclass(frozen=True)

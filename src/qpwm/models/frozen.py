@@ -5,6 +5,8 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
+ROW_BLOCK = 32  # a multiple of this many rows runs fastest
+
 
 class FrozenRSSM:
     """Takes the weights of one seed of `RSSM`. Latents are [rows, Z]."""
@@ -12,11 +14,16 @@ class FrozenRSSM:
     def __init__(self, weights: Mapping[str, Tensor]) -> None:
         self._w = w = dict(weights)
         self.device, self.dtype = w["w_z"].device, w["w_z"].dtype
+        self._onednn = (
+            (self.device.type, self.dtype) == ("cpu", torch.float32)
+            and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+            and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+        )
         self.n_actions, self.n_features = len(w["w_action"]), len(w["encoder.0.weight"])
         self._h, self._z = len(w["w_post"]), len(w["w_z"])
         self.latent_size = self._h + self._z
         # One row per action, and a last row of zeros for NO_ACTION, which is -1.
-        self._drive = torch.cat([w["w_action"], torch.zeros_like(w["b_input"])]) + w["b_input"]
+        self._drive = torch.cat([w["w_action"], torch.zeros_like(w["b_input"])])
         for layer in ("posterior", "prior.1"):  # only the means are used
             for part in ("weight", "bias"):
                 w[f"{layer}.{part}"] = w[f"{layer}.{part}"][:, : self._z].contiguous()
@@ -48,13 +55,23 @@ class FrozenRSSM:
 
     def _recur(self, latents: Tensor, actions: Tensor) -> Tensor:
         h, z = latents.split([self._h, self._z], dim=1)
-        both, new = self._drive[actions].addmm_(z, self._w["w_z"]).split(2 * self._h, dim=1)
+        gates = self._product(z, self._w["w_z"], self._w["b_input"])
+        both, new = gates.add_(self._drive[actions]).split(2 * self._h, dim=1)
         carried_both, carried_new = self._linear("recurrent", h).split(2 * self._h, dim=1)
         reset, update = both.add_(carried_both).sigmoid_().chunk(2, dim=1)
-        return torch.lerp(new.addcmul_(reset, carried_new).tanh_(), h, update)
+        # tanh, by way of the sigmoid, whose CPU kernel is several times faster
+        new = torch.addcmul(new, reset, carried_new).mul_(2).sigmoid_().mul_(2).sub_(1)
+        return new.lerp_(h, update)
 
     def _linear(self, name: str, inputs: Tensor) -> Tensor:
-        return torch.addmm(self._w[f"{name}.bias"], inputs, self._w[f"{name}.weight"])
+        return self._product(inputs, self._w[f"{name}.weight"], self._w[f"{name}.bias"])
+
+    def _product(self, inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        # On AMD processors oneDNN has twice the rate of torch's default, MKL. It compiles a kernel
+        # for each shape, so only rows that the caller has rounded go to it.
+        if self._onednn and len(inputs) % ROW_BLOCK == 0 and weight.shape[1] > 1:
+            return torch.ops.mkldnn._linear_pointwise(inputs, weight.T, bias[0], "none", [], "")
+        return torch.addmm(bias, inputs, weight)
 
     def _mlp(self, name: str, inputs: Tensor) -> Tensor:
         return self._linear(f"{name}.1", self._linear(f"{name}.0", inputs).relu_())

@@ -9,7 +9,8 @@ from torch import Generator, Tensor, nn
 
 from qpwm.responses.pairs import TrainingPairs
 from qpwm.simulation.episodes import Histories
-from qpwm.simulation.task import BeliefTarget
+from qpwm.simulation.tables import Categoricals
+from qpwm.simulation.task import BeliefTarget, Task
 
 HEAD_WIDTH = 128  # of TR and BD-S, appendix G
 
@@ -23,6 +24,18 @@ class Supervision:
     responses: np.ndarray  # [H, T, K]
     beliefs: np.ndarray  # [H, V] over `belief_target.values`
     belief_target: BeliefTarget
+
+    @classmethod
+    def of(
+        cls,
+        task: Task,
+        histories: Histories,
+        posteriors: Categoricals,
+        responses: np.ndarray,
+        pairs: TrainingPairs,
+    ) -> "Supervision":
+        target = task.belief_target
+        return cls(histories, pairs, responses, target.marginals(posteriors), target)
 
 
 class Objective(nn.Module):

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qpwm.models.frozen import FrozenRSSM
+from qpwm.models.frozen import ROW_BLOCK, FrozenRSSM
 
 ENDED = 0.05
 
@@ -34,7 +34,7 @@ class PrefixTree:
         """`capacity` bounds the steps of all plans of one episode that will be scored."""
         self._model, self._discount = model, discount
         self._n_roots = self._size = len(roots)
-        capacity = len(roots) * (1 + capacity)
+        capacity = len(roots) * (1 + capacity) + ROW_BLOCK
         self._latents = roots.new_empty(capacity, model.latent_size)
         self._latents[: len(roots)] = roots
         self._children = np.zeros(capacity * model.n_actions, np.int32)  # 0: not yet stepped
@@ -46,18 +46,20 @@ class PrefixTree:
         live = np.arange(len(nodes))
         for depth, actions in enumerate(plans.flatten(0, 1).numpy().T):
             edges = nodes[live] * self._model.n_actions + actions[live]
-            unexplored = edges[self._children[edges] == 0]
+            unexplored = np.sort(edges[self._children[edges] == 0])
             if len(unexplored):
-                self._grow(np.unique(unexplored), depth, leaves=depth == plans.shape[2] - 1)
+                distinct = unexplored[np.append(True, unexplored[1:] != unexplored[:-1])]
+                self._grow(distinct, depth, leaves=depth == plans.shape[2] - 1)
             nodes[live] = reached = self._children[edges]
             live = live[self._running[reached] >= ENDED]
         return torch.from_numpy(self._returns[nodes]).view(plans.shape[:2])
 
     def _grow(self, edges: np.ndarray, depth: int, leaves: bool) -> None:
-        parents, actions = np.divmod(edges, self._model.n_actions)
-        new = slice(self._size, self._size + len(edges))
-        self._size = new.stop
-        self._children[edges] = np.arange(new.start, new.stop)
+        # Rows are rounded up with repeats, whose results the next call overwrites.
+        new = slice(self._size, self._size + len(edges) + -len(edges) % ROW_BLOCK)
+        parents, actions = np.divmod(np.resize(edges, new.stop - new.start), self._model.n_actions)
+        self._children[edges] = self._size + np.arange(len(edges))
+        self._size += len(edges)
 
         before = self._latents.index_select(0, torch.from_numpy(parents))
         self._latents[new] = latents = self._model.imagine(before, torch.from_numpy(actions))

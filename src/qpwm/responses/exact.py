@@ -1,16 +1,30 @@
 """Exact responses of a finite task: the posterior times each state's response."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from qpwm.simulation.tables import Tables
+from qpwm.responses.profiles import CHUNK
+from qpwm.simulation.tables import Categoricals, Tables
 from qpwm.simulation.task import REACTIVE, UNSEEN, TestFamily
 
 
-def state_responses(tables: Tables, tests: TestFamily) -> np.ndarray:
-    """P(Y | s, test) as [S, T, K + 1]; the last column is "nothing seen".
+def build_exact_responses(
+    tables: Tables,
+    tests: TestFamily,
+    posteriors: Categoricals,
+    write: Callable[[slice, np.ndarray], None],
+) -> None:
+    """The integral of Definition 1, handed to `write` chunk by chunk."""
+    responses = state_responses(tables, tests)
+    for start in range(0, len(posteriors), CHUNK):
+        rows = slice(start, start + CHUNK)
+        chunk = Categoricals(posteriors.values[rows], posteriors.probabilities[rows])
+        write(rows, chunk.expect(responses))
 
-    `posteriors.expect(state_responses(...))` is the integral of Definition 1.
-    """
+
+def state_responses(tables: Tables, tests: TestFamily) -> np.ndarray:
+    """P(Y | s, test) as [S, T, K + 1]; the last column is "nothing seen"."""
     return np.stack([_response(tables, tests, t) for t in range(len(tests.lengths))], axis=1)
 
 

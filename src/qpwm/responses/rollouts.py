@@ -15,6 +15,8 @@ from qpwm.simulation.streams import stream, uniform
 from qpwm.simulation.tables import Categoricals, Tables
 from qpwm.simulation.task import REACTIVE, UNSEEN, TestFamily
 
+_index = numba.uint64  # an unsigned index spares numba's check for negative ones
+
 
 class Draws(NamedTuple):
     """A build's random numbers. All histories share them, so equal beliefs respond equally."""
@@ -51,7 +53,7 @@ def build_responses(
 
     def build(start: int) -> int:
         rows = slice(start, min(start + CHUNK, len(posteriors)))
-        counts = np.zeros((rows.stop - start, len(tests.lengths), tests.n_outcomes + 1), np.float32)
+        counts = np.zeros((rows.stop - start, len(tests.lengths), tests.n_outcomes + 1), np.int32)
         steps = _roll_out(
             (states[rows], weights[rows]),
             transition,
@@ -61,7 +63,7 @@ def build_responses(
             draws,
             counts,
         )
-        write(rows, counts / draws.fork.shape[1])
+        write(rows, (counts / draws.fork.shape[1]).astype(np.float32))
         return steps
 
     with ThreadPoolExecutor(threads) as pool:
@@ -76,10 +78,10 @@ def _cumulative(rows: Categoricals) -> tuple[np.ndarray, np.ndarray]:
 
 @numba.njit(inline="always")
 def _draw(values: np.ndarray, cumulative: np.ndarray, row: int, u: float) -> int:
-    column = 0
+    column = _index(0)
     for i in range(cumulative.shape[1] - 1):  # no branch to mispredict; no work if deterministic
-        column += cumulative[row, i] <= u
-    return values[row, column]
+        column += _index(cumulative[row, i] <= u)
+    return _index(values[row, column])
 
 
 @numba.njit(nogil=True)
@@ -97,23 +99,26 @@ def _roll_out(
     frames, frame_cdf = emission
     probes, outcomes, actions, heuristics, lengths = tests
     fork_u, emission_u, transition_u = draws
-    n_actions = len(successors) // len(terminal)
+    n_actions = _index(len(successors) // len(terminal))
     nothing_seen = counts.shape[2] - 1
     steps = 0
     for t in range(len(lengths)):
+        probe, outcome_of, moves, length = probes[t], outcomes[t], actions[t], lengths[t]
+        stops = (outcome_of != UNSEEN) | terminal
+        column_of = np.where(outcome_of == UNSEEN, nothing_seen, outcome_of)
         for h in range(len(counts)):
+            tally = counts[h, t]
             for r in range(fork_u.shape[1]):
-                state = probes[t, _draw(forks, fork_cdf, h, fork_u[t, r])]
-                step = 0
-                while outcomes[t, state] == UNSEEN and step < lengths[t] and not terminal[state]:
-                    action = actions[t, step]
+                state = _index(probe[_draw(forks, fork_cdf, _index(h), fork_u[t, r])])
+                step = _index(0)
+                while step < _index(length) and not stops[state]:
+                    action = moves[step]
                     if action == REACTIVE:
                         frame = _draw(frames, frame_cdf, state, emission_u[t, r, step])
                         action = heuristics[t, frame]
-                    row = state * n_actions + action
+                    row = state * n_actions + _index(action)
                     state = _draw(successors, successor_cdf, row, transition_u[t, r, step])
-                    step += 1
-                outcome = outcomes[t, state]
-                counts[h, t, nothing_seen if outcome == UNSEEN else outcome] += 1
-                steps += step
+                    step += _index(1)
+                tally[_index(column_of[state])] += 1
+                steps += np.int64(step)
     return steps

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qpwm.simulation.tables import Tables
+from qpwm.simulation.tables import Categoricals, Tables
 
 UNSEEN = -1  # in `TestFamily.outcomes`: this state reveals nothing
 REACTIVE = -1  # in `TestFamily.actions`: ask the test's heuristic
@@ -26,6 +26,10 @@ class BeliefTarget:
     values: np.ndarray  # [V, D] the distinct values of the hidden variable
     of_state: np.ndarray  # [S] -> V
     head: str
+
+    def marginals(self, posteriors: Categoricals) -> np.ndarray:
+        """Each posterior over the values alone: [H, V]."""
+        return posteriors.expect(np.eye(len(self.values))[self.of_state])
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,9 @@ from torch import Tensor
 from qpwm.objectives.objective import Supervision
 from qpwm.responses.pairs import StratifiedSampler
 from qpwm.settings import TrainingSettings
-from qpwm.simulation.episodes import Histories, ragged
+from qpwm.simulation.episodes import Episodes, Histories, ragged
 from qpwm.simulation.streams import stream
+from qpwm.simulation.tables import Tables
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,11 @@ class Experience:
     histories: Histories
     rewards: np.ndarray  # [steps]
     terminal: np.ndarray  # [steps]
+
+    @classmethod
+    def of(cls, tables: Tables, replay: Episodes) -> "Experience":
+        visible = replay.histories, replay.rewards, replay.terminal
+        return cls(tables.observations, tables.n_actions, *visible)
 
 
 class Draw(NamedTuple):

@@ -97,6 +97,14 @@ class Trainer:
             )
             return torch.stack(list(terms.values()))
 
+    def losses(self, model: int) -> list[tuple[int, str, float]]:
+        """One seed's log as (update, term, mean since the entry before)."""
+        return [
+            (update, term, value)
+            for update, terms in zip(self.logged_at, self.log, strict=True)
+            for term, value in zip(self.term_names, terms[:, model].tolist(), strict=True)
+        ]
+
     def state(self) -> dict[str, Tensor]:
         """All that `restore` needs to go on as if never stopped."""
         return {

@@ -1,0 +1,86 @@
+"""Checked settings, and the paths and input functions that the rules share."""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+from qpwm.config import load_settings
+from qpwm.errors import QpwmError
+from qpwm.reporting import SENSITIVITY_REPORTS, TERMINAL_REPORTS
+from qpwm.study import layout
+from qpwm.study.layout import as_json, report_files
+
+try:
+    settings = load_settings(config)
+except QpwmError as error:
+    sys.exit(str(error))
+
+# Jobs run on Snakemake's own Python even if its environment was not activated.
+os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+# Snakemake holds the numerical libraries to each job's threads, but not Zarr.
+os.environ["ZARR_THREADING__MAX_WORKERS"] = "1"
+
+RESULTS = Path(settings.results).expanduser().as_posix()
+DATA = f"{RESULTS}/data/{{domain}}"
+RUN = "{series}/{domain}/{condition}/{coefficient}"
+SCRIPTS = Path(workflow.basedir, "workflow", "scripts")
+ENVIRONMENT = f"{workflow.basedir}/envs/qpwm.yaml"
+REPORTS = [*TERMINAL_REPORTS, *SENSITIVITY_REPORTS, "table_histories"]
+
+
+wildcard_constraints:
+    series=rf"{layout.TERMINAL}|kl-[^/]+",
+    domain=r"[^/]+",
+    condition="|".join(map(re.escape, settings.definitions)),
+    coefficient=r"[^/]+",
+    seed=r"\d+",
+    part="train|validation|heldout",
+
+
+# Snakemake reruns a job when a param changes, unless that param is a function of the job's inputs,
+# outputs or threads. These four use that: moving the checkout or changing `compute` reruns nothing.
+def script(name):
+    return lambda wildcards, output: str(SCRIPTS / f"{name}.py")
+
+
+def data_folder(wildcards, input):
+    return str(Path(input[0]).parent)
+
+
+def device_options(wildcards, threads):
+    return f"--device {settings.compute.device} --threads {threads}"
+
+
+def training_options(wildcards, threads):
+    seconds = settings.compute.checkpoint_seconds
+    return f"{device_options(wildcards, threads)} --checkpoint-seconds {seconds}"
+
+
+def log_of(job):
+    return f"{RESULTS}/logs/{job}.log"
+
+
+def benchmark_of(job):
+    return f"{RESULTS}/benchmarks/{job}.tsv"
+
+
+def recipe_of(wildcards):
+    return as_json(layout.recipe(settings, wildcards.series, wildcards.condition))
+
+
+def supervision_of(wildcards):
+    """A condition with no objective waits for no responses."""
+    if settings.definitions[wildcards.condition].objective is None:
+        return []
+    names = "histories", "posteriors", "profiles", "pairs"
+    return [f"{RESULTS}/data/{wildcards.domain}/train/{name}.zarr" for name in names]
+
+
+def run_files(runs, names=("episodes", "diagnostics", "geometry", "losses")):
+    return [f"{RESULTS}/{layout.folder(settings, r)}/{name}.parquet" for r in runs for name in names]
+
+
+def yardstick_files(runs):
+    cells = dict.fromkeys((run.domain, run.seed) for run in runs if run.series == layout.TERMINAL)
+    return [f"{RESULTS}/yardsticks/{domain}/{seed}/yardsticks.parquet" for domain, seed in cells]

@@ -1,0 +1,52 @@
+rule compile:
+    output:
+        task=directory(f"{DATA}/task.zarr"),
+        worlds=directory(f"{DATA}/worlds.zarr"),
+    log:
+        log_of("compile/{domain}"),
+    benchmark:
+        benchmark_of("compile/{domain}")
+    conda:
+        ENVIRONMENT
+    params:
+        script=script("compile"),
+    shell:
+        "python {params.script:q} {wildcards.domain:q} {output:q} > {log:q} 2>&1"
+
+
+rule replay:
+    input:
+        rules.compile.output.task,
+    output:
+        directory(f"{DATA}/{{part}}/replay.zarr"),
+    log:
+        log_of("replay/{domain}/{part}"),
+    benchmark:
+        benchmark_of("replay/{domain}/{part}")
+    conda:
+        ENVIRONMENT
+    params:
+        script=script("replay"),
+        arguments=[settings.data_seed, as_json(settings.replay)],
+    shell:
+        "python {params.script:q} {input:q} {output:q} {wildcards.part} {params.arguments:q}"
+        " > {log:q} 2>&1"
+
+
+rule histories:
+    input:
+        rules.compile.output.task,
+    output:
+        directory(f"{DATA}/train/histories.zarr"),
+        directory(f"{DATA}/heldout/histories.zarr"),
+    log:
+        log_of("histories/{domain}"),
+    benchmark:
+        benchmark_of("histories/{domain}")
+    conda:
+        ENVIRONMENT
+    params:
+        script=script("histories"),
+        arguments=[settings.data_seed, as_json(settings.histories)],
+    shell:
+        "python {params.script:q} {input:q} {output:q} {params.arguments:q} > {log:q} 2>&1"

@@ -1,0 +1,57 @@
+rule evaluate:
+    input:
+        rules.compile.output,
+        f"{DATA}/validation/replay.zarr",
+        f"{DATA}/heldout/histories.zarr",
+        f"{DATA}/heldout/pairs.zarr",
+        snapshots=f"{RESULTS}/{RUN}/{{seed}}/snapshots.safetensors",
+        model=f"{RESULTS}/{RUN}/{{seed}}/model.safetensors",
+    output:
+        multiext(
+            f"{RESULTS}/{RUN}/{{seed}}/",
+            "episodes.parquet",
+            "diagnostics.parquet",
+            "geometry.parquet",
+            "settings.json",
+        ),
+    log:
+        log_of(f"evaluate/{RUN}/{{seed}}"),
+    benchmark:
+        benchmark_of(f"evaluate/{RUN}/{{seed}}")
+    conda:
+        ENVIRONMENT
+    threads: settings.compute.threads
+    params:
+        script=script("evaluate"),
+        data=data_folder,
+        run=subpath(input.snapshots, parent=True),
+        arguments=[as_json(settings.planner), settings.evaluation.episodes],
+        tuning=lambda w: "--no-tuning" if w.series == layout.TERMINAL else "--tuning",
+        compute=device_options,
+    shell:
+        "python {params.script:q} {params.data:q} {params.run:q} {params.arguments:q}"
+        " {params.tuning} {params.compute} > {log:q} 2>&1"
+
+
+rule yardsticks:
+    input:
+        rules.compile.output.worlds,
+    output:
+        f"{RESULTS}/yardsticks/{{domain}}/{{seed}}/yardsticks.parquet",
+    log:
+        log_of("yardsticks/{domain}/{seed}"),
+    benchmark:
+        benchmark_of("yardsticks/{domain}/{seed}")
+    conda:
+        ENVIRONMENT
+    params:
+        script=script("yardsticks"),
+        arguments=[
+            settings.evaluation.episodes,
+            settings.training.discount,
+            as_json(settings.planner),
+            as_json(settings.replay),
+        ],
+    shell:
+        "python {params.script:q} {input:q} {output:q} {wildcards.seed} {params.arguments:q}"
+        " > {log:q} 2>&1"

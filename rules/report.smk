@@ -1,0 +1,72 @@
+# The study's rules are named after their targets; the quickstart has its own, over fewer runs.
+SCOPES = {"": layout.terminal_runs(settings), "quickstart/": layout.terminal_runs(settings, True)}
+JOBS = [(scope, name, runs) for scope, runs in SCOPES.items() for name in TERMINAL_REPORTS]
+JOBS += [("", name, layout.sensitivity_runs(settings)) for name in SENSITIVITY_REPORTS]
+
+
+for scope, target, runs in JOBS:
+
+    rule:
+        name:
+            f"{scope}{target}".replace("/", "_")
+        input:
+            run_files(runs),
+            yardstick_files(runs),
+        output:
+            [f"{RESULTS}/{scope}{file}" for file in report_files(target)],
+        log:
+            log_of(scope + target),
+        benchmark:
+            benchmark_of(scope + target)
+        conda:
+            ENVIRONMENT
+        params:
+            script=script("report"),
+            target=target,
+            arguments=[settings.preset, settings.evaluation.replicates],
+        shell:
+            "python {params.script:q} {params.target} {output[0]:q} {params.arguments:q} {input:q}"
+            " > {log:q} 2>&1"
+
+
+for scope, runs in SCOPES.items():
+
+    rule:
+        name:
+            f"{scope}episodes".replace("/", "_")
+        input:
+            run_files(runs, ["episodes"]),
+        output:
+            f"{RESULTS}/{scope}episodes.parquet",
+        log:
+            log_of(f"{scope}episodes"),
+        benchmark:
+            benchmark_of(f"{scope}episodes")
+        conda:
+            ENVIRONMENT
+        params:
+            script=script("gather"),
+            preset=settings.preset,
+        shell:
+            "python {params.script:q} {output:q} {params.preset} {input:q} > {log:q} 2>&1"
+
+
+rule table_histories:
+    input:
+        tasks=expand(rules.compile.output.task, domain=settings.domains),
+        posteriors=expand(rules.posteriors.output, domain=settings.domains, part="train"),
+        pairs=expand(rules.pairs.output, domain=settings.domains, part="train"),
+    output:
+        [f"{RESULTS}/{file}" for file in report_files("table_histories")],
+    log:
+        log_of("table_histories"),
+    benchmark:
+        benchmark_of("table_histories")
+    conda:
+        ENVIRONMENT
+    params:
+        script=script("table_histories"),
+        preset=settings.preset,
+        data=lambda wildcards, input: [str(Path(task).parent) for task in input.tasks],
+    shell:
+        "python {params.script:q} {output[0]:q} {params.preset} {params.data:q} > {log:q} 2>&1"

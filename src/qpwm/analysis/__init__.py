@@ -1,0 +1,1 @@
+"""Statistics and yardsticks: pure functions of arrays and models."""

@@ -1,0 +1,36 @@
+"""Interventional Quotient Distortion: Equations 4 and 5."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qpwm.analysis.arrays import finite_array
+from qpwm.errors import QpwmError
+
+
+class Distortion(NamedTuple):
+    value: float  # 0 where the geometries match up to scale, 1 for a collapsed latent
+    scale: float  # c*, which turns latent distances into test distances
+
+
+def iqd(latent_distances: Any, test_distances: Any) -> Distortion:
+    """IQD from two arrays or tensors of one shape, with one distance per pair of histories."""
+    z = finite_array(latent_distances, "latent_distances")
+    t = finite_array(test_distances, "test_distances")
+    if z.shape != t.shape:
+        raise QpwmError(
+            f"latent_distances has shape {z.shape} and test_distances {t.shape}. "
+            "Give both for the same pairs, in the same order."
+        )
+    if z.min() < 0 or t.min() < 0:
+        raise QpwmError("Distances cannot be negative. Pass distances between latents, not latents.")
+    if not t.any():
+        raise QpwmError("IQD is undefined when every test distance is 0. Add pairs that differ.")
+    if not z.any():
+        return Distortion(1.0, 0.0)
+    # In units of the largest distance, so that squares neither overflow nor vanish.
+    units = t.max() / z.max()
+    z, t = z / z.max(), t / t.max()
+    scale = (z * t).sum() / np.square(z).sum()
+    stress = np.square(scale * z - t).sum() / np.square(t).sum()
+    return Distortion(min(1.0, float(np.sqrt(stress))), float(scale * units))

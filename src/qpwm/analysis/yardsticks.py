@@ -1,0 +1,123 @@
+"""Policies that bracket the methods. Each acts on the exact belief, never on the true state."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from qpwm.beliefs.exact import BeliefGraph
+from qpwm.errors import QpwmError
+from qpwm.planning.cem import cem, plan_draws
+from qpwm.settings import PlannerSettings, ReplaySettings
+from qpwm.simulation.collection import behaviours, random_policy
+from qpwm.simulation.episodes import NO_ACTION, Policy
+from qpwm.simulation.streams import stream
+from qpwm.simulation.tables import Categoricals, Tables
+from qpwm.simulation.task import World
+
+MAX_BELIEFS = 200_000
+_IMPATIENCE = 1 - 1e-9  # of equally safe routes, the optimum takes the shortest
+
+
+def yardsticks(
+    world: World, planner: PlannerSettings, replay: ReplaySettings, discount: float, key: int
+) -> dict[str, Policy]:
+    """Fresh policies for one call of `play` each. The fourth yardstick, memoryless, is a bound."""
+    graph = BeliefGraph(world.prior)
+    chances = success_chances(graph)
+    simulator = Simulator(world.prior, world.prior_experts, replay, discount)
+
+    def plan(time: int, episodes: np.ndarray, nodes: list[int]) -> np.ndarray:
+        beliefs = _matrix(Categoricals.of([graph.beliefs[n] for n in nodes]), world.prior.n_states)
+        draws = plan_draws(planner, key, episodes, time)
+        actions = cem(
+            lambda plans: simulator.score(beliefs, plans),
+            draws,
+            world.prior.n_actions,
+            planner.elites,
+        )
+        return actions.numpy()
+
+    return {
+        "random": random_policy(world.tables.n_actions, stream(key, "random")),
+        "simulator-cem": _on_beliefs(world, graph, plan),
+        "optimal": _on_beliefs(world, graph, lambda time, _, nodes: chances[time, nodes].argmax(1)),
+    }
+
+
+def success_chances(graph: BeliefGraph) -> np.ndarray:
+    """The best chance of success before the horizon, [time, belief, A], by backward induction."""
+    tables, edges, immediate = graph.tables, [], []
+    wins = tables.after_step(tables.success.astype(float))
+    for node, belief in enumerate(graph.beliefs):  # the list grows as the walk goes
+        if node == MAX_BELIEFS:
+            raise QpwmError(f"The task reaches over {MAX_BELIEFS:,} beliefs: too many to solve.")
+        immediate.append(np.array(list(belief.values())) @ wins[list(belief)])
+        for action in range(tables.n_actions):
+            row = node * tables.n_actions + action
+            edges += [(p, row, to) for p, to in graph.branches(node, action).values()]
+    now = np.array(immediate)
+    probabilities, rows, columns = zip(*edges, strict=True)
+    onward = csr_array((probabilities, (rows, columns)), shape=(now.size, len(now)))
+
+    chances = [now]
+    for _ in range(tables.horizon - 1):
+        chances.append(now + _IMPATIENCE * (onward @ chances[-1].max(1)).reshape(now.shape))
+    return np.stack(chances[::-1])
+
+
+class Simulator:
+    """Scores plans as a perfect model would: true dynamics, and the replay's value at the leaves."""
+
+    def __init__(
+        self, tables: Tables, experts: np.ndarray, replay: ReplaySettings, discount: float
+    ) -> None:
+        self._tables, self._discount = tables, discount
+        self._transition = _matrix(tables.transition, tables.n_states)
+        policies, shares = behaviours(experts, replay)
+        values = np.zeros((tables.n_states, len(policies)))
+        for _ in range(tables.horizon):
+            returns = tables.reward[..., None] + discount * tables.after_step(values)
+            values = np.einsum("psa,sap->sp", policies, returns)
+        self._leaf_value = values @ shares
+
+    def score(self, beliefs: csr_array, plans: Tensor) -> Tensor:
+        """Beliefs [E, S] and plans [E, population, horizon] -> expected returns [E, population]."""
+        mass = beliefs[np.repeat(np.arange(len(plans)), plans.shape[1])]
+        returns = np.zeros(mass.shape[0])
+        for depth, actions in enumerate(plans.flatten(0, 1).numpy().T):
+            moves = mass.indices * self._tables.n_actions + np.repeat(actions, np.diff(mass.indptr))
+            acting = csr_array(
+                (mass.data, moves, mass.indptr), shape=(len(returns), self._tables.reward.size)
+            )
+            returns += self._discount**depth * (acting @ self._tables.reward.ravel())
+            mass = acting @ self._transition
+        returns += self._discount ** plans.shape[2] * (mass @ self._leaf_value)
+        return torch.from_numpy(returns).view(plans.shape[:2])
+
+
+def _on_beliefs(
+    world: World, graph: BeliefGraph, choose: Callable[[int, np.ndarray, list[int]], np.ndarray]
+) -> Policy:
+    """Filters each episode's observations under the prior, and lets `choose` act on the result."""
+    in_prior = {frame.tobytes(): i for i, frame in enumerate(world.prior.observations)}
+    last: dict[int, tuple[int, int]] = {}
+
+    def policy(time: int, episodes: np.ndarray, _: np.ndarray, frames: np.ndarray) -> np.ndarray:
+        nodes = [
+            graph.update(*last.get(e, (graph.BEFORE_START, NO_ACTION)), in_prior[frame.tobytes()])
+            for e, frame in zip(episodes.tolist(), world.tables.observations[frames], strict=True)
+        ]
+        actions = choose(time, episodes, nodes)
+        last.update(zip(episodes.tolist(), zip(nodes, actions.tolist(), strict=True), strict=True))
+        return actions
+
+    return policy
+
+
+def _matrix(rows: Categoricals, n_columns: int) -> csr_array:
+    row, entry = np.nonzero(rows.probabilities)
+    entries = rows.probabilities[row, entry], (row, rows.values[row, entry])
+    return csr_array(entries, shape=(len(rows), n_columns))

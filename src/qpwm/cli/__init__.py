@@ -1,0 +1,31 @@
+"""The qpwm command, and the entry point that the workflow's scripts share."""
+
+import sys
+from collections.abc import Callable
+
+import typer
+
+from qpwm.errors import QpwmError
+
+
+def new_app() -> typer.Typer:
+    return typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+
+
+def run(app: typer.Typer) -> None:
+    """Bad input ends in its message alone; any other error keeps its traceback."""
+    try:
+        app()
+    except QpwmError as error:
+        sys.exit(f"Error: {error}")
+
+
+def script(main: Callable[..., None]) -> None:
+    app = new_app()
+    app.command()(main)
+    run(app)

@@ -1,0 +1,165 @@
+"""Lay a preset and a user's settings over the defaults, and check the result."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import fields, is_dataclass
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, TypeVar, get_args, get_origin
+
+import yaml
+from pydantic import TypeAdapter, ValidationError
+
+from qpwm.domains import DOMAINS
+from qpwm.errors import QpwmError, nearest
+from qpwm.objectives import OBJECTIVES
+from qpwm.settings import YARDSTICKS, Settings
+
+_T = TypeVar("_T")
+_PACKAGED = Path(__file__).parent / "_config"  # in a wheel
+FOLDER = _PACKAGED if _PACKAGED.exists() else Path(__file__).parents[2] / "config"
+PRESETS = sorted(path.stem for path in (FOLDER / "presets").glob("*.yaml"))
+
+
+def load_settings(*overrides: Mapping[str, Any]) -> Settings:
+    """config.yaml, then the preset, then each of the overrides."""
+    defaults = read_yaml(FOLDER / "config.yaml")
+    defaults["definitions"] = read_yaml(FOLDER / "conditions.yaml")
+    preset = _merged(defaults, *overrides)["preset"]
+    _raise(_unknown("preset", [str(preset)], PRESETS))
+    values = _merged(defaults, read_yaml(FOLDER / "presets" / f"{preset}.yaml"), *overrides)
+    if values["results"] is None:
+        values["results"] = f"results/{preset}"
+
+    _raise(_misshapen(Settings, values))
+    try:
+        settings = TypeAdapter(Settings).validate_python(values)
+    except ValidationError as error:
+        _raise(map(_explain, error.errors()))
+    _raise(_conflicts(settings))
+    return settings
+
+
+def parse_section(cls: type[_T], text: str) -> _T:
+    """One section from the JSON that a stage's script is given."""
+    try:
+        return TypeAdapter(cls).validate_json(text)
+    except ValidationError as error:
+        raise QpwmError("\n".join(map(_explain, error.errors()))) from None
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        values = yaml.safe_load(path.read_bytes()) or {}
+    except (OSError, yaml.YAMLError) as error:
+        raise QpwmError(f"{path} cannot be read as YAML: {error}") from None
+    if not isinstance(values, dict):
+        raise QpwmError(f"{path} must hold 'key: value' lines, like config/config.yaml.")
+    return values
+
+
+def _merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Later layers win. `a.b: 1` means `a: {b: 1}`, and one item stands for a list of it."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for dotted, value in layer.items():
+            key, _, rest = str(dotted).partition(".")
+            value, before = {rest: value} if rest else value, merged.get(key)
+            if isinstance(value, Mapping):
+                value = _merged(before if isinstance(before, dict) else {}, value)
+            elif isinstance(before, list) and not isinstance(value, list):
+                value = [value]
+            merged[key] = value
+    return merged
+
+
+def _raise(problems: Iterable[str]) -> None:
+    if found := list(problems):
+        raise QpwmError("\n  ".join(["The settings are not valid:", *found]))
+
+
+def _misshapen(cls: Any, value: Any, key: str = "") -> Iterator[str]:
+    """Unknown keys, and yes or no in place of a number, which pydantic would take as 1 or 0."""
+    if is_dataclass(cls) and isinstance(value, dict):
+        known = {field.name: field.type for field in fields(cls)}
+        for name, inner in value.items():
+            if name in known:
+                yield from _misshapen(known[name], inner, f"{key}{name}.")
+            else:
+                yield f"Unknown key '{key}{name}'. Did you mean '{_nearest_key(key, name, known)}'?"
+    elif get_origin(cls) is dict and isinstance(value, dict):
+        for name, inner in value.items():
+            yield from _misshapen(get_args(cls)[1], inner, f"{key}{name}.")
+    elif cls in (int, float) and isinstance(value, bool):
+        yield f"{key[:-1]} must be a number, not {value}."
+
+
+def _nearest_key(prefix: str, name: str, siblings: Iterable[str]) -> str:
+    """A key from the same section, unless one from another is closer."""
+    sections = [field for field in fields(Settings) if is_dataclass(field.type)]
+    keys = {f.name: f"{s.name}.{f.name}" for s in sections for f in fields(s.type)}  # type: ignore[arg-type]
+    keys |= {field.name: field.name for field in fields(Settings)}
+    keys |= {sibling: prefix + sibling for sibling in siblings}
+    close = get_close_matches(name.lower(), keys, 1, 0.6)
+    return keys[(close or get_close_matches(name.lower(), list(siblings), 1, 0))[0]]
+
+
+def _explain(error: Any) -> str:
+    key = ".".join(map(str, error["loc"])) or "The JSON"
+    if error["type"] == "missing":
+        return f"{key} is missing."
+    if error["type"] == "literal_error":
+        choices = re.findall(r"'(\w+)'", error["ctx"]["expected"])
+        return next(_unknown(key, [str(error["input"])], choices))
+    if error["type"] == "dataclass_type":
+        return f"{key} is a section: write {key}: {{key: value}}, not {error['input']!r}."
+    return f"{key} cannot be {error['input']!r}. {error['msg']}."
+
+
+def _unknown(key: str, names: Iterable[str], valid: Iterable[str]) -> Iterator[str]:
+    choices = list(valid)
+    for name in names:
+        if name not in choices:
+            yield f"{key} cannot be '{name}'. {nearest(name, choices)}"
+
+
+def _conflicts(s: Settings) -> Iterator[str]:
+    yield from _unknown("domains", s.domains, DOMAINS)
+    yield from _unknown("quickstart.domain", [s.quickstart.domain], DOMAINS)
+    yield from _unknown("sensitivity.domain", [s.sensitivity.domain], DOMAINS)
+    yield from _unknown("conditions", s.conditions, s.definitions)
+    for name, condition in s.definitions.items():
+        if not re.fullmatch(r"[a-z][a-z0-9-]*", name) or name in YARDSTICKS or "-minus-" in name:
+            yield (
+                f"definitions cannot name a condition '{name}'. Use lower-case letters, digits "
+                "and hyphens, with no '-minus-' and no yardstick's name."
+            )
+        if condition.objective is not None:
+            yield from _unknown(f"definitions.{name}.objective", [condition.objective], OBJECTIVES)
+
+    numbers: dict[str, list[Any]] = {
+        "seeds": s.seeds,
+        "tuning_seeds": s.tuning_seeds,
+        "sensitivity.kl_weights": s.sensitivity.kl_weights,
+    }
+    for key, values in {"domains": s.domains, "conditions": s.conditions, **numbers}.items():
+        if len(set(values)) < len(values):
+            yield f"{key} lists a value twice: {values}."
+        if key in numbers and min(numbers[key]) < 0:
+            yield f"{key} cannot be negative: {values}."
+    if shared := sorted(set(s.seeds) & set(s.tuning_seeds)):
+        yield (
+            f"seeds and tuning_seeds share {shared}. Reported models must not be tuned on: "
+            "change one of the lists."
+        )
+
+    all_pairs = s.histories.heldout * (s.histories.heldout - 1) // 2
+    for key, value, limit_name, limit in [
+        ("planner.elites", s.planner.elites, "planner.population", s.planner.population),
+        ("training.snapshots", s.training.snapshots, "training.updates", s.training.updates),
+        ("pairs.heldout", s.pairs.heldout, "the pairs of histories.heldout", all_pairs),
+    ]:
+        if value > limit:
+            yield f"{key} ({value}) cannot exceed {limit_name} ({limit})."
+    if re.search(r"[{}]", s.results):
+        yield f"results cannot hold braces, which Snakemake reads as wildcards: '{s.results}'."

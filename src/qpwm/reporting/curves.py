@@ -1,0 +1,49 @@
+"""`figure_curves` and `figure_losses`: success, and the terms of the loss, as training goes on."""
+
+from matplotlib.figure import Figure
+
+from qpwm.reporting.results import Results, select
+from qpwm.reporting.style import canvas, finish, line_style
+
+_TERMS = ["observation", "reward", "continuation", "value", "kl", "auxiliary"]
+
+
+def curves_figure(results: Results) -> Figure:
+    domains, splits = results.values("domain"), results.values("split")
+    figure, panels = canvas(len(domains), len(splits))
+    for domain, row in zip(domains, panels, strict=True):
+        for split, axes in zip(splits, row, strict=True):
+            episodes = select(results.episodes, domain=domain, split=split)
+            for condition, own in episodes.groupby("condition", sort=False):
+                seeds = own.groupby(["update", "seed"])["success"].mean().unstack()
+                style = line_style(condition)
+                axes.plot(seeds.mean(axis=1), **style)
+                band = seeds.min(axis=1), seeds.max(axis=1)
+                axes.fill_between(seeds.index, *band, color=style["color"], alpha=0.12, lw=0)
+            yardsticks = select(results.yardsticks, domain=domain, split=split)
+            means = yardsticks.groupby("condition")["success"].mean()
+            for name, level, dashes in [
+                ("optimal", means["optimal"], "-"),
+                ("simulator-cem", means["simulator-cem"], "--"),
+                ("memoryless", yardsticks["memoryless"].iloc[0], "-."),
+                ("random", means["random"], ":"),
+            ]:
+                axes.axhline(level, color="black", lw=0.7, ls=dashes, label=name, zorder=1)
+            axes.set(title=f"{domain}, {split}", xlabel="updates", ylim=(-0.03, 1.03), xlim=(0, None))
+        row[0].set_ylabel("success")
+    return finish(figure, results, "Planning success: mean and range over seeds")
+
+
+def losses_figure(results: Results) -> Figure:
+    domains = results.values("domain")
+    figure, panels = canvas(2 * len(domains), len(_TERMS) // 2)
+    for domain, own_panels in zip(domains, panels.reshape(len(domains), -1), strict=True):
+        for term, axes in zip(_TERMS, own_panels, strict=True):
+            losses = select(results.losses, domain=domain, term=term)
+            for condition, own in losses.groupby("condition", sort=False):
+                curve = own.groupby("update")["value"].mean()
+                axes.plot(curve, lw=1, markevery=max(1, len(curve) // 6), **line_style(condition))
+            axes.set(title=f"{domain}, {term}", xlabel="updates")
+            if len(losses) and losses["value"].min() > 0:  # a log density can be negative
+                axes.set_yscale("log")
+    return finish(figure, results, "Unweighted terms of the training loss: mean over seeds")

@@ -1,0 +1,107 @@
+"""`table_main`: each method's planning success beside the yardsticks, and its IQD."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from qpwm.reporting.results import Results, select
+from qpwm.reporting.table import Table, exactly, pivot, row
+from qpwm.settings import YARDSTICKS
+
+FOCUS = "qp"  # the paper's contrasts set this condition against each of the others
+
+_HEADINGS = {
+    "success": "success",
+    "success_cued": "cued",
+    "success_uncued": "uncued",
+    "timeout": "time-outs",
+    "curve_area": "curve area",
+    "iqd": "IQD",
+    "iqd_difference": f"IQD minus {FOCUS}'s",
+    "latent_scale": "mean latent distance",
+    "open_loop_observation_mse": "open-loop observation MSE",
+    "open_loop_reward_mse": "open-loop reward MSE",
+}
+_NOTES = [
+    "Brackets are 95% bootstrap intervals over seeds, then episodes; contrasts are paired.",
+    "Cued episodes start by showing the cue. Time-outs end with no choice made. "
+    "Curve area is the mean success of evenly spaced snapshots.",
+    "memoryless is a proved upper bound. On shift it averages over all hidden values, and "
+    "simulator-cem and optimal start from a prior over all of them.",
+]
+
+
+def main_table(results: Results) -> Table:
+    rows = pd.DataFrame(
+        one
+        for domain in results.values("domain")
+        for part in (_planning, _contrasts, _geometry)
+        for one in part(results, domain)
+    ).assign(**results.stamp())
+
+    views = {}
+    for domain, own in rows.groupby("domain", sort=False):
+        contrasts = own["quantity"].str.endswith("_points")
+        named = own[~contrasts].replace({"quantity": _HEADINGS})
+        for split in results.values("split"):
+            views[f"{domain}, {split}"] = pivot(select(named, split=split), "condition", "quantity")
+        geometry = select(named, split="").replace({"condition": {f"-minus-{FOCUS}$": ""}}, regex=True)
+        views[f"{domain}, latent geometry and prediction"] = pivot(
+            geometry, "condition", "quantity", digits=3
+        )
+        for quantity, points in own[contrasts].groupby("quantity", sort=False):
+            what = "success" if quantity == "contrast_points" else "curve area"
+            views[f"{domain}, {what} contrasts in points"] = pivot(points, "condition", "split", 1)
+    return Table("Planning success and latent geometry", rows, views, results.notes() + _NOTES)
+
+
+def _planning(results: Results, domain: str) -> Iterator[dict[str, Any]]:
+    for split in results.values("split"):
+        yardsticks = select(results.yardsticks, domain=domain, split=split)
+        for condition in [*results.values("condition"), *YARDSTICKS]:
+            key = domain, condition, split
+            if condition == "memoryless":
+                yield row("success", *key, exactly(yardsticks["memoryless"].iloc[0]))
+                continue
+            if condition in YARDSTICKS:
+                curve, final = None, select(yardsticks, condition=condition)
+            else:
+                curve = select(results.episodes, domain=domain, condition=condition, split=split)
+                final = select(curve, update=results.updates)
+            success, cued = results.matched(final, "success"), results.matched(final, "cued") > 0
+            yield row("success", *key, results.interval(success))
+            yield row("success_cued", *key, results.interval(success, cued))
+            yield row("success_uncued", *key, results.interval(success, ~cued))
+            yield row("timeout", *key, results.interval(results.matched(final, "timeout")))
+            if curve is not None:
+                yield row("curve_area", *key, results.interval(results.matched(curve, "success")))
+
+
+def _contrasts(results: Results, domain: str) -> Iterator[dict[str, Any]]:
+    for split in results.values("split"):
+        curves = select(results.episodes, domain=domain, split=split)
+        finals = select(curves, update=results.updates)
+        for quantity, episodes in {"contrast_points": finals, "curve_area_points": curves}.items():
+            for other, gaps in _gaps(results, episodes, "success"):
+                points = results.interval(100 * gaps)
+                yield row(quantity, domain, f"{FOCUS}-minus-{other}", split, points)
+
+
+def _geometry(results: Results, domain: str) -> Iterator[dict[str, Any]]:
+    finals = select(results.diagnostics, domain=domain, update=results.updates)
+    for condition, own in finals.groupby("condition", sort=False):
+        yield row("iqd", domain, condition, "", results.interval(results.matched(own, "iqd")))
+    for other, gaps in _gaps(results, finals, "iqd"):
+        yield row("iqd_difference", domain, f"{other}-minus-{FOCUS}", "", results.interval(-gaps))
+    for condition, own in finals.groupby("condition", sort=False):
+        for quantity in ("latent_scale", "open_loop_observation_mse", "open_loop_reward_mse"):
+            yield row(quantity, domain, condition, "", exactly(results.matched(own, quantity).mean()))
+
+
+def _gaps(results: Results, rows: pd.DataFrame, column: str) -> Iterator[tuple[str, np.ndarray]]:
+    """FOCUS minus each other condition, matched by seed and episode."""
+    matched = {c: results.matched(own, column) for c, own in rows.groupby("condition", sort=False)}
+    if (focus := matched.pop(FOCUS, None)) is not None:
+        yield from ((other, focus - values) for other, values in matched.items())

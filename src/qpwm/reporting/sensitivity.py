@@ -1,0 +1,72 @@
+"""`table_sensitivity` and `figure_sensitivity`: every method at every KL weight, on validation."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from qpwm.reporting.results import Results, select
+from qpwm.reporting.style import canvas, finish, line_style
+from qpwm.reporting.table import Table, exactly, pivot, row
+
+MEAN = "mean of all"
+_HEADINGS = {
+    "success": "validation success",
+    "success_cued": "validation success, cued episodes",
+    "curve_area": "validation curve area",
+    "iqd": "IQD",
+}
+
+
+def sensitivity_table(results: Results) -> Table:
+    rows = _rows(results)
+    means = select(rows, quantity="success", condition=MEAN).round({"value": 9})
+    best = means.sort_values(["value", "kl_weight"], ascending=[False, True])["kl_weight"].iloc[0]
+    labelled = rows.assign(weight=[f"KL weight {weight:g}" for weight in rows["kl_weight"]])
+    views = {
+        heading: pivot(select(labelled, quantity=quantity), "condition", "weight", digits=3)
+        for quantity, heading in _HEADINGS.items()
+    }
+    rule = (
+        f"The best mean validation success is at KL weight {best:g}; a tie goes to the smaller "
+        "weight. Nothing else here enters that choice, and no held-out split was played."
+    )
+    title = f"Sensitivity to the KL weight on {results.values('domain')[0]}"
+    return Table(title, rows.assign(**results.stamp()), views, [*results.notes(), rule])
+
+
+def sensitivity_figure(results: Results) -> Figure:
+    rows, quantities = _rows(results).sort_values("kl_weight"), ["success", "curve_area", "iqd"]
+    weights = sorted(results.values("kl_weight"))
+    figure, (panels,) = canvas(1, len(quantities))
+    for axes, quantity in zip(panels, quantities, strict=True):
+        for condition in results.values("condition"):
+            values = select(rows, quantity=quantity, condition=condition)["value"]
+            axes.plot(values.to_numpy(), **line_style(condition))
+        axes.set_xticks(range(len(weights)), [f"{weight:g}" for weight in weights])
+        axes.set(xlabel="KL weight", ylabel=_HEADINGS[quantity], ylim=(-0.02, 1.02))
+    return finish(figure, results, f"Sensitivity to the KL weight on {results.values('domain')[0]}")
+
+
+def _rows(results: Results) -> pd.DataFrame:
+    (domain,), (split,), rows = results.values("domain"), results.values("split"), []
+    for weight in results.values("kl_weight"):
+        estimates: dict[str, list[float]] = {quantity: [] for quantity in _HEADINGS}
+        for condition in results.values("condition"):
+            curve = select(results.episodes, kl_weight=weight, condition=condition)
+            final = select(curve, update=results.updates)
+            diagnostics = select(
+                results.diagnostics, kl_weight=weight, condition=condition, update=results.updates
+            )
+            success = results.matched(final, "success")
+            for quantity, figure in {
+                "success": results.interval(success),
+                "success_cued": results.interval(success, results.matched(final, "cued") > 0),
+                "curve_area": results.interval(results.matched(curve, "success")),
+                "iqd": results.interval(results.matched(diagnostics, "iqd")),
+            }.items():
+                estimates[quantity].append(figure.estimate)
+                rows.append(row(quantity, domain, condition, split, figure) | {"kl_weight": weight})
+        for quantity, values in estimates.items():
+            mean = exactly(float(np.mean(values)))
+            rows.append(row(quantity, domain, MEAN, split, mean) | {"kl_weight": weight})
+    return pd.DataFrame(rows)

@@ -1,0 +1,51 @@
+"""One look for all figures: a colour and marker per condition, safe for colour-blind readers."""
+
+from textwrap import fill
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from qpwm.reporting.results import Results
+
+# Okabe and Ito's palette.
+_STYLES = {
+    "base": ("#555555", "o"),
+    "rnc": ("#E69F00", "v"),
+    "tr": ("#56B4E9", "s"),
+    "md": ("#009E73", "^"),
+    "bds": ("#CC79A7", "D"),
+    "qp": ("#D55E00", "*"),
+}
+_OTHERS = [(colour, marker) for marker in "xP<>" for colour in ("#0072B2", "#000000", "#999933")]
+
+
+def line_style(condition: str) -> dict[str, Any]:
+    colour, marker = _STYLES.get(condition, _OTHERS[crc32(condition.encode()) % len(_OTHERS)])
+    size = 8 if marker == "*" else 4.5
+    return {"color": colour, "marker": marker, "markersize": size, "label": condition}
+
+
+def canvas(rows: int, columns: int) -> tuple[Figure, np.ndarray]:
+    figure = Figure(figsize=(max(7, 3.1 * columns + 1.3), 2.7 * rows + 1), layout="constrained")
+    panels = figure.subplots(rows, columns, squeeze=False)
+    for axes in panels.flat:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(color="#EEEEEE")
+        axes.set_axisbelow(True)
+    return figure, panels
+
+
+def finish(figure: Figure, results: Results, title: str) -> Figure:
+    """Add the title, one legend for all panels, and the line that says what made the figure."""
+    figure.suptitle(title)
+    note = fill(" ".join(results.notes()), int(17 * figure.get_figwidth()))
+    figure.supxlabel(note, fontsize=7.5, color="#555555")
+    entries = {}
+    for axes in figure.axes:
+        handles, labels = axes.get_legend_handles_labels()
+        entries.update(zip(labels, handles, strict=True))
+    if entries:
+        figure.legend(entries.values(), entries.keys(), loc="outside right center", frameon=False)
+    return figure

@@ -1,0 +1,78 @@
+"""A table: tidy rows for programs, and the same figures laid out for people."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import isnan
+from typing import Any
+
+import pandas as pd
+from tabulate import LATEX_ESCAPE_RULES, tabulate
+
+from qpwm.analysis.bootstrap import Interval
+
+# The columns of config/published.csv, so that the two join on the first four.
+COLUMNS = ["quantity", "domain", "condition", "split", "value", "ci_low", "ci_high"]
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    rows: pd.DataFrame
+    views: dict[str, pd.DataFrame]  # heading: cells as text
+    notes: list[str]
+
+    def renderings(self) -> dict[str, str]:
+        """By file suffix."""
+        return {
+            ".csv": self.rows.to_csv(index=False, float_format="%.6g"),
+            ".md": "\n\n".join(self._markdown()) + "\n",
+            ".tex": "\n\n".join(self._latex()) + "\n",
+        }
+
+    def _markdown(self) -> Iterator[str]:
+        yield f"# {self.title}"
+        yield "\n".join(f"- {note}" for note in self.notes)
+        for heading, view in self.views.items():
+            yield f"## {heading}\n\n{_grid(view, 'github')}"
+
+    def _latex(self) -> Iterator[str]:
+        yield r"% Needs \usepackage{booktabs,adjustbox}."
+        for heading, view in self.views.items():
+            caption = f"{self.title}: {heading}. {' '.join(self.notes)}"
+            yield "\n".join(
+                [
+                    r"\begin{table}[ht]\centering",
+                    rf"\caption{{{''.join(LATEX_ESCAPE_RULES.get(c, c) for c in caption)}}}",
+                    r"\begin{adjustbox}{max width=\linewidth}",
+                    _grid(view, "latex_booktabs"),
+                    r"\end{adjustbox}\end{table}",
+                ]
+            )
+
+
+def row(quantity: str, domain: str, condition: str, split: str, value: Interval) -> dict[str, Any]:
+    return dict(zip(COLUMNS, (quantity, domain, condition, split, *value), strict=True))
+
+
+def exactly(value: float) -> Interval:
+    return Interval(value, float("nan"), float("nan"))
+
+
+def pivot(rows: pd.DataFrame, index: str, columns: str, digits: int = 2) -> pd.DataFrame:
+    """Cells of "value [low, high]", with rows and columns in the order that they first appear."""
+    figures = rows[["value", "ci_low", "ci_high"]].itertuples(index=False)
+    cells = rows.assign(cell=[_cell(Interval(*figure), digits) for figure in figures])
+    view = cells.pivot(index=index, columns=columns, values="cell")
+    return view.reindex(index=rows[index].unique(), columns=rows[columns].unique()).fillna("")
+
+
+def _cell(figure: Interval, digits: int) -> str:
+    value, low, high = (f"{number:z.{digits}f}" for number in figure)
+    if isnan(figure.estimate):
+        return ""
+    return value if isnan(figure.low) else f"{value} [{low}, {high}]"
+
+
+def _grid(view: pd.DataFrame, style: str) -> str:
+    headers = [str(name) for name in (view.index.name, *view.columns)]
+    return tabulate(view.reset_index().to_numpy(), headers, style, disable_numparse=True)

@@ -1,0 +1,99 @@
+"""What all formats share: atomic writes, and a header that says what a file is and what made it."""
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from qpwm.errors import QpwmError
+
+# Raise a format's version with any change to what it stores, and migrate the older ones on load.
+FORMATS = {
+    "task": 1,
+    "worlds": 1,
+    "episodes": 1,
+    "histories": 1,
+    "posteriors": 1,
+    "profiles": 1,
+    "training-pairs": 1,
+    "heldout-pairs": 1,
+    "checkpoint": 1,
+    "model": 1,
+    "snapshots": 1,
+    "run": 1,
+    "table": 1,
+}
+
+Provenance = Mapping[str, Any]  # as JSON: the settings of a stage and of every stage before it
+
+
+def header(kind: str, settings: Provenance) -> dict[str, Any]:
+    packages = {name: version(name) for name in ("qpwm", "numpy", "torch")}
+    return {"format": kind, "version": FORMATS[kind], "settings": settings, "packages": packages}
+
+
+def check_header(path: Path, found: Mapping[str, Any], kind: str) -> Provenance:
+    if found.get("format") != kind:
+        holds = f"holds {found['format']}" if "format" in found else "was not written by qpwm"
+        raise QpwmError(f"{path} {holds}, where {kind} were expected. Check the path.")
+    if found["version"] > FORMATS[kind]:
+        raise QpwmError(
+            f"{path} has {kind} format {found['version']}, and this qpwm reads up to "
+            f"{FORMATS[kind]}. Upgrade qpwm."
+        )
+    return found["settings"]
+
+
+@contextmanager
+def reading(path: Path, *damage: type[Exception]) -> Iterator[None]:
+    """Turns a missing file, or the errors that a damaged one raises, into advice."""
+    if not path.exists():
+        raise QpwmError(f"{path} does not exist. Check the path, or run the workflow to make it.")
+    try:
+        yield
+    except QpwmError:
+        raise
+    except (OSError, KeyError, ValueError, *damage) as error:
+        raise QpwmError(
+            f"{path} cannot be read ({error}). If it is the right path, it is damaged: "
+            "delete it and run the workflow again."
+        ) from error
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[Path]:
+    """Yields a scratch path, for a file or a folder, that becomes `path` once it is complete."""
+    scratch = path.with_name(f".partial-{path.name}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        _remove(scratch)
+        yield scratch
+        if scratch.is_dir():
+            if path.is_dir() and any(path.iterdir()) and not (path / "zarr.json").exists():
+                raise QpwmError(f"{path} is a folder with other files in it. Choose a new path.")
+            _remove(path)
+        else:
+            with scratch.open("rb") as file:
+                os.fsync(file.fileno())
+        scratch.replace(path)
+    except OSError as error:
+        raise QpwmError(
+            f"{path} could not be written ({error}). Check its folder's space and permissions."
+        ) from error
+    finally:
+        _remove(scratch)
+
+
+def write_text(path: Path, text: str) -> None:
+    with writing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    elif path.exists():
+        path.unlink()

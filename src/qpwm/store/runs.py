@@ -1,0 +1,83 @@
+"""A run's folder: one seed's weights and settings, and a checkpoint while it trains."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import is_dataclass
+from hashlib import blake2b
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from qpwm.models.frozen import FrozenRSSM
+from qpwm.planning.agent import Agent
+from qpwm.planning.planner import Planner
+from qpwm.settings import PlannerSettings
+from qpwm.store.files import Provenance, check_header, header, reading, write_text
+from qpwm.store.tensors import load_tensors, save_tensors
+
+MODEL, SNAPSHOTS, SETTINGS = "model.safetensors", "snapshots.safetensors", "settings.json"
+
+
+def save_weights(folder: Path, snapshots: Mapping[str, Tensor], settings: Provenance) -> None:
+    """One seed's "<update>/<weight>" tensors, and the last update's again as the model."""
+    by_update = _by_update(snapshots)
+    save_tensors(folder / SNAPSHOTS, "snapshots", snapshots, settings)
+    save_tensors(folder / MODEL, "model", by_update[max(by_update)], settings)
+
+
+def load_snapshots(folder: Path, device: str = "cpu") -> tuple[dict[int, FrozenRSSM], Provenance]:
+    tensors, settings = load_tensors(folder / SNAPSHOTS, "snapshots", device)
+    return {update: FrozenRSSM(w) for update, w in sorted(_by_update(tensors).items())}, settings
+
+
+def save_settings(folder: Path, settings: Provenance) -> None:
+    write_text(folder / SETTINGS, json.dumps(header("run", settings), indent=2) + "\n")
+
+
+def load_agent(run_folder: str | PathLike[str]) -> Agent:
+    """A finished run's agent, on the CPU, with the planner that it was evaluated with."""
+    folder = Path(run_folder)
+    weights, _ = load_tensors(folder / MODEL, "model")
+    with reading(path := folder / SETTINGS):
+        settings = check_header(path, json.loads(path.read_text(encoding="utf-8")), "run")
+        planner, discount = PlannerSettings(**settings["planner"]), settings["training"]["discount"]
+    return Agent(Planner(FrozenRSSM(weights), planner, discount))
+
+
+class Checkpoint:
+    """A training state that is only ever resumed with the settings and data that made it."""
+
+    def __init__(self, folder: Path, *depends_on: Any) -> None:
+        self.path = folder / "checkpoint.safetensors"
+        self._identity = {"fingerprint": _fingerprint(depends_on).hex()}
+
+    def load(self) -> dict[str, Tensor] | None:
+        if not self.path.exists():
+            return None
+        state, identity = load_tensors(self.path, "checkpoint")
+        return state if identity == self._identity else None
+
+    def save(self, state: Mapping[str, Tensor]) -> None:
+        save_tensors(self.path, "checkpoint", state, self._identity)
+
+
+def _by_update(snapshots: Mapping[str, Tensor]) -> dict[int, dict[str, Tensor]]:
+    grouped: dict[int, dict[str, Tensor]] = defaultdict(dict)
+    for name, tensor in snapshots.items():
+        update, weight = name.split("/")
+        grouped[int(update)][weight] = tensor
+    return grouped
+
+
+def _fingerprint(value: Any) -> bytes:
+    if is_dataclass(value):
+        value = tuple(vars(value).values())
+    if isinstance(value, tuple):
+        content = b"".join(map(_fingerprint, value))
+    else:
+        content = value.tobytes() if isinstance(value, np.ndarray) else repr(value).encode()
+    return blake2b(content, digest_size=16).digest()

@@ -1,0 +1,68 @@
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+import pandas as pd
+from tqdm import tqdm
+from typer import Argument, Option
+
+from qpwm.analysis.diagnostics import encode, latent_distances, open_loop_errors
+from qpwm.analysis.distortion import iqd
+from qpwm.cli import script
+from qpwm.config import parse_section
+from qpwm.models.devices import use_device
+from qpwm.planning.evaluation import VALIDATION, evaluate_model, world_of
+from qpwm.planning.planner import Planner
+from qpwm.responses.pairs import HeldoutPairs
+from qpwm.settings import PlannerSettings
+from qpwm.simulation.episodes import Episodes, Histories
+from qpwm.simulation.task import Task, Worlds
+from qpwm.store.arrays import load, provenance
+from qpwm.store.frames import run_columns, save_frame
+from qpwm.store.runs import load_snapshots, save_settings
+
+
+def main(
+    data: Annotated[Path, Argument(help="A domain's data folder.")],
+    run: Annotated[Path, Argument(help="A trained run's folder; the outputs go there too.")],
+    planner: Annotated[str, Argument(help="The config's `planner` section as JSON.")],
+    episodes: Annotated[int, Argument(min=1, help="Per split and snapshot.")],
+    tuning: Annotated[bool, Option(help="Play validation episodes, and no test split.")] = False,
+    device: Literal["auto", "cpu", "cuda"] = "auto",
+    threads: int = 1,
+) -> None:
+    """Plan with each of a run's snapshots, and measure its IQD and open-loop error."""
+    cem = parse_section(PlannerSettings, planner)
+    models, trained = load_snapshots(run, str(use_device(device, threads)))
+    made_by = {**provenance(data / "heldout/pairs.zarr"), **trained}
+    made_by |= {"planner": asdict(cem), "episodes": episodes}
+    bank = load(data / "task.zarr", Task).tables.observations
+    worlds = load(data / "worlds.zarr", Worlds)
+    validation = load(data / "validation/replay.zarr", Episodes)
+    histories = load(data / "heldout/histories.zarr", Histories)
+    pairs = load(data / "heldout/pairs.zarr", HeldoutPairs)
+
+    played, diagnostics = [], []
+    for update, model in tqdm(models.items(), desc="snapshots"):
+        plan = Planner(model, cem, trained["training"]["discount"])
+        for split in [VALIDATION] if tuning else worlds.splits:
+            columns = evaluate_model(world_of(worlds, split), plan, trained["seed"], split, episodes)
+            played.append(pd.DataFrame({"split": split, "update": update, **columns}))
+        distances = latent_distances(encode(model, bank, histories), pairs)
+        value, scale = iqd(distances, pairs.distances)
+        diagnostics.append(
+            {"update": update, "iqd": value, "iqd_scale": scale, "latent_scale": distances.mean()}
+            | open_loop_errors(model, bank, validation, cem.horizon)
+        )
+
+    for name, frame in {
+        "episodes": pd.concat(played),
+        "diagnostics": pd.DataFrame(diagnostics),
+        "geometry": pd.DataFrame({"latent_distance": distances, "test_distance": pairs.distances}),
+    }.items():
+        save_frame(run / f"{name}.parquet", run_columns(frame, made_by), made_by)
+    save_settings(run, made_by)
+
+
+if __name__ == "__main__":
+    script(main)

@@ -1,0 +1,23 @@
+from dataclasses import asdict
+from pathlib import Path
+
+from qpwm.cli import script
+from qpwm.config import parse_section
+from qpwm.settings import HistorySettings
+from qpwm.simulation.collection import collect_histories
+from qpwm.simulation.task import Task
+from qpwm.store.arrays import load, provenance, save
+
+
+def main(task: Path, train: Path, heldout: Path, seed: int, settings: str) -> None:
+    """Collect random-policy histories. SETTINGS is the config's `histories` section as JSON."""
+    section = parse_section(HistorySettings, settings)
+    made_by = provenance(task) | {"data_seed": seed, "histories": asdict(section)}
+    parts = collect_histories(load(task, Task).tables, section, seed)
+    for path, histories in zip((train, heldout), parts, strict=True):
+        save(path, histories, made_by)
+        print(f"{len(histories):,} histories of mean length {histories.lengths.mean():.1f}")
+
+
+if __name__ == "__main__":
+    script(main)

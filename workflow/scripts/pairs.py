@@ -1,0 +1,21 @@
+from pathlib import Path
+from typing import Literal
+
+from qpwm.cli import script
+from qpwm.responses.pairing import heldout_pairs, training_pairs
+from qpwm.simulation.streams import stream
+from qpwm.store.arrays import provenance, save
+from qpwm.store.profiles import load_profiles
+
+
+def main(profiles: Path, out: Path, part: Literal["train", "heldout"], count: int) -> None:
+    """Cache test distances: in COUNT k-means groups to train on, or of COUNT held-out pairs."""
+    made_by = provenance(profiles)
+    build = training_pairs if part == "train" else heldout_pairs
+    pairs = build(load_profiles(profiles), count, stream(made_by["data_seed"], "pairs", part))
+    save(out, pairs, made_by | {"pair_groups" if part == "train" else "heldout_pairs": count})
+    print(f"test distances up to {pairs.distances.max():.3f}")
+
+
+if __name__ == "__main__":
+    script(main)

@@ -1,0 +1,78 @@
+from dataclasses import asdict
+from pathlib import Path
+from time import monotonic
+from typing import Annotated, Literal
+
+import pandas as pd
+from tqdm import tqdm
+from typer import Argument, Option
+
+from qpwm import QpwmError
+from qpwm.cli import script
+from qpwm.config import parse_section
+from qpwm.models.devices import use_device
+from qpwm.objectives.objective import Supervision
+from qpwm.responses.pairs import TrainingPairs
+from qpwm.settings import Recipe
+from qpwm.simulation.episodes import Episodes, Histories
+from qpwm.simulation.tables import Categoricals
+from qpwm.simulation.task import Task
+from qpwm.store.arrays import load, provenance
+from qpwm.store.frames import run_columns, save_frame
+from qpwm.store.profiles import load_profiles
+from qpwm.store.runs import Checkpoint, save_weights
+from qpwm.training.batches import Experience
+from qpwm.training.trainer import Trainer
+
+
+def main(
+    data: Annotated[Path, Argument(help="A domain's data folder.")],
+    name: Annotated[str, Argument(help="The condition's name, for tables.")],
+    settings: Annotated[str, Argument(help="JSON with `condition`, `model` and `training`.")],
+    runs: Annotated[list[Path], Argument(help="Output folders, each named after its seed.")],
+    device: Literal["auto", "cpu", "cuda"] = "auto",
+    threads: int = 1,
+    checkpoint_seconds: Annotated[float, Option(help="Time between checkpoints.")] = 300,
+) -> None:
+    """Train one condition for a stack of seeds. A job that was stopped resumes by itself."""
+    if not all(run.name.isdecimal() for run in runs):
+        raise QpwmError("Name each run's folder after its seed, as in runs/gridworld/qp/1/10.")
+    recipe, seeds = parse_section(Recipe, settings), [int(run.name) for run in runs]
+    on = use_device(device, threads, recipe.training.precision)
+
+    task, inputs = load(data / "task.zarr", Task), [data / "train/replay.zarr"]
+    experience, supervision = Experience.of(task.tables, load(inputs[0], Episodes)), None
+    if recipe.condition.objective:
+        inputs.append(data / "train/pairs.zarr")
+        supervision = Supervision.of(
+            task,
+            load(data / "train/histories.zarr", Histories),
+            load(data / "train/posteriors.zarr", Categoricals),
+            load_profiles(data / "train/profiles.zarr").probabilities(),
+            load(inputs[1], TrainingPairs),
+        )
+
+    trainer = Trainer(recipe, seeds, experience, supervision, on)
+    checkpoint = Checkpoint(runs[0], recipe, seeds, experience, supervision)
+    if state := checkpoint.load():
+        trainer.restore(state)
+        print(f"Resuming from update {trainer.done}")
+    label, saved = f"{data.name} {name} {seeds}", monotonic()
+    with tqdm(desc=label, total=recipe.training.updates, initial=trainer.done, mininterval=5) as bar:
+        for done in trainer.run():
+            bar.set_postfix(loss=f"{trainer.log[-1][0].mean():.3f}", refresh=False)
+            bar.update(done - bar.n)
+            if monotonic() - saved >= checkpoint_seconds and done < recipe.training.updates:
+                checkpoint.save(trainer.state())
+                saved = monotonic()
+
+    for m, (run, seed) in enumerate(zip(runs, seeds, strict=True)):
+        made_by = provenance(*inputs) | asdict(recipe) | {"name": name, "seed": seed}
+        save_weights(run, {key: stack[m] for key, stack in trainer.snapshots.items()}, made_by)
+        losses = pd.DataFrame(trainer.losses(m), columns=["update", "term", "value"])
+        save_frame(run / "losses.parquet", run_columns(losses, made_by), made_by)
+    checkpoint.path.unlink(missing_ok=True)
+
+
+if __name__ == "__main__":
+    script(main)
