@@ -17,10 +17,8 @@ rule all:
     default_target: True
     input:
         [f"{RESULTS}/{file}" for name in REPORTS for file in report_files(name)],
-        f"{RESULTS}/episodes.parquet",
 
 
 rule quickstart:
     input:
-        [f"{RESULTS}/quickstart/{file}" for name in TERMINAL_REPORTS for file in report_files(name)],
-        f"{RESULTS}/quickstart/episodes.parquet",
+        [f"{RESULTS}/quickstart/{file}" for name in QUICKSTART for file in report_files(name)],

@@ -9,6 +9,7 @@ from qpwm.config import load_settings
 from qpwm.errors import QpwmError
 from qpwm.reporting import SENSITIVITY_REPORTS, TERMINAL_REPORTS
 from qpwm.study import layout
+from qpwm.study.jobs import QUICKSTART, REPORTS
 from qpwm.study.layout import as_json, report_files
 
 try:
@@ -26,7 +27,6 @@ DATA = f"{RESULTS}/data/{{domain}}"
 RUN = "{series}/{domain}/{condition}/{coefficient}"
 SCRIPTS = Path(workflow.basedir, "workflow", "scripts")
 ENVIRONMENT = f"{workflow.basedir}/envs/qpwm.yaml"
-REPORTS = [*TERMINAL_REPORTS, *SENSITIVITY_REPORTS, "table_histories"]
 
 
 wildcard_constraints:
@@ -39,9 +39,13 @@ wildcard_constraints:
 
 
 # Snakemake reruns a job when a param changes, unless that param is a function of the job's inputs,
-# outputs or threads. These four use that: moving the checkout or changing `compute` reruns nothing.
+# outputs or threads. These five use that: moving the checkout or changing `compute` reruns nothing.
 def script(name):
     return lambda wildcards, output: str(SCRIPTS / f"{name}.py")
+
+
+def first_output(wildcards, output):
+    return output[0]
 
 
 def data_folder(wildcards, input):

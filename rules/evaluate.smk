@@ -21,6 +21,8 @@ rule evaluate:
     conda:
         ENVIRONMENT
     threads: settings.compute.threads
+    resources:
+        models=1,
     params:
         script=script("evaluate"),
         data=data_folder,

@@ -22,10 +22,11 @@ for scope, target, runs in JOBS:
             ENVIRONMENT
         params:
             script=script("report"),
+            out=first_output,
             target=target,
             arguments=[settings.preset, settings.evaluation.replicates],
         shell:
-            "python {params.script:q} {params.target} {output[0]:q} {params.arguments:q} {input:q}"
+            "python {params.script:q} {params.target} {params.out:q} {params.arguments:q} {input:q}"
             " > {log:q} 2>&1"
 
 
@@ -66,7 +67,8 @@ rule table_histories:
         ENVIRONMENT
     params:
         script=script("table_histories"),
+        out=first_output,
         preset=settings.preset,
         data=lambda wildcards, input: [str(Path(task).parent) for task in input.tasks],
     shell:
-        "python {params.script:q} {output[0]:q} {params.preset} {params.data:q} > {log:q} 2>&1"
+        "python {params.script:q} {params.out:q} {params.preset} {params.data:q} > {log:q} 2>&1"

@@ -20,6 +20,8 @@ for stack in layout.stacks(settings):
         conda:
             ENVIRONMENT
         threads: settings.compute.threads
+        resources:
+            models=1,
         priority: 1
         params:
             script=script("train"),

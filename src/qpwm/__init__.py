@@ -17,8 +17,8 @@ if _TYPE_CHECKING:
     from qpwm.analysis.bootstrap import paired_bootstrap
     from qpwm.analysis.distortion import iqd
     from qpwm.objectives.qp import QuotientLoss
-    from qpwm.store.runs import load_agent
     from qpwm.store.profiles import load_profiles
+    from qpwm.store.runs import load_agent
 
 __all__ = ["QpwmError", "QuotientLoss", "iqd", "load_agent", "load_profiles", "paired_bootstrap"]
 

@@ -128,7 +128,7 @@ class SensitivitySettings(_Strict):
     kl_weights: list[float] = _within(min_length=1)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Settings(_Strict):
     preset: str
     results: str = _within(min_length=1)

@@ -77,7 +77,10 @@ class RSSM(nn.Module):
         observations, actions = self.inputs(experience.bank, experience.histories, draw.episodes)
         noise = pad_sequence(draw.noise.split(lengths.tolist()), batch_first=True)
         latents, posteriors = self.filter(observations, actions, noise)
-        priors = self.prior(latents[..., : self.sizes[0]])
+        posteriors, priors = (
+            gaussian(posteriors),
+            gaussian(self.prior(latents[..., : self.sizes[0]])),
+        )
         return self.errors(experience, draw, discount, observations, latents, posteriors, priors)
 
     def errors(self, experience, draw, discount, observations, latents, posteriors, priors):
@@ -95,7 +98,7 @@ class RSSM(nn.Module):
                 self.continuation(latents)[..., 0], continues, reduction="none"
             ),
             "value": (values - targets).square(),
-            "kl": kl_divergence(gaussian(posteriors), gaussian(priors)).sum(-1),
+            "kl": kl_divergence(posteriors, priors).sum(-1),
         }
         valid = torch.arange(latents.shape[1]) < lengths[:, None]
         return {name: error[valid].mean() for name, error in errors.items()}

@@ -40,7 +40,7 @@ class Objective(nn.Module):
         return (decoded - self.distances(z, rows)[i, j]).square().mean()
 
     def tr(self, z, rows):
-        responses = z.new_tensor(self.supervision.responses[rows].astype("float32"))
+        responses = z.new_tensor(self.supervision.responses[rows])
         return cross_entropy(self.head(z).view(len(z), -1, responses.shape[1]), responses.mT)
 
     def bds(self, z, rows):
@@ -50,7 +50,7 @@ class Objective(nn.Module):
         covariance = torch.stack([sx * sx, shared, shared, sy * sy], dim=1).view(-1, 2, 2)
         values = z.new_tensor(self.supervision.belief_target.values)
         density = MultivariateNormal(outputs[:, :2], covariance).log_prob(values[:, None]).T
-        beliefs = z.new_tensor(self.supervision.beliefs[rows].astype("float32"))
+        beliefs = z.new_tensor(self.supervision.beliefs[rows])
         return -(beliefs * density).sum(1).mean()
 
     def rnc(self, z, rows):

@@ -46,7 +46,9 @@ def main(
     for update, model in tqdm(models.items(), desc="snapshots"):
         plan = Planner(model, cem, trained["training"]["discount"])
         for split in [VALIDATION] if tuning else worlds.splits:
-            columns = evaluate_model(world_of(worlds, split), plan, trained["seed"], split, episodes)
+            columns = evaluate_model(
+                world_of(worlds, split), plan, trained["seed"], split, episodes
+            )
             played.append(pd.DataFrame({"split": split, "update": update, **columns}))
         distances = latent_distances(encode(model, bank, histories), pairs)
         value, scale = iqd(distances, pairs.distances)

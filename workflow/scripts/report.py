@@ -23,7 +23,9 @@ def main(
         raise QpwmError(f"There is no '{name}'. {nearest(name, reports)}")
     runs = [path.parent for path in inputs if path.name == "episodes.parquet"]
     yardsticks = [path for path in inputs if path.name == "yardsticks.parquet"]
-    save_report(out, resolve_name(reports[name])(load_results(runs, yardsticks, preset, replicates)))
+    save_report(
+        out, resolve_name(reports[name])(load_results(runs, yardsticks, preset, replicates))
+    )
 
 
 if __name__ == "__main__":

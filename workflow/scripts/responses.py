@@ -26,7 +26,8 @@ def main(
     section = parse_section(ResponseSettings, settings)
     compiled, beliefs = load(task, Task), load(posteriors, Categoricals)
     tables, tests = compiled.tables, compiled.tests
-    made_by = provenance(posteriors) | {"responses": asdict(section)}
+    made_by = provenance(posteriors)
+    made_by["responses"] = asdict(section)
     with profile_writer(out, len(beliefs), tests, section.smoothing, made_by) as write:
         if section.exact:
             build_exact_responses(tables, tests, beliefs, write)

@@ -58,7 +58,9 @@ def main(
         trainer.restore(state)
         print(f"Resuming from update {trainer.done}")
     label, saved = f"{data.name} {name} {seeds}", monotonic()
-    with tqdm(desc=label, total=recipe.training.updates, initial=trainer.done, mininterval=5) as bar:
+    with tqdm(
+        desc=label, total=recipe.training.updates, initial=trainer.done, mininterval=5
+    ) as bar:
         for done in trainer.run():
             bar.set_postfix(loss=f"{trainer.log[-1][0].mean():.3f}", refresh=False)
             bar.update(done - bar.n)

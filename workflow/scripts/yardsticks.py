@@ -17,7 +17,7 @@ from qpwm.store.frames import save_frame
 def main(
     worlds: Path, out: Path, seed: int, episodes: int, discount: float, planner: str, replay: str
 ) -> None:
-    """Play the yardsticks on one seed's episodes. PLANNER and REPLAY are config sections as JSON."""
+    """Play the yardsticks on one seed's episodes. PLANNER and REPLAY are config as JSON."""
     cem, behaviour = parse_section(PlannerSettings, planner), parse_section(ReplaySettings, replay)
     made_by = provenance(worlds) | {"seed": seed, "episodes": episodes, "discount": discount}
     made_by |= {"planner": asdict(cem), "replay": asdict(behaviour)}

@@ -23,7 +23,9 @@ def iqd(latent_distances: Any, test_distances: Any) -> Distortion:
             "Give both for the same pairs, in the same order."
         )
     if z.min() < 0 or t.min() < 0:
-        raise QpwmError("Distances cannot be negative. Pass distances between latents, not latents.")
+        raise QpwmError(
+            "Distances cannot be negative. Pass distances between latents, not latents."
+        )
     if not t.any():
         raise QpwmError("IQD is undefined when every test distance is 0. Add pairs that differ.")
     if not z.any():

@@ -69,7 +69,7 @@ def success_chances(graph: BeliefGraph) -> np.ndarray:
 
 
 class Simulator:
-    """Scores plans as a perfect model would: true dynamics, and the replay's value at the leaves."""
+    """Scores plans as a perfect model would: true dynamics, then the replay's own value."""
 
     def __init__(
         self, tables: Tables, experts: np.ndarray, replay: ReplaySettings, discount: float

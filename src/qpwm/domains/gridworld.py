@@ -51,7 +51,7 @@ class GridWorld(gymnasium.Env):
         self.observation_space = gymnasium.spaces.Box(-1, 1, (4,), np.float32)
 
     def start_states(self) -> dict[Hashable, float]:
-        cells = product(range(1, SIZE + 1), repeat=2)
+        cells = product(range(1, SIZE + 1), range(1, SIZE + 1))
         elsewhere = [cell for cell in cells if cell != BEACON and cell not in CORNERS]
         starts: dict[Hashable, float] = {}
         for goal in self._goals:

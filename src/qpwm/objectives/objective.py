@@ -46,10 +46,8 @@ class Objective(nn.Module):
 
     def keep(self, name: str, target: np.ndarray) -> None:
         """Hold a target on the module's device, but out of its checkpoints."""
-        tensor = torch.tensor(target)
-        self.register_buffer(
-            name, tensor.float() if tensor.is_floating_point() else tensor.long(), persistent=False
-        )
+        dtype = torch.get_default_dtype() if target.dtype.kind == "f" else torch.long
+        self.register_buffer(name, torch.tensor(target, dtype=dtype), persistent=False)
 
 
 class PairObjective(Objective):

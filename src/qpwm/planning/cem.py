@@ -13,7 +13,7 @@ Scorer = Callable[[Tensor], Tensor]  # plans [E, population, horizon] -> returns
 
 
 def plan_draws(settings: PlannerSettings, key: int, episodes: np.ndarray, time: int) -> Tensor:
-    """Uniforms [E, iterations, population, horizon]; an episode's depend on (key, it, time) only."""
+    """Uniforms [E, iterations, population, horizon]. An episode's do not depend on the others."""
     shape = len(episodes), settings.iterations, settings.population, settings.horizon
     draws = np.empty(shape, np.float32)
     for row, episode in zip(draws, episodes.tolist(), strict=True):

@@ -29,7 +29,9 @@ def curves_figure(results: Results) -> Figure:
                 ("random", means["random"], ":"),
             ]:
                 axes.axhline(level, color="black", lw=0.7, ls=dashes, label=name, zorder=1)
-            axes.set(title=f"{domain}, {split}", xlabel="updates", ylim=(-0.03, 1.03), xlim=(0, None))
+            axes.set(
+                title=f"{domain}, {split}", xlabel="updates", ylim=(-0.03, 1.03), xlim=(0, None)
+            )
         row[0].set_ylabel("success")
     return finish(figure, results, "Planning success: mean and range over seeds")
 

@@ -47,7 +47,9 @@ def main_table(results: Results) -> Table:
         named = own[~contrasts].replace({"quantity": _HEADINGS})
         for split in results.values("split"):
             views[f"{domain}, {split}"] = pivot(select(named, split=split), "condition", "quantity")
-        geometry = select(named, split="").replace({"condition": {f"-minus-{FOCUS}$": ""}}, regex=True)
+        geometry = select(named, split="").replace(
+            {"condition": {f"-minus-{FOCUS}$": ""}}, regex=True
+        )
         views[f"{domain}, latent geometry and prediction"] = pivot(
             geometry, "condition", "quantity", digits=3
         )
@@ -97,7 +99,9 @@ def _geometry(results: Results, domain: str) -> Iterator[dict[str, Any]]:
         yield row("iqd_difference", domain, f"{other}-minus-{FOCUS}", "", results.interval(-gaps))
     for condition, own in finals.groupby("condition", sort=False):
         for quantity in ("latent_scale", "open_loop_observation_mse", "open_loop_reward_mse"):
-            yield row(quantity, domain, condition, "", exactly(results.matched(own, quantity).mean()))
+            yield row(
+                quantity, domain, condition, "", exactly(results.matched(own, quantity).mean())
+            )
 
 
 def _gaps(results: Results, rows: pd.DataFrame, column: str) -> Iterator[tuple[str, np.ndarray]]:

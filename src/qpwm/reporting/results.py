@@ -12,7 +12,7 @@ from qpwm.errors import QpwmError
 
 @dataclass(frozen=True)
 class Results:
-    """Each frame starts with domain, condition, kl_weight and seed; docs/formats.md has the rest."""
+    """The runs' Parquet files, joined by name. docs/formats.md lists their columns."""
 
     episodes: pd.DataFrame
     diagnostics: pd.DataFrame

@@ -42,10 +42,10 @@ def finish(figure: Figure, results: Results, title: str) -> Figure:
     figure.suptitle(title)
     note = fill(" ".join(results.notes()), int(17 * figure.get_figwidth()))
     figure.supxlabel(note, fontsize=7.5, color="#555555")
-    entries = {}
+    entries: dict[str, Any] = {}
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))
     if entries:
-        figure.legend(entries.values(), entries.keys(), loc="outside right center", frameon=False)
+        figure.legend(entries.values(), list(entries), loc="outside right center", frameon=False)
     return figure

@@ -5,7 +5,7 @@ Nothing here is given a history or the state that produced it: only its posterio
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -15,7 +15,7 @@ from qpwm.simulation.streams import stream, uniform
 from qpwm.simulation.tables import Categoricals, Tables
 from qpwm.simulation.task import REACTIVE, UNSEEN, TestFamily
 
-_index = numba.uint64  # an unsigned index spares numba's check for negative ones
+_index: Any = numba.uint64  # an unsigned index spares numba's check for negative ones
 
 
 class Draws(NamedTuple):
@@ -101,7 +101,7 @@ def _roll_out(
     fork_u, emission_u, transition_u = draws
     n_actions = _index(len(successors) // len(terminal))
     nothing_seen = counts.shape[2] - 1
-    steps = 0
+    steps = _index(0)
     for t in range(len(lengths)):
         probe, outcome_of, moves, length = probes[t], outcomes[t], actions[t], lengths[t]
         stops = (outcome_of != UNSEEN) | terminal
@@ -120,5 +120,5 @@ def _roll_out(
                     state = _draw(successors, successor_cdf, row, transition_u[t, r, step])
                     step += _index(1)
                 tally[_index(column_of[state])] += 1
-                steps += np.int64(step)
+                steps += step
     return steps

@@ -13,8 +13,7 @@ MAX_STATES = 1_000_000
 
 
 def compile_task(domain: Domain) -> Task:
-    probes = dict.fromkeys(test.probe for test in domain.tests)
-    tables, states = compile_env(domain.make("id"), domain.horizon, probes)
+    tables, states = compile_training_env(domain)
     targets = np.array([domain.belief_target(state) for state in states], np.float32)
     values, of_state = np.unique(targets, axis=0, return_inverse=True)
     return Task(
@@ -36,6 +35,11 @@ def compile_worlds(domain: Domain) -> Worlds:
         experts = _compile_experts(domain, prior_states, prior.n_actions)
         worlds[name] = World(tables, cued, prior, experts, split.memoryless)
     return Worlds(worlds)
+
+
+def compile_training_env(domain: Domain) -> tuple[Tables, list[State]]:
+    probes = dict.fromkeys(test.probe for test in domain.tests)
+    return compile_env(domain.make("id"), domain.horizon, probes)
 
 
 def compile_env(

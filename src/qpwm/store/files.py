@@ -52,11 +52,12 @@ def reading(path: Path, *damage: type[Exception]) -> Iterator[None]:
     """Turns a missing file, or the errors that a damaged one raises, into advice."""
     if not path.exists():
         raise QpwmError(f"{path} does not exist. Check the path, or run the workflow to make it.")
+    unreadable = (OSError, KeyError, ValueError, *damage)
     try:
         yield
     except QpwmError:
         raise
-    except (OSError, KeyError, ValueError, *damage) as error:
+    except unreadable as error:
         raise QpwmError(
             f"{path} cannot be read ({error}). If it is the right path, it is damaged: "
             "delete it and run the workflow again."

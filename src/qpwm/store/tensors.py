@@ -19,7 +19,9 @@ def save_tensors(
         scratch.write_bytes(save(own, {"qpwm": json.dumps(header(kind, settings))}))
 
 
-def load_tensors(path: Path, kind: str, device: str = "cpu") -> tuple[dict[str, Tensor], Provenance]:
+def load_tensors(
+    path: Path, kind: str, device: str = "cpu"
+) -> tuple[dict[str, Tensor], Provenance]:
     with reading(path, SafetensorError), safe_open(path, "pt", device) as file:
         settings = check_header(path, json.loads((file.metadata() or {}).get("qpwm", "{}")), kind)
         names = file.keys()

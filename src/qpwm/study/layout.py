@@ -19,7 +19,9 @@ class Run(NamedTuple):
 def terminal_runs(settings: Settings, quickstart: bool = False) -> list[Run]:
     domains = [settings.quickstart.domain] if quickstart else settings.domains
     seeds = settings.seeds[: settings.quickstart.seeds] if quickstart else settings.seeds
-    return [Run(TERMINAL, d, c, seed) for d in domains for c in settings.conditions for seed in seeds]
+    return [
+        Run(TERMINAL, d, c, seed) for d in domains for c in settings.conditions for seed in seeds
+    ]
 
 
 def sensitivity_runs(settings: Settings) -> list[Run]:
@@ -53,6 +55,8 @@ def stacks(settings: Settings) -> list[list[int]]:
 
 def report_files(target: str) -> list[str]:
     """table_main -> tables/main.csv and the rest."""
+    if target == "episodes":
+        return ["episodes.parquet"]
     kind, name = target.split("_", 1)
     suffixes = {"table": ("csv", "md", "tex"), "figure": ("png", "pdf")}[kind]
     return [f"{kind}s/{name}.{suffix}" for suffix in suffixes]

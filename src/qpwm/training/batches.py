@@ -69,7 +69,7 @@ class Batches:
         static: bool,
     ) -> None:
         self._settings, self._stochastic, self._static = settings, stochastic, static
-        self._sampler = supervision and StratifiedSampler(supervision.pairs.groups)
+        self._sampler = StratifiedSampler(supervision.pairs.groups) if supervision else None
         self._n_episodes, self._n_frames = len(experience.histories), len(experience.bank)
         # The supervised histories follow the replay, so that one recurrence serves both.
         parts = [experience.histories, *([supervision.histories] if supervision else [])]

@@ -53,7 +53,8 @@ class Learner(nn.Module):
             "has_next": has_next,
             "decay": np.tril((recipe.training.discount * RETURN_LAMBDA) ** lags),
         }.items():
-            self.register_buffer(name, torch.tensor(values, dtype=torch.float32), persistent=False)
+            tensor = torch.tensor(values, dtype=torch.get_default_dtype())
+            self.register_buffer(name, tensor, persistent=False)
         frames = torch.tensor(experience.histories.observations).long()
         self.register_buffer("frames", frames, persistent=False)
 

@@ -1,6 +1,7 @@
 """Adam updates for a stack of seeds, with the snapshots, log and state that a run keeps."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -33,14 +34,14 @@ class Trainer:
             experience, supervision, recipe.training, recipe.model.stochastic, static or on_gpu
         )
         self.learner = Learner(recipe, seeds, experience, supervision, self.batches.longest)
-        self._weights = list(self.learner.to(device).parameters())
+        self._weights: list[Tensor] = list(self.learner.to(device).parameters())
         self._adam = {
             "mean": [torch.zeros_like(weight) for weight in self._weights],
             "square": [torch.zeros_like(weight) for weight in self._weights],
             "step": [torch.zeros((), device=device) for _ in self._weights],
         }
-        self._widths: list[int] = []
-        self._step = Graphed(self.step, device, "update") if on_gpu else self.step
+        self._device = device
+        self._graphed: Graphed | None = None
 
         self.done = 0
         self.term_names: list[str] = []
@@ -68,13 +69,16 @@ class Trainer:
     def update(self) -> Tensor:
         """One update of every seed. Returns the terms of its loss, [terms, M], on the device."""
         draws = [self.batches.draw(seed, self.done) for seed in self.seeds]
-        self._widths, batch = self.batches.pack(draws)
+        widths, batch = self.batches.pack(draws)
         self.done += 1
-        return self._step(*batch)
+        if self._device.type != "cuda":
+            return self.step(widths, *batch)
+        self._graphed = self._graphed or Graphed(partial(self.step, widths), self._device, "update")
+        return self._graphed(*batch)
 
-    def step(self, *batch: Tensor) -> Tensor:
+    def step(self, widths: Sequence[int], *batch: Tensor) -> Tensor:
         """All that the device does in an update."""
-        terms = self.learner(self._widths, Batch(*batch))
+        terms = self.learner(widths, Batch(*batch))
         self.term_names = list(terms)
         gradients = torch.autograd.grad(terms["loss"].sum(), self._weights)
         with torch.no_grad():

@@ -1,0 +1,51 @@
+"""Paper-size updates and planning on a GPU, with seeds stacked."""
+
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from benchmarks.sample import load_sample
+from benchmarks.timing import Figures, seconds
+from qpwm.models.devices import use_device
+from qpwm.models.frozen import FrozenRSSM
+from qpwm.planning.cem import plan_draws
+from qpwm.planning.planner import Planner
+
+STACK, EPISODES = 10, 100
+
+
+def run() -> Figures:
+    if not torch.cuda.is_available():
+        yield "not run", "torch finds no GPU"
+        return
+    sample = load_sample()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for precision in ("tf32", "fp32"):
+            use_device("cuda", 1, precision)
+            for condition in sample.presets["paper"]["definitions"]:
+                trainer = sample.trainer(sample.recipe("paper", condition), STACK, "cuda")
+                time = _seconds_per_call(trainer.update, 100) / STACK
+                yield f"{precision} {condition}: ms per model update", 1e3 * time
+
+        weights = {name: stack[0] for name, stack in trainer.learner.model.state_dict().items()}
+        planner = Planner(FrozenRSSM(weights), sample.planner("paper"), 0.99)
+        latents = planner.model.start(EPISODES)
+        draws = plan_draws(planner.settings, 0, np.arange(EPISODES), 0)
+        yield (
+            "ms per action",
+            1e3 * _seconds_per_call(lambda: planner(latents, draws), 5) / EPISODES,
+        )
+    yield "failed captures", sum("CUDA graph" in str(warning.message) for warning in caught)
+
+
+def _seconds_per_call(work: Callable[[], object], calls: int) -> float:
+    def repeat(count: int) -> None:
+        for _ in range(count):
+            work()
+        torch.cuda.synchronize()
+
+    repeat(3)
+    return seconds(lambda: repeat(calls)) / calls

@@ -1,0 +1,53 @@
+"""Evaluation with the paper's model size and CEM, on one core, against naive CEM."""
+
+from dataclasses import replace
+from time import perf_counter
+
+import numpy as np
+
+from benchmarks.sample import load_sample
+from benchmarks.timing import Figures
+from qpwm.domains import load_domain
+from qpwm.models.frozen import FrozenRSSM
+from qpwm.planning.evaluation import evaluate_model, evaluate_policy
+from qpwm.planning.planner import Planner
+from qpwm.simulation.compiler import compile_worlds
+from qpwm.simulation.streams import stream
+from tests.reference.planning import plain_policy
+from tests.reference.training import PlainTrainer
+
+# How much a plan shares with others depends on the model, so it is first trained for a while.
+UPDATES, LEARNING_RATE = 1500, 1e-3
+EPISODES, REFERENCE_EPISODES = 100, 8
+
+
+def run() -> Figures:
+    sample, world = load_sample(), compile_worlds(load_domain("gridworld")).splits["id"]
+    recipe, settings = sample.recipe("paper", "base"), sample.planner("paper")
+    training = replace(recipe.training, learning_rate=LEARNING_RATE, kl_weight=0.1)
+    trainer = sample.trainer(replace(recipe, training=training))
+    for _ in range(UPDATES):
+        trainer.update()
+    weights = {name: stack[0] for name, stack in trainer.learner.model.state_dict().items()}
+    plain_model = PlainTrainer(trainer, sample.experience, sample.supervision).model
+
+    began = perf_counter()
+    planner = Planner(FrozenRSSM(weights), settings, training.discount)
+    ours = evaluate_model(world, planner, 0, "id", EPISODES)
+    our_time = (perf_counter() - began) / ours["steps"].sum()
+
+    # The reference's cost per action is constant, so the first few episodes are enough.
+    began, key = perf_counter(), stream(0, "planner", "id")
+    policy = plain_policy(plain_model, world.tables.observations, settings, training.discount, key)
+    plain = evaluate_policy(world, policy, 0, "id", REFERENCE_EPISODES)
+    plain_time = (perf_counter() - began) / plain["steps"].sum()
+
+    same = [ours[name][:REFERENCE_EPISODES] == plain[name] for name in ("steps", "total_reward")]
+    yield "success of the model", float(ours["success"].mean())
+    yield (
+        "episodes with the reference's length and reward",
+        f"{np.all(same, 0).sum()} of {len(same[0])}",
+    )
+    yield "ms per action", 1e3 * our_time
+    yield "reference ms per action", 1e3 * plain_time
+    yield "ratio", plain_time / our_time

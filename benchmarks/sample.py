@@ -1,0 +1,100 @@
+"""GridWorld's training data and the presets' sizes, in a file that numpy alone can read.
+
+It holds a tenth of the replay and a fifth of the histories, which does not change what a batch
+costs. `python -m benchmarks.sample` writes it again, and a test says when that is due.
+"""
+
+import json
+from dataclasses import asdict
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from benchmarks import ROOT
+from qpwm.objectives.objective import Supervision
+from qpwm.responses.pairs import TrainingPairs
+from qpwm.settings import Condition, ModelSettings, PlannerSettings, Recipe, TrainingSettings
+from qpwm.simulation.episodes import Histories
+from qpwm.simulation.task import BeliefTarget
+from qpwm.training.batches import Experience
+from qpwm.training.trainer import Trainer
+
+PATH = ROOT / "benchmarks" / "gridworld.npz"
+PRESETS = "laptop", "paper"
+
+
+class Sample(NamedTuple):
+    experience: Experience
+    supervision: Supervision
+    presets: dict
+
+    def recipe(self, preset: str, condition: str) -> Recipe:
+        values = self.presets[preset]
+        return Recipe(
+            Condition(**values["definitions"][condition]),
+            ModelSettings(**values["model"]),
+            TrainingSettings(**values["training"]),
+        )
+
+    def planner(self, preset: str) -> PlannerSettings:
+        return PlannerSettings(**self.presets[preset]["planner"])
+
+    def trainer(self, recipe: Recipe, n_seeds: int = 1, device: str = "cpu") -> Trainer:
+        data = self.experience, self.supervision
+        return Trainer(recipe, range(n_seeds), *data, torch.device(device))
+
+
+def load_sample() -> Sample:
+    with np.load(PATH) as file:
+        a = dict(file)
+    facts = json.loads(a["facts"].item())
+    replay, histories = (
+        Histories(*(a[f"{part}_{name}"] for name in ("offsets", "observations", "actions")))
+        for part in ("replay", "histories")
+    )
+    return Sample(
+        Experience(a["bank"], facts["n_actions"], replay, a["rewards"], a["terminal"]),
+        Supervision(
+            histories,
+            TrainingPairs(a["classes"], a["distances"], a["groups"]),
+            a["responses"],
+            a["beliefs"],
+            BeliefTarget(a["values"], a["of_state"], facts["head"]),
+        ),
+        facts["presets"],
+    )
+
+
+def current_arrays() -> dict[str, np.ndarray]:
+    from qpwm.config import load_settings
+    from qpwm.domains import load_domain
+    from qpwm.simulation.compiler import compile_task
+    from qpwm.study.data import training_data
+
+    settings = load_settings({"replay.fraction": 0.1, "histories.train": 2000})
+    experience, supervision, _ = training_data(compile_task(load_domain("gridworld")), settings)
+    sections = "definitions", "model", "training", "planner"
+    presets = {name: asdict(load_settings({"preset": name})) for name in PRESETS}
+    facts = {
+        "n_actions": experience.n_actions,
+        "head": supervision.belief_target.head,
+        "presets": {
+            name: {key: preset[key] for key in sections} for name, preset in presets.items()
+        },
+    }
+    return {
+        "facts": np.array(json.dumps(facts)),
+        **{f"replay_{name}": array for name, array in vars(experience.histories).items()},
+        **{f"histories_{name}": array for name, array in vars(supervision.histories).items()},
+        **{name: getattr(experience, name) for name in ("bank", "rewards", "terminal")},
+        **vars(supervision.pairs),
+        "responses": supervision.responses.astype(np.float32),
+        "beliefs": supervision.beliefs,
+        "values": supervision.belief_target.values,
+        "of_state": supervision.belief_target.of_state,
+    }
+
+
+if __name__ == "__main__":
+    np.savez_compressed(PATH, **current_arrays())

@@ -1,0 +1,19 @@
+# Sourced from the checkout's root. `set_up EXTRAS` makes .venv, installs what is missing, and puts
+# it on the PATH. A stamp is written last, so an install that was cut short is done again.
+set_up() {
+    local extras=$1 python=${PYTHON:-python3} wanted
+    local stamp=".venv/installed-$extras"
+    wanted="$PWD $(cat pyproject.toml envs/constraints.txt | cksum)"
+    if [[ ! -f $stamp || $(< "$stamp") != "$wanted" ]]; then
+        if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
+            echo "qpwm needs Python 3.11 or newer. Name one, as in: PYTHON=python3.12 $0" >&2
+            exit 1
+        fi
+        echo "Installing qpwm[$extras] into .venv; this takes a few minutes, once." >&2
+        "$python" -m venv .venv
+        .venv/bin/python -m pip install --quiet --disable-pip-version-check \
+            --constraint envs/constraints.txt --editable ".[$extras]"
+        echo "$wanted" > "$stamp"
+    fi
+    export PATH="$PWD/.venv/bin:$PATH"
+}

@@ -1,0 +1,80 @@
+"""The qpwm command. Each subcommand imports what it needs, so that --help answers at once."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Context, Option
+
+from qpwm.cli import new_app, run
+from qpwm.errors import QpwmError
+
+app = new_app()
+
+
+@app.callback()
+def qpwm() -> None:
+    """Measure and train world models that keep the distinctions control needs."""
+
+
+# Extra arguments, so that one --config takes several pairs as Snakemake's does.
+@app.command(context_settings={"allow_extra_args": True})
+def estimate(
+    context: Context,
+    target: Annotated[str | None, Argument(help="all (the default), quickstart, ...")] = None,
+    preset: Annotated[str | None, Option(help="smoke, laptop (the default) or paper.")] = None,
+    config: Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE ...", help="Settings, as for the workflow.")
+    ] = None,
+    configfile: Annotated[Path | None, Option(help="A YAML file of settings.")] = None,
+    cores: Annotated[int | None, Option(min=1, help="[default: all]")] = None,
+) -> None:
+    """Time a few updates, and print the jobs, hours and disk that TARGET needs from scratch."""
+    from qpwm.config import load_settings, read_yaml
+    from qpwm.study.jobs import jobs_for
+
+    words = [*(config or []), *filter(None, [target]), *context.args]
+    targets = [word for word in words if "=" not in word] or ["all"]
+    if len(targets) > 1:
+        raise QpwmError(f"Give one target, and settings as KEY=VALUE; not {' '.join(targets)}.")
+    settings = load_settings(
+        read_yaml(configfile) if configfile else {},
+        {"preset": preset} if preset else {},
+        *(_pair(word) for word in words if "=" in word),
+    )
+    jobs = jobs_for(settings, targets[0])
+
+    from tabulate import tabulate
+
+    from qpwm.study.estimate import estimate as measure
+
+    costs, device = measure(settings, jobs)
+    rows = [(cost.stage, cost.jobs, cost.seconds / 3600, cost.bytes / 1e6) for cost in costs]
+    n_jobs, job_hours, megabytes = (sum(column) for column in list(zip(*rows, strict=True))[1:])
+    cores = cores or _cores()
+    at_once = 1 if device.type == "cuda" else max(1, cores // settings.compute.threads)
+    hours = max(job_hours / at_once, sum(cost.longest for cost in costs) / 3600)
+    print(f"{targets[0]}, preset {settings.preset}, on {device.type}, from scratch:\n")
+    headers = "stage", "jobs", "job-hours", "disk (MB)"
+    rows.append(("total", n_jobs, job_hours, megabytes))
+    print(tabulate(rows, headers, floatfmt=("", "", ",.3f", ",.1f")))
+    minutes = f" ({60 * hours:.1f} minutes)" if hours < 2 else ""
+    print(f"\nAbout {hours:,.2f} hours{minutes}, running {at_once} at a time.")
+
+
+def _pair(word: str) -> dict[str, Any]:
+    import yaml
+
+    key, text = word.split("=", 1)
+    try:
+        return {key: yaml.safe_load(text)}
+    except yaml.YAMLError as error:
+        raise QpwmError(f"The value of {key} is not valid YAML: {error}") from None
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def main() -> None:
+    run(app)

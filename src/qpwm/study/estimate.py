@@ -1,0 +1,157 @@
+"""What a target will cost here, from short timings of its own stages at its own sizes."""
+
+import subprocess
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from time import perf_counter
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from qpwm.domains import load_domain
+from qpwm.models.devices import use_device
+from qpwm.models.frozen import FrozenRSSM
+from qpwm.planning.agent import Agents
+from qpwm.planning.planner import Planner
+from qpwm.responses.profiles import CHUNK
+from qpwm.responses.rollouts import build_responses, draws_for
+from qpwm.settings import Condition, Recipe, Settings
+from qpwm.simulation.collection import collect_replay
+from qpwm.simulation.compiler import compile_task
+from qpwm.simulation.tables import Categoricals
+from qpwm.store.arrays import save
+from qpwm.store.profiles import profile_writer
+from qpwm.study.data import training_data
+from qpwm.study.jobs import Jobs
+from qpwm.study.layout import TERMINAL, Run
+from qpwm.training.trainer import Trainer
+
+# What cannot be timed without training. Early snapshots run out of time and late ones do not.
+_EPISODE_SHARE_OF_HORIZON = 0.5
+_WARM_UP_UPDATES = 100  # before planning is timed: a fresh model thinks that every episode ends
+_RUN_TABLE_BYTES = 70_000
+_REPORT_BYTES = 200_000
+_JOB_IMPORTS = "import pandas, qpwm.config, qpwm.store.arrays, qpwm.training.trainer"
+
+
+class Cost(NamedTuple):
+    stage: str
+    jobs: int
+    seconds: float  # summed over the jobs
+    longest: float  # seconds of the longest job
+    bytes: float
+
+
+def estimate(settings: Settings, jobs: Jobs) -> tuple[list[Cost], torch.device]:
+    device = use_device(
+        settings.compute.device, settings.compute.threads, settings.training.precision
+    )
+    start = _seconds(lambda: subprocess.run([sys.executable, "-c", _JOB_IMPORTS], check=True))
+    domains = {name: _Timings(settings, name, device) for name in jobs.data}
+
+    def cost(stage: str, work: list[float], size: float) -> Cost:
+        return Cost(stage, len(work), sum(work) + start * len(work), start + max(work), size)
+
+    data = [domains[name].data_seconds / jobs.data[name] for name in jobs.data.elements()]
+    costs = [cost("data", data, sum(domain.data_bytes for domain in domains.values()))]
+    if jobs.training:
+        work = [domains[stack[0].domain].training_seconds(stack) for stack in jobs.training]
+        size = sum(len(stack) * domains[stack[0].domain].run_bytes() for stack in jobs.training)
+        costs.append(cost("train", work, size))
+        work = [domains[run.domain].evaluation_seconds(run) for run in jobs.evaluation]
+        costs.append(cost("evaluate", work, _RUN_TABLE_BYTES * len(work)))
+    rest = [start] * (len(jobs.yardsticks) + len(jobs.reports))
+    return [*costs, cost("yardsticks, reports", rest, _REPORT_BYTES * len(jobs.reports))], device
+
+
+class _Timings:
+    def __init__(self, settings: Settings, name: str, device: torch.device) -> None:
+        self._settings, self._device, self._domain = settings, device, load_domain(name)
+        self._update_seconds, self._planner = cache(self._time_update), cache(self._warm_planner)
+        self._action_seconds = cache(self._time_action)
+        began = perf_counter()
+        self._task = compile_task(self._domain)
+        self._data = training_data(self._task, settings)
+        self.data_seconds = perf_counter() - began
+        with TemporaryDirectory() as folder:
+            self._time_stores(Path(folder))
+
+    def training_seconds(self, stack: list[Run]) -> float:
+        # A CPU gains little from a stack, and timing a large one there would take minutes.
+        timed = len(stack) if self._device.type == "cuda" else 1
+        seconds = self._update_seconds(self._settings.definitions[stack[0].condition], timed)
+        return seconds * len(stack) / timed * self._settings.training.updates
+
+    def evaluation_seconds(self, run: Run) -> float:
+        splits = len(self._domain.splits) if run.series == TERMINAL else 1
+        episodes = splits * self._settings.training.snapshots * self._settings.evaluation.episodes
+        return episodes * _EPISODE_SHARE_OF_HORIZON * self._domain.horizon * self._action_seconds()
+
+    def run_bytes(self) -> int:
+        return (self._settings.training.snapshots + 1) * self._planner()[1]
+
+    def _trainer(self, condition: Condition, n_seeds: int) -> Trainer:
+        recipe = Recipe(condition, self._settings.model, self._settings.training)
+        experience, supervision, _ = self._data
+        return Trainer(recipe, range(n_seeds), experience, supervision, self._device)
+
+    def _time_update(self, condition: Condition, n_seeds: int) -> float:
+        trainer = self._trainer(condition, n_seeds)
+        return _typical_seconds(lambda: trainer.update().cpu())
+
+    def _warm_planner(self) -> tuple[Planner, int]:
+        """A planner on a barely trained model, and the bytes of that model's weights."""
+        trainer = self._trainer(Condition(None, 0), 1)
+        for _ in range(min(_WARM_UP_UPDATES, self._settings.training.updates)):
+            trainer.update()
+        weights = {name: stack[0] for name, stack in trainer.learner.model.state_dict().items()}
+        discount = self._settings.training.discount
+        planner = Planner(FrozenRSSM(weights), self._settings.planner, discount)
+        return planner, sum(weight.nbytes for weight in weights.values())
+
+    def _time_action(self) -> float:
+        episodes = np.arange(min(25, self._settings.evaluation.episodes))
+        first = self._data.supervision.histories.offsets[episodes % 2]
+        frames = self._data.experience.bank[self._data.supervision.histories.observations[first]]
+        planner = self._planner()[0]
+        seconds = _typical_seconds(lambda: Agents(planner, len(episodes), 0).act(episodes, frames))
+        return seconds / len(episodes)
+
+    def _time_stores(self, folder: Path) -> None:
+        """Build and store one chunk of profiles and the replay, and scale them up."""
+        settings, task, all_beliefs = self._settings, self._task, self._data.posteriors
+        beliefs = Categoricals(all_beliefs.values[:CHUNK], all_beliefs.probabilities[:CHUNK])
+        chunks = (settings.histories.train + settings.histories.heldout) / len(beliefs)
+        draws = draws_for(task.tests, settings.responses.rollouts, 0)
+        with profile_writer(folder / "profiles", len(beliefs), task.tests, 0, {}) as write:
+            first, later = (
+                _seconds(lambda: build_responses(task.tables, task.tests, beliefs, draws, write))
+                for _ in range(2)
+            )
+        self.data_seconds += 2 * first + chunks * later  # each of two builds compiles its kernel
+        save(folder / "replay", collect_replay(task, settings.replay, 0, "train"), {})
+        save(folder / "histories", self._data.supervision.histories, {})
+        self.data_bytes = _size(folder) + (chunks - 1) * _size(folder / "profiles/frequencies/c")
+
+
+def _size(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    began = perf_counter()
+    work()
+    return perf_counter() - began
+
+
+def _typical_seconds(work: Callable[[], object], budget: float = 1.0) -> float:
+    """The mean after two calls, which warm up and capture any CUDA graph."""
+    work(), work()
+    times: list[float] = []
+    while sum(times) < budget:
+        times.append(_seconds(work))
+    return float(np.mean(times))

@@ -1,0 +1,67 @@
+"""Short real trainings: the parts, put together, learn what they should."""
+
+import pytest
+
+from qpwm import iqd
+from qpwm.analysis.diagnostics import encode, latent_distances
+from qpwm.analysis.yardsticks import yardsticks
+from qpwm.beliefs.exact import exact_posteriors
+from qpwm.config import load_settings
+from qpwm.models.frozen import FrozenRSSM
+from qpwm.planning.evaluation import evaluate_model, evaluate_policy
+from qpwm.planning.planner import Planner
+from qpwm.responses.exact import state_responses
+from qpwm.responses.pairing import heldout_pairs
+from qpwm.responses.profiles import Profiles
+from qpwm.simulation.collection import collect_histories
+from qpwm.simulation.compiler import compile_task, compile_worlds
+from qpwm.study.data import training_data
+from tests.conftest import CONDITIONS
+from tests.toys import CORRIDOR
+
+SMOKE, LAPTOP = (load_settings({"preset": preset}) for preset in ("smoke", "laptop"))
+
+
+def frozen(trainer):
+    list(trainer.run())
+    return FrozenRSSM({name: w[0] for name, w in trainer.learner.model.state_dict().items()})
+
+
+@pytest.fixture(scope="module")
+def corridor():
+    return training_data(compile_task(CORRIDOR), SMOKE), compile_worlds(CORRIDOR)
+
+
+def test_qp_lowers_heldout_iqd_against_base(make_trainer, task):
+    _, heldout = collect_histories(task.tables, SMOKE.histories, SMOKE.data_seed)
+    responses = exact_posteriors(task.tables, heldout).expect(
+        state_responses(task.tables, task.tests)
+    )
+    pairs = heldout_pairs(Profiles(responses, task.tests.weights, 0), 1000, 0)
+    scores = {}
+    for condition in ("base", "qp"):
+        model = frozen(make_trainer(condition, updates=400, learning_rate=0.01, auxiliary_batch=32))
+        latents = encode(model, task.tables.observations, heldout)
+        scores[condition] = iqd(latent_distances(latents, pairs), pairs.distances).value
+    assert scores["qp"] < scores["base"] - 0.1
+
+
+def test_an_agent_learns_to_remember_on_another_task(make_trainer, corridor):
+    data, worlds = corridor
+    model = frozen(make_trainer("base", on=data, updates=1000, learning_rate=0.01, batch=32))
+    played = evaluate_model(worlds.splits["id"], Planner(model, LAPTOP.planner, 0.9), 0, "id", 50)
+    assert played["success"].mean() > 0.9
+
+
+@pytest.mark.parametrize("condition", CONDITIONS)
+def test_every_method_trains_on_another_task(make_trainer, corridor, condition):
+    trainer = make_trainer(condition, on=corridor[0], updates=75, learning_rate=0.01)
+    list(trainer.run())
+    assert trainer.log[-1][0] < 0.8 * trainer.log[0][0]
+
+
+def test_yardsticks_solve_another_task(corridor):
+    world = corridor[1].splits["long"]
+    policies = yardsticks(world, LAPTOP.planner, LAPTOP.replay, 0.9, key=0)
+    played = evaluate_policy(world, policies["optimal"], 0, "long", 20)
+    assert played["success"].all() and set(played["steps"]) == {7}

@@ -1,0 +1,68 @@
+import pytest
+import torch
+
+from qpwm import QpwmError, QuotientLoss
+from qpwm.models.layers import generators
+from qpwm.objectives import load_objective
+
+
+def at_width(name, latent, data):
+    return load_objective(name)(generators([0], "test"), latent, data.supervision)
+
+
+def test_heads_have_the_published_sizes(data):
+    assert sum(p.numel() for p in at_width("md", 256, data).parameters()) == 262_913
+    shapes = [layer.weight.shape[1:] for layer in at_width("tr", 256, data).head]
+    assert shapes == [(256, 128), (128, 400)]
+    assert not [*at_width("qp", 256, data).parameters(), *at_width("rnc", 256, data).parameters()]
+
+
+def test_rnc_ignores_anchors_without_positives(data):
+    rnc = at_width("rnc", 1, data)
+    distances = rnc.test_distances(torch.arange(300)[None])[0, 0]
+    far = int(distances.argmax())
+    latents = torch.tensor([[[0.0], [0.0], [0.1]]], requires_grad=True)
+    # Two anchors each have one positive at distance 0 and one negative at distance .1.
+    expected = torch.log(1 + torch.exp(torch.tensor(-(0.1**2) / 0.1)))
+    assert torch.allclose(rnc(latents, torch.tensor([[0, 0, far]]))["auxiliary"], expected)
+    none = rnc(latents[:, 1:], torch.tensor([[0, far]]))["auxiliary"]
+    assert none == 0 and not torch.autograd.grad(none, latents)[0].any()
+
+
+def test_quotient_loss_is_equation_6_by_hand():
+    loss, latents = QuotientLoss(), torch.tensor([[0.0, 0.0], [3.0, 4.0]], requires_grad=True)
+    value = loss(latents, torch.tensor([[0, 1.0], [1.0, 0]]))
+    c = 0.99 * 1 + 0.01 * (1 / 5)
+    assert loss.state_dict()["scale"].item() == pytest.approx(c)
+    assert value.item() == pytest.approx((5 * c - 1) ** 2)
+    value.backward()  # with c held fixed
+    assert latents.grad[1].tolist() == pytest.approx([2 * (5 * c - 1) * c * x for x in (0.6, 0.8)])
+
+
+@pytest.mark.parametrize(("best", "settles_at"), [(0.01, 0.1), (3, 3), (100, 10)])
+def test_the_scale_follows_the_fit_within_its_clip(best, settles_at):
+    loss, latents = QuotientLoss(), torch.arange(8.0).view(4, 2)
+    for _ in range(800):
+        loss(latents, best * torch.cdist(latents, latents))
+    assert loss.scale.item() == pytest.approx(settles_at, rel=1e-3)
+
+
+def test_evaluation_mode_and_a_collapsed_batch_leave_the_scale_alone():
+    loss, targets = QuotientLoss(), 1 - torch.eye(4)
+    collapsed = torch.full((4, 3), 0.7, requires_grad=True)
+    loss(collapsed, targets).backward()
+    assert collapsed.grad.isfinite().all()
+    loss.eval()(torch.arange(12.0).view(4, 3), targets.numpy())
+    assert loss.scale == 1
+
+
+def test_it_can_be_called_twice_before_one_backward_pass():
+    loss, latents = QuotientLoss(), torch.arange(12.0).view(4, 3).requires_grad_()
+    (loss(latents, 1 - torch.eye(4)) + loss(latents, 1 - torch.eye(4))).backward()
+    assert latents.grad.any()
+
+
+@pytest.mark.parametrize(("latents", "targets"), [((4,), (4, 4)), ((1, 3), (1, 1)), ((4, 3), (6,))])
+def test_wrong_shapes_are_refused(latents, targets):
+    with pytest.raises(QpwmError, match=r"not \["):
+        QuotientLoss()(torch.ones(latents), torch.ones(targets))

@@ -1,0 +1,126 @@
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+from qpwm.analysis.diagnostics import encode, open_loop_errors
+from qpwm.config import load_settings
+from qpwm.models.frozen import FrozenRSSM
+from qpwm.planning.cem import cem, plan_draws
+from qpwm.planning.evaluation import evaluate_model, evaluate_policy, world_of
+from qpwm.planning.planner import Planner
+from qpwm.planning.scoring import PrefixTree, score_densely
+from qpwm.settings import PlannerSettings
+from qpwm.simulation.collection import collect_replay, random_policy
+from qpwm.simulation.streams import stream
+from tests.reference import planning as naive
+from tests.reference.training import PlainTrainer
+
+CEM = PlannerSettings(horizon=8, population=40, iterations=4, elites=6)
+
+
+@pytest.fixture(scope="module")
+def trainer(make_trainer):
+    """Trained just enough that some imagined episodes end and others go on."""
+    trainer = make_trainer("base", updates=400, learning_rate=0.02, batch=16)
+    list(trainer.run())
+    return trainer
+
+
+def both_models(trainer, data, dtype):
+    weights = {name: w[0].to(dtype) for name, w in trainer.learner.model.state_dict().items()}
+    plain = PlainTrainer(trainer, data.experience, data.supervision).model
+    return FrozenRSSM(weights), plain.to(dtype).requires_grad_(False)
+
+
+def roots_of(model, data, count):
+    return encode(model, data.experience.bank, data.supervision.histories)[:count]
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-10), (torch.float32, 1e-4)])
+def test_both_scorers_give_the_reference_returns(trainer, data, dtype, tolerance):
+    model, plain = both_models(trainer, data, dtype)
+    roots = roots_of(model, data, 8)
+    tree = PrefixTree(model, roots, 0.9, capacity=3 * 40 * 8)
+    for seed in (0, 1, 0):  # later calls find prefixes that earlier ones stepped
+        plans = torch.randint(5, (8, 40, 8), generator=torch.Generator().manual_seed(seed))
+        expected = torch.stack(
+            [naive.returns(plain, *one, 0.9) for one in zip(roots, plans, strict=True)]
+        )
+        assert_close(tree(plans).to(dtype), expected, rtol=0, atol=tolerance)
+        assert_close(score_densely(model, roots, 0.9, plans), expected, rtol=0, atol=tolerance)
+
+    # Some plans ended before their last action, so that it no longer matters, and some did not.
+    plans[..., -1] = (plans[..., -1] + 1) % 5
+    unchanged = (score_densely(model, roots, 0.9, plans) - expected).abs() < tolerance / 10
+    assert 0.05 < unchanged.double().mean() < 0.95
+
+
+def test_both_planners_choose_the_reference_actions(trainer, data):
+    model, plain = both_models(trainer, data, torch.float64)
+    roots, draws = roots_of(model, data, 60), plan_draws(CEM, 0, np.arange(60), 0)
+    expected = [naive.cem(plain, *one, CEM.elites, 0.9) for one in zip(roots, draws, strict=True)]
+    assert len(set(expected)) > 2
+    planner = Planner(model, CEM, 0.9)
+    assert planner(roots, draws).tolist() == expected
+    assert planner.plan_densely(roots, draws).tolist() == expected
+
+
+def test_batched_evaluation_plays_the_reference_episodes(trainer, data, worlds):
+    (model, plain), world = both_models(trainer, data, torch.float64), worlds.splits["id"]
+    ours = evaluate_model(world, Planner(model, CEM, 0.9), 3, "id", 5)
+    key = stream(3, "planner", "id")
+    policy = naive.plain_policy(plain, world.tables.observations, CEM, 0.9, key)
+    np.testing.assert_equal(ours, evaluate_policy(world, policy, 3, "id", 5))
+
+
+def test_the_deployed_state_is_the_one_that_objectives_shape(trainer, data):
+    model, plain = both_models(trainer, data, torch.float32)
+    bank, histories = data.experience.bank, data.supervision.histories
+    expected = plain.encode(bank, histories, np.arange(len(histories)))
+    assert_close(encode(model, bank, histories), expected, rtol=0, atol=1e-4)
+
+
+def test_open_loop_errors_equal_a_plain_loop(trainer, data, task):
+    model, plain = both_models(trainer, data, torch.float64)
+    replay = collect_replay(task, load_settings({"preset": "smoke"}).replay, 0, "validation")
+    bank, histories, errors = data.experience.bank, replay.histories, []
+    for i, length in enumerate(histories.lengths):
+        observations, actions = plain.inputs(bank, histories, [i])
+        seen = max(1, length - 10)
+        latent = plain.filter(observations[:, :seen], actions[:, :seen])[0][:, -1]
+        for t in range(seen, length):
+            latent = plain.imagine(latent, actions[:, t])
+            reward = plain.reward(latent) - replay.rewards[histories.offsets[i] + t]
+            frame = plain.observation(latent) - observations[:, t]
+            errors.append([frame.square().mean().item(), reward.square().item()])
+    measured = open_loop_errors(model, bank, replay, 10)
+    assert list(measured.values()) == pytest.approx(np.mean(errors, axis=0))
+
+
+def test_cem_finds_a_plan_that_random_shooting_would_miss():
+    settings = PlannerSettings(horizon=10, population=200, iterations=10, elites=20)
+    wanted, tried = torch.arange(10) % 5, []
+
+    def score(plans):
+        tried.append((plans == wanted).sum(-1))
+        return tried[-1]
+
+    assert cem(score, plan_draws(settings, 0, np.arange(20), 0), 5, 20).tolist() == [0] * 20
+    assert tried[0].max() < 10 and tried[-1].double().mean() > 9.8
+
+
+def test_policies_meet_matched_episodes_and_validation_has_its_own(worlds):
+    def starts(seed, split, key):
+        policy = random_policy(5, key)
+        return evaluate_policy(world_of(worlds, split), policy, seed, split, 2000)["cued"]
+
+    assert np.array_equal(starts(0, "id", 1), starts(0, "id", 2))
+    assert not np.array_equal(starts(0, "id", 1), starts(1, "id", 1))
+    assert not np.array_equal(starts(0, "id", 1), starts(0, "validation", 1))
+    assert starts(0, "id", 1).mean() == pytest.approx(0.8, abs=0.03)
+
+
+def test_standing_still_is_a_time_out(worlds):
+    played = evaluate_policy(worlds.splits["id"], lambda _, e, *__: e * 0 + 4, 0, "id", 10)
+    assert played["timeout"].all() and not played["success"].any() and set(played["steps"]) == {50}

@@ -1,0 +1,100 @@
+from dataclasses import replace
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from qpwm import QpwmError
+from qpwm.objectives import md
+from tests.conftest import CONDITIONS
+from tests.reference.model import translate
+from tests.reference.training import PlainTrainer
+
+
+def trained(trainer):
+    list(trainer.run())
+    return trainer
+
+
+def same(first, second):
+    return first.keys() == second.keys() and all(torch.equal(first[k], second[k]) for k in first)
+
+
+@pytest.mark.parametrize("static", [False, True], ids=["packed", "static"])
+@pytest.mark.parametrize("condition", CONDITIONS)
+def test_losses_and_gradients_equal_the_reference(
+    make_trainer, data, float64, monkeypatch, condition, static
+):
+    monkeypatch.setattr(md, "_PAIRS_AT_ONCE", 50)  # several blocks, the last one short
+    trainer = make_trainer(condition, seeds=[3, 4], static=static, auxiliary_batch=16)
+    draws = [trainer.batches.draw(seed, 0) for seed in trainer.seeds]
+    terms = trainer.learner(*trainer.batches.pack(draws))
+    terms["loss"].sum().backward()
+
+    for m, draw in enumerate(draws):
+        plain = PlainTrainer(trainer, data.experience, data.supervision, m)
+        expected = plain.terms(draw)
+        expected["loss"].backward()
+        assert_close({name: terms[name][m] for name in expected}, expected, rtol=1e-7, atol=1e-9)
+        for part in ["model"] + ["objective"] * (condition != "base"):
+            ours = {n: p.grad for n, p in getattr(trainer.learner, part).named_parameters()}
+            theirs = {n: p.grad for n, p in getattr(plain, part).named_parameters()}
+            assert_close(translate(ours, m), theirs, rtol=1e-6, atol=1e-9)
+
+
+@pytest.mark.parametrize("condition", CONDITIONS)
+def test_updates_in_single_precision_follow_the_reference(make_trainer, data, condition):
+    trainer = make_trainer(condition)
+    plain = PlainTrainer(trainer, data.experience, data.supervision)
+    for _ in range(10):
+        assert trainer.update()[0].item() == pytest.approx(plain.update()["loss"].item(), rel=1e-4)
+    ours = translate(trainer.learner.model.state_dict())
+    assert_close(ours, dict(plain.model.state_dict()), rtol=0, atol=2e-4)
+
+
+@pytest.mark.parametrize("condition", CONDITIONS)
+def test_a_seed_does_not_depend_on_its_stack(make_trainer, float64, condition):
+    alone = trained(make_trainer(condition, [5], updates=5))
+    stacked = trained(make_trainer(condition, [1, 5, 9], updates=5))
+    own = {name: weight[1:2] for name, weight in stacked.snapshots.items()}
+    assert_close(own, alone.snapshots, rtol=0, atol=1e-8)
+
+
+@pytest.mark.parametrize("condition", CONDITIONS)
+def test_the_same_seed_gives_the_same_weights(make_trainer, condition):
+    first, again, other = (trained(make_trainer(condition, [s], updates=6)) for s in (1, 1, 2))
+    assert same(first.state(), again.state())
+    assert not same(first.snapshots, other.snapshots)
+
+
+def test_methods_share_initial_weights_and_batches(make_trainer):
+    base, qp, *others = (make_trainer(name) for name in ["base", "qp", *CONDITIONS[1:]])
+    for other in others:
+        assert same(other.learner.model.state_dict(), base.learner.model.state_dict())
+        draw = other.batches.draw(0, 7)
+        assert draw.episodes.tolist() == base.batches.draw(0, 7).episodes.tolist()
+        assert torch.equal(draw.noise, base.batches.draw(0, 7).noise)
+        assert draw.rows.tolist() == qp.batches.draw(0, 7).rows.tolist()
+    assert base.batches.draw(0, 7).episodes.tolist() != base.batches.draw(0, 8).episodes.tolist()
+
+
+@pytest.mark.parametrize("condition", ["md", "qp"])
+def test_a_resumed_run_equals_an_undisturbed_one(make_trainer, condition):
+    stopped, resumed = make_trainer(condition), make_trainer(condition)
+    assert next(stopped.run()) == 15
+    resumed.restore(stopped.state())
+    assert same(trained(resumed).state(), trained(make_trainer(condition)).state())
+
+
+def test_the_log_holds_means_between_its_entries(make_trainer):
+    by_hand = make_trainer("qp")
+    losses = [by_hand.update()[0].item() for _ in range(30)]
+    logged = {u: v for u, term, v in trained(make_trainer("qp")).losses(0) if term == "loss"}
+    spans = {15: losses[:15], 25: losses[15:25], 30: losses[25:]}
+    assert logged == pytest.approx({update: sum(s) / len(s) for update, s in spans.items()})
+
+
+def test_a_diverged_run_stops_and_names_its_seed(make_trainer, data):
+    poisoned = replace(data.experience, rewards=data.experience.rewards * float("nan"))
+    with pytest.raises(QpwmError, match="Seed 7 diverged"):
+        trained(make_trainer("base", [7], on=data._replace(experience=poisoned)))

@@ -1,0 +1,4 @@
+# Snakemake reads these defaults by itself; its command line overrides them.
+scheduler: greedy # the default solver stalls on thousands of jobs
+rerun-incomplete: true # so that the same command goes on after an interruption
+show-failed-logs: true
