@@ -34,7 +34,7 @@ class HistorySettings(_Strict):
     heldout: int = _within(ge=2)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ResponseSettings(_Strict):
     rollouts: int = _within(ge=1)
     pseudocount: float = _within(ge=0)
@@ -62,7 +62,7 @@ class ModelSettings(_Strict):
         return self.deterministic + self.stochastic
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class TrainingSettings(_Strict):
     updates: int = _within(ge=1)
     batch: int = _within(ge=1)

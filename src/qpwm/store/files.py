@@ -52,7 +52,7 @@ def reading(path: Path, *damage: type[Exception]) -> Iterator[None]:
     """Turns a missing file, or the errors that a damaged one raises, into advice."""
     if not path.exists():
         raise QpwmError(f"{path} does not exist. Check the path, or run the workflow to make it.")
-    unreadable = (OSError, KeyError, ValueError, *damage)
+    unreadable: tuple[type[Exception], ...] = (OSError, KeyError, ValueError, *damage)
     try:
         yield
     except QpwmError:

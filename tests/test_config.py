@@ -1,0 +1,78 @@
+import re
+from dataclasses import asdict
+
+import pytest
+
+from qpwm import QpwmError
+from qpwm.config import PRESETS, load_settings, read_yaml
+
+
+def test_the_default_is_the_laptop_preset():
+    assert PRESETS == ["laptop", "paper", "smoke"]
+    assert (load_settings().preset, load_settings().results) == ("laptop", "results/laptop")
+
+
+def test_the_paper_preset_has_the_published_sizes():
+    s = load_settings({"preset": "paper"})
+    assert (s.seeds, s.tuning_seeds) == (list(range(10, 20)), list(range(5)))
+    assert (s.model.deterministic, s.model.stochastic) == (200, 56)
+    assert (s.training.updates, s.training.batch, s.training.auxiliary_batch) == (200_000, 50, 256)
+    assert (s.training.learning_rate, s.training.discount) == (3e-4, 0.99)
+    assert list(asdict(s.planner).values()) == [10, 200, 10, 20]
+    assert (s.histories.train, s.responses.rollouts) == (10_000, 100)
+    assert (s.pairs.groups, s.pairs.heldout) == (20, 2000)
+    assert (s.evaluation.episodes, s.evaluation.replicates) == (100, 10_000)
+    coefficients = {name: condition.coefficient for name, condition in s.definitions.items()}
+    assert coefficients == {"base": 0, "rnc": 1, "tr": 0.5, "md": 1, "bds": 0.5, "qp": 1}
+
+
+def test_the_laptop_preset_keeps_the_full_data():
+    laptop, paper = load_settings(), load_settings({"preset": "paper"})
+    for section in ("replay", "histories", "responses", "pairs", "evaluation"):
+        assert getattr(laptop, section) == getattr(paper, section)
+
+
+def test_overrides_change_only_what_they_name():
+    # Snakemake hands nested values over as text.
+    s = load_settings({"training": {"updates": "40"}, "conditions": "qp"}, {"training.batch": 7})
+    assert (s.training.updates, s.training.batch, s.conditions) == (40, 7, ["qp"])
+    assert s.training.learning_rate == load_settings().training.learning_rate
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"trainig": {}}, "Unknown key 'trainig'. Did you mean 'training'?"),
+        ({"training": {"update": 1}}, "'training.update'. Did you mean 'training.updates'?"),
+        ({"kl_weight": 1}, "Did you mean 'training.kl_weight'?"),
+        ({"definitions.qp.coeficient": 1}, "Did you mean 'definitions.qp.coefficient'?"),
+        ({"preset": "lapto"}, "preset cannot be 'lapto'. Did you mean 'laptop'?"),
+        ({"domains": ["grid"]}, "domains cannot be 'grid'. Did you mean 'gridworld'?"),
+        ({"conditions": ["BD-S"]}, "conditions cannot be 'BD-S'. Did you mean 'bds'?"),
+        ({"compute.device": "cude"}, "compute.device cannot be 'cude'. Did you mean 'cuda'?"),
+        ({"definitions.qp.objective": "qq"}, "Did you mean 'qp'?"),
+        ({"definitions.mine": {"objective": "qp"}}, "definitions.mine.coefficient is missing"),
+        ({"definitions.a/b": {"objective": None, "coefficient": 0}}, "cannot name a condition"),
+        ({"training.updates": 0}, "training.updates cannot be 0"),
+        ({"training.updates": "many"}, "training.updates cannot be 'many'"),
+        ({"training.updates": True}, "training.updates must be a number"),
+        ({"training.kl_weight": float("nan")}, "training.kl_weight cannot be nan"),
+        ({"training": 5}, "training is a section"),
+        ({"seeds": []}, "seeds cannot be []"),
+        ({"seeds": [7, 7]}, "seeds lists a value twice"),
+        ({"seeds": [-1]}, "seeds cannot be negative"),
+        ({"seeds": [0, 10]}, "seeds and tuning_seeds share [0]"),
+        ({"planner.elites": 999}, "planner.elites (999) cannot exceed planner.population"),
+        ({"results": "a{b}"}, "results cannot hold braces"),
+    ],
+)
+def test_a_mistake_names_the_key_and_the_fix(overrides, message):
+    with pytest.raises(QpwmError, match=re.escape(message)):
+        load_settings(overrides)
+
+
+@pytest.mark.parametrize("text", ["a: [", "- a list"])
+def test_a_file_that_is_not_settings_is_refused(tmp_path, text):
+    (tmp_path / "mine.yaml").write_text(text)
+    with pytest.raises(QpwmError, match=r"mine\.yaml"):
+        read_yaml(tmp_path / "mine.yaml")

@@ -1,0 +1,103 @@
+from dataclasses import asdict, replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from qpwm import QpwmError, load_profiles
+from qpwm.simulation.episodes import Histories
+from qpwm.simulation.task import Task, Worlds
+from qpwm.store import files
+from qpwm.store.arrays import load, provenance, save
+from qpwm.store.frames import load_frames, save_frame
+from qpwm.store.profiles import profile_writer
+from qpwm.store.runs import Checkpoint
+
+
+@pytest.fixture
+def stored(tmp_path, task):
+    path = tmp_path / "profiles.zarr"
+    with profile_writer(path, 300, task.tests, 0.01, {"data_seed": 4}) as write:
+        write(slice(250, 300), np.zeros((50, 100, 5)))
+        write(slice(0, 250), np.random.default_rng(0).dirichlet(np.ones(5), (250, 100)))
+    return path
+
+
+def test_dataclasses_come_back_whole(tmp_path, task, worlds):
+    for cls, value in {Task: task, Worlds: worlds}.items():
+        save(tmp_path / "store", value, {"domain": "gridworld"})
+        np.testing.assert_equal(asdict(load(tmp_path / "store", cls)), asdict(value))
+    assert list(load(tmp_path / "store", Worlds).splits) == ["id", "shift", "delay"]
+
+
+def test_profiles_open_by_name_with_their_provenance(stored):
+    profiles = load_profiles(str(stored))
+    assert (len(profiles), profiles.smoothing, provenance(stored)) == (300, 0.01, {"data_seed": 4})
+    assert profiles.distances([0, 1, 0]).shape == (3, 3)
+    assert profiles.distances([5]).tolist() == [[0]]
+
+
+def test_a_missing_chunk_is_not_read_as_zeros(stored):
+    (stored / "frequencies/c/0/0/0").unlink()
+    with pytest.raises(QpwmError, match=r"profiles\.zarr cannot be read.*missing"):
+        load_profiles(stored)
+
+
+def test_an_altered_chunk_is_noticed(stored):
+    chunk = stored / "frequencies/c/0/0/0"
+    content = bytearray(chunk.read_bytes())
+    content[len(content) // 2] ^= 1
+    chunk.write_bytes(content)
+    with pytest.raises(QpwmError, match="damaged"):
+        load_profiles(stored)
+
+
+def test_wrong_paths_and_newer_formats_are_told_apart(stored, tmp_path, monkeypatch):
+    with pytest.raises(QpwmError, match="does not exist"):
+        load_profiles(tmp_path / "nothing")
+    with pytest.raises(QpwmError, match="holds profiles, where histories were expected"):
+        load(stored, Histories)
+    monkeypatch.setitem(files.FORMATS, "profiles", 0)
+    with pytest.raises(QpwmError, match="Upgrade qpwm"):
+        load_profiles(stored)
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
+    path = tmp_path / "table.csv"
+    files.write_text(path, "old")
+    with pytest.raises(QpwmError, match="could not be written"), files.writing(path) as scratch:
+        scratch.write_text("half")
+        raise OSError("No space left on device")
+    assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")
+
+
+def test_a_store_never_replaces_a_folder_of_other_files(tmp_path, task):
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/notes.txt").write_text("keep")
+    with pytest.raises(QpwmError, match="other files"):
+        save(tmp_path / "mine", task, {})
+    assert (tmp_path / "mine/notes.txt").read_text() == "keep"
+
+
+def test_frames_keep_their_rows_and_settings(tmp_path):
+    frame = pd.DataFrame({"split": ["id", "shift"], "success": [True, False]})
+    save_frame(tmp_path / "a.parquet", frame, {"seed": 1})
+    loaded, settings = load_frames([tmp_path / "a.parquet"])
+    assert loaded.equals(frame) and settings == [{"seed": 1}]
+
+
+def test_a_checkpoint_resumes_only_with_its_own_settings_and_data(tmp_path, data):
+    Checkpoint(tmp_path, [10], data.experience).save({"weight": torch.ones(2)})
+    assert Checkpoint(tmp_path, [10], data.experience).load()["weight"].tolist() == [1, 1]
+    assert Checkpoint(tmp_path, [11], data.experience).load() is None
+    changed = replace(data.experience, rewards=data.experience.rewards / 2)
+    assert Checkpoint(tmp_path, [10], changed).load() is None
+
+
+def test_a_truncated_checkpoint_names_the_file(tmp_path):
+    checkpoint = Checkpoint(tmp_path)
+    checkpoint.save({"weight": torch.ones(200)})
+    checkpoint.path.write_bytes(checkpoint.path.read_bytes()[:-9])
+    with pytest.raises(QpwmError, match=r"checkpoint\.safetensors cannot be read.*delete it"):
+        checkpoint.load()
