@@ -12,66 +12,97 @@ class FrozenRSSM:
     """Takes the weights of one seed of `RSSM`. Latents are [rows, Z]."""
 
     def __init__(self, weights: Mapping[str, Tensor]) -> None:
-        self._w = w = dict(weights)
+        w = weights
         self.device, self.dtype = w["w_z"].device, w["w_z"].dtype
-        self._onednn = (
-            (self.device.type, self.dtype) == ("cpu", torch.float32)
-            and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
-            and hasattr(torch.ops.mkldnn, "_linear_pointwise")
-        )
         self.n_actions, self.n_features = len(w["w_action"]), len(w["encoder.0.weight"])
-        self._h, self._z = len(w["w_post"]), len(w["w_z"])
-        self.latent_size = self._h + self._z
-        # One row per action, and a last row of zeros for NO_ACTION, which is -1.
-        self._drive = torch.cat([w["w_action"], torch.zeros_like(w["b_input"])])
-        for layer in ("posterior", "prior.1"):  # only the means are used
-            for part in ("weight", "bias"):
-                w[f"{layer}.{part}"] = w[f"{layer}.{part}"][:, : self._z].contiguous()
+        self._sizes = h, z = len(w["w_post"]), len(w["w_z"])
+        self.latent_size = h + z
+
+        def layer(name: str, columns: int | None = None, relu: bool = False) -> _Layer:
+            return _Layer(w[f"{name}.weight"][:, :columns], w[f"{name}.bias"][0, :columns], relu)
+
+        def mlp(name: str, columns: int | None = None) -> tuple[_Layer, _Layer]:
+            return layer(f"{name}.0", relu=True), layer(f"{name}.1", columns)
+
+        self._encoder, self._w_post = mlp("encoder"), w["w_post"]
+        self._posterior_mean, self._prior_mean = layer("posterior", z), mlp("prior", z)
+        self._decoder, self._value = mlp("observation"), mlp("value")
+        self._reward, self._continuation = mlp("reward"), mlp("continuation")
+
+        # The GRU, regrouped so that each product's output is used whole. The drives have one row
+        # per action and a last one for "no action".
+        drive = torch.cat([w["w_action"], torch.zeros_like(w["b_input"])]) + w["b_input"]
+        gates_drive, new_drive = drive.split(2 * h, dim=1)
+        (h_gates, h_new), (z_gates, z_new) = (
+            w[name].split(2 * h, dim=1) for name in ("recurrent.weight", "w_z")
+        )
+        gates_bias, new_bias = w["recurrent.bias"][0].split(2 * h)
+        self._gates = _Layer(torch.cat([h_gates, z_gates]), gates_bias)
+        self._carried, self._new = (
+            _Layer(h_new, new_bias),
+            _Layer(z_new, torch.zeros_like(new_bias)),
+        )
+        self._gates_drive, self._new_drive = gates_drive.contiguous(), new_drive.contiguous()
 
     def start(self, rows: int) -> Tensor:
         return torch.zeros(rows, self.latent_size, device=self.device, dtype=self.dtype)
 
     def observe(self, latents: Tensor, actions: Tensor, observations: Tensor) -> Tensor:
         """The posterior-mean state after an action and the observation that follows it."""
-        h = self._recur(latents, actions)
-        hidden = self._mlp("encoder", observations.flatten(1)).addmm_(h, self._w["w_post"])
-        return torch.cat([h, self._linear("posterior", hidden.relu_())], dim=1)
+        h = self._recur(latents, actions % (self.n_actions + 1))  # NO_ACTION is -1
+        hidden = _run(self._encoder, observations.flatten(1)).addmm_(h, self._w_post)
+        return torch.cat([h, self._posterior_mean(hidden.relu_())], dim=1)
 
     def imagine(self, latents: Tensor, actions: Tensor) -> Tensor:
         """The prior-mean state after an action."""
         h = self._recur(latents, actions)
-        return torch.cat([h, self._mlp("prior", h)], dim=1)
+        return torch.cat([h, _run(self._prior_mean, h)], dim=1)
 
     def outcome(self, latents: Tensor) -> tuple[Tensor, Tensor]:
         """The reward for arriving in each latent, and the chance that the episode goes on."""
-        reward, logit = self._mlp("reward", latents), self._mlp("continuation", latents)
+        reward, logit = _run(self._reward, latents), _run(self._continuation, latents)
         return reward.squeeze(1), logit.squeeze(1).sigmoid_()
 
     def value(self, latents: Tensor) -> Tensor:
-        return self._mlp("value", latents).squeeze(1)
+        return _run(self._value, latents).squeeze(1)
 
     def decode(self, latents: Tensor) -> Tensor:
-        return self._mlp("observation", latents)
+        return _run(self._decoder, latents)
 
     def _recur(self, latents: Tensor, actions: Tensor) -> Tensor:
-        h, z = latents.split([self._h, self._z], dim=1)
-        gates = self._product(z, self._w["w_z"], self._w["b_input"])
-        both, new = gates.add_(self._drive[actions]).split(2 * self._h, dim=1)
-        carried_both, carried_new = self._linear("recurrent", h).split(2 * self._h, dim=1)
-        reset, update = both.add_(carried_both).sigmoid_().chunk(2, dim=1)
+        h, z = (part.contiguous() for part in latents.split(list(self._sizes), dim=1))
+        gates = self._gates(latents).add_(self._gates_drive.index_select(0, actions))
+        reset, update = gates.sigmoid_().chunk(2, dim=1)
+        new = self._new(z).add_(self._new_drive.index_select(0, actions))
         # tanh, by way of the sigmoid, whose CPU kernel is several times faster
-        new = torch.addcmul(new, reset, carried_new).mul_(2).sigmoid_().mul_(2).sub_(1)
+        new.addcmul_(reset, self._carried(h)).mul_(2).sigmoid_().mul_(2).sub_(1)
         return new.lerp_(h, update)
 
-    def _linear(self, name: str, inputs: Tensor) -> Tensor:
-        return self._product(inputs, self._w[f"{name}.weight"], self._w[f"{name}.bias"])
 
-    def _product(self, inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        # On AMD processors oneDNN has twice the rate of torch's default, MKL. It compiles a kernel
-        # for each shape, so only rows that the caller has rounded go to it.
-        if self._onednn and len(inputs) % ROW_BLOCK == 0 and weight.shape[1] > 1:
-            return torch.ops.mkldnn._linear_pointwise(inputs, weight.T, bias[0], "none", [], "")
-        return torch.addmm(bias, inputs, weight)
+class _Layer:
+    """inputs @ weight + bias. On AMD processors oneDNN has twice the rate of torch's default."""
 
-    def _mlp(self, name: str, inputs: Tensor) -> Tensor:
-        return self._linear(f"{name}.1", self._linear(f"{name}.0", inputs).relu_())
+    def __init__(self, weight: Tensor, bias: Tensor, relu: bool = False) -> None:
+        self._weight, self._bias, self._relu = weight.contiguous(), bias.contiguous(), relu
+        self._packed = None
+        if (
+            (weight.device.type, weight.dtype) == ("cpu", torch.float32)
+            and weight.shape[1] > 1
+            and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+            and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
+        ):
+            self._packed = torch.ops.mkldnn._reorder_linear_weight(weight.T.contiguous(), 256)
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        # oneDNN compiles a kernel for each shape, so only rounded numbers of rows go to it.
+        if self._packed is not None and len(inputs) % ROW_BLOCK == 0:
+            last = "relu" if self._relu else "none"
+            return torch.ops.mkldnn._linear_pointwise(
+                inputs, self._packed, self._bias, last, [], ""
+            )
+        outputs = torch.addmm(self._bias, inputs, self._weight)
+        return outputs.relu_() if self._relu else outputs
+
+
+def _run(layers: tuple[_Layer, _Layer], inputs: Tensor) -> Tensor:
+    return layers[1](layers[0](inputs))
