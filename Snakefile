@@ -22,3 +22,7 @@ rule all:
 rule quickstart:
     input:
         [f"{RESULTS}/quickstart/{file}" for name in QUICKSTART for file in report_files(name)],
+
+
+onsuccess:
+    print(f"Results are in {RESULTS}; the quickstart keeps its own in {RESULTS}/quickstart.")

@@ -43,7 +43,7 @@ def noisy_task(seed=0):
 
 
 class Corridor(gymnasium.Env):
-    """A side is shown at the start; walk on, then name it. Observations are 2 x 3 images."""
+    """Walk away from a sign, name its side, and see it again. Observations are 2 x 3 images."""
 
     action_space = gymnasium.spaces.Discrete(3)  # name left, name right, walk
 
@@ -60,9 +60,9 @@ class Corridor(gymnasium.Env):
         self.state = state
 
     def observe(self):
-        position, side, _ = self.state
+        position, side, named = self.state
         image = np.zeros((2, 3), np.float32)
-        image[0, side], image[1] = position == 0, position == self.length
+        image[0, side], image[1] = position == 0 or named is not None, position == self.length
         return image
 
     def step(self, action):
