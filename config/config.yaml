@@ -51,6 +51,7 @@ planner:
 
 evaluation:
   episodes: 100 # per seed and split
+  curves: all # or id: the splits played at every snapshot; the final model always plays all
   replicates: 10000 # of the bootstrap
 
 compute: # changing these reruns nothing that is finished

@@ -21,6 +21,9 @@ except QpwmError as error:
 os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
 # Snakemake holds the numerical libraries to each job's threads, but not Zarr.
 os.environ["ZARR_THREADING__MAX_WORKERS"] = "1"
+# glibc would otherwise hand every large temporary back to the system, and fault it in again.
+os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(2**25))
+os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**28))
 
 RESULTS = Path(settings.results).expanduser().as_posix()
 DATA = f"{RESULTS}/data/{{domain}}"
@@ -71,6 +74,11 @@ def benchmark_of(job):
 
 def recipe_of(wildcards):
     return as_json(layout.recipe(settings, wildcards.series, wildcards.condition))
+
+
+def splits_of(wildcards):
+    terminal = wildcards.series == layout.TERMINAL
+    return f"--curves {settings.evaluation.curves}" if terminal else "--tuning"
 
 
 def supervision_of(wildcards):

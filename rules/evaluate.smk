@@ -28,11 +28,11 @@ rule evaluate:
         data=data_folder,
         run=subpath(input.snapshots, parent=True),
         arguments=[as_json(settings.planner), settings.evaluation.episodes],
-        tuning=lambda w: "--no-tuning" if w.series == layout.TERMINAL else "--tuning",
+        splits=splits_of,
         compute=device_options,
     shell:
         "python {params.script:q} {params.data:q} {params.run:q} {params.arguments:q}"
-        " {params.tuning} {params.compute} > {log:q} 2>&1"
+        " {params.splits} {params.compute} > {log:q} 2>&1"
 
 
 rule yardsticks:

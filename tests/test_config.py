@@ -28,7 +28,7 @@ def test_the_paper_preset_has_the_published_sizes():
 
 def test_the_laptop_preset_keeps_the_full_data():
     laptop, paper = load_settings(), load_settings({"preset": "paper"})
-    for section in ("replay", "histories", "responses", "pairs", "evaluation"):
+    for section in ("replay", "histories", "responses", "pairs"):
         assert getattr(laptop, section) == getattr(paper, section)
 
 

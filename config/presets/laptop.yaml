@@ -4,4 +4,5 @@ tuning_seeds: [0, 1]
 model: { deterministic: 64, stochastic: 16, hidden: 64 }
 training: { updates: 2000, auxiliary_batch: 64, learning_rate: 0.003, discount: 0.95, snapshots: 4 }
 planner: { population: 64, iterations: 3, elites: 8 }
+evaluation: { curves: id }
 compute: { stack: 1, checkpoint_seconds: 15 }

@@ -89,6 +89,7 @@ class PlannerSettings(_Strict):
 
 @dataclass(frozen=True)
 class EvaluationSettings(_Strict):
+    curves: Literal["all", "id"]
     episodes: int = _within(ge=1)
     replicates: int = _within(ge=1)
 

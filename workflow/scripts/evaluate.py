@@ -28,6 +28,7 @@ def main(
     planner: Annotated[str, Argument(help="The config's `planner` section as JSON.")],
     episodes: Annotated[int, Argument(min=1, help="Per split and snapshot.")],
     tuning: Annotated[bool, Option(help="Play validation episodes, and no test split.")] = False,
+    curves: Annotated[Literal["all", "id"], Option(help="Splits for earlier snapshots.")] = "all",
     device: Literal["auto", "cpu", "cuda"] = "auto",
     threads: int = 1,
 ) -> None:
@@ -35,7 +36,7 @@ def main(
     cem = parse_section(PlannerSettings, planner)
     models, trained = load_snapshots(run, str(use_device(device, threads)))
     made_by = {**provenance(data / "heldout/pairs.zarr"), **trained}
-    made_by |= {"planner": asdict(cem), "episodes": episodes}
+    made_by |= {"planner": asdict(cem), "episodes": episodes, "curves": curves}
     bank = load(data / "task.zarr", Task).tables.observations
     worlds = load(data / "worlds.zarr", Worlds)
     validation = load(data / "validation/replay.zarr", Episodes)
@@ -45,7 +46,8 @@ def main(
     played, diagnostics = [], []
     for update, model in tqdm(models.items(), desc="snapshots"):
         plan = Planner(model, cem, trained["training"]["discount"])
-        for split in [VALIDATION] if tuning else worlds.splits:
+        splits = list(worlds.splits) if curves == "all" or update == max(models) else ["id"]
+        for split in [VALIDATION] if tuning else splits:
             columns = evaluate_model(
                 world_of(worlds, split), plan, trained["seed"], split, episodes
             )

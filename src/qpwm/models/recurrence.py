@@ -49,14 +49,22 @@ def run_filter(
     return _Filter.apply(widths, drive, evidence, noise, *weights)
 
 
+def _split(tensor: Tensor, sizes: Sequence[int]) -> Sequence[Tensor]:
+    # The loops make thousands of views. Untracked ones cost less, but would mislead a compiler.
+    split = (
+        torch.split_with_sizes if torch.compiler.is_compiling() else torch.unsafe_split_with_sizes
+    )
+    return split(tensor, list(sizes), 1)
+
+
 def _by_step(widths: Sequence[int], *tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
-    return zip(*(tensor.split(list(widths), dim=1) for tensor in tensors), strict=True)
+    return zip(*(_split(tensor, widths) for tensor in tensors), strict=True)
 
 
-def _continued(widths: Sequence[int], tensor: Tensor) -> tuple[Tensor, ...]:
+def _continued(widths: Sequence[int], tensor: Tensor) -> Sequence[Tensor]:
     """For each step after the first, the rows of the step before that it continues."""
     sizes = [n for t in range(1, len(widths)) for n in (widths[t], widths[t - 1] - widths[t])]
-    return tensor.split([*sizes, widths[-1]], dim=1)[:-1:2]
+    return _split(tensor, [*sizes, widths[-1]])[:-1:2]
 
 
 class _Filter(torch.autograd.Function):

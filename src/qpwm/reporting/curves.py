@@ -20,6 +20,8 @@ def curves_figure(results: Results) -> Figure:
                 axes.plot(seeds.mean(axis=1), **style)
                 band = seeds.min(axis=1), seeds.max(axis=1)
                 axes.fill_between(seeds.index, *band, color=style["color"], alpha=0.12, lw=0)
+                if len(seeds) == 1:  # only the final model played this split
+                    axes.vlines(seeds.index, *band, color=style["color"], alpha=0.3)
             yardsticks = select(results.yardsticks, domain=domain, split=split)
             means = yardsticks.groupby("condition")["success"].mean()
             for name, level, dashes in [
@@ -46,6 +48,8 @@ def losses_figure(results: Results) -> Figure:
                 curve = own.groupby("update")["value"].mean()
                 axes.plot(curve, lw=1, markevery=max(1, len(curve) // 6), **line_style(condition))
             axes.set(title=f"{domain}, {term}", xlabel="updates")
-            if len(losses) and losses["value"].min() > 0:  # a log density can be negative
+            if len(losses) and losses["value"].min() > 0:
                 axes.set_yscale("log")
+            else:  # a log density can be negative
+                axes.set_yscale("symlog", linthresh=0.01)
     return finish(figure, results, "Unweighted terms of the training loss: mean over seeds")

@@ -27,7 +27,7 @@ _HEADINGS = {
 _NOTES = [
     "Brackets are 95% bootstrap intervals over seeds, then episodes; contrasts are paired.",
     "Cued episodes start by showing the cue. Time-outs end with no choice made. "
-    "Curve area is the mean success of evenly spaced snapshots.",
+    "Curve area is the mean success of evenly spaced snapshots, on the splits that they played.",
     "memoryless is a proved upper bound. On shift it averages over all hidden values, and "
     "simulator-cem and optimal start from a prior over all of them.",
 ]
@@ -77,7 +77,7 @@ def _planning(results: Results, domain: str) -> Iterator[dict[str, Any]]:
             yield row("success_cued", *key, results.interval(success, cued))
             yield row("success_uncued", *key, results.interval(success, ~cued))
             yield row("timeout", *key, results.interval(results.matched(final, "timeout")))
-            if curve is not None:
+            if curve is not None and _is_curve(results, curve):
                 yield row("curve_area", *key, results.interval(results.matched(curve, "success")))
 
 
@@ -85,7 +85,10 @@ def _contrasts(results: Results, domain: str) -> Iterator[dict[str, Any]]:
     for split in results.values("split"):
         curves = select(results.episodes, domain=domain, split=split)
         finals = select(curves, update=results.updates)
-        for quantity, episodes in {"contrast_points": finals, "curve_area_points": curves}.items():
+        measures = {"contrast_points": finals}
+        if _is_curve(results, curves):
+            measures["curve_area_points"] = curves
+        for quantity, episodes in measures.items():
             for other, gaps in _gaps(results, episodes, "success"):
                 points = results.interval(100 * gaps)
                 yield row(quantity, domain, f"{FOCUS}-minus-{other}", split, points)
@@ -102,6 +105,11 @@ def _geometry(results: Results, domain: str) -> Iterator[dict[str, Any]]:
             yield row(
                 quantity, domain, condition, "", exactly(results.matched(own, quantity).mean())
             )
+
+
+def _is_curve(results: Results, episodes: pd.DataFrame) -> bool:
+    """Whether every snapshot played these episodes' split."""
+    return episodes["update"].nunique() == len(results.values("update"))
 
 
 def _gaps(results: Results, rows: pd.DataFrame, column: str) -> Iterator[tuple[str, np.ndarray]]:

@@ -88,7 +88,9 @@ class _Timings:
 
     def evaluation_seconds(self, run: Run) -> float:
         splits = len(self._domain.splits) if run.series == TERMINAL else 1
-        episodes = splits * self._settings.training.snapshots * self._settings.evaluation.episodes
+        evaluation, earlier = self._settings.evaluation, self._settings.training.snapshots - 1
+        plays = splits + earlier * (splits if evaluation.curves == "all" else 1)
+        episodes = plays * evaluation.episodes
         return episodes * _EPISODE_SHARE_OF_HORIZON * self._domain.horizon * self._action_seconds()
 
     def run_bytes(self) -> int:
