@@ -4,7 +4,7 @@
 preset: laptop # smoke, laptop or paper
 results: null # the output folder; null means results/<preset>
 
-domains: [gridworld]
+domains: [gridworld, keybox, cartpole, visual-gridworld, miniworld, minigrid]
 conditions: [base, rnc, tr, md, bds, qp] # defined in conditions.yaml
 seeds: [10, 11, 12, 13, 14, 15, 16, 17, 18, 19] # of the models that are reported
 tuning_seeds: [0, 1, 2, 3, 4] # of the models that settings are chosen on
@@ -19,10 +19,17 @@ histories:
   train: 10000
   heldout: 2000 # (ours)
 
+beliefs:
+  particles: 1000 # in the visual domains and MiniGrid; the other filters are exact
+
+vae: # gives the particle filter its likelihood in the visual domains
+  frames: 100000
+  epochs: 10
+
 responses:
   rollouts: 100 # per history and test
   pseudocount: 0.1 # added to each outcome's count (ours)
-  exact: false # true computes responses exactly, with no rollouts
+  exact: false # true computes responses exactly, with no rollouts (not in CartPole)
 
 pairs:
   groups: 20 # k-means groups that an auxiliary batch draws equally from
@@ -37,6 +44,7 @@ training:
   updates: 200000
   batch: 50 # whole episodes
   auxiliary_batch: 256 # histories
+  return_samples: 1000 # that TR predicts per test in CartPole
   learning_rate: 0.0003
   kl_weight: 0.3 # against 5 on each prediction term (ours)
   discount: 0.99
@@ -62,7 +70,7 @@ compute: # changing these reruns nothing that is finished
 
 quickstart:
   domain: gridworld
-  seeds: 3 # how many of `seeds` it trains
+  seeds: 3 # it trains the first of `seeds`, up to this many
 
 sensitivity:
   domain: gridworld

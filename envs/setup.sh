@@ -13,7 +13,22 @@ set_up() {
         "$python" -m venv .venv
         .venv/bin/python -m pip install --quiet --disable-pip-version-check \
             --constraint envs/constraints.txt --editable ".[$extras]"
+        install_gl
         echo "$wanted" > "$stamp"
     fi
     export PATH="$PWD/.venv/bin:$PATH"
+}
+
+# Miniworld draws through EGL. Only root may install that; anyone else is given the command.
+install_gl() {
+    local packages="libegl1 libgl1 libgl1-mesa-dri libglu1-mesa"
+    if .venv/bin/python -c 'import qpwm.domains as d; raise SystemExit(not d.has_gl())'; then
+        return
+    fi
+    if [[ $EUID == 0 ]] && command -v apt-get > /dev/null; then
+        echo "Installing the GL libraries for MiniWorld: $packages" >&2
+        apt-get -qq update && apt-get -qq install --yes --no-install-recommends $packages >&2 && return
+    fi
+    echo "MiniWorld needs the GL libraries; the other five domains run without them." >&2
+    echo "On Debian or Ubuntu: sudo apt-get install $packages" >&2
 }

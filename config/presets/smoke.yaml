@@ -3,10 +3,17 @@ seeds: [10, 11]
 tuning_seeds: [0]
 replay: { fraction: 0.01 }
 histories: { train: 300, heldout: 60 }
+vae: { frames: 2000, epochs: 5 }
 responses: { rollouts: 10 }
 pairs: { groups: 4, heldout: 100 }
 model: { deterministic: 12, stochastic: 4, hidden: 12 }
-training: { updates: 30, batch: 8, auxiliary_batch: 8, learning_rate: 0.001, snapshots: 2 }
+training:
+  updates: 30
+  batch: 8
+  auxiliary_batch: 8
+  return_samples: 8
+  learning_rate: 0.001
+  snapshots: 2
 planner: { horizon: 4, population: 8, iterations: 2, elites: 2 }
 evaluation: { episodes: 8, replicates: 200 }
 compute: { stack: 2 }

@@ -65,6 +65,8 @@ def _merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
         for dotted, value in layer.items():
             key, _, rest = str(dotted).partition(".")
             value, before = {rest: value} if rest else value, merged.get(key)
+            if value == "null" and key in ("objective", "results"):  # --config gives only text
+                value = None
             if isinstance(value, Mapping):
                 value = _merged(before if isinstance(before, dict) else {}, value)
             elif isinstance(before, list) and not isinstance(value, list):
@@ -86,7 +88,9 @@ def _misshapen(cls: Any, value: Any, key: str = "") -> Iterator[str]:
             if name in known:
                 yield from _misshapen(known[name], inner, f"{key}{name}.")
             else:
-                yield f"Unknown key '{key}{name}'. Did you mean '{_nearest_key(key, name, known)}'?"
+                section, _, last = (meant := _nearest_key(key, name, known)).rpartition(".")
+                form = f" Write it as {section}={{{last}: ...}}." if section and not key else ""
+                yield f"Unknown key '{key}{name}'. Did you mean '{meant}'?{form}"
     elif get_origin(cls) is dict and isinstance(value, dict):
         for name, inner in value.items():
             yield from _misshapen(get_args(cls)[1], inner, f"{key}{name}.")

@@ -34,6 +34,17 @@ class HistorySettings(_Strict):
     heldout: int = _within(ge=2)
 
 
+@dataclass(frozen=True)
+class FilterSettings(_Strict):
+    particles: int = _within(ge=1)
+
+
+@dataclass(frozen=True)
+class VaeSettings(_Strict):
+    frames: int = _within(ge=2)
+    epochs: int = _within(ge=1)
+
+
 @dataclass(frozen=True, kw_only=True)
 class ResponseSettings(_Strict):
     rollouts: int = _within(ge=1)
@@ -67,6 +78,7 @@ class TrainingSettings(_Strict):
     updates: int = _within(ge=1)
     batch: int = _within(ge=1)
     auxiliary_batch: int = _within(ge=2)
+    return_samples: int = _within(ge=1)
     learning_rate: float = _within(gt=0)
     kl_weight: float = _within(ge=0)
     discount: float = _within(gt=0, lt=1)
@@ -140,6 +152,8 @@ class Settings(_Strict):
     data_seed: int = _within(ge=0)
     replay: ReplaySettings
     histories: HistorySettings
+    beliefs: FilterSettings
+    vae: VaeSettings
     responses: ResponseSettings
     pairs: PairSettings
     model: ModelSettings

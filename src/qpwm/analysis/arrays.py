@@ -13,7 +13,7 @@ def finite_array(values: Any, name: str) -> np.ndarray:
         values = values.detach().cpu().double().numpy()
     try:
         array = np.asarray(values, dtype=float)
-    except (TypeError, ValueError) as error:
+    except (RuntimeError, TypeError, ValueError) as error:
         raise QpwmError(f"{name} must be a rectangular array of numbers: {error}") from None
     if array.size == 0:
         raise QpwmError(f"{name} is empty.")

@@ -30,6 +30,8 @@ def paired_bootstrap(a: Any, b: Any, replicates: int = 10_000, seed: int = 0) ->
         )
     if not isinstance(replicates, int | np.integer) or replicates < 1:
         raise QpwmError(f"replicates must be a whole number of at least 1, not {replicates!r}.")
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise QpwmError(f"seed must be a whole number of at least 0, not {seed!r}.")
     return nested_bootstrap(first - second, replicates, seed)
 
 

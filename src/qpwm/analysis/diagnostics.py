@@ -7,18 +7,22 @@ from torch import Tensor
 from qpwm.models.frozen import FrozenRSSM
 from qpwm.responses.pairs import HeldoutPairs
 from qpwm.simulation.episodes import Episodes, Histories
+from qpwm.simulation.simulator import look
 
 
 def encode(model: FrozenRSSM, bank: np.ndarray, histories: Histories) -> Tensor:
     """f(h): the posterior-mean state at the end of each history, [H, Z]."""
     latents = model.start(len(histories))
+    # Each distinct observation is embedded once.
+    evidence = model.embed(bank if len(bank) else histories.observations)
+    source = histories.observations if len(bank) else np.arange(len(evidence))
     for time in range(histories.lengths.max()):
         rows = np.flatnonzero(histories.lengths > time)
         steps = histories.offsets[rows] + time
         latents[rows] = model.observe(
             latents[rows],
             torch.tensor(histories.actions[steps], device=model.device),
-            torch.tensor(bank[histories.observations[steps]]).to(latents),
+            evidence[source[steps]],
         )
     return latents
 
@@ -36,15 +40,15 @@ def open_loop_errors(
     seen = np.maximum(1, histories.lengths - depth)
     latents = encode(model, bank, histories.prefixes(np.arange(len(histories)), seen))
     observation_errors, reward_errors = [], []
-    for ahead in range(depth):
+    for ahead in range((histories.lengths - seen).max()):
         rows = np.flatnonzero(seen + ahead < histories.lengths)
         steps = histories.offsets[rows] + seen[rows] + ahead
         actions = torch.tensor(histories.actions[steps], device=model.device)
         latents[rows] = imagined = model.imagine(latents[rows], actions)
-        observations = bank[histories.observations[steps]].reshape(len(rows), model.n_features)
-        observation_errors.append(model.decode(imagined).cpu().numpy() - observations)
+        observations = look(bank, histories.observations[steps])
+        observation_errors.append(model.observation_errors(imagined, observations).cpu().numpy())
         reward_errors.append(model.outcome(imagined)[0].cpu().numpy() - episodes.rewards[steps])
     return {
-        "open_loop_observation_mse": float(np.square(np.concatenate(observation_errors)).mean()),
+        "open_loop_observation_mse": float(np.concatenate(observation_errors).mean()),
         "open_loop_reward_mse": float(np.square(np.concatenate(reward_errors)).mean()),
     }

@@ -7,41 +7,48 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
+from qpwm.analysis.system_yardsticks import SimulatorCem, controller
 from qpwm.beliefs.exact import BeliefGraph
 from qpwm.errors import QpwmError
 from qpwm.planning.cem import cem, plan_draws
 from qpwm.settings import PlannerSettings, ReplaySettings
-from qpwm.simulation.collection import behaviours, random_policy
+from qpwm.simulation.collection import behave, behaviour_shares, random_policy
 from qpwm.simulation.episodes import NO_ACTION, Policy
 from qpwm.simulation.streams import stream
+from qpwm.simulation.systems import System
 from qpwm.simulation.tables import Categoricals, Tables
 from qpwm.simulation.task import World
 
 MAX_BELIEFS = 200_000
 _IMPATIENCE = 1 - 1e-9  # of equally safe routes, the optimum takes the shortest
+_CLOSURE = 1e-8  # and with nothing left to win, it ends the episode
 
 
 def yardsticks(
     world: World, planner: PlannerSettings, replay: ReplaySettings, discount: float, key: int
 ) -> dict[str, Policy]:
     """Fresh policies for one call of `play` each. The fourth yardstick, memoryless, is a bound."""
-    graph = BeliefGraph(world.prior)
-    chances = success_chances(graph)
-    simulator = Simulator(world.prior, world.prior_experts, replay, discount)
+    prior, experts = world.prior, world.prior_experts
+    random = random_policy(prior.n_actions, stream(key, "random"))
+    if isinstance(prior, System):
+        planned = SimulatorCem(prior, experts, planner, replay, discount, key)
+        return {"random": random, "simulator-cem": planned, "optimal": controller(prior, experts)}
+    graph = BeliefGraph(prior)
+    chances, simulator = success_chances(graph), TableScorer(prior, experts, replay, discount)
 
     def plan(time: int, episodes: np.ndarray, nodes: list[int]) -> np.ndarray:
-        beliefs = _matrix(Categoricals.of([graph.beliefs[n] for n in nodes]), world.prior.n_states)
+        beliefs = _matrix(Categoricals.of([graph.beliefs[n] for n in nodes]), prior.n_states)
         draws = plan_draws(planner, key, episodes, time)
         actions = cem(
             lambda plans: simulator.score(beliefs, plans),
             draws,
-            world.prior.n_actions,
+            prior.n_actions,
             planner.elites,
         )
         return actions.numpy()
 
     return {
-        "random": random_policy(world.tables.n_actions, stream(key, "random")),
+        "random": random,
         "simulator-cem": _on_beliefs(world, graph, plan),
         "optimal": _on_beliefs(world, graph, lambda time, _, nodes: chances[time, nodes].argmax(1)),
     }
@@ -50,7 +57,7 @@ def yardsticks(
 def success_chances(graph: BeliefGraph) -> np.ndarray:
     """The best chance of success before the horizon, [time, belief, A], by backward induction."""
     tables, edges, immediate = graph.tables, [], []
-    wins = tables.after_step(tables.success.astype(float))
+    wins = tables.after_step(np.where(tables.success, 1, _CLOSURE * tables.terminal))
     for node, belief in enumerate(graph.beliefs):  # the list grows as the walk goes
         if node == MAX_BELIEFS:
             raise QpwmError(f"The task reaches over {MAX_BELIEFS:,} beliefs: too many to solve.")
@@ -68,7 +75,7 @@ def success_chances(graph: BeliefGraph) -> np.ndarray:
     return np.stack(chances[::-1])
 
 
-class Simulator:
+class TableScorer:
     """Scores plans as a perfect model would: true dynamics, then the replay's own value."""
 
     def __init__(
@@ -76,7 +83,11 @@ class Simulator:
     ) -> None:
         self._tables, self._discount = tables, discount
         self._transition = _matrix(tables.transition, tables.n_states)
-        policies, shares = behaviours(experts, replay)
+        shares, states = behaviour_shares(len(experts), replay), np.arange(tables.n_states)
+        policies = [
+            behave(tables, experts, replay.epsilon, np.full_like(states, which), states)
+            for which in range(len(shares))
+        ]
         values = np.zeros((tables.n_states, len(policies)))
         for _ in range(tables.horizon):
             returns = tables.reward[..., None] + discount * tables.after_step(values)
@@ -108,7 +119,9 @@ def _on_beliefs(
     def policy(time: int, episodes: np.ndarray, _: np.ndarray, frames: np.ndarray) -> np.ndarray:
         nodes = [
             graph.update(*last.get(e, (graph.BEFORE_START, NO_ACTION)), in_prior[frame.tobytes()])
-            for e, frame in zip(episodes.tolist(), world.tables.observations[frames], strict=True)
+            for e, frame in zip(
+                episodes.tolist(), world.simulator.observations[frames], strict=True
+            )
         ]
         actions = choose(time, episodes, nodes)
         last.update(zip(episodes.tolist(), zip(nodes, actions.tolist(), strict=True), strict=True))

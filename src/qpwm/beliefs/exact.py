@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from qpwm.beliefs.parameters import parameter_posteriors
 from qpwm.errors import QpwmError
 from qpwm.simulation.episodes import NO_ACTION, Histories
+from qpwm.simulation.systems import System
 from qpwm.simulation.tables import Categoricals, Tables
 
 _DIGITS = 12  # beliefs that agree to this many significant digits are one node
@@ -71,7 +73,9 @@ class BeliefGraph:
         return Branch(total, self._nodes[name])
 
 
-def exact_posteriors(tables: Tables, histories: Histories) -> Categoricals:
+def exact_posteriors(simulator: Tables | System, histories: Histories) -> Categoricals:
     """b_h for each history."""
-    graph = BeliefGraph(tables)
+    if isinstance(simulator, System):
+        return parameter_posteriors(simulator, histories)
+    graph = BeliefGraph(simulator)
     return Categoricals.of([graph.belief(*histories[i]) for i in range(len(histories))])

@@ -23,6 +23,8 @@ def run(app: typer.Typer) -> None:
         app()
     except QpwmError as error:
         sys.exit(f"Error: {error}")
+    except ModuleNotFoundError as error:
+        sys.exit(f"Error: this needs {error.name}. In the checkout, run: pip install '.[all]'")
 
 
 def script(main: Callable[..., None]) -> None:

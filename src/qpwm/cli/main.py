@@ -32,16 +32,18 @@ def estimate(
     """Time a few updates, and print the jobs, hours and disk that TARGET needs from scratch."""
     from qpwm.config import load_settings, read_yaml
     from qpwm.study.jobs import jobs_for
+    from qpwm.study.layout import runnable
 
     words = [*(config or []), *filter(None, [target]), *context.args]
     targets = [word for word in words if "=" not in word] or ["all"]
     if len(targets) > 1:
         raise QpwmError(f"Give one target, and settings as KEY=VALUE; not {' '.join(targets)}.")
-    settings = load_settings(
+    layers = [
         read_yaml(configfile) if configfile else {},
         {"preset": preset} if preset else {},
         *(_pair(word) for word in words if "=" in word),
-    )
+    ]
+    settings = runnable(load_settings(*layers), named=any("domains" in one for one in layers))
     jobs = jobs_for(settings, targets[0])
 
     from tabulate import tabulate
@@ -60,6 +62,30 @@ def estimate(
     print(tabulate(rows, headers, floatfmt=("", "", ",.3f", ",.1f")))
     minutes = f" ({60 * hours:.1f} minutes)" if hours < 2 else ""
     print(f"\nAbout {hours:,.2f} hours{minutes}, running {at_once} at a time.")
+
+
+@app.command()
+def watch(
+    what: Annotated[str, Argument(help="A domain's name, or a trained run's folder.")],
+    agent: Annotated[
+        str | None, Option(help="For a domain: optimal (the default), simulator-cem or random.")
+    ] = None,
+    split: Annotated[str, Option(help="id, shift or delay.")] = "id",
+    seed: Annotated[int, Option(min=0, help="Chooses the episode.")] = 0,
+    out: Annotated[Path | None, Option(help="[default: <domain>-<agent>.gif]")] = None,
+) -> None:
+    """Save a GIF of one episode, with the belief that its history gives beside it."""
+    if out and out.suffix.lower() != ".gif":
+        raise QpwmError(f"--out must name a .gif file, not {out}.")
+    from qpwm.reporting.animation import frames
+    from qpwm.store.animations import save_gif
+    from qpwm.study.watching import choose_subject, play_episode
+
+    subject = choose_subject(what, agent)
+    moments = play_episode(subject, split, seed)
+    out = out or Path(f"{subject.domain}-{subject.agent}.gif")
+    save_gif(out, list(frames(f"{subject.domain}, {split}: {subject.agent}", moments)))
+    print(f"{out}: {moments[-1].caption}")
 
 
 def _pair(word: str) -> dict[str, Any]:

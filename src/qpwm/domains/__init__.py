@@ -1,29 +1,53 @@
 """The tasks. Each is one module that defines `DOMAIN`, and one line here."""
 
+from ctypes.util import find_library
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from qpwm.errors import QpwmError, nearest
 
 if TYPE_CHECKING:
-    from qpwm.simulation.domain import Domain
+    from qpwm.simulation.domain import ContinuousDomain, Domain
 
-# name: (module, environment class, horizon)
+INSTALL_GL = "sudo apt-get install libegl1 libgl1 libgl1-mesa-dri libglu1-mesa"
+
+
+class Entry(NamedTuple):
+    """What must be known of a domain without importing it."""
+
+    module: str
+    environment: str
+    horizon: int
+    inference: Literal["exact", "particles", "vae"]  # "vae": particles with a learned likelihood
+    needs_gl: bool = False
+
+
 DOMAINS = {
-    "gridworld": ("qpwm.domains.gridworld", "GridWorld", 50),
+    "gridworld": Entry("gridworld", "GridWorld", 50, "exact"),
+    "keybox": Entry("keybox", "KeyBox", 50, "exact"),
+    "cartpole": Entry("cartpole", "CartPole", 200, "exact"),
+    "visual-gridworld": Entry("visual_gridworld", "VisualGridWorld", 50, "vae"),
+    "miniworld": Entry("miniworld", "MiniWorld", 100, "vae", needs_gl=True),
+    "minigrid": Entry("minigrid", "MiniGrid", 100, "particles"),
 }
 
 
-def load_domain(name: str) -> "Domain":
+def load_domain(name: str) -> "Domain | ContinuousDomain":
     if name not in DOMAINS:
         raise QpwmError(f"There is no domain '{name}'. {nearest(name, DOMAINS)}")
-    return import_module(DOMAINS[name][0]).DOMAIN
+    return import_module(f"{__name__}.{DOMAINS[name].module}").DOMAIN
+
+
+def has_gl() -> bool:
+    return all(map(find_library, ("EGL", "GL", "GLU")))
 
 
 def register_environments() -> None:
     import gymnasium
 
-    for module, environment, horizon in DOMAINS.values():
+    for entry in DOMAINS.values():
         gymnasium.register(
-            f"qpwm/{environment}-v0", f"{module}:{environment}", max_episode_steps=horizon
+            f"qpwm/{entry.environment}-v0",
+            f"{__name__}.{entry.module}:{entry.environment}",
+            max_episode_steps=entry.horizon,
         )

@@ -1,5 +1,6 @@
 """Where models run: the choice of device, and CUDA graphs with a plain path to fall back on."""
 
+import gc
 import warnings
 from collections.abc import Callable
 
@@ -56,6 +57,10 @@ class Graphed:
         return result
 
     def _capture(self) -> Callable[[], Tensor]:
+        # Collecting an earlier graph in the middle of a capture would spoil it.
+        gc.collect()
+        collecting = gc.isenabled()
+        gc.disable()
         try:
             # The outer context restores the stream, which a failed capture leaves switched.
             with torch.cuda.stream(torch.cuda.current_stream()):
@@ -69,6 +74,9 @@ class Graphed:
                 stacklevel=3,
             )
             return self._plain
+        finally:
+            if collecting:
+                gc.enable()
 
         def replay() -> Tensor:
             graph.replay()

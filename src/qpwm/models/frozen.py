@@ -2,8 +2,11 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import torch
 from torch import Tensor
+
+from qpwm.models.features import features
 
 ROW_BLOCK = 32  # a multiple of this many rows runs fastest
 
@@ -14,7 +17,9 @@ class FrozenRSSM:
     def __init__(self, weights: Mapping[str, Tensor]) -> None:
         w = weights
         self.device, self.dtype = w["w_z"].device, w["w_z"].dtype
-        self.n_actions, self.n_features = len(w["w_action"]), len(w["encoder.0.weight"])
+        self._constants = {name: w[name] for name in w if name.startswith("feature_")}
+        self.n_actions = len(w["w_action"])
+        self.observation_size = len(w["feature_gain"]) // max(1, len(w["feature_levels"]))
         self._sizes = h, z = len(w["w_post"]), len(w["w_z"])
         self.latent_size = h + z
 
@@ -47,10 +52,14 @@ class FrozenRSSM:
     def start(self, rows: int) -> Tensor:
         return torch.zeros(rows, self.latent_size, device=self.device, dtype=self.dtype)
 
-    def observe(self, latents: Tensor, actions: Tensor, observations: Tensor) -> Tensor:
+    def embed(self, observations: np.ndarray) -> Tensor:
+        """The evidence of raw observations [rows, ...]."""
+        return _run(self._encoder, self._features(observations))
+
+    def observe(self, latents: Tensor, actions: Tensor, evidence: Tensor) -> Tensor:
         """The posterior-mean state after an action and the observation that follows it."""
         h = self._recur(latents, actions % (self.n_actions + 1))  # NO_ACTION is -1
-        hidden = _run(self._encoder, observations.flatten(1)).addmm_(h, self._w_post)
+        hidden = evidence.addmm(h, self._w_post)
         return torch.cat([h, self._posterior_mean(hidden.relu_())], dim=1)
 
     def imagine(self, latents: Tensor, actions: Tensor) -> Tensor:
@@ -66,8 +75,13 @@ class FrozenRSSM:
     def value(self, latents: Tensor) -> Tensor:
         return _run(self._value, latents).squeeze(1)
 
-    def decode(self, latents: Tensor) -> Tensor:
-        return _run(self._decoder, latents)
+    def observation_errors(self, latents: Tensor, observations: np.ndarray) -> Tensor:
+        """Each row's mean squared error, in units of a feature's typical size."""
+        targets = self._features(observations).div_(self._constants["feature_unit"])
+        return _run(self._decoder, latents).sub_(targets).square_().mean(1)
+
+    def _features(self, observations: np.ndarray) -> Tensor:
+        return features(torch.tensor(observations, device=self.device), self._constants)
 
     def _recur(self, latents: Tensor, actions: Tensor) -> Tensor:
         h, z = (part.contiguous() for part in latents.split(list(self._sizes), dim=1))

@@ -1,11 +1,12 @@
 """The recurrent state-space model of section 5, as it is trained."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from qpwm.models.features import squared_errors
 from qpwm.models.layers import MLP, Linear, generators, initial
 from qpwm.models.recurrence import Weights, run_filter, std
 from qpwm.settings import ModelSettings
@@ -17,11 +18,19 @@ RETURN_LAMBDA = 0.95
 class RSSM(nn.Module):
     """The latent is (h, z). Reward and continuation are those of arriving in it."""
 
+    feature_unit: Tensor
+
     def __init__(
-        self, seeds: Sequence[int], size: ModelSettings, n_features: int, n_actions: int
+        self,
+        seeds: Sequence[int],
+        size: ModelSettings,
+        constants: Mapping[str, Tensor],
+        n_actions: int,
     ) -> None:
         super().__init__()
-        rngs = generators(seeds, "model")
+        for name, constant in constants.items():  # of `features`; they are stored with the weights
+            self.register_buffer(name, torch.stack([constant] * len(seeds)))
+        rngs, n_features = generators(seeds, "model"), len(constants["feature_gain"])
         h, z, hidden = size.deterministic, size.stochastic, size.hidden
         # A GRU cell on (z, one-hot action), its input weights in two parts.
         self.w_action = initial(rngs, n_actions, 3 * h, fan_in=h)
@@ -55,11 +64,18 @@ class RSSM(nn.Module):
         return run_filter(widths, drive, evidence, noise, weights)
 
     def prediction_errors(
-        self, latents: Tensor, observations: Tensor, rewards: Tensor, continues: Tensor
+        self,
+        latents: Tensor,
+        frames: Tensor,
+        frame_of_row: Tensor,
+        rewards: Tensor,
+        continues: Tensor,
     ) -> dict[str, Tensor]:
         """[M, steps] each."""
         return {
-            "observation": (self.observation(latents) - observations).square().sum(-1),
+            "observation": squared_errors(
+                self.observation, self.feature_unit, latents, frames, frame_of_row
+            ),
             "reward": (self.reward(latents).squeeze(-1) - rewards).square(),
             "continuation": binary_cross_entropy_with_logits(
                 self.continuation(latents).squeeze(-1), continues, reduction="none"

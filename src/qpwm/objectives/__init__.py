@@ -1,5 +1,6 @@
 """Auxiliary objectives. Each is one module with one `Objective` subclass, and one line here."""
 
+from collections.abc import Callable
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
@@ -9,12 +10,12 @@ if TYPE_CHECKING:
 # Names, not classes, so that checking a config does not import torch.
 OBJECTIVES = {
     "rnc": "qpwm.objectives.rnc:ResponseNeighbourhoodContrast",
-    "tr": "qpwm.objectives.tr:TestResponseRegression",
+    "tr": "qpwm.objectives.tr:response_regression",
     "md": "qpwm.objectives.md:MetricDecoding",
     "bds": "qpwm.objectives.bds:BeliefDistillation",
     "qp": "qpwm.objectives.qp:QuotientPreservation",
 }
 
 
-def load_objective(name: str) -> "type[Objective]":
+def load_objective(name: str) -> "Callable[..., Objective]":
     return resolve_name(OBJECTIVES[name])

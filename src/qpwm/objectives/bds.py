@@ -4,11 +4,14 @@ from collections.abc import Callable, Sequence
 from math import log, pi
 from typing import NamedTuple
 
+import numpy as np
+import torch
 from torch import Generator, Tensor
 from torch.nn.functional import softplus
 
 from qpwm.models.layers import MLP
-from qpwm.objectives.objective import HEAD_WIDTH, Objective, Supervision
+from qpwm.objectives.objective import HEAD_WIDTH, MIXTURE_COMPONENTS, Objective, Supervision
+from qpwm.settings import Recipe
 
 # A posterior on one point, or on a line, would otherwise drive the likelihood to infinity.
 MIN_SCALE = 0.1
@@ -25,25 +28,46 @@ def bivariate_gaussian_nll(outputs: Tensor, values: Tensor) -> Tensor:
     return (quadratic + free.log()) / 2 + scale.log().sum(-1, keepdim=True) + log(2 * pi)
 
 
+def mixture_nll(outputs: Tensor, values: Tensor) -> Tensor:
+    """[M, B, 3 x components] and points [V, 1] -> [M, B, V]"""
+    logits, means, raw_scales = outputs[..., None, :].chunk(3, dim=-1)
+    scales = softplus(raw_scales) + MIN_SCALE
+    log_densities = -(((values - means) / scales).square() + log(2 * pi)) / 2 - scales.log()
+    return -(logits.log_softmax(-1) + log_densities).logsumexp(-1)
+
+
+def categorical_nll(outputs: Tensor, values: Tensor) -> Tensor:
+    """[M, B, factors x categories] and categories [V, factors] -> [M, B, V]"""
+    log_chances = outputs.unflatten(-1, (values.shape[1], -1)).log_softmax(-1)
+    chosen = values[..., None] == torch.arange(log_chances.shape[-1], device=values.device)
+    return -log_chances.flatten(-2) @ chosen.flatten(1).T.to(outputs.dtype)
+
+
 class Head(NamedTuple):
-    n_outputs: int
+    n_outputs: Callable[[np.ndarray], int]  # from the target's values
     nll: Callable[[Tensor, Tensor], Tensor]
 
 
-HEADS = {"gaussian": Head(5, bivariate_gaussian_nll)}
+HEADS = {
+    "gaussian": Head(lambda _: 5, bivariate_gaussian_nll),
+    "mixture": Head(lambda _: 3 * MIXTURE_COMPONENTS, mixture_nll),
+    "categorical": Head(lambda values: values.shape[1] * int(values.max() + 1), categorical_nll),
+}
 
 
 class BeliefDistillation(Objective):
     beliefs: Tensor
     values: Tensor
 
-    def __init__(self, rngs: Sequence[Generator], latent: int, targets: Supervision) -> None:
-        super().__init__(rngs, latent, targets)
+    def __init__(self, rngs: Sequence[Generator], recipe: Recipe, targets: Supervision) -> None:
+        super().__init__(rngs, recipe, targets)
         self.keep("beliefs", targets.beliefs)
         self.keep("values", targets.belief_target.values)
         n_outputs, self._nll = HEADS[targets.belief_target.head]
-        self.head = MLP(rngs, latent, HEAD_WIDTH, n_outputs)
+        self.head = MLP(
+            rngs, recipe.model.latent, HEAD_WIDTH, n_outputs(targets.belief_target.values)
+        )
 
-    def forward(self, latents: Tensor, rows: Tensor) -> dict[str, Tensor]:
+    def forward(self, latents: Tensor, rows: Tensor, uniforms: Tensor) -> dict[str, Tensor]:
         nll = self._nll(self.head(latents), self.values)
         return {"auxiliary": (self.beliefs[rows] * nll).sum(-1).mean(-1)}

@@ -7,6 +7,7 @@ from torch import Generator, Tensor
 
 from qpwm.models.layers import MLP, Linear, take
 from qpwm.objectives.objective import PairObjective, Supervision
+from qpwm.settings import Recipe
 
 _PAIRS_AT_ONCE = 2048  # few enough that a block's activations stay in a CPU's cache
 
@@ -14,12 +15,13 @@ _PAIRS_AT_ONCE = 2048  # few enough that a block's activations stay in a CPU's c
 class MetricDecoding(PairObjective):
     """A 3Z -> Z -> Z -> 1 MLP on (z_i + z_j, z_i * z_j, |z_i - z_j|)."""
 
-    def __init__(self, rngs: Sequence[Generator], latent: int, targets: Supervision) -> None:
-        super().__init__(rngs, latent, targets)
+    def __init__(self, rngs: Sequence[Generator], recipe: Recipe, targets: Supervision) -> None:
+        super().__init__(rngs, recipe, targets)
+        latent = recipe.model.latent
         self.first = Linear(rngs, 3 * latent, latent)
         self.rest = MLP(rngs, latent, latent, 1)
 
-    def forward(self, latents: Tensor, rows: Tensor) -> dict[str, Tensor]:
+    def forward(self, latents: Tensor, rows: Tensor, uniforms: Tensor) -> dict[str, Tensor]:
         n_models, n_rows, _ = latents.shape
         w_sum, w_product, w_gap = self.first.weight.chunk(3, dim=1)
         # The first layer is linear in z_i + z_j, so that third of it is computed per history.

@@ -8,11 +8,14 @@ import torch
 from torch import Generator, Tensor, nn
 
 from qpwm.responses.pairs import TrainingPairs
+from qpwm.settings import Recipe
 from qpwm.simulation.episodes import Histories
+from qpwm.simulation.systems import ReturnTests
 from qpwm.simulation.tables import Categoricals
 from qpwm.simulation.task import BeliefTarget, Task
 
 HEAD_WIDTH = 128  # of TR and BD-S, appendix G
+MIXTURE_COMPONENTS = 5
 
 
 @dataclass(frozen=True)
@@ -21,9 +24,10 @@ class Supervision:
 
     histories: Histories
     pairs: TrainingPairs
-    responses: np.ndarray  # [H, T, K]
+    responses: np.ndarray  # [H, T, K] probabilities, or if `scalar` [H, T, R] sorted returns
     beliefs: np.ndarray  # [H, V] over `belief_target.values`
     belief_target: BeliefTarget
+    scalar: bool = False
 
     @classmethod
     def of(
@@ -35,27 +39,31 @@ class Supervision:
         pairs: TrainingPairs,
     ) -> "Supervision":
         target = task.belief_target
-        return cls(histories, pairs, responses, target.marginals(posteriors), target)
+        scalar = isinstance(task.tests, ReturnTests)
+        return cls(histories, pairs, responses, target.marginals(posteriors), target, scalar)
 
 
 class Objective(nn.Module):
     """Maps latents [M, B, Z] of histories `rows` [M, B] to "auxiliary" [M] and any diagnostics."""
 
-    def __init__(self, rngs: Sequence[Generator], latent: int, targets: Supervision) -> None:
+    n_uniforms = 0  # fresh random numbers that it is given with each batch, [M, n]
+    capturable = True  # in a CUDA graph
+
+    def __init__(self, rngs: Sequence[Generator], recipe: Recipe, targets: Supervision) -> None:
         super().__init__()
 
     def keep(self, name: str, target: np.ndarray) -> None:
         """Hold a target on the module's device, but out of its checkpoints."""
         dtype = torch.get_default_dtype() if target.dtype.kind == "f" else torch.long
-        self.register_buffer(name, torch.tensor(target, dtype=dtype), persistent=False)
+        self.register_buffer(name, torch.as_tensor(target, dtype=dtype), persistent=False)
 
 
 class PairObjective(Objective):
     classes: Tensor
     class_distances: Tensor
 
-    def __init__(self, rngs: Sequence[Generator], latent: int, targets: Supervision) -> None:
-        super().__init__(rngs, latent, targets)
+    def __init__(self, rngs: Sequence[Generator], recipe: Recipe, targets: Supervision) -> None:
+        super().__init__(rngs, recipe, targets)
         self.keep("classes", targets.pairs.classes)
         self.keep("class_distances", targets.pairs.distances)
 
@@ -66,7 +74,7 @@ class PairObjective(Objective):
 
 
 def squared_distances(latents: Tensor) -> Tensor:
-    """[..., B, Z] -> [..., B, B], from one product. Centring first keeps small distances exact."""
+    """[..., B, Z] -> [..., B, B], from one product. Centring first limits cancellation."""
     centred = latents - latents.mean(-2, keepdim=True)
     gram = centred @ centred.mT
     norms = gram.diagonal(dim1=-2, dim2=-1)

@@ -7,6 +7,7 @@ from torch import Generator, Tensor, nn
 
 from qpwm.errors import QpwmError
 from qpwm.objectives.objective import PairObjective, Supervision, squared_distances
+from qpwm.settings import Recipe
 
 SCALE_DECAY = 0.99
 SCALE_RANGE = 0.1, 10.0
@@ -24,7 +25,7 @@ def quotient_loss(
     with torch.no_grad():
         spread = distances.square().sum((-2, -1))
         fitted = (distances * targets).sum((-2, -1)) / spread
-        fitted = torch.where(spread > _NEGLIGIBLE * n_pairs, fitted, scale)
+        fitted = torch.where((spread > _NEGLIGIBLE * n_pairs) & fitted.isfinite(), fitted, scale)
         if adapt:
             scale.copy_((scale + (1 - SCALE_DECAY) * (fitted - scale)).clamp(*SCALE_RANGE))
     errors = scale.clone()[..., None, None] * distances - targets
@@ -45,16 +46,19 @@ class QuotientLoss(nn.Module):
         self.register_buffer("scale", torch.ones(()))
 
     def forward(self, latents: Tensor, test_distances: Tensor) -> Tensor:
-        if latents.ndim != 2 or len(latents) < 2:
-            raise QpwmError(f"Latents must be [B, Z] with B >= 2, not {list(latents.shape)}.")
-        if tuple(test_distances.shape) != (len(latents), len(latents)):
-            raise QpwmError(
-                f"{len(latents)} latents need test distances of [{len(latents)}, {len(latents)}], "
-                f"not {list(test_distances.shape)}."
-            )
-        # Half precision cannot resolve small distances.
+        latents = torch.as_tensor(latents)
+        # Half precision cannot resolve small distances, or the scale's small steps.
         dtype = torch.promote_types(latents.dtype, torch.float32)
         targets = torch.as_tensor(test_distances, dtype=dtype, device=latents.device)
+        if latents.ndim != 2 or len(latents) < 2:
+            raise QpwmError(f"Latents must be [B, Z] with B >= 2, not {list(latents.shape)}.")
+        if tuple(targets.shape) != (len(latents), len(latents)):
+            raise QpwmError(
+                f"{len(latents)} latents need test distances of [{len(latents)}, {len(latents)}], "
+                f"not {list(targets.shape)}."
+            )
+        if (self.scale.device, self.scale.dtype) != (latents.device, dtype):
+            self.scale = self.scale.to(latents.device, dtype)
         with torch.autocast(latents.device.type, enabled=False):
             return quotient_loss(latents.to(dtype), targets, self.scale, self.training)[0]
 
@@ -62,11 +66,11 @@ class QuotientLoss(nn.Module):
 class QuotientPreservation(PairObjective):
     scale: Tensor
 
-    def __init__(self, rngs: Sequence[Generator], latent: int, targets: Supervision) -> None:
-        super().__init__(rngs, latent, targets)
+    def __init__(self, rngs: Sequence[Generator], recipe: Recipe, targets: Supervision) -> None:
+        super().__init__(rngs, recipe, targets)
         self.register_buffer("scale", torch.ones(len(rngs)))
 
-    def forward(self, latents: Tensor, rows: Tensor) -> dict[str, Tensor]:
+    def forward(self, latents: Tensor, rows: Tensor, uniforms: Tensor) -> dict[str, Tensor]:
         loss, fitted = quotient_loss(latents, self.test_distances(rows), self.scale, self.training)
         clipped = (self.scale <= SCALE_RANGE[0]) | (self.scale >= SCALE_RANGE[1])
         return {

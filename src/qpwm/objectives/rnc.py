@@ -10,7 +10,7 @@ TEMPERATURE = 0.1
 
 
 class ResponseNeighbourhoodContrast(PairObjective):
-    def forward(self, latents: Tensor, rows: Tensor) -> dict[str, Tensor]:
+    def forward(self, latents: Tensor, rows: Tensor, uniforms: Tensor) -> dict[str, Tensor]:
         itself = torch.eye(rows.shape[1], dtype=torch.bool, device=rows.device)
         positive = (self.test_distances(rows) < NEIGHBOURHOOD) & ~itself
         similarity = (-squared_distances(latents) / TEMPERATURE).masked_fill(itself, -torch.inf)

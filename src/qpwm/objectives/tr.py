@@ -2,21 +2,82 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+import torch
 from torch import Generator, Tensor
+from torch.nn.functional import softplus
 
 from qpwm.models.layers import MLP
-from qpwm.objectives.objective import HEAD_WIDTH, Objective, Supervision
+from qpwm.objectives.objective import HEAD_WIDTH, MIXTURE_COMPONENTS, Objective, Supervision
+from qpwm.settings import Recipe
+
+GUMBEL_TEMPERATURE, SORT_STRENGTH = 0.5, 1.0
+_SCALE_UNIT = 0.1  # so that a fresh head's spread suits returns in [0, 1]
 
 
-class TestResponseRegression(Objective):
+def response_regression(
+    rngs: Sequence[Generator], recipe: Recipe, targets: Supervision
+) -> Objective:
+    return (ReturnRegression if targets.scalar else OutcomeRegression)(rngs, recipe, targets)
+
+
+class OutcomeRegression(Objective):
+    """Cross-entropy to each test's categorical outcome."""
+
     responses: Tensor  # [H, K, T]: a softmax over a short last axis is slow
 
-    def __init__(self, rngs: Sequence[Generator], latent: int, targets: Supervision) -> None:
-        super().__init__(rngs, latent, targets)
+    def __init__(self, rngs: Sequence[Generator], recipe: Recipe, targets: Supervision) -> None:
+        super().__init__(rngs, recipe, targets)
         self.keep("responses", targets.responses.transpose(0, 2, 1).copy())
-        self.head = MLP(rngs, latent, HEAD_WIDTH, targets.responses[0].size)
+        self.head = MLP(rngs, recipe.model.latent, HEAD_WIDTH, targets.responses[0].size)
 
-    def forward(self, latents: Tensor, rows: Tensor) -> dict[str, Tensor]:
+    def forward(self, latents: Tensor, rows: Tensor, uniforms: Tensor) -> dict[str, Tensor]:
         responses = self.responses[rows]
         log_probabilities = self.head(latents).view_as(responses).log_softmax(-2)
         return {"auxiliary": -(responses * log_probabilities).sum(-2).mean((1, 2))}
+
+
+class ReturnRegression(Objective):
+    """Wasserstein-1 between samples of a Gaussian mixture and each test's sampled returns."""
+
+    capturable = False  # see soft_sort
+    returns: Tensor  # [H, T, R], sorted
+    pieces: Tensor  # [2, P] for each piece of [0, 1], its quantile in the samples and the returns
+    widths: Tensor  # [P]
+
+    def __init__(self, rngs: Sequence[Generator], recipe: Recipe, targets: Supervision) -> None:
+        super().__init__(rngs, recipe, targets)
+        (_, n_tests, n_returns), n_samples = targets.responses.shape, recipe.training.return_samples
+        self.n_uniforms = 2 * MIXTURE_COMPONENTS * n_samples
+        self.head = MLP(rngs, recipe.model.latent, HEAD_WIDTH, n_tests * 3 * MIXTURE_COMPONENTS)
+        self.keep("returns", targets.responses)
+        # Both quantile functions are constant between these edges, in units of 1 / (n * R).
+        edges = np.union1d(
+            np.arange(n_samples + 1) * n_returns, np.arange(n_returns + 1) * n_samples
+        )
+        self.keep("pieces", np.stack([edges[:-1] // n_returns, edges[:-1] // n_samples]))
+        self.keep("widths", np.diff(edges) / edges[-1])
+
+    def forward(self, latents: Tensor, rows: Tensor, uniforms: Tensor) -> dict[str, Tensor]:
+        from qpwm.objectives.soft_sort import soft_sort  # only this head needs numba
+
+        outputs = self.head(latents).view(len(latents), -1, 3, MIXTURE_COMPONENTS)
+        logits, means, raw_scales = (part.contiguous() for part in outputs.unbind(2))
+        draws = uniforms.to(latents.dtype).clamp(1e-6, 1 - 1e-6)
+        for_gumbel, for_normal = draws.view(len(latents), 2, MIXTURE_COMPONENTS, -1).unbind(1)
+        # An update's samples share their noise, so softmax((logits + gumbel) / temperature)
+        # factors into `own` x `shared`, and the sums over components are matrix products.
+        own = ((logits - logits.detach().amax(-1, keepdim=True)) / GUMBEL_TEMPERATURE).exp()
+        shared = (-(-for_gumbel.log()).log() / GUMBEL_TEMPERATURE).softmax(1)
+        spread = own * _SCALE_UNIT * softplus(raw_scales)
+        samples = ((own * means) @ shared).baddbmm_(
+            spread, shared * torch.special.ndtri(for_normal)
+        )
+        samples = soft_sort((samples / (own @ shared)).flatten(0, 1), SORT_STRENGTH)
+
+        returns = self.returns.index_select(0, rows.flatten()).flatten(0, 1)
+        ours, theirs = (
+            x.gather(1, at.expand(len(x), -1))
+            for x, at in zip((samples, returns), self.pieces, strict=True)
+        )
+        return {"auxiliary": ((ours - theirs).abs() @ self.widths).view(len(latents), -1).mean(1)}

@@ -23,8 +23,7 @@ class Agents:
         """The actions of the episodes that are still running."""
         model = self._planner.model
         rows = torch.tensor(episodes, device=model.device)
-        seen = torch.tensor(observations, dtype=model.dtype, device=model.device)
-        latents = model.observe(self._latents[rows], self._actions[rows], seen)
+        latents = model.observe(self._latents[rows], self._actions[rows], model.embed(observations))
         draws = plan_draws(self._planner.settings, self._key, episodes, self._time)
         actions = self._planner(latents, draws)
         self._latents[rows], self._actions[rows] = latents, actions
@@ -45,13 +44,14 @@ class Agent:
         self._agents = Agents(self._planner, 1, stream(0, "agent", self._episode))
 
     def act(self, observation: ArrayLike) -> int:
-        n_features = self._planner.model.n_features
+        size = self._planner.model.observation_size
         try:
-            features = np.asarray(observation, np.float32).reshape(1, n_features)
+            seen = np.asarray(observation, np.float32).reshape(1, size)
         except (TypeError, ValueError):
             raise QpwmError(
-                f"This agent takes one observation of {n_features} numbers, not {observation!r}."
+                f"This agent takes one observation of {size:,} numbers, "
+                f"not {repr(observation)[:80]}."
             ) from None
-        if not np.isfinite(features).all():
-            raise QpwmError(f"The observation must be finite, not {observation!r}.")
-        return int(self._agents.act(np.zeros(1, int), features)[0])
+        if not np.isfinite(seen).all():
+            raise QpwmError("The observation must be finite, with no NaN or infinity.")
+        return int(self._agents.act(np.zeros(1, int), seen)[0])

@@ -5,6 +5,7 @@ import numpy as np
 from qpwm.planning.agent import Agents
 from qpwm.planning.planner import Planner
 from qpwm.simulation.episodes import Policy, play
+from qpwm.simulation.simulator import look
 from qpwm.simulation.streams import stream
 from qpwm.simulation.task import World, Worlds
 
@@ -19,12 +20,12 @@ def evaluate_policy(
     world: World, policy: Policy, seed: int, split: str, count: int
 ) -> dict[str, np.ndarray]:
     """Columns with one entry per episode."""
-    episodes = play(world.tables, policy, count, stream(seed, "evaluation", split))
+    episodes = play(world.simulator, policy, count, stream(seed, "evaluation", split))
     first, last = episodes.histories.offsets[:-1], episodes.histories.offsets[1:] - 1
-    success = world.tables.success[episodes.states[last]]
+    success = world.simulator.succeeded(episodes.states[last])
     return {
         "episode": np.arange(count),
-        "cued": world.cued[episodes.states[first]],
+        "cued": world.simulator.was_cued(episodes.states[first]),
         "success": success,
         "timeout": ~episodes.terminal[last] & ~success,
         "total_reward": np.add.reduceat(episodes.rewards, first),
@@ -38,6 +39,6 @@ def evaluate_model(
     agents = Agents(planner, count, stream(seed, "planner", split))
 
     def policy(time: int, episodes: np.ndarray, _: np.ndarray, frames: np.ndarray) -> np.ndarray:
-        return agents.act(episodes, world.tables.observations[frames])
+        return agents.act(episodes, look(world.simulator.observations, frames))
 
     return evaluate_policy(world, policy, seed, split, count)

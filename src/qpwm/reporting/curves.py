@@ -13,6 +13,9 @@ def curves_figure(results: Results) -> Figure:
     figure, panels = canvas(len(domains), len(splits))
     for domain, row in zip(domains, panels, strict=True):
         for split, axes in zip(splits, row, strict=True):
+            if split not in results.splits(domain):
+                axes.remove()
+                continue
             episodes = select(results.episodes, domain=domain, split=split)
             for condition, own in episodes.groupby("condition", sort=False):
                 seeds = own.groupby(["update", "seed"])["success"].mean().unstack()
@@ -40,7 +43,8 @@ def curves_figure(results: Results) -> Figure:
 
 def losses_figure(results: Results) -> Figure:
     domains = results.values("domain")
-    figure, panels = canvas(2 * len(domains), len(_TERMS) // 2)
+    shape = (2, len(_TERMS) // 2) if len(domains) == 1 else (len(domains), len(_TERMS))
+    figure, panels = canvas(*shape)
     for domain, own_panels in zip(domains, panels.reshape(len(domains), -1), strict=True):
         for term, axes in zip(_TERMS, own_panels, strict=True):
             losses = select(results.losses, domain=domain, term=term)

@@ -12,7 +12,8 @@ from qpwm.reporting.style import canvas, finish, line_style
 def geometry_figure(results: Results) -> Figure:
     seed = results.values("seed")[0]
     models = select(results.geometry, seed=seed).groupby(["domain", "condition"], sort=False)
-    columns = min(3, len(models))
+    one_domain = len(results.values("domain")) == 1
+    columns = min(3, len(models)) if one_domain else len(results.values("condition"))
     figure, panels = canvas(ceil(len(models) / columns), columns)
     for ((domain, condition), pairs), axes in zip(models, panels.flat, strict=False):
         distortion = iqd(pairs["latent_distance"], pairs["test_distance"])

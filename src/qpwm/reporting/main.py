@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from qpwm.domains import DOMAINS
 from qpwm.reporting.results import Results, select
 from qpwm.reporting.table import Table, exactly, pivot, row
 from qpwm.settings import YARDSTICKS
@@ -31,36 +32,50 @@ _NOTES = [
     "memoryless is a proved upper bound. On shift it averages over all hidden values, and "
     "simulator-cem and optimal start from a prior over all of them.",
 ]
+_SUITE_NOTES = ["A mean over domains weighs them equally. On delay it leaves out CartPole."]
 
 
 def main_table(results: Results) -> Table:
-    rows = pd.DataFrame(
-        one
-        for domain in results.values("domain")
-        for part in (_planning, _contrasts, _geometry)
-        for one in part(results, domain)
-    ).assign(**results.stamp())
+    domains = results.values("domain")
+    suites = _suites(domains)
+    found = [one for name, members in suites.items() for one in _contrasts(results, name, members)]
+    for domain in domains:
+        found += _planning(results, domain)
+        found += _contrasts(results, domain, [domain])
+        found += _geometry(results, domain)
+    rows = pd.DataFrame(found).assign(**results.stamp())
 
     views = {}
     for domain, own in rows.groupby("domain", sort=False):
         contrasts = own["quantity"].str.endswith("_points")
         named = own[~contrasts].replace({"quantity": _HEADINGS})
-        for split in results.values("split"):
-            views[f"{domain}, {split}"] = pivot(select(named, split=split), "condition", "quantity")
-        geometry = select(named, split="").replace(
-            {"condition": {f"-minus-{FOCUS}$": ""}}, regex=True
-        )
-        views[f"{domain}, latent geometry and prediction"] = pivot(
-            geometry, "condition", "quantity", digits=3
-        )
+        for split, cells in named.groupby("split", sort=False):
+            if split:
+                views[f"{domain}, {split}"] = pivot(cells, "condition", "quantity")
+                continue
+            cells = cells.replace({"condition": {f"-minus-{FOCUS}$": ""}}, regex=True)
+            views[f"{domain}, latent geometry and prediction"] = pivot(
+                cells, "condition", "quantity", digits=3
+            )
         for quantity, points in own[contrasts].groupby("quantity", sort=False):
             what = "success" if quantity == "contrast_points" else "curve area"
             views[f"{domain}, {what} contrasts in points"] = pivot(points, "condition", "split", 1)
-    return Table("Planning success and latent geometry", rows, views, results.notes() + _NOTES)
+    notes = results.notes() + _NOTES + _SUITE_NOTES * bool(suites)
+    return Table("Planning success and latent geometry", rows, views, notes)
+
+
+def _suites(domains: list[str]) -> dict[str, list[str]]:
+    """The paper's names go only to the paper's sets of domains."""
+    named = {
+        "suite": list(DOMAINS),
+        "suite-without-miniworld": [name for name in DOMAINS if name != "miniworld"],
+    }
+    whole = {name: members for name, members in named.items() if set(members) <= set(domains)}
+    return whole or ({"chosen-domains": domains} if len(domains) > 1 else {})
 
 
 def _planning(results: Results, domain: str) -> Iterator[dict[str, Any]]:
-    for split in results.values("split"):
+    for split in results.splits(domain):
         yardsticks = select(results.yardsticks, domain=domain, split=split)
         for condition in [*results.values("condition"), *YARDSTICKS]:
             key = domain, condition, split
@@ -81,17 +96,19 @@ def _planning(results: Results, domain: str) -> Iterator[dict[str, Any]]:
                 yield row("curve_area", *key, results.interval(results.matched(curve, "success")))
 
 
-def _contrasts(results: Results, domain: str) -> Iterator[dict[str, Any]]:
+def _contrasts(results: Results, name: str, domains: list[str]) -> Iterator[dict[str, Any]]:
+    """With equal weight on each of the domains that has the split."""
     for split in results.values("split"):
-        curves = select(results.episodes, domain=domain, split=split)
-        finals = select(curves, update=results.updates)
-        measures = {"contrast_points": finals}
-        if _is_curve(results, curves):
+        curves = [select(results.episodes, domain=domain, split=split) for domain in domains]
+        curves = [curve for curve in curves if len(curve)]
+        measures = {"contrast_points": [select(curve, update=results.updates) for curve in curves]}
+        if all(_is_curve(results, curve) for curve in curves):
             measures["curve_area_points"] = curves
-        for quantity, episodes in measures.items():
-            for other, gaps in _gaps(results, episodes, "success"):
-                points = results.interval(100 * gaps)
-                yield row(quantity, domain, f"{FOCUS}-minus-{other}", split, points)
+        for quantity, tasks in measures.items():
+            gaps = [dict(_gaps(results, episodes, "success")) for episodes in tasks]
+            for other in gaps[0] if gaps else ():
+                points = results.interval(100 * np.concatenate([task[other] for task in gaps]))
+                yield row(quantity, name, f"{FOCUS}-minus-{other}", split, points)
 
 
 def _geometry(results: Results, domain: str) -> Iterator[dict[str, Any]]:

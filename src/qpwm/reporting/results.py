@@ -26,6 +26,9 @@ class Results:
     def values(self, column: str) -> list[Any]:
         return list(self.episodes[column].unique())
 
+    def splits(self, domain: str) -> list[str]:
+        return list(select(self.episodes, domain=domain)["split"].unique())
+
     @property
     def updates(self) -> int:
         return self.settings["training"]["updates"]

@@ -1,21 +1,33 @@
 """Build the pairs from profiles."""
 
 import numpy as np
+from scipy.spatial.distance import pdist, squareform
 from sklearn.cluster import KMeans
 
 from qpwm.responses.pairs import HeldoutPairs, TrainingPairs
 from qpwm.responses.profiles import Profiles
 
+_COMPILING_PAYS = 5_000_000  # entries of all vectors
+
 
 def training_pairs(profiles: Profiles, n_groups: int, key: int) -> TrainingPairs:
     """With fewer distinct profiles than `n_groups`, each is a group."""
-    vectors, first, classes, sizes = np.unique(
-        profiles.vectors(), axis=0, return_index=True, return_inverse=True, return_counts=True
-    )
+    vectors = profiles.vectors()
+    if profiles.scalar:  # samples of a continuous state never repeat, and fill the memory once
+        classes, sizes = np.arange(len(vectors)), None
+    else:
+        vectors, classes, sizes = np.unique(
+            vectors, axis=0, return_inverse=True, return_counts=True
+        )
     k_means = KMeans(min(n_groups, len(vectors)), n_init=10, random_state=key % 2**32)
-    labels = k_means.fit_predict(vectors, sample_weight=sizes)
-    groups = np.unique(labels, return_inverse=True)[1]
-    return TrainingPairs(classes, profiles.distances(first).astype(np.float32), groups[classes])
+    groups = np.unique(k_means.fit_predict(vectors, sample_weight=sizes), return_inverse=True)[1]
+    if vectors.size > _COMPILING_PAYS:
+        from qpwm.responses.distances import l1_distances
+
+        distances = l1_distances(vectors.astype(np.float32, copy=False))
+    else:
+        distances = squareform(pdist(vectors, "cityblock")).astype(np.float32)
+    return TrainingPairs(classes, distances, groups[classes])
 
 
 def heldout_pairs(profiles: Profiles, count: int, key: int) -> HeldoutPairs:
@@ -25,5 +37,5 @@ def heldout_pairs(profiles: Profiles, count: int, key: int) -> HeldoutPairs:
     pairs_before = np.arange(n).cumsum() - np.arange(n)  # pairs (i, j) with i < j, listed by j
     second = np.searchsorted(pairs_before, picks, side="right") - 1
     first = picks - pairs_before[second]
-    distances = np.abs(profiles.vectors(first) - profiles.vectors(second)).sum(axis=1)
+    distances = np.abs(profiles.vectors(first) - profiles.vectors(second)).sum(axis=1, dtype=float)
     return HeldoutPairs(np.stack([first, second], axis=1), distances)

@@ -7,29 +7,57 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import pdist, squareform
 
 from qpwm.errors import QpwmError
+from qpwm.settings import ResponseSettings
+from qpwm.simulation.systems import ReturnTests
+from qpwm.simulation.task import Task
 
 CHUNK = 250  # histories built, and stored, as one piece
+RETURN_LEVELS = 2**16 - 1  # a return in [0, 1] is kept as a whole number of these
+
+
+def profile_layout(task: Task, settings: ResponseSettings) -> tuple[tuple[int, int], type]:
+    """The shape and type of one history's responses."""
+    if isinstance(task.tests, ReturnTests):
+        return (len(task.tests.weights), settings.rollouts), np.uint16
+    return (len(task.tests.weights), task.tests.n_outcomes + 1), np.float32
 
 
 @dataclass(frozen=True)
 class Profiles:
-    frequencies: np.ndarray  # [H, T, K + 1]; the last column is "nothing seen"
+    """Responses come in two kinds, told apart by their type.
+
+    Floats are outcome frequencies [H, T, K + 1], the last being "nothing seen".
+    Unsigned integers are sorted scalar returns [H, T, R], in units of 1 / RETURN_LEVELS.
+    """
+
+    responses: np.ndarray
     weights: np.ndarray  # [T]
-    smoothing: float  # the pseudocount per outcome, divided by the number of rollouts
+    smoothing: float  # of frequencies: the pseudocount per outcome, over the number of rollouts
 
     def __len__(self) -> int:
-        return len(self.frequencies)
+        return len(self.responses)
 
-    def probabilities(self, rows: ArrayLike | None = None) -> np.ndarray:
-        """Smoothed responses [rows, T, K]. A rollout that saw nothing counts evenly for all."""
-        frequencies = self.frequencies if rows is None else self.frequencies[self._checked(rows)]
-        seen, unseen = frequencies[..., :-1].astype(float), frequencies[..., -1:].astype(float)
+    @property
+    def scalar(self) -> bool:
+        return self.responses.dtype.kind == "u"
+
+    def targets(self, rows: ArrayLike | None = None) -> np.ndarray:
+        """Returns in [0, 1], or smoothed probabilities, in which "nothing seen" counts evenly."""
+        responses = self.responses if rows is None else self.responses[self._checked(rows)]
+        if self.scalar:
+            return responses * np.float32(1 / RETURN_LEVELS)
+        seen, unseen = responses[..., :-1].astype(float), responses[..., -1:].astype(float)
         n_outcomes = seen.shape[-1]
         return (seen + unseen / n_outcomes + self.smoothing) / (1 + n_outcomes * self.smoothing)
 
     def vectors(self, rows: ArrayLike | None = None) -> np.ndarray:
-        """[rows, T * K], scaled so that their L1 distance is the weighted total variation."""
-        scaled = self.probabilities(rows) * (self.weights[:, None] / 2)
+        """One per history, scaled so that their L1 distance is the test metric.
+
+        Total variation is half the L1 distance of two histograms, and Wasserstein-1 the mean
+        absolute difference of two sorted samples.
+        """
+        scaled = self.targets(rows)
+        scaled *= self.weights[:, None] / (scaled.shape[2] if self.scalar else 2)
         return scaled.reshape(len(scaled), scaled.shape[1] * scaled.shape[2])
 
     def distances(self, rows: ArrayLike) -> np.ndarray:

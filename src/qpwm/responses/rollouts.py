@@ -21,7 +21,7 @@ _index: Any = numba.uint64  # an unsigned index spares numba's check for negativ
 class Draws(NamedTuple):
     """A build's random numbers. All histories share them, so equal beliefs respond equally."""
 
-    fork: np.ndarray  # [T, R]
+    fork: np.ndarray  # [T, R], rising, so that one pass over a posterior serves all rollouts
     emission: np.ndarray  # [T, R, L]
     transition: np.ndarray  # [T, R, L]
 
@@ -30,7 +30,7 @@ def draws_for(tests: TestFamily, rollouts: int, key: int) -> Draws:
     n_tests, longest = tests.actions.shape
     test, rollout, step = np.ogrid[:n_tests, :rollouts, :longest]
     return Draws(
-        uniform(stream(key, "fork"), test, rollout)[..., 0].copy(),
+        np.sort(uniform(stream(key, "fork"), test, rollout)[..., 0]),
         uniform(stream(key, "emission"), test, rollout, step),
         uniform(stream(key, "transition"), test, rollout, step),
     )
@@ -48,8 +48,8 @@ def build_responses(
 
     The last column is "nothing seen". Each thread holds one chunk, so memory does not grow with H.
     """
-    transition, emission = _cumulative(tables.transition), _cumulative(tables.emission)
-    states, weights = _cumulative(posteriors)
+    transition, emission = tables.transition.cumulative(), tables.emission.cumulative()
+    states, weights = posteriors.cumulative()
 
     def build(start: int) -> int:
         rows = slice(start, min(start + CHUNK, len(posteriors)))
@@ -68,12 +68,6 @@ def build_responses(
 
     with ThreadPoolExecutor(threads) as pool:
         return sum(pool.map(build, range(0, len(posteriors), CHUNK)))
-
-
-def _cumulative(rows: Categoricals) -> tuple[np.ndarray, np.ndarray]:
-    """Values and their cumulative probabilities, which end at exactly 1."""
-    cumulative = rows.probabilities.cumsum(axis=1)
-    return rows.values, cumulative / cumulative[:, -1:]
 
 
 @numba.njit(inline="always")
@@ -107,9 +101,11 @@ def _roll_out(
         stops = (outcome_of != UNSEEN) | terminal
         column_of = np.where(outcome_of == UNSEEN, nothing_seen, outcome_of)
         for h in range(len(counts)):
-            tally = counts[h, t]
+            tally, column = counts[h, t], _index(0)
             for r in range(fork_u.shape[1]):
-                state = _index(probe[_draw(forks, fork_cdf, _index(h), fork_u[t, r])])
+                while fork_cdf[h, column] <= fork_u[t, r]:
+                    column += _index(1)
+                state = _index(probe[_index(forks[h, column])])
                 step = _index(0)
                 while step < _index(length) and not stops[state]:
                     action = moves[step]

@@ -4,36 +4,53 @@ import numpy as np
 
 from qpwm.errors import QpwmError
 from qpwm.settings import HistorySettings, ReplaySettings
-from qpwm.simulation.episodes import Episodes, Histories, Policy, play
+from qpwm.simulation.episodes import Episodes, Histories, Origins, Policy, play
+from qpwm.simulation.simulator import Simulator
 from qpwm.simulation.streams import stream, uniform
-from qpwm.simulation.tables import Tables, choose
+from qpwm.simulation.tables import choose
 from qpwm.simulation.task import Task
 
 _HELDOUT_OVERSAMPLING = (4, 32)  # episodes played per held-out history wanted, by attempt
 
 
-def behaviours(experts: np.ndarray, settings: ReplaySettings) -> tuple[np.ndarray, np.ndarray]:
-    """The policies [P, S, A] that play the replay, and each one's share of the episodes [P]."""
-    n_experts, n_states, n_actions = experts.shape
-    random = np.full((1, n_states, n_actions), 1 / n_actions)
-    noisy = (1 - settings.epsilon) * experts + settings.epsilon * random
-    shares = [settings.random_share] + [(1 - settings.random_share) / n_experts] * n_experts
-    return np.concatenate([random, noisy]), np.array(shares)
+def behaviour_shares(n_experts: int, settings: ReplaySettings) -> np.ndarray:
+    """Of the replay's episodes: first the random behaviour's, then each noisy expert's."""
+    return np.array([settings.random_share] + [(1 - settings.random_share) / n_experts] * n_experts)
 
 
-def collect_replay(task: Task, settings: ReplaySettings, seed: int, part: str) -> Episodes:
+def behave(
+    simulator: Simulator, experts: np.ndarray, epsilon: float, which: np.ndarray, states: np.ndarray
+) -> np.ndarray:
+    """[n, A]: how behaviour `which[i]` acts in `states[i]`."""
+    random = 1 / simulator.n_actions
+    noisy = (1 - epsilon) * simulator.advice(experts, which - 1, states) + epsilon * random
+    return np.where(which[:, None] == 0, random, noisy)
+
+
+def play_behaviours(
+    simulator: Simulator,
+    experts: np.ndarray,
+    settings: ReplaySettings,
+    count: int,
+    seed: int,
+    part: str,
+) -> Episodes:
     """Each episode's behaviour is drawn apart from its start, so actions cannot leak a goal."""
-    full_size = {"train": task.train_episodes, "validation": task.validation_episodes}[part]
-    count = max(1, round(full_size * settings.fraction))
-    policies, shares = behaviours(task.experts, settings)
     draws = uniform(stream(seed, "replay", part, "behaviour"), np.arange(count))
-    behaviour = choose(shares[None], draws)
+    which = choose(behaviour_shares(len(experts), settings)[None], draws)
     key = stream(seed, "replay", part, "actions")
 
     def policy(time: int, episodes: np.ndarray, states: np.ndarray, _: np.ndarray) -> np.ndarray:
-        return choose(policies[behaviour[episodes], states], uniform(key, episodes, time))
+        chances = behave(simulator, experts, settings.epsilon, which[episodes], states)
+        return choose(chances, uniform(key, episodes, time))
 
-    return play(task.tables, policy, count, stream(seed, "replay", part))
+    return play(simulator, policy, count, stream(seed, "replay", part))
+
+
+def collect_replay(task: Task, settings: ReplaySettings, seed: int, part: str) -> Episodes:
+    full_size = {"train": task.train_episodes, "validation": task.validation_episodes}[part]
+    count = max(1, round(full_size * settings.fraction))
+    return play_behaviours(task.simulator, task.experts, settings, count, seed, part)
 
 
 def random_policy(n_actions: int, key: int) -> Policy:
@@ -41,32 +58,35 @@ def random_policy(n_actions: int, key: int) -> Policy:
 
 
 def collect_histories(
-    tables: Tables, settings: HistorySettings, seed: int
-) -> tuple[Histories, Histories]:
-    """Training and held-out histories, from other episodes and never the same sequence."""
-    train = _random_histories(tables, settings.train, stream(seed, "histories", "train"))
+    simulator: Simulator, settings: HistorySettings, seed: int
+) -> tuple[Histories, Histories, Origins]:
+    """Training and held-out histories, never the same sequence, and the origins of them all."""
+    train, states = _random_histories(simulator, settings.train, stream(seed, "histories", "train"))
     known = {_content(train, i) for i in range(len(train))}
     for oversampling in _HELDOUT_OVERSAMPLING:
         count = oversampling * settings.heldout
-        pool = _random_histories(tables, count, stream(seed, "histories", "heldout"))
+        pool, more = _random_histories(simulator, count, stream(seed, "histories", "heldout"))
         fresh = np.flatnonzero([_content(pool, i) not in known for i in range(count)])
         if len(fresh) >= settings.heldout:
             rows = fresh[: settings.heldout]
-            return train, pool.prefixes(rows, pool.lengths[rows])
+            origins = Origins(np.concatenate([states, more[rows]]))
+            return train, pool.prefixes(rows, pool.lengths[rows]), origins
     raise QpwmError(
         f"Only {len(fresh)} of {count} random histories differ from every training history. "
         "Lower histories.train or histories.heldout."
     )
 
 
-def _random_histories(tables: Tables, count: int, key: int) -> Histories:
+def _random_histories(simulator: Simulator, count: int, key: int) -> tuple[Histories, np.ndarray]:
     """One history per episode, cut at a uniformly drawn step that is not terminal."""
-    episodes = play(tables, random_policy(tables.n_actions, stream(key, "actions")), count, key)
+    policy = random_policy(simulator.n_actions, stream(key, "actions"))
+    episodes = play(simulator, policy, count, key)
     whole, rows = episodes.histories, np.arange(count)
     usable = whole.lengths - episodes.terminal[whole.offsets[1:] - 1]
-    return whole.prefixes(rows, 1 + (uniform(stream(key, "cut"), rows) * usable).astype(int))
+    cut = (uniform(stream(key, "cut"), rows) * usable).astype(int)
+    return whole.prefixes(rows, cut + 1), episodes.states[whole.offsets[:-1] + cut]
 
 
-def _content(histories: Histories, index: int) -> tuple[int, ...]:
-    observations, actions = histories[index]
-    return (*observations, *actions)
+def _content(histories: Histories, index: int) -> bytes:
+    steps = slice(*histories.offsets[index : index + 2])
+    return histories.observations[steps].tobytes() + histories.actions[steps].tobytes()

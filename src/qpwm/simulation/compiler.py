@@ -1,51 +1,55 @@
 """Walk an environment once and keep it as tables. No later stage needs the environment."""
 
 from collections.abc import Callable, Iterable
+from functools import cache, partial
 
 import numpy as np
 
 from qpwm.errors import QpwmError
-from qpwm.simulation.domain import Domain, FiniteEnv, Heuristic, State
+from qpwm.simulation.domain import ContinuousDomain, Domain, Heuristic, State
 from qpwm.simulation.tables import Categoricals, Tables
 from qpwm.simulation.task import REACTIVE, UNSEEN, BeliefTarget, Task, TestFamily, World, Worlds
 
 MAX_STATES = 1_000_000
 
 
-def compile_task(domain: Domain) -> Task:
-    tables, states = compile_training_env(domain)
+def compile_task(domain: Domain | ContinuousDomain) -> Task:
+    if isinstance(domain, ContinuousDomain):
+        return domain.task
+    tables, states = compile_training_split(domain)
     targets = np.array([domain.belief_target(state) for state in states], np.float32)
     values, of_state = np.unique(targets, axis=0, return_inverse=True)
     return Task(
-        tables=tables,
+        simulator=tables,
         tests=_compile_tests(domain, tables, states),
         experts=_compile_experts(domain, states, tables.n_actions),
+        features=domain.features,
         belief_target=BeliefTarget(values, of_state, domain.belief_head),
         train_episodes=domain.train_episodes,
         validation_episodes=domain.validation_episodes,
     )
 
 
-def compile_worlds(domain: Domain) -> Worlds:
-    worlds = {}
+def compile_worlds(domain: Domain | ContinuousDomain) -> Worlds:
+    if isinstance(domain, ContinuousDomain):
+        return domain.worlds
+    compiled, worlds = cache(partial(compile_split, domain)), {}
     for name, split in domain.splits.items():
-        tables, states = compile_env(domain.make(name), domain.horizon)
-        prior, prior_states = compile_env(domain.make(split.prior), domain.horizon)
-        cued = np.array([domain.cued(state) for state in states])
+        prior, prior_states = compiled(split.prior)
         experts = _compile_experts(domain, prior_states, prior.n_actions)
-        worlds[name] = World(tables, cued, prior, experts, split.memoryless)
+        worlds[name] = World(compiled(name)[0], prior, experts, split.memoryless)
     return Worlds(worlds)
 
 
-def compile_training_env(domain: Domain) -> tuple[Tables, list[State]]:
-    probes = dict.fromkeys(test.probe for test in domain.tests)
-    return compile_env(domain.make("id"), domain.horizon, probes)
+def compile_training_split(domain: Domain) -> tuple[Tables, list[State]]:
+    return compile_split(domain, "id", dict.fromkeys(test.probe for test in domain.tests))
 
 
-def compile_env(
-    env: FiniteEnv, horizon: int, probes: Iterable[Callable[[State], State]] = ()
+def compile_split(
+    domain: Domain, split: str, probes: Iterable[Callable[[State], State]] = ()
 ) -> tuple[Tables, list[State]]:
     """The tables of all that actions and probes can reach, and the state behind each index."""
+    env = domain.make(split)
     states: list[State] = []
     index: dict[State, int] = {}
     endings: list[tuple[bool, bool]] = []
@@ -75,9 +79,11 @@ def compile_env(
     start = {visit(state): probability for state, probability in env.start_states().items()}
     actions = range(env.action_space.n)
     moves, frames = [], []
+    bank: dict[bytes, np.ndarray] = {}
     for i, state in enumerate(states):  # the list grows as the walk goes
         env.set_state(state)
-        frames.append(env.observe())
+        frame = env.observe()
+        frames.append(id(bank.setdefault(frame.tobytes(), frame)))
         if endings[i][0]:
             moves += [(i, 0.0) for _ in actions]
             continue
@@ -85,17 +91,20 @@ def compile_env(
         for probe in probes:
             visit(probe(state))
 
-    observations, frame_of_state = np.unique(np.stack(frames), axis=0, return_inverse=True)
+    distinct = sorted(bank.values(), key=lambda frame: frame.ravel().tolist())
+    row_of = {id(frame): row for row, frame in enumerate(distinct)}
     terminal, success = np.array(endings).T
     tables = Tables(
         start=Categoricals.of([start]),
         transition=Categoricals.of([{following: 1.0} for following, _ in moves]),
-        emission=Categoricals.of([{frame: 1.0} for frame in frame_of_state]),
+        emission=Categoricals.of([{row_of[frame]: 1.0} for frame in frames]),
         reward=np.array([reward for _, reward in moves]).reshape(len(states), -1),
         terminal=terminal,
         success=success,
-        observations=observations,
-        horizon=horizon,
+        cued=np.array([domain.cued(state) for state in states]),
+        hidden=np.array([domain.hidden(state) for state in states], float),
+        observations=np.stack(distinct),
+        horizon=domain.horizon,
     )
     return tables, states
 

@@ -7,6 +7,7 @@ from typing import Any, Protocol, SupportsFloat
 import numpy as np
 
 from qpwm.simulation.streams import stream, uniform
+from qpwm.simulation.task import Task, Worlds
 
 State = Any  # whatever `get_state` returns; it must be hashable
 
@@ -20,6 +21,7 @@ class FiniteEnv(Protocol):
     def get_state(self) -> State: ...
     def set_state(self, state: State) -> None: ...
     def observe(self) -> np.ndarray: ...
+    def render(self) -> Any: ...
     def step(self, action: int) -> tuple[np.ndarray, SupportsFloat, bool, bool, dict[str, Any]]: ...
 
 
@@ -48,6 +50,8 @@ class Split:
 
 @dataclass(frozen=True)
 class Domain:
+    """A finite task."""
+
     make: Callable[[str], FiniteEnv]  # from a split's name; only "id" is ever trained on
     splits: Mapping[str, Split]
     horizon: int
@@ -59,6 +63,19 @@ class Domain:
     belief_target: Callable[[State], tuple[float, ...]]  # what BD-S distils
     belief_head: str
     cued: Callable[[State], bool]  # whether an episode that starts here is shown the cue
+    hidden: Callable[[State], tuple[float, ...]]  # the factors of which `shift` holds values out
+    describe: Callable[[State], str]  # what an agent has to infer, in words
+    features: str = "raw"
+
+
+@dataclass(frozen=True)
+class ContinuousDomain:
+    """A task whose simulator is a `System`, so that there is nothing to walk."""
+
+    make: Callable[[str], Any]
+    task: Task
+    worlds: Worlds
+    parameter_name: str
 
 
 def random_walks(n_actions: int, lengths: range, count: int) -> list[tuple[int, ...]]:
@@ -72,3 +89,18 @@ def random_walks(n_actions: int, lengths: range, count: int) -> list[tuple[int, 
         if len(walks) == count:
             return walks
     raise ValueError(f"there are not {count} distinct walks of lengths {list(lengths)}")
+
+
+def dealt_tests(
+    probes: Sequence[Callable[[State], State]],
+    heuristics: Sequence[Callable[[np.ndarray], int]],
+    outcome: Callable[[State], int | None],
+    n_actions: int,
+) -> list[StructuralTest]:
+    """Appendix B.1: three walks and the heuristics for every probe, then walks dealt up to 100."""
+    extra = 100 - len(probes) * (3 + len(heuristics))
+    walks = random_walks(n_actions, lengths=range(3, 8), count=3 + extra)
+    shared: list[tuple[int, ...] | Heuristic] = [*walks[:3], *(Heuristic(h, 5) for h in heuristics)]
+    pairs = [(probe, continuation) for probe in probes for continuation in shared]
+    pairs += [(probes[i % len(probes)], walk) for i, walk in enumerate(walks[3:])]
+    return [StructuralTest(probe, continuation, outcome) for probe, continuation in pairs]

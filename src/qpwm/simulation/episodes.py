@@ -5,13 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qpwm.simulation.streams import uniform
-from qpwm.simulation.tables import Tables
+from qpwm.simulation.simulator import Simulator
 
 NO_ACTION = -1
-_TRANSITION, _EMISSION = 0, 1
 
-# (time, episodes still running, their states, their observation indices) -> their actions
+# (time, episodes still running, their states, their emissions) -> their actions
 Policy = Callable[[int, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 
@@ -20,7 +18,7 @@ class Histories:
     """What an agent saw and did, and nothing else. History i is `offsets[i]:offsets[i + 1]`."""
 
     offsets: np.ndarray  # [H + 1]
-    observations: np.ndarray  # [steps] indices into the observation bank
+    observations: np.ndarray  # [steps, ...] emissions, which `look` turns into observations
     actions: np.ndarray  # [steps] the action that led to this observation, at first NO_ACTION
 
     def __len__(self) -> int:
@@ -49,41 +47,42 @@ class Episodes:
     states: np.ndarray  # [steps] privileged: for scoring and checks, never for a model
 
 
+@dataclass(frozen=True)
+class Origins:
+    states: np.ndarray  # [H, ...] each history's true last state, for the isolation audit alone
+
+
+@dataclass(frozen=True)
+class FrameCodes:
+    codes: np.ndarray  # [O, 32] the VAE's mean for each frame of the bank
+    trained_on: np.ndarray  # the frames that it saw, as rows of the bank
+
+
 def ragged(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For sequences laid end to end: each step's sequence, and its time within it."""
     owner = np.repeat(np.arange(len(lengths)), lengths)
     return owner, np.arange(len(owner)) - _offsets(lengths)[owner]
 
 
-def play(tables: Tables, policy: Policy, count: int, key: int) -> Episodes:
+def play(simulator: Simulator, policy: Policy, count: int, key: int) -> Episodes:
     """Episode i's start and noise depend on (key, i) alone, so policies meet matched episodes."""
-    shape = count, tables.horizon + 1
-    states, observations = np.zeros(shape, np.int32), np.zeros(shape, np.int32)
-    actions, rewards = np.full(shape, NO_ACTION, np.int32), np.zeros(shape, np.float32)
-    lengths = np.zeros(count, np.int64)
-
     running = np.arange(count)
-    state = tables.start.draw(np.zeros_like(running), uniform(key, running, 0, _TRANSITION))
-    for time in range(tables.horizon + 1):
-        states[running, time] = state
-        observations[running, time] = tables.emission.draw(
-            state, uniform(key, running, time, _EMISSION)
-        )
-        lengths[running] += 1
-        goes_on = ~tables.terminal[state]
-        running, state = running[goes_on], state[goes_on]
-        if time == tables.horizon or len(running) == 0:
+    states = simulator.begin(key, running)
+    actions, rewards, steps = np.full(count, NO_ACTION), np.zeros(count), []
+    for time in range(simulator.horizon + 1):
+        seen, ended = simulator.emit(states, key, running, time), simulator.ended(states)
+        steps.append((running, seen, actions.astype(np.int32), rewards, ended, states))
+        running, states = running[~ended], states[~ended]
+        if time == simulator.horizon or len(running) == 0:
             break
-        action = policy(time, running, state, observations[running, time])
-        actions[running, time + 1] = action
-        rewards[running, time + 1] = tables.reward[state, action]
-        state = tables.transition.draw(
-            state * tables.n_actions + action, uniform(key, running, time + 1, _TRANSITION)
-        )
+        actions = policy(time, running, states, seen[~ended])
+        states, rewards = simulator.advance(states, actions, key, running, time)
 
-    steps = ragged(lengths)
-    histories = Histories(_offsets(lengths), observations[steps], actions[steps])
-    return Episodes(histories, rewards[steps], tables.terminal[states[steps]], states[steps])
+    owner, *columns = map(np.concatenate, zip(*steps, strict=True))
+    by_episode = np.argsort(owner, kind="stable")
+    seen, actions, rewards, ended, states = (column[by_episode] for column in columns)
+    histories = Histories(_offsets(np.bincount(owner)), seen, actions)
+    return Episodes(histories, rewards.astype(np.float32), ended, states)
 
 
 def _offsets(lengths: np.ndarray) -> np.ndarray:

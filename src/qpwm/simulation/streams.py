@@ -25,6 +25,12 @@ def uniform(key: int, *counters: ArrayLike) -> np.ndarray:
     return (bits >> np.uint64(11)).view(np.int64) * 2.0**-53
 
 
+def normal(key: int, *counters: ArrayLike) -> np.ndarray:
+    """Standard normal numbers, by the Box-Muller transform."""
+    radius, turn = (uniform(stream(key, part), *counters) for part in ("radius", "turn"))
+    return np.sqrt(-2 * np.log1p(-radius)) * np.cos(2 * np.pi * turn)
+
+
 def _scramble(bits: np.ndarray) -> np.ndarray:
     """The SplitMix64 finaliser, in place."""
     bits ^= bits >> np.uint64(30)

@@ -2,8 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+
+from qpwm.simulation.streams import uniform
+
+_TRANSITION, _EMISSION = 0, 1
 
 
 def choose(probabilities: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
@@ -38,6 +43,14 @@ class Categoricals:
     def draw(self, rows: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
         return self.values[rows, choose(self.probabilities[rows], uniforms)]
 
+    def cumulative(self) -> tuple[np.ndarray, np.ndarray]:
+        """Values and their cumulative probabilities, which end at exactly 1."""
+        cumulative = self.probabilities.cumsum(axis=1)
+        return self.values, cumulative / cumulative[:, -1:]
+
+    def head(self, rows: int) -> Self:
+        return type(self)(*(part[:rows] for part in vars(self).values()))
+
     def expect(self, function: np.ndarray) -> np.ndarray:
         """Each row's mean of `function[value]`: [values, ...] -> [rows, ...]."""
         return np.einsum("rw,rw...->r...", self.probabilities, function[self.values])
@@ -53,6 +66,8 @@ class Tables:
     reward: np.ndarray  # [S, A]
     terminal: np.ndarray  # [S]
     success: np.ndarray  # [S]
+    cued: np.ndarray  # [S] whether an episode that starts here is shown the cue
+    hidden: np.ndarray  # [S, factors]
     observations: np.ndarray  # [O, ...], each distinct observation once
     horizon: int
 
@@ -67,3 +82,34 @@ class Tables:
     def after_step(self, function: np.ndarray) -> np.ndarray:
         """The mean of a function of the next state: [S, ...] -> [S, A, ...]."""
         return self.transition.expect(function).reshape(*self.reward.shape, *function.shape[1:])
+
+    def begin(self, key: int, episodes: np.ndarray) -> np.ndarray:
+        return self.start.draw(np.zeros_like(episodes), uniform(key, episodes, 0, _TRANSITION))
+
+    def emit(self, states: np.ndarray, key: int, episodes: np.ndarray, time: int) -> np.ndarray:
+        return self.emission.draw(states, uniform(key, episodes, time, _EMISSION))
+
+    def advance(
+        self, states: np.ndarray, actions: np.ndarray, key: int, episodes: np.ndarray, time: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        rows, draws = (
+            states * self.n_actions + actions,
+            uniform(key, episodes, time + 1, _TRANSITION),
+        )
+        return self.transition.draw(rows, draws), self.reward[states, actions]
+
+    def ended(self, states: np.ndarray) -> np.ndarray:
+        return self.terminal[states]
+
+    def succeeded(self, last_states: np.ndarray) -> np.ndarray:
+        return self.success[last_states]
+
+    def was_cued(self, first_states: np.ndarray) -> np.ndarray:
+        return self.cued[first_states]
+
+    def hidden_values(self, states: np.ndarray) -> np.ndarray:
+        return self.hidden[states]
+
+    def advice(self, experts: np.ndarray, which: np.ndarray, states: np.ndarray) -> np.ndarray:
+        """Experts are policies [experts, S, A]."""
+        return experts[which, states]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from qpwm.simulation.systems import ReturnTests, System
 from qpwm.simulation.tables import Categoricals, Tables
 
 UNSEEN = -1  # in `TestFamily.outcomes`: this state reveals nothing
@@ -24,7 +25,7 @@ class TestFamily:
 @dataclass(frozen=True)
 class BeliefTarget:
     values: np.ndarray  # [V, D] the distinct values of the hidden variable
-    of_state: np.ndarray  # [S] -> V
+    of_state: np.ndarray  # each state of tables, or parameter of a system -> V
     head: str
 
     def marginals(self, posteriors: Categoricals) -> np.ndarray:
@@ -34,9 +35,10 @@ class BeliefTarget:
 
 @dataclass(frozen=True)
 class Task:
-    tables: Tables
-    tests: TestFamily
-    experts: np.ndarray  # [experts, S, A]
+    simulator: Tables | System
+    tests: TestFamily | ReturnTests
+    experts: np.ndarray  # as the simulator's `advice` reads them
+    features: str  # how a model takes observations in: see models/features.py
     belief_target: BeliefTarget
     train_episodes: int
     validation_episodes: int
@@ -46,10 +48,9 @@ class Task:
 class World:
     """One evaluation split, and the prior under which its yardsticks act."""
 
-    tables: Tables
-    cued: np.ndarray  # [S]
-    prior: Tables
-    prior_experts: np.ndarray  # [experts, S of the prior, A]
+    simulator: Tables | System
+    prior: Tables | System
+    prior_experts: np.ndarray
     memoryless: float
 
 

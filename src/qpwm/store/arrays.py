@@ -10,8 +10,9 @@ import numpy as np
 import zarr
 from zarr.codecs import ZstdCodec
 
+from qpwm.beliefs.parameters import ParameterPosteriors
 from qpwm.responses.pairs import HeldoutPairs, TrainingPairs
-from qpwm.simulation.episodes import Episodes, Histories
+from qpwm.simulation.episodes import Episodes, FrameCodes, Histories, Origins
 from qpwm.simulation.tables import Categoricals
 from qpwm.simulation.task import Task, Worlds
 from qpwm.store.files import Provenance, check_header, header, reading, writing
@@ -22,7 +23,10 @@ _KINDS: dict[type, str] = {
     Worlds: "worlds",
     Episodes: "episodes",
     Histories: "histories",
+    Origins: "origins",
+    FrameCodes: "codes",
     Categoricals: "posteriors",
+    ParameterPosteriors: "posteriors",
     TrainingPairs: "training-pairs",
     HeldoutPairs: "heldout-pairs",
 }
@@ -92,6 +96,10 @@ def _read(node: Any, cls: Any) -> Any:
         return whole(node)
     if get_origin(cls) is dict:
         return {key: _read(node[key], get_args(cls)[1]) for key in node.attrs["keys"]}
+    # The first of a union's members, or of a class's subclasses and itself, whose fields are here.
+    *others, cls = get_args(cls) or (*cls.__subclasses__(), cls)
+    found = (c for c in others if all(f.name in node.attrs or f.name in node for f in fields(c)))
+    cls = next(found, cls)
     return cls(
         *(
             node.attrs[f.name] if f.name in node.attrs else _read(node[f.name], f.type)

@@ -16,6 +16,8 @@ FORMATS = {
     "worlds": 1,
     "episodes": 1,
     "histories": 1,
+    "origins": 1,
+    "codes": 1,
     "posteriors": 1,
     "profiles": 1,
     "training-pairs": 1,

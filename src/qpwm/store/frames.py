@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from qpwm.errors import QpwmError
 from qpwm.store.files import Provenance, check_header, header, reading, writing
 
 
@@ -38,3 +39,19 @@ def load_frames(paths: list[Path]) -> tuple[pd.DataFrame, list[Provenance]]:
             settings.append(check_header(path, found, "table"))
             frames.append(table.to_pandas(use_threads=False))
     return pd.concat(frames, ignore_index=True), settings
+
+
+def check_alike(paths: list[Path], settings: list[Provenance]) -> None:
+    """Runs that share a table may differ in domain, condition, seed and KL series, and no more."""
+    first: dict[tuple[str, str], tuple[object, Path]] = {}
+    for path, made_by in zip(paths, settings, strict=True):
+        for key in made_by.keys() - {"domain", "name", "seed"}:
+            value, scope = made_by[key], made_by["name"] if key == "condition" else ""
+            if key == "training" and path.absolute().parents[4].name.startswith("kl-"):
+                value = value | {"kl_weight": None}
+            expected, source = first.setdefault((key, scope), (value, path))
+            if value != expected:
+                raise QpwmError(
+                    f"{source.parent} and {path.parent} were made with different '{key}' settings. "
+                    "Delete the older one's folder, and run the workflow again."
+                )

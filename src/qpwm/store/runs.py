@@ -8,6 +8,7 @@ from hashlib import blake2b
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 from torch import Tensor
@@ -38,13 +39,17 @@ def save_settings(folder: Path, settings: Provenance) -> None:
     write_text(folder / SETTINGS, json.dumps(header("run", settings), indent=2) + "\n")
 
 
+def load_run_settings(folder: Path) -> Provenance:
+    with reading(path := folder / SETTINGS):
+        return check_header(path, json.loads(path.read_text(encoding="utf-8")), "run")
+
+
 def load_agent(run_folder: str | PathLike[str]) -> Agent:
     """A finished run's agent, on the CPU, with the planner that it was evaluated with."""
     folder = Path(run_folder)
     weights, _ = load_tensors(folder / MODEL, "model")
-    with reading(path := folder / SETTINGS):
-        settings = check_header(path, json.loads(path.read_text(encoding="utf-8")), "run")
-        planner, discount = PlannerSettings(**settings["planner"]), settings["training"]["discount"]
+    settings = load_run_settings(folder)
+    planner, discount = PlannerSettings(**settings["planner"]), settings["training"]["discount"]
     return Agent(Planner(FrozenRSSM(weights), planner, discount))
 
 
@@ -78,6 +83,8 @@ def _fingerprint(value: Any) -> bytes:
         value = tuple(vars(value).values())
     if isinstance(value, tuple):
         content = b"".join(map(_fingerprint, value))
+    elif isinstance(value, np.ndarray):
+        content = crc32(np.ascontiguousarray(value).data).to_bytes(4)  # quick on gigabytes
     else:
-        content = value.tobytes() if isinstance(value, np.ndarray) else repr(value).encode()
+        content = repr(value).encode()
     return blake2b(content, digest_size=16).digest()

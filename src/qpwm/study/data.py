@@ -1,12 +1,15 @@
 """The data stages in memory, for estimates, benchmarks and tests. The workflow stores each one."""
 
+from dataclasses import replace
 from typing import NamedTuple
+
+import numpy as np
 
 from qpwm.beliefs.exact import exact_posteriors
 from qpwm.objectives.objective import Supervision
-from qpwm.responses.exact import state_responses
+from qpwm.responses.building import build_profiles
 from qpwm.responses.pairing import training_pairs
-from qpwm.responses.profiles import Profiles
+from qpwm.responses.profiles import Profiles, profile_layout
 from qpwm.settings import Settings
 from qpwm.simulation.collection import collect_histories, collect_replay
 from qpwm.simulation.streams import stream
@@ -22,13 +25,17 @@ class TrainingData(NamedTuple):
 
 
 def training_data(task: Task, settings: Settings) -> TrainingData:
-    """With exact responses, which train at the same cost as sampled ones."""
-    seed = settings.data_seed
+    """With exact posteriors, and exact responses where they exist. Training costs the same."""
+    seed, section = settings.data_seed, replace(settings.responses, exact=True)
     replay = collect_replay(task, settings.replay, seed, "train")
-    histories, _ = collect_histories(task.tables, settings.histories, seed)
-    posteriors = exact_posteriors(task.tables, histories)
-    responses = posteriors.expect(state_responses(task.tables, task.tests))
-    profiles = Profiles(responses, task.tests.weights, settings.responses.smoothing)
+    histories, *_ = collect_histories(task.simulator, settings.histories, seed)
+    posteriors = exact_posteriors(task.simulator, histories)
+    shape, dtype = profile_layout(task, section)
+    responses: np.ndarray = np.empty((len(histories), *shape), dtype)
+    build_profiles(
+        task, posteriors, section, stream(seed, "responses", "train"), responses.__setitem__
+    )
+    profiles = Profiles(responses, task.tests.weights, section.smoothing)
     pairs = training_pairs(profiles, settings.pairs.groups, stream(seed, "pairs", "train"))
-    supervision = Supervision.of(task, histories, posteriors, profiles.probabilities(), pairs)
-    return TrainingData(Experience.of(task.tables, replay), supervision, posteriors)
+    supervision = Supervision.of(task, histories, posteriors, profiles.targets(), pairs)
+    return TrainingData(Experience.of(task, replay), supervision, posteriors)

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,19 +13,20 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from qpwm.domains import load_domain
+from qpwm.domains import DOMAINS, load_domain
 from qpwm.models.devices import use_device
 from qpwm.models.frozen import FrozenRSSM
+from qpwm.models.vae import train_vae
 from qpwm.planning.agent import Agents
 from qpwm.planning.planner import Planner
-from qpwm.responses.profiles import CHUNK
-from qpwm.responses.rollouts import build_responses, draws_for
-from qpwm.settings import Condition, Recipe, Settings
+from qpwm.responses.building import build_profiles
+from qpwm.responses.pairing import training_pairs
+from qpwm.settings import Condition, HistorySettings, Recipe, Settings, VaeSettings
 from qpwm.simulation.collection import collect_replay
-from qpwm.simulation.compiler import compile_task
-from qpwm.simulation.tables import Categoricals
+from qpwm.simulation.compiler import compile_task, compile_worlds
+from qpwm.simulation.simulator import look
 from qpwm.store.arrays import save
-from qpwm.store.profiles import profile_writer
+from qpwm.store.profiles import load_profiles, profile_writer
 from qpwm.study.data import training_data
 from qpwm.study.jobs import Jobs
 from qpwm.study.layout import TERMINAL, Run
@@ -33,6 +35,8 @@ from qpwm.training.trainer import Trainer
 # What cannot be timed without training. Early snapshots run out of time and late ones do not.
 _EPISODE_SHARE_OF_HORIZON = 0.5
 _WARM_UP_UPDATES = 100  # before planning is timed: a fresh model thinks that every episode ends
+_SAMPLE_HISTORIES = 500
+_PAIRING_GROWTH = 2  # k-means and all distances cost more per history at full size
 _RUN_TABLE_BYTES = 70_000
 _REPORT_BYTES = 200_000
 _JOB_IMPORTS = "import pandas, qpwm.config, qpwm.store.arrays, qpwm.training.trainer"
@@ -70,28 +74,36 @@ def estimate(settings: Settings, jobs: Jobs) -> tuple[list[Cost], torch.device]:
 
 class _Timings:
     def __init__(self, settings: Settings, name: str, device: torch.device) -> None:
-        self._settings, self._device, self._domain = settings, device, load_domain(name)
+        self._settings, self._device, domain = settings, device, load_domain(name)
         self._update_seconds, self._planner = cache(self._time_update), cache(self._warm_planner)
         self._action_seconds = cache(self._time_action)
         began = perf_counter()
-        self._task = compile_task(self._domain)
-        self._data = training_data(self._task, settings)
+        self._task, self._n_splits = compile_task(domain), len(compile_worlds(domain).splits)
+        sample = HistorySettings(min(settings.histories.train, _SAMPLE_HISTORIES), 2)
+        self._data = training_data(self._task, replace(settings, histories=sample))
         self.data_seconds = perf_counter() - began
         with TemporaryDirectory() as folder:
-            self._time_stores(Path(folder))
+            save(
+                Path(folder, "replay"), collect_replay(self._task, settings.replay, 0, "train"), {}
+            )
+            self.data_bytes: float = _size(Path(folder))
+            self._time_profiles(Path(folder))
+        if DOMAINS[name].inference == "vae":
+            self._time_vae()
 
     def training_seconds(self, stack: list[Run]) -> float:
-        # A CPU gains little from a stack, and timing a large one there would take minutes.
-        timed = len(stack) if self._device.type == "cuda" else 1
+        # A CPU gains little from a larger stack, and timing it would take minutes.
+        timed = len(stack) if self._device.type == "cuda" else min(3, len(stack))
         seconds = self._update_seconds(self._settings.definitions[stack[0].condition], timed)
         return seconds * len(stack) / timed * self._settings.training.updates
 
     def evaluation_seconds(self, run: Run) -> float:
-        splits = len(self._domain.splits) if run.series == TERMINAL else 1
+        splits = self._n_splits if run.series == TERMINAL else 1
         evaluation, earlier = self._settings.evaluation, self._settings.training.snapshots - 1
         plays = splits + earlier * (splits if evaluation.curves == "all" else 1)
         episodes = plays * evaluation.episodes
-        return episodes * _EPISODE_SHARE_OF_HORIZON * self._domain.horizon * self._action_seconds()
+        steps = _EPISODE_SHARE_OF_HORIZON * self._task.simulator.horizon
+        return episodes * steps * self._action_seconds()
 
     def run_bytes(self) -> int:
         return (self._settings.training.snapshots + 1) * self._planner()[1]
@@ -118,26 +130,35 @@ class _Timings:
     def _time_action(self) -> float:
         episodes = np.arange(min(25, self._settings.evaluation.episodes))
         first = self._data.supervision.histories.offsets[episodes % 2]
-        frames = self._data.experience.bank[self._data.supervision.histories.observations[first]]
+        frames = look(
+            self._data.experience.bank, self._data.supervision.histories.observations[first]
+        )
         planner = self._planner()[0]
         seconds = _typical_seconds(lambda: Agents(planner, len(episodes), 0).act(episodes, frames))
         return seconds / len(episodes)
 
-    def _time_stores(self, folder: Path) -> None:
-        """Build and store one chunk of profiles and the replay, and scale them up."""
-        settings, task, all_beliefs = self._settings, self._task, self._data.posteriors
-        beliefs = Categoricals(all_beliefs.values[:CHUNK], all_beliefs.probabilities[:CHUNK])
-        chunks = (settings.histories.train + settings.histories.heldout) / len(beliefs)
-        draws = draws_for(task.tests, settings.responses.rollouts, 0)
-        with profile_writer(folder / "profiles", len(beliefs), task.tests, 0, {}) as write:
+    def _time_profiles(self, folder: Path) -> None:
+        """Build, store and pair the sample's profiles, and scale them up."""
+        settings, task, beliefs = self._settings, self._task, self._data.posteriors
+        scale = (settings.histories.train + settings.histories.heldout) / len(beliefs)
+        path, section = folder / "profiles", settings.responses
+        with profile_writer(path, len(beliefs), task, section, {}) as write:
             first, later = (
-                _seconds(lambda: build_responses(task.tables, task.tests, beliefs, draws, write))
-                for _ in range(2)
+                _seconds(lambda: build_profiles(task, beliefs, section, 0, write)) for _ in range(2)
             )
-        self.data_seconds += 2 * first + chunks * later  # each of two builds compiles its kernel
-        save(folder / "replay", collect_replay(task, settings.replay, 0, "train"), {})
-        save(folder / "histories", self._data.supervision.histories, {})
-        self.data_bytes = _size(folder) + (chunks - 1) * _size(folder / "profiles/frequencies/c")
+        self.data_seconds += 2 * first + scale * later  # each of two builds compiles its kernel
+        self.data_bytes += scale * _size(path / "responses/c")
+        if (profiles := load_profiles(path)).scalar:  # no two are equal, so all pairs are kept
+            pairing = _seconds(lambda: training_pairs(profiles, settings.pairs.groups, 0))
+            self.data_seconds += _PAIRING_GROWTH * scale * pairing
+            self.data_bytes += 4 * settings.histories.train**2
+
+    def _time_vae(self) -> None:
+        section, experience = self._settings.vae, self._data.experience
+        short = VaeSettings(min(section.frames, 10_000), 1)
+        frames = experience.histories.observations
+        seconds = _seconds(lambda: train_vae(experience.bank, frames, short, 0))
+        self.data_seconds += seconds * section.epochs * section.frames / short.frames
 
 
 def _size(folder: Path) -> int:

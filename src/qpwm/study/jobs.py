@@ -3,15 +3,28 @@
 from collections import Counter
 from typing import NamedTuple
 
+from qpwm.domains import DOMAINS
 from qpwm.errors import QpwmError, nearest
 from qpwm.reporting import SENSITIVITY_REPORTS, TERMINAL_REPORTS
 from qpwm.settings import Settings
 from qpwm.study import layout
 from qpwm.study.layout import TERMINAL, Run
 
-REPORTS = [*TERMINAL_REPORTS, *SENSITIVITY_REPORTS, "table_histories", "episodes"]
+# Tables of the data alone, and the stores of each domain that they wait for.
+DATA_REPORTS = {
+    "table_histories": ["train/posteriors", "train/pairs"],
+    "table_isolation": [
+        "train/replay",
+        "validation/replay",
+        "origins",
+        "train/posteriors",
+        "heldout/posteriors",
+    ],
+}
+REPORTS = [*TERMINAL_REPORTS, *SENSITIVITY_REPORTS, *DATA_REPORTS, "episodes"]
 QUICKSTART = [*TERMINAL_REPORTS, "episodes"]
 TARGETS = ["all", "quickstart", *REPORTS]
+_CHAIN = "posteriors", "profiles", "pairs"
 
 
 class Jobs(NamedTuple):
@@ -36,11 +49,25 @@ def jobs_for(settings: Settings, target: str) -> Jobs:
     stacks = dict.fromkeys(tuple(r._replace(seed=s) for s in stack_of[r.seed]) for r in runs)
     cells = {(run.domain, run.seed) for run in runs if run.series == TERMINAL}
 
-    evaluated = {run.domain for run in runs}
-    supervised = {run.domain for run in runs if settings.definitions[run.condition].objective}
-    supervised |= set(settings.domains if "table_histories" in reports else [])
-    data = Counter(dict.fromkeys(sorted(evaluated | supervised), 2))  # compile, histories
-    data.update(dict.fromkeys(evaluated, 5))  # two replays; held-out posteriors, responses, pairs
-    data.update(dict.fromkeys(supervised, 3))  # the same three for training
+    data: Counter[str] = Counter()
+    for domain in dict.fromkeys([*(run.domain for run in runs), *settings.domains]):
+        own = [settings.definitions[run.condition] for run in runs if run.domain == domain]
+        stores = ["train/replay", "validation/replay", "heldout/pairs"] if own else []
+        stores += ["train/pairs"] * any(condition.objective for condition in own)
+        if domain in settings.domains:
+            stores += [store for name in reports for store in DATA_REPORTS.get(name, [])]
+        data.update([domain] * len(_data_jobs(stores, DOMAINS[domain].inference == "vae")))
     yardsticks = cells if set(TERMINAL_REPORTS) & set(reports) else set()
     return Jobs(data, [list(stack) for stack in stacks], runs, yardsticks, reports)
+
+
+def _data_jobs(stores: list[str], vae: bool) -> set[str]:
+    """The jobs that make these stores of one domain."""
+    jobs = set()
+    for store in stores:
+        part, _, stage = store.rpartition("/")
+        if stage in _CHAIN:
+            jobs |= {f"{part}/{one}" for one in _CHAIN[: _CHAIN.index(stage) + 1]}
+            jobs |= {"histories", "vae", "train/replay"} if vae else {"histories"}
+        jobs |= {"compile", store} if stage == "replay" else {"compile"}
+    return jobs

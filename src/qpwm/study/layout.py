@@ -1,9 +1,12 @@
 """Which runs a study holds, and their folders. The Snakefile imports this, so it stays light."""
 
 import json
+import sys
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from qpwm.domains import DOMAINS, INSTALL_GL, has_gl
 from qpwm.settings import Recipe, Settings
 
 TERMINAL = "runs"  # the series of reported models; "kl-<weight>" are those of the KL sweep
@@ -14,6 +17,21 @@ class Run(NamedTuple):
     domain: str
     condition: str
     seed: int
+
+
+def runnable(settings: Settings, named: bool) -> Settings:
+    """Without the domains that cannot be compiled here for want of GL, unless they were named."""
+    data = Path(settings.results).expanduser() / "data"
+    pending = [
+        d for d in settings.domains if DOMAINS[d].needs_gl and not (data / d / "task.zarr").exists()
+    ]
+    if named or not pending or has_gl():
+        return settings
+    print(
+        f"Leaving out {', '.join(pending)}: the GL libraries are missing. Run: {INSTALL_GL}",
+        file=sys.stderr,
+    )
+    return replace(settings, domains=[d for d in settings.domains if d not in pending])
 
 
 def terminal_runs(settings: Settings, quickstart: bool = False) -> list[Run]:
@@ -39,11 +57,13 @@ def folder(settings: Settings, run: Run) -> str:
     return f"{run.series}/{run.domain}/{run.condition}/{coefficient}/{run.seed}"
 
 
-def recipe(settings: Settings, series: str, condition: str) -> Recipe:
+def recipe(settings: Settings, series: str, condition: str, coefficient: float) -> Recipe:
     training = settings.training
     if series != TERMINAL:
         training = replace(training, kl_weight=float(series.removeprefix("kl-")))
-    return Recipe(settings.definitions[condition], settings.model, training)
+    return Recipe(
+        replace(settings.definitions[condition], coefficient=coefficient), settings.model, training
+    )
 
 
 def stacks(settings: Settings) -> list[list[int]]:

@@ -5,7 +5,7 @@ a seed ignores its stack, and a resumed run needs no generator state.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,9 @@ from qpwm.responses.pairs import StratifiedSampler
 from qpwm.settings import TrainingSettings
 from qpwm.simulation.episodes import Episodes, Histories, ragged
 from qpwm.simulation.streams import stream
-from qpwm.simulation.tables import Tables
+from qpwm.simulation.task import Task
+
+_FEW_FRAMES = 32  # a batch's list of frames is padded to at least this many
 
 
 @dataclass(frozen=True)
@@ -25,21 +27,43 @@ class Experience:
     """The replay as a model may see it: no hidden states."""
 
     bank: np.ndarray  # [O, ...] the distinct observations
+    features: str
     n_actions: int
     histories: Histories
     rewards: np.ndarray  # [steps]
     terminal: np.ndarray  # [steps]
 
     @classmethod
-    def of(cls, tables: Tables, replay: Episodes) -> "Experience":
+    def of(cls, task: Task, replay: Episodes) -> "Experience":
         visible = replay.histories, replay.rewards, replay.terminal
-        return cls(tables.observations, tables.n_actions, *visible)
+        return cls(task.simulator.observations, task.features, task.simulator.n_actions, *visible)
+
+
+def banked(
+    experience: Experience, supervision: Supervision | None
+) -> tuple[Experience, Supervision | None]:
+    """Continuous observations have no bank, so make one of them all."""
+    if len(experience.bank):
+        return experience, supervision
+    replay = experience.histories
+    bank, n = replay.observations, len(replay.observations)
+    if supervision:
+        bank = np.concatenate([bank, supervision.histories.observations])
+        histories = replace(supervision.histories, observations=np.arange(n, len(bank)))
+        supervision = replace(supervision, histories=histories)
+    replay = replace(replay, observations=np.arange(n))
+    return replace(experience, bank=bank, histories=replay), supervision
+
+
+def longest_of(experience: Experience, supervision: Supervision | None) -> int:
+    return max(int(part.histories.lengths.max()) for part in (experience, supervision) if part)
 
 
 class Draw(NamedTuple):
     episodes: np.ndarray  # [B] of the replay
     noise: Tensor  # [steps of those episodes, end to end; stochastic size]
     rows: np.ndarray  # [auxiliary B] of the supervised histories
+    uniforms: np.ndarray  # for an objective that samples
 
 
 class Batch(NamedTuple):
@@ -54,6 +78,7 @@ class Batch(NamedTuple):
     weights: Tensor  # [M, R] one over the number of replay steps
     noise: Tensor  # [M, R, stochastic size]
     rows: Tensor  # [M, auxiliary B]
+    uniforms: Tensor
     finals: Tensor  # [M, auxiliary B] -> N, the last step of each supervised history
 
 
@@ -66,9 +91,11 @@ class Batches:
         supervision: Supervision | None,
         settings: TrainingSettings,
         stochastic: int,
+        n_uniforms: int,
         static: bool,
     ) -> None:
         self._settings, self._stochastic, self._static = settings, stochastic, static
+        self._n_uniforms = n_uniforms
         self._sampler = StratifiedSampler(supervision.pairs.groups) if supervision else None
         self._n_episodes, self._n_frames = len(experience.histories), len(experience.bank)
         # The supervised histories follow the replay, so that one recurrence serves both.
@@ -77,7 +104,7 @@ class Batches:
         self._starts = self._lengths.cumsum() - self._lengths
         self._observations = np.concatenate([part.observations for part in parts])
         self._actions = np.concatenate([part.actions for part in parts])
-        self.longest = int(self._lengths.max())
+        self._longest = longest_of(experience, supervision)
 
     def draw(self, seed: int, update: int) -> Draw:
         rng = np.random.default_rng(stream(seed, "batch", update))
@@ -86,22 +113,25 @@ class Batches:
             (self._lengths[episodes].sum(), self._stochastic),
             generator=torch.Generator().manual_seed(stream(seed, "noise", update)),
         )
-        if self._sampler is None:
-            return Draw(episodes, noise, episodes[:0])
-        return Draw(episodes, noise, self._sampler.draw(self._settings.auxiliary_batch, rng))
+        sampler = self._sampler
+        rows = sampler.draw(self._settings.auxiliary_batch, rng) if sampler else episodes[:0]
+        return Draw(episodes, noise, rows, rng.random(self._n_uniforms, np.float32))
 
     def pack(self, draws: Sequence[Draw]) -> tuple[list[int], Batch]:
         """The number of rows at each time step, and the batch."""
         sequences = np.stack([np.append(d.episodes, self._n_episodes + d.rows) for d in draws])
         if self._static:
-            widths = np.full(self.longest, sequences.shape[1])
-            n_replay = self._settings.batch * self.longest
+            widths = np.full(self._longest, sequences.shape[1])
+            n_replay = self._settings.batch * self._longest
         else:
             lengths = self._lengths[sequences]
             widths = (lengths[..., None] > np.arange(lengths.max())).sum(1).max(0)
             n_replay = max(len(draw.noise) for draw in draws)
         models = [self._place(*one, widths, n_replay) for one in zip(draws, sequences, strict=True)]
-        fields = (torch.from_numpy(np.stack(field)) for field in zip(*models, strict=True))
+        frames, *others = zip(*models, strict=True)
+        n_frames = widths.sum() if self._static else max(_FEW_FRAMES, *map(len, frames))
+        frames = tuple(_padded(own, min(self._n_frames, n_frames)) for own in frames)
+        fields = (torch.from_numpy(np.stack(field)) for field in (frames, *others))
         return widths.tolist(), Batch(*fields)
 
     def _place(
@@ -119,13 +149,14 @@ class Batches:
         frame_of_step[packed], actions[packed] = frame, self._actions[source]
 
         n = len(draw.noise)
-        replay = packed[:n], source[:n], (owner * self.longest + time)[:n], np.full(n, 1 / n)
+        replay = packed[:n], source[:n], (owner * self._longest + time)[:n], np.full(n, 1 / n)
         return (
-            _padded(frames.astype(np.int64), min(self._n_frames, n_packed)),
+            frames.astype(np.int64),
             frame_of_step,
             actions,
             *(_padded(field, n_replay) for field in (*replay, draw.noise.numpy())),
             draw.rows,
+            draw.uniforms,
             packed[lengths.cumsum()[len(draw.episodes) :] - 1],
         )
 

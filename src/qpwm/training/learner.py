@@ -6,19 +6,19 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from qpwm.models.features import features, fit_features
 from qpwm.models.layers import generators, take
 from qpwm.models.rssm import PREDICTION_WEIGHT, RETURN_LAMBDA, RSSM
 from qpwm.objectives import load_objective
 from qpwm.objectives.objective import Supervision
 from qpwm.settings import Recipe
-from qpwm.training.batches import Batch, Experience
+from qpwm.training.batches import Batch, Experience, longest_of
 
 
 class Learner(nn.Module):
     """The replay is held as buffers, so it moves to the device with the weights."""
 
     bank: Tensor  # [O, features]
-    frames: Tensor  # [steps] -> O
     rewards: Tensor  # [steps]
     continues: Tensor  # [steps]
     has_next: Tensor  # [steps]
@@ -30,24 +30,25 @@ class Learner(nn.Module):
         seeds: Sequence[int],
         experience: Experience,
         supervision: Supervision | None,
-        longest: int,
     ) -> None:
         super().__init__()
         self._recipe = recipe
-        bank = experience.bank.reshape(len(experience.bank), -1)
-        self.model = RSSM(seeds, recipe.model, bank.shape[1], experience.n_actions)
+        frames, longest = experience.histories.observations, longest_of(experience, supervision)
+        constants = fit_features(experience.features, experience.bank, frames)
+        bank = features(torch.tensor(experience.bank), constants)
+        self.register_buffer("bank", bank, persistent=False)
+        self.model = RSSM(seeds, recipe.model, constants, experience.n_actions)
         self.objective = None
         if recipe.condition.objective:
             assert supervision is not None
             objective = load_objective(recipe.condition.objective)
             rngs = generators(seeds, "objective")
-            self.objective = objective(rngs, recipe.model.latent, supervision)
+            self.objective = objective(rngs, recipe, supervision)
 
         has_next = np.ones(len(experience.rewards))
         has_next[experience.histories.offsets[1:] - 1] = 0
         lags = np.abs(np.subtract.outer(np.arange(longest), np.arange(longest)))
         for name, values in {
-            "bank": bank,
             "rewards": experience.rewards,
             "continues": ~experience.terminal,
             "has_next": has_next,
@@ -55,12 +56,11 @@ class Learner(nn.Module):
         }.items():
             tensor = torch.tensor(values, dtype=torch.get_default_dtype())
             self.register_buffer(name, tensor, persistent=False)
-        frames = torch.tensor(experience.histories.observations).long()
-        self.register_buffer("frames", frames, persistent=False)
 
     def forward(self, widths: Sequence[int], batch: Batch) -> dict[str, Tensor]:
         """The "loss" [M], its terms and diagnostics. Model terms are means over replay steps."""
-        evidence = take(self.model.encoder(self.bank[batch.frames]), batch.frame_of_step)
+        frames = self.bank.index_select(0, batch.frames.flatten()).unflatten(0, batch.frames.shape)
+        evidence = take(self.model.encoder(frames), batch.frame_of_step)
         # Supervised histories get no noise: their latent is the posterior-mean state.
         noise = evidence.new_zeros(*evidence.shape[:2], batch.noise.shape[-1]).scatter_add_(
             1, batch.packed[..., None].expand_as(batch.noise), batch.noise.to(evidence.dtype)
@@ -68,8 +68,9 @@ class Learner(nn.Module):
         all_latents, posterior = self.model.filter(widths, evidence, batch.actions, noise)
 
         latents, source = take(all_latents, batch.packed), batch.source
+        seen = batch.frame_of_step.gather(1, batch.packed)
         errors = self.model.prediction_errors(
-            latents, self.bank[self.frames[source]], self.rewards[source], self.continues[source]
+            latents, frames, seen, self.rewards[source], self.continues[source]
         )
         values = self.model.value(latents).squeeze(-1)
         errors["value"] = (values - self._lambda_returns(values.detach(), batch)).square()
@@ -79,7 +80,7 @@ class Learner(nn.Module):
         loss = PREDICTION_WEIGHT * means[:-1].sum(0) + self._recipe.training.kl_weight * means[-1]
 
         if self.objective is not None:
-            terms |= self.objective(take(all_latents, batch.finals), batch.rows)
+            terms |= self.objective(take(all_latents, batch.finals), batch.rows, batch.uniforms)
             loss = loss + self._recipe.condition.coefficient * terms["auxiliary"]
         return {"loss": loss, **terms}
 

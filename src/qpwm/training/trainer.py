@@ -11,7 +11,7 @@ from qpwm.errors import QpwmError
 from qpwm.models.devices import Graphed
 from qpwm.objectives.objective import Supervision
 from qpwm.settings import Recipe
-from qpwm.training.batches import Batch, Batches, Experience
+from qpwm.training.batches import Batch, Batches, Experience, banked
 from qpwm.training.learner import Learner
 
 LOG_EVERY = 25  # updates; only then does the host wait for the device
@@ -28,12 +28,12 @@ class Trainer:
         static: bool = False,
     ) -> None:
         self.recipe, self.seeds = recipe, list(seeds)
-        on_gpu = device.type == "cuda"
-        supervision = supervision if recipe.condition.objective else None
-        self.batches = Batches(
-            experience, supervision, recipe.training, recipe.model.stochastic, static or on_gpu
-        )
-        self.learner = Learner(recipe, seeds, experience, supervision, self.batches.longest)
+        data = banked(experience, supervision if recipe.condition.objective else None)
+        self.learner = Learner(recipe, seeds, *data)
+        objective = self.learner.objective
+        self._captured = device.type == "cuda" and (objective is None or objective.capturable)
+        sizes = recipe.model.stochastic, objective.n_uniforms if objective else 0
+        self.batches = Batches(*data, recipe.training, *sizes, static or self._captured)
         self._weights: list[Tensor] = list(self.learner.to(device).parameters())
         self._adam = {
             "mean": [torch.zeros_like(weight) for weight in self._weights],
@@ -71,8 +71,8 @@ class Trainer:
         draws = [self.batches.draw(seed, self.done) for seed in self.seeds]
         widths, batch = self.batches.pack(draws)
         self.done += 1
-        if self._device.type != "cuda":
-            return self.step(widths, *batch)
+        if not self._captured:
+            return self.step(widths, *(part.to(self._device) for part in batch))
         self._graphed = self._graphed or Graphed(partial(self.step, widths), self._device, "update")
         return self._graphed(*batch)
 

@@ -1,0 +1,67 @@
+"""CartPole's rollouts in single precision, with the rollouts innermost so that they vectorise."""
+
+import numba
+import numpy as np
+from numpy import float32 as f32
+
+from qpwm.domains import cartpole
+from qpwm.simulation.task import REACTIVE
+
+_GRAVITY, _CART = f32(cartpole.GRAVITY), f32(cartpole.CART_MASS)
+_LENGTH, _FORCE, _TICK = f32(cartpole.HALF_LENGTH), f32(cartpole.FORCE), f32(cartpole.TICK)
+_MAX_POSITION, _MAX_ANGLE = f32(cartpole.MAX_POSITION), f32(cartpole.MAX_ANGLE)
+_ZERO, _ONE = f32(0), f32(1)
+
+
+@numba.njit(nogil=True, error_model="numpy", fastmath={"arcp", "contract"})
+def roll_out(
+    start: np.ndarray,
+    masses: np.ndarray,
+    actions: np.ndarray,
+    gains: np.ndarray,
+    lengths: np.ndarray,
+    noise: np.ndarray,
+) -> tuple[np.ndarray, int]:
+    n_tests, n = masses.shape
+    returns, steps = np.zeros((n_tests, n), f32), 0
+    x, v, angle, spin = np.empty(n, f32), np.empty(n, f32), np.empty(n, f32), np.empty(n, f32)
+    alive, total = np.empty(n, f32), np.empty(n, f32)
+    for t in range(n_tests):
+        mass, (on_x, on_v, on_angle, on_spin) = masses[t], gains[t]
+        for r in range(n):
+            x[r], v[r], angle[r], spin[r] = start[0], start[1], start[2], start[3]
+            alive[r], total[r] = _ONE, _ZERO
+        running = n
+        for step in range(lengths[t]):
+            steps += running
+            running = 0
+            reactive, fixed = actions[t, step] == REACTIVE, f32(2 * actions[t, step] - 1)
+            v_noise, spin_noise = noise[t, step, 1], noise[t, step, 3]
+            for r in range(n):
+                a, w = angle[r], spin[r]
+                lean = on_x * x[r] + on_v * v[r] + on_angle * a + on_spin * w
+                sign = (_ONE if lean > 0 else -_ONE) if reactive else fixed
+                # Within the 12 degrees of a running episode these are exact to single precision.
+                a2 = a * a
+                sin = a * (_ONE - a2 * (f32(1 / 6) - a2 * f32(1 / 120)))
+                cos = _ONE - a2 * (f32(1 / 2) - a2 * (f32(1 / 24) - a2 * f32(1 / 720)))
+                per_mass = _ONE / (_CART + mass[r])
+                share = mass[r] * per_mass
+                push = sign * _FORCE * per_mass + share * _LENGTH * w * w * sin
+                turning = (_GRAVITY * sin - cos * push) / (
+                    _LENGTH * (f32(4 / 3) - share * cos * cos)
+                )
+                tick = _TICK * alive[r]  # a failed rollout stands still
+                x[r] += tick * v[r]
+                v[r] += tick * (push - share * _LENGTH * turning * cos) + v_noise[r]
+                angle[r] = a + tick * w
+                spin[r] = w + tick * turning + spin_noise[r]
+                goes_on = (abs(x[r]) <= _MAX_POSITION) & (abs(angle[r]) <= _MAX_ANGLE)
+                alive[r] = _ONE if goes_on else _ZERO
+                total[r] += alive[r] * (_ONE - abs(angle[r]) / _MAX_ANGLE)
+                running += goes_on
+            if running == 0:
+                break
+        for r in range(n):
+            returns[t, r] = total[r] / f32(lengths[t])
+    return returns, steps

@@ -1,0 +1,35 @@
+"""One entry to the response build, for either kind of task."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from qpwm.beliefs.parameters import ParameterPosteriors
+from qpwm.responses.exact import build_exact_responses
+from qpwm.responses.returns import build_returns
+from qpwm.responses.rollouts import build_responses, draws_for
+from qpwm.settings import ResponseSettings
+from qpwm.simulation.systems import ReturnTests, System
+from qpwm.simulation.tables import Categoricals, Tables
+from qpwm.simulation.task import Task
+
+
+def build_profiles(
+    task: Task,
+    posteriors: Categoricals,
+    settings: ResponseSettings,
+    key: int,
+    write: Callable[[slice, np.ndarray], None],
+    threads: int = 1,
+) -> int:
+    """Hand `write` the responses, chunk by chunk; return the simulator steps taken."""
+    simulator, tests = task.simulator, task.tests
+    if isinstance(tests, ReturnTests):  # these have no exact form
+        assert isinstance(simulator, System) and isinstance(posteriors, ParameterPosteriors)
+        return build_returns(simulator, tests, posteriors, settings.rollouts, key, write, threads)
+    assert isinstance(simulator, Tables)
+    if settings.exact:
+        build_exact_responses(simulator, tests, posteriors, write)
+        return 0
+    draws = draws_for(tests, settings.rollouts, key)
+    return build_responses(simulator, tests, posteriors, draws, write, threads)

@@ -1,0 +1,46 @@
+"""Responses of a `System`: samples of a scalar return, forked from the posterior."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from qpwm.beliefs.parameters import ParameterPosteriors
+from qpwm.responses.profiles import CHUNK, RETURN_LEVELS
+from qpwm.simulation.streams import normal, stream, uniform
+from qpwm.simulation.systems import ReturnTests, System
+
+
+def build_returns(
+    system: System,
+    tests: ReturnTests,
+    posteriors: ParameterPosteriors,
+    rollouts: int,
+    key: int,
+    write: Callable[[slice, np.ndarray], None],
+    threads: int = 1,
+) -> int:
+    """Hand `write` the sorted returns [H, T, R], chunk by chunk; return the steps taken."""
+    dynamics, (n_tests, longest) = system.dynamics, tests.actions.shape
+    # All histories share these draws, so equal beliefs respond equally.
+    fork = np.sort(uniform(stream(key, "fork"), *np.ogrid[:n_tests, :rollouts]), axis=1)
+    axes = np.ogrid[:n_tests, :longest, : len(dynamics.noise), :rollouts]
+    noise = (dynamics.noise[:, None] * normal(stream(key, "noise"), *axes)).astype(np.float32)
+    probed = ~np.isnan(tests.parameters)
+    (_, cumulative), parameters = posteriors.cumulative(), system.parameters.astype(np.float32)
+
+    def build(start: int) -> int:
+        rows = range(start, min(start + CHUNK, len(posteriors)))
+        returns, steps = np.empty((len(rows), n_tests, rollouts), np.uint16), 0
+        for out, h in zip(returns, rows, strict=True):
+            forked = parameters[posteriors.values[h]].take(
+                np.searchsorted(cumulative[h], fork, "right")
+            )
+            forked[probed] = tests.parameters[probed, None]
+            outcomes, taken = dynamics.roll_out(posteriors.visible[h], forked, tests, noise)
+            out[:], steps = np.rint(np.sort(outcomes, axis=1) * RETURN_LEVELS), steps + taken
+        write(slice(rows.start, rows.stop), returns)
+        return steps
+
+    with ThreadPoolExecutor(threads) as pool:
+        return sum(pool.map(build, range(0, len(posteriors), CHUNK)))

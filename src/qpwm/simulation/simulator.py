@@ -1,0 +1,38 @@
+"""What playing episodes needs of a task. `Tables` and `System` both provide it."""
+
+from typing import Protocol
+
+import numpy as np
+
+
+class Simulator(Protocol):
+    """Steps many episodes at once. Randomness is a function of (key, episode, time) alone."""
+
+    @property
+    def horizon(self) -> int: ...
+    @property
+    def n_actions(self) -> int: ...
+    @property
+    def observations(self) -> np.ndarray:
+        """The bank of distinct observations; it has no rows if they are continuous."""
+
+    def begin(self, key: int, episodes: np.ndarray) -> np.ndarray: ...
+    def emit(self, states: np.ndarray, key: int, episodes: np.ndarray, time: int) -> np.ndarray: ...
+    def advance(
+        self, states: np.ndarray, actions: np.ndarray, key: int, episodes: np.ndarray, time: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The next states and the rewards."""
+
+    def ended(self, states: np.ndarray) -> np.ndarray: ...
+    def succeeded(self, last_states: np.ndarray) -> np.ndarray: ...
+    def was_cued(self, first_states: np.ndarray) -> np.ndarray: ...
+    def hidden_values(self, states: np.ndarray) -> np.ndarray:
+        """[n, factors]: the factors of which `shift` holds values out."""
+
+    def advice(self, experts: np.ndarray, which: np.ndarray, states: np.ndarray) -> np.ndarray:
+        """[n, A]: how expert `which[i]` acts in `states[i]`."""
+
+
+def look(bank: np.ndarray, observations: np.ndarray) -> np.ndarray:
+    """What was seen: an emission is a row number of the bank, or else the observation itself."""
+    return bank[observations] if len(bank) else observations
