@@ -1,4 +1,4 @@
-"""Checked settings, and the paths and input functions that the rules share."""
+# Checked settings, and the paths and input functions that the rules share.
 
 import os
 import re
@@ -6,14 +6,15 @@ import sys
 from pathlib import Path
 
 from qpwm.config import load_settings
+from qpwm.domains import DOMAINS
 from qpwm.errors import QpwmError
 from qpwm.reporting import SENSITIVITY_REPORTS, TERMINAL_REPORTS
 from qpwm.study import layout
-from qpwm.study.jobs import QUICKSTART, REPORTS
+from qpwm.study.jobs import DATA_REPORTS, QUICKSTART, REPORTS
 from qpwm.study.layout import as_json, report_files
 
 try:
-    settings = load_settings(config)
+    settings = layout.runnable(load_settings(config), named="domains" in config)
 except QpwmError as error:
     sys.exit(str(error))
 
@@ -34,9 +35,9 @@ ENVIRONMENT = f"{workflow.basedir}/envs/qpwm.yaml"
 
 wildcard_constraints:
     series=rf"{layout.TERMINAL}|kl-[^/]+",
-    domain=r"[^/]+",
+    domain="|".join(map(re.escape, DOMAINS)),
     condition="|".join(map(re.escape, settings.definitions)),
-    coefficient=r"[^/]+",
+    coefficient=r"\d[\d.e+-]*",
     seed=r"\d+",
     part="train|validation|heldout",
 
@@ -73,7 +74,17 @@ def benchmark_of(job):
 
 
 def recipe_of(wildcards):
-    return as_json(layout.recipe(settings, wildcards.series, wildcards.condition))
+    run = wildcards.series, wildcards.condition, float(wildcards.coefficient)
+    return as_json(layout.recipe(settings, *run))
+
+
+def particles_of(wildcards):
+    return 0 if DOMAINS[wildcards.domain].inference == "exact" else settings.beliefs.particles
+
+
+def codes_of(wildcards):
+    learned = DOMAINS[wildcards.domain].inference == "vae"
+    return [f"{RESULTS}/data/{wildcards.domain}/codes.zarr"] if learned else []
 
 
 def splits_of(wildcards):
@@ -90,7 +101,9 @@ def supervision_of(wildcards):
 
 
 def run_files(runs, names=("episodes", "diagnostics", "geometry", "losses")):
-    return [f"{RESULTS}/{layout.folder(settings, r)}/{name}.parquet" for r in runs for name in names]
+    return [
+        f"{RESULTS}/{layout.folder(settings, r)}/{name}.parquet" for r in runs for name in names
+    ]
 
 
 def yardstick_files(runs):

@@ -6,6 +6,7 @@ rule compile:
         log_of("compile/{domain}"),
     benchmark:
         benchmark_of("compile/{domain}")
+    priority: 2  # so that a domain that cannot be built fails at once
     conda:
         ENVIRONMENT
     params:
@@ -39,6 +40,7 @@ rule histories:
     output:
         directory(f"{DATA}/train/histories.zarr"),
         directory(f"{DATA}/heldout/histories.zarr"),
+        origins=directory(f"{DATA}/origins.zarr"),
     log:
         log_of("histories/{domain}"),
     benchmark:

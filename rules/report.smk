@@ -52,23 +52,26 @@ for scope, runs in SCOPES.items():
             "python {params.script:q} {output:q} {params.preset} {input:q} > {log:q} 2>&1"
 
 
-rule table_histories:
-    input:
-        tasks=expand(rules.compile.output.task, domain=settings.domains),
-        posteriors=expand(rules.posteriors.output, domain=settings.domains, part="train"),
-        pairs=expand(rules.pairs.output, domain=settings.domains, part="train"),
-    output:
-        [f"{RESULTS}/{file}" for file in report_files("table_histories")],
-    log:
-        log_of("table_histories"),
-    benchmark:
-        benchmark_of("table_histories")
-    conda:
-        ENVIRONMENT
-    params:
-        script=script("table_histories"),
-        out=first_output,
-        preset=settings.preset,
-        data=lambda wildcards, input: [str(Path(task).parent) for task in input.tasks],
-    shell:
-        "python {params.script:q} {params.out:q} {params.preset} {params.data:q} > {log:q} 2>&1"
+for target, stores in DATA_REPORTS.items():
+
+    rule:
+        name:
+            target
+        input:
+            expand(f"{DATA}/{{store}}.zarr", domain=settings.domains, store=stores),
+            tasks=expand(rules.compile.output.task, domain=settings.domains),
+        output:
+            [f"{RESULTS}/{file}" for file in report_files(target)],
+        log:
+            log_of(target),
+        benchmark:
+            benchmark_of(target)
+        conda:
+            ENVIRONMENT
+        params:
+            script=script(target),
+            out=first_output,
+            preset=settings.preset,
+            data=lambda wildcards, input: [str(Path(task).parent) for task in input.tasks],
+        shell:
+            "python {params.script:q} {params.out:q} {params.preset} {params.data:q} > {log:q} 2>&1"

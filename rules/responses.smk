@@ -1,7 +1,27 @@
-rule posteriors:
+rule vae:
     input:
         rules.compile.output.task,
-        f"{DATA}/{{part}}/histories.zarr",
+        f"{DATA}/train/replay.zarr",
+    output:
+        directory(f"{DATA}/codes.zarr"),
+    log:
+        log_of("vae/{domain}"),
+    benchmark:
+        benchmark_of("vae/{domain}")
+    conda:
+        ENVIRONMENT
+    params:
+        script=script("vae"),
+        settings=as_json(settings.vae),
+    shell:
+        "python {params.script:q} {input:q} {output:q} {params.settings:q} > {log:q} 2>&1"
+
+
+rule posteriors:
+    input:
+        task=rules.compile.output.task,
+        histories=f"{DATA}/{{part}}/histories.zarr",
+        codes=codes_of,
     output:
         directory(f"{DATA}/{{part}}/posteriors.zarr"),
     log:
@@ -12,8 +32,11 @@ rule posteriors:
         ENVIRONMENT
     params:
         script=script("posteriors"),
+        particles=particles_of,
+        codes=lambda wildcards, input: [f"--codes={path}" for path in input.codes],
     shell:
-        "python {params.script:q} {input:q} {output:q} > {log:q} 2>&1"
+        "python {params.script:q} {input.task:q} {input.histories:q} {output:q} {wildcards.part}"
+        " --particles {params.particles} {params.codes:q} > {log:q} 2>&1"
 
 
 rule responses:

@@ -17,12 +17,12 @@ for stack in layout.stacks(settings):
             log_of(f"train/{RUN}/{label}"),
         benchmark:
             benchmark_of(f"train/{RUN}/{label}")
+        priority: 1
         conda:
             ENVIRONMENT
         threads: settings.compute.threads
         resources:
             models=1,
-        priority: 1
         params:
             script=script("train"),
             data=data_folder,

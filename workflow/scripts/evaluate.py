@@ -37,7 +37,7 @@ def main(
     models, trained = load_snapshots(run, str(use_device(device, threads)))
     made_by = {**provenance(data / "heldout/pairs.zarr"), **trained}
     made_by |= {"planner": asdict(cem), "episodes": episodes, "curves": curves}
-    bank = load(data / "task.zarr", Task).tables.observations
+    bank = load(data / "task.zarr", Task).simulator.observations
     worlds = load(data / "worlds.zarr", Worlds)
     validation = load(data / "validation/replay.zarr", Episodes)
     histories = load(data / "heldout/histories.zarr", Histories)

@@ -9,12 +9,13 @@ from qpwm.simulation.task import Task
 from qpwm.store.arrays import load, provenance, save
 
 
-def main(task: Path, train: Path, heldout: Path, seed: int, settings: str) -> None:
+def main(task: Path, train: Path, heldout: Path, origins: Path, seed: int, settings: str) -> None:
     """Collect random-policy histories. SETTINGS is the config's `histories` section as JSON."""
     section = parse_section(HistorySettings, settings)
     made_by = provenance(task) | {"data_seed": seed, "histories": asdict(section)}
-    parts = collect_histories(load(task, Task).tables, section, seed)
-    for path, histories in zip((train, heldout), parts, strict=True):
+    first, second, last_states = collect_histories(load(task, Task).simulator, section, seed)
+    save(origins, last_states, made_by)
+    for path, histories in (train, first), (heldout, second):
         save(path, histories, made_by)
         print(f"{len(histories):,} histories of mean length {histories.lengths.mean():.1f}")
 

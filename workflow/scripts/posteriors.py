@@ -1,16 +1,41 @@
 from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
 
 from qpwm.beliefs.exact import exact_posteriors
 from qpwm.cli import script
-from qpwm.simulation.episodes import Histories
+from qpwm.errors import QpwmError
+from qpwm.simulation.episodes import FrameCodes, Histories
+from qpwm.simulation.streams import stream
+from qpwm.simulation.tables import Tables
 from qpwm.simulation.task import Task
 from qpwm.store.arrays import load, provenance, save
 
 
-def main(task: Path, histories: Path, out: Path) -> None:
-    """Compute each history's exact posterior over the hidden state."""
-    posteriors = exact_posteriors(load(task, Task).tables, load(histories, Histories))
-    save(out, posteriors, provenance(histories))
+def main(
+    task: Path,
+    histories: Path,
+    out: Path,
+    part: Literal["train", "heldout"],
+    particles: Annotated[int, Option(min=0, help="0 for the exact filter.")] = 0,
+    codes: Annotated[Path | None, Option(help="The VAE's, for the particles' likelihood.")] = None,
+) -> None:
+    """Compute each history's posterior over the hidden state."""
+    simulator, seen = load(task, Task).simulator, load(histories, Histories)
+    posteriors, made_by = exact_posteriors(simulator, seen), provenance(histories)
+    if particles:
+        from qpwm.beliefs.particles import agreement, log_likelihoods, particle_posteriors
+
+        if not isinstance(simulator, Tables):
+            raise QpwmError("The particle filter needs a finite task. Leave out --particles.")
+        likelihoods = log_likelihoods(simulator, load(codes, FrameCodes).codes if codes else None)
+        key = stream(made_by["data_seed"], "particles", part)
+        exact = posteriors
+        posteriors = particle_posteriors(simulator, seen, likelihoods, particles, key)
+        made_by |= (provenance(codes) if codes else {}) | {"beliefs": {"particles": particles}}
+        print(agreement(posteriors, exact))
+    save(out, posteriors, made_by)
     print(f"{len(posteriors):,} posteriors")
 
 

@@ -4,8 +4,7 @@ from typing import Literal
 
 from qpwm.cli import script
 from qpwm.config import parse_section
-from qpwm.responses.exact import build_exact_responses
-from qpwm.responses.rollouts import build_responses, draws_for
+from qpwm.responses.building import build_profiles
 from qpwm.settings import ResponseSettings
 from qpwm.simulation.streams import stream
 from qpwm.simulation.tables import Categoricals
@@ -25,16 +24,12 @@ def main(
     """Build response profiles. SETTINGS is the config's `responses` section as JSON."""
     section = parse_section(ResponseSettings, settings)
     compiled, beliefs = load(task, Task), load(posteriors, Categoricals)
-    tables, tests = compiled.tables, compiled.tests
     made_by = provenance(posteriors)
     made_by["responses"] = asdict(section)
-    with profile_writer(out, len(beliefs), tests, section.smoothing, made_by) as write:
-        if section.exact:
-            build_exact_responses(tables, tests, beliefs, write)
-            return
-        draws = draws_for(tests, section.rollouts, stream(made_by["data_seed"], "responses", part))
-        steps = build_responses(tables, tests, beliefs, draws, write, threads)
-    print(f"{len(beliefs) * draws.fork.size:,} rollouts, {steps:,} simulator steps")
+    key = stream(made_by["data_seed"], "responses", part)
+    with profile_writer(out, len(beliefs), compiled, section, made_by) as write:
+        steps = build_profiles(compiled, beliefs, section, key, write, threads)
+    print(f"{len(beliefs):,} profiles, {steps:,} simulator steps")
 
 
 if __name__ == "__main__":

@@ -41,14 +41,14 @@ def main(
     on = use_device(device, threads, recipe.training.precision)
 
     task, inputs = load(data / "task.zarr", Task), [data / "train/replay.zarr"]
-    experience, supervision = Experience.of(task.tables, load(inputs[0], Episodes)), None
+    experience, supervision = Experience.of(task, load(inputs[0], Episodes)), None
     if recipe.condition.objective:
         inputs.append(data / "train/pairs.zarr")
         supervision = Supervision.of(
             task,
             load(data / "train/histories.zarr", Histories),
             load(data / "train/posteriors.zarr", Categoricals),
-            load_profiles(data / "train/profiles.zarr").probabilities(),
+            load_profiles(data / "train/profiles.zarr").targets(),
             load(inputs[1], TrainingPairs),
         )
 
@@ -57,6 +57,8 @@ def main(
     if state := checkpoint.load():
         trainer.restore(state)
         print(f"Resuming from update {trainer.done}")
+    elif checkpoint.path.exists():
+        print(f"Starting afresh: {checkpoint.path} is from other settings, seeds or data")
     label, saved = f"{data.name} {name} {seeds}", monotonic()
     with tqdm(
         desc=label, total=recipe.training.updates, initial=trainer.done, mininterval=5

@@ -1,0 +1,26 @@
+from dataclasses import asdict
+from pathlib import Path
+
+from qpwm.cli import script
+from qpwm.config import parse_section
+from qpwm.models.devices import use_device
+from qpwm.models.vae import train_vae
+from qpwm.settings import VaeSettings
+from qpwm.simulation.episodes import Episodes
+from qpwm.simulation.task import Task
+from qpwm.store.arrays import load, provenance, save
+
+
+def main(task: Path, replay: Path, out: Path, settings: str) -> None:
+    """Train the VAE on replay frames. SETTINGS is the config's `vae` section as JSON."""
+    section, made_by = parse_section(VaeSettings, settings), provenance(replay)
+    use_device("cpu", threads=1)
+    bank = load(task, Task).simulator.observations
+    frames = load(replay, Episodes).histories.observations
+    codes, losses = train_vae(bank, frames, section, made_by["data_seed"])
+    save(out, codes, made_by | {"vae": asdict(section)})
+    print("negative ELBO by epoch:", " ".join(f"{loss:.1f}" for loss in losses))
+
+
+if __name__ == "__main__":
+    script(main)
