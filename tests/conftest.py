@@ -1,8 +1,10 @@
+from functools import cache
+
 import pytest
 import torch
 
 from qpwm.config import load_settings
-from qpwm.domains import load_domain
+from qpwm.domains import DOMAINS, has_gl, load_domain
 from qpwm.settings import Recipe
 from qpwm.simulation.compiler import compile_task, compile_worlds
 from qpwm.study.data import training_data
@@ -11,34 +13,51 @@ from qpwm.training.trainer import Trainer
 torch.set_num_threads(1)
 
 CONDITIONS = list(load_settings().definitions)
+FINITE = [name for name in DOMAINS if name != "cartpole"]
+
+
+def domain_of(name):
+    if DOMAINS[name].needs_gl and not has_gl():
+        pytest.skip("needs the GL libraries")
+    return load_domain(name)
+
+
+@cache
+def task_of(name):
+    return compile_task(domain_of(name))
+
+
+@cache
+def worlds_of(name):
+    return compile_worlds(domain_of(name))
+
+
+@cache
+def data_of(name):
+    return training_data(task_of(name), load_settings({"preset": "smoke"}))
 
 
 @pytest.fixture(scope="session")
-def domain():
-    return load_domain("gridworld")
+def task():
+    return task_of("gridworld")
 
 
 @pytest.fixture(scope="session")
-def task(domain):
-    return compile_task(domain)
+def worlds():
+    return worlds_of("gridworld")
 
 
 @pytest.fixture(scope="session")
-def worlds(domain):
-    return compile_worlds(domain)
-
-
-@pytest.fixture(scope="session")
-def data(task):
-    return training_data(task, load_settings({"preset": "smoke"}))
+def data():
+    return data_of("gridworld")
 
 
 @pytest.fixture(scope="session")
 def make_trainer(data):
     """A trainer at the smoke preset's size; keyword arguments change its `training` section."""
 
-    def make(condition, seeds=(0,), device="cpu", static=False, on=data, **training):
-        settings = load_settings({"preset": "smoke", "training": training})
+    def make(condition, seeds=(0,), device="cpu", static=False, on=data, model=(), **training):
+        settings = load_settings({"preset": "smoke", "training": training, "model": dict(model)})
         recipe = Recipe(settings.definitions[condition], settings.model, settings.training)
         return Trainer(recipe, seeds, on.experience, on.supervision, torch.device(device), static)
 

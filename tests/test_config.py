@@ -32,6 +32,11 @@ def test_the_laptop_preset_keeps_the_full_data():
         assert getattr(laptop, section) == getattr(paper, section)
 
 
+def test_null_on_the_command_line_is_no_objective():
+    plain = {"definitions": {"plain": {"objective": "null", "coefficient": "0"}}}
+    assert load_settings(plain).definitions["plain"].objective is None
+
+
 def test_overrides_change_only_what_they_name():
     # Snakemake hands nested values over as text.
     s = load_settings({"training": {"updates": "40"}, "conditions": "qp"}, {"training.batch": 7})
@@ -44,7 +49,7 @@ def test_overrides_change_only_what_they_name():
     [
         ({"trainig": {}}, "Unknown key 'trainig'. Did you mean 'training'?"),
         ({"training": {"update": 1}}, "'training.update'. Did you mean 'training.updates'?"),
-        ({"kl_weight": 1}, "Did you mean 'training.kl_weight'?"),
+        ({"kl_weight": 1}, "'training.kl_weight'? Write it as training={kl_weight: ...}."),
         ({"definitions.qp.coeficient": 1}, "Did you mean 'definitions.qp.coefficient'?"),
         ({"preset": "lapto"}, "preset cannot be 'lapto'. Did you mean 'laptop'?"),
         ({"domains": ["grid"]}, "domains cannot be 'grid'. Did you mean 'gridworld'?"),

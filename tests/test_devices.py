@@ -1,6 +1,8 @@
 """The GPU path, as far as a CPU can show it, and all of it where there is a GPU."""
 
-from contextlib import nullcontext
+import gc
+from contextlib import contextmanager, nullcontext
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -19,7 +21,7 @@ from qpwm.planning.planner import Planner
 from qpwm.settings import PlannerSettings
 from qpwm.simulation.compiler import compile_task
 from qpwm.study.data import training_data
-from tests.conftest import CONDITIONS
+from tests.conftest import CONDITIONS, data_of
 from tests.toys import CORRIDOR
 
 CEM = PlannerSettings(horizon=3, population=8, iterations=2, elites=2)
@@ -70,6 +72,13 @@ def test_an_update_stays_on_its_device_and_never_reads_a_value(make_trainer, sho
     with Devices() as devices:
         trainer.step(widths, *batch)
     assert devices.seen == {"meta"}
+
+
+@pytest.mark.parametrize("name", ["minigrid", "visual-gridworld"])
+def test_so_does_one_on_wide_observations(make_trainer, name):
+    trainer = make_trainer("bds", [0, 1], device="meta", static=True, on=data_of(name))
+    widths, batch = batch_of(trainer, 0)
+    assert trainer.step(widths, *(part.to("meta") for part in batch)).is_meta
 
 
 def test_the_planner_stays_on_its_device_and_never_reads_a_value(make_trainer):
@@ -136,6 +145,28 @@ def test_a_failed_capture_warns_once_and_loses_no_call(failing_capture):
     with pytest.warns(UserWarning, match="update could not be captured.*not permitted") as caught:
         sums = [add(torch.tensor(x)).item() for x in (1.0, 10.0, 100.0, 1000.0)]
     assert sums == [1, 11, 111, 1111] and len(caught) == 1
+
+
+def test_a_captured_graph_is_replayed_on_each_new_input(failing_capture, monkeypatch):
+    """The stand-in records calls during capture, as CUDA does, and makes them on replay."""
+    total, recorded, capturing = torch.zeros(()), [], []
+
+    def add(x):
+        recorded.append(x) if capturing else total.add_(x)
+        return total
+
+    @contextmanager
+    def capture(graph):
+        capturing.append(gc.isenabled())
+        yield
+        assert capturing.pop() is False
+
+    graph = SimpleNamespace(replay=lambda: [total.add_(x) for x in recorded])
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", lambda: graph)
+    monkeypatch.setattr(torch.cuda, "graph", capture)
+    graphed = Graphed(add, torch.device("cpu"), "update")
+    assert [graphed(torch.tensor(x)).item() for x in (1.0, 10.0, 100.0)] == [1, 11, 111]
+    assert len(recorded) == 1 and gc.isenabled()
 
 
 def test_the_gpu_planner_fills_and_trims_its_fixed_batch(make_trainer, failing_capture):

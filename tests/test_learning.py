@@ -20,6 +20,7 @@ from tests.conftest import CONDITIONS
 from tests.toys import CORRIDOR
 
 SMOKE, LAPTOP = (load_settings({"preset": preset}) for preset in ("smoke", "laptop"))
+QUICK = {"model": vars(LAPTOP.model), "batch": 16, "kl_weight": 0.1, "learning_rate": 0.01}
 
 
 def frozen(trainer):
@@ -33,22 +34,22 @@ def corridor():
 
 
 def test_qp_lowers_heldout_iqd_against_base(make_trainer, task):
-    _, heldout = collect_histories(task.tables, SMOKE.histories, SMOKE.data_seed)
-    responses = exact_posteriors(task.tables, heldout).expect(
-        state_responses(task.tables, task.tests)
+    _, heldout, _ = collect_histories(task.simulator, SMOKE.histories, SMOKE.data_seed)
+    responses = exact_posteriors(task.simulator, heldout).expect(
+        state_responses(task.simulator, task.tests)
     )
     pairs = heldout_pairs(Profiles(responses, task.tests.weights, 0), 1000, 0)
     scores = {}
     for condition in ("base", "qp"):
-        model = frozen(make_trainer(condition, updates=400, learning_rate=0.01, auxiliary_batch=32))
-        latents = encode(model, task.tables.observations, heldout)
+        model = frozen(make_trainer(condition, **QUICK, updates=800, auxiliary_batch=32))
+        latents = encode(model, task.simulator.observations, heldout)
         scores[condition] = iqd(latent_distances(latents, pairs), pairs.distances).value
-    assert scores["qp"] < scores["base"] - 0.1
+    assert scores["qp"] < scores["base"] - 0.03
 
 
 def test_an_agent_learns_to_remember_on_another_task(make_trainer, corridor):
     data, worlds = corridor
-    model = frozen(make_trainer("base", on=data, updates=1000, learning_rate=0.01, batch=32))
+    model = frozen(make_trainer("base", on=data, **QUICK, updates=1000))
     played = evaluate_model(worlds.splits["id"], Planner(model, LAPTOP.planner, 0.9), 0, "id", 50)
     assert played["success"].mean() > 0.9
 

@@ -2,19 +2,50 @@ import pytest
 import torch
 
 from qpwm import QpwmError, QuotientLoss
+from qpwm.config import load_settings
+from qpwm.domains import DOMAINS
 from qpwm.models.layers import generators
 from qpwm.objectives import load_objective
+from qpwm.objectives.soft_sort import soft_sort
+from qpwm.settings import ModelSettings, Recipe
+from tests.conftest import data_of
+from tests.reference import objectives as plain
 
 
 def at_width(name, latent, data):
-    return load_objective(name)(generators([0], "test"), latent, data.supervision)
+    settings = load_settings()
+    recipe = Recipe(settings.definitions[name], ModelSettings(latent, 0, 1), settings.training)
+    return load_objective(name)(generators([0], "test"), recipe, data.supervision)
 
 
 def test_heads_have_the_published_sizes(data):
     assert sum(p.numel() for p in at_width("md", 256, data).parameters()) == 262_913
-    shapes = [layer.weight.shape[1:] for layer in at_width("tr", 256, data).head]
-    assert shapes == [(256, 128), (128, 400)]
     assert not [*at_width("qp", 256, data).parameters(), *at_width("rnc", 256, data).parameters()]
+
+
+@pytest.mark.parametrize(
+    ("name", "outputs"), list(zip(DOMAINS, [400, 200, 1500, 400, 200, 300], strict=True))
+)
+def test_tr_has_the_published_outputs(name, outputs):
+    shapes = [layer.weight.shape[1:] for layer in at_width("tr", 256, data_of(name)).head]
+    assert shapes == [(256, 128), (128, outputs)]
+
+
+@pytest.mark.parametrize("spread", [0.1, 3, 30])
+def test_the_soft_sort_and_its_gradient_equal_the_reference(float64, spread):
+    values, weights = torch.randn(2, 40, 7, generator=torch.Generator().manual_seed(0))
+    values = (spread * values).requires_grad_()
+    ours, theirs = soft_sort(values, 1.0), plain.soft_sort(values, 1.0)
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(*(torch.autograd.grad(x, values, weights) for x in (ours, theirs)))
+    assert torch.equal(ours, values.sort().values) == (spread < 1)
+
+
+def test_the_soft_sort_by_hand():
+    # The sum is kept, and no gap is wider than 1 / strength.
+    assert soft_sort(torch.tensor([[5.0, 0.0, 0.5]]), 1.0)[0].tolist() == pytest.approx(
+        [5 / 6, 11 / 6, 17 / 6]
+    )
 
 
 def test_rnc_ignores_anchors_without_positives(data):
@@ -24,8 +55,8 @@ def test_rnc_ignores_anchors_without_positives(data):
     latents = torch.tensor([[[0.0], [0.0], [0.1]]], requires_grad=True)
     # Two anchors each have one positive at distance 0 and one negative at distance .1.
     expected = torch.log(1 + torch.exp(torch.tensor(-(0.1**2) / 0.1)))
-    assert torch.allclose(rnc(latents, torch.tensor([[0, 0, far]]))["auxiliary"], expected)
-    none = rnc(latents[:, 1:], torch.tensor([[0, far]]))["auxiliary"]
+    assert torch.allclose(rnc(latents, torch.tensor([[0, 0, far]]), None)["auxiliary"], expected)
+    none = rnc(latents[:, 1:], torch.tensor([[0, far]]), None)["auxiliary"]
     assert none == 0 and not torch.autograd.grad(none, latents)[0].any()
 
 
@@ -54,6 +85,13 @@ def test_evaluation_mode_and_a_collapsed_batch_leave_the_scale_alone():
     assert collapsed.grad.isfinite().all()
     loss.eval()(torch.arange(12.0).view(4, 3), targets.numpy())
     assert loss.scale == 1
+
+
+def test_one_bad_batch_does_not_spoil_the_scale():
+    loss, latents = QuotientLoss().half(), torch.arange(12.0).view(4, 3)
+    assert loss(latents, torch.full((4, 4), torch.nan)).isnan()
+    assert loss(latents, (1 - torch.eye(4)).tolist()).isfinite()
+    assert loss.scale.dtype == torch.float32
 
 
 def test_it_can_be_called_twice_before_one_backward_pass():

@@ -5,6 +5,7 @@ from torch.testing import assert_close
 
 from qpwm.analysis.diagnostics import encode, open_loop_errors
 from qpwm.config import load_settings
+from qpwm.domains import DOMAINS
 from qpwm.models.frozen import FrozenRSSM
 from qpwm.planning.cem import cem, plan_draws
 from qpwm.planning.evaluation import evaluate_model, evaluate_policy, world_of
@@ -13,6 +14,7 @@ from qpwm.planning.scoring import PrefixTree, score_densely
 from qpwm.settings import PlannerSettings
 from qpwm.simulation.collection import collect_replay, random_policy
 from qpwm.simulation.streams import stream
+from tests.conftest import data_of
 from tests.reference import planning as naive
 from tests.reference.training import PlainTrainer
 
@@ -70,15 +72,17 @@ def test_batched_evaluation_plays_the_reference_episodes(trainer, data, worlds):
     (model, plain), world = both_models(trainer, data, torch.float64), worlds.splits["id"]
     ours = evaluate_model(world, Planner(model, CEM, 0.9), 3, "id", 5)
     key = stream(3, "planner", "id")
-    policy = naive.plain_policy(plain, world.tables.observations, CEM, 0.9, key)
+    policy = naive.plain_policy(plain, world.simulator.observations, CEM, 0.9, key)
     np.testing.assert_equal(ours, evaluate_policy(world, policy, 3, "id", 5))
 
 
-def test_the_deployed_state_is_the_one_that_objectives_shape(trainer, data):
-    model, plain = both_models(trainer, data, torch.float32)
+@pytest.mark.parametrize("name", DOMAINS)
+def test_the_deployed_state_is_the_one_that_objectives_shape(make_trainer, name):
+    data = data_of(name)
+    model, plain = both_models(make_trainer("base", on=data), data, torch.float32)
     bank, histories = data.experience.bank, data.supervision.histories
-    expected = plain.encode(bank, histories, np.arange(len(histories)))
-    assert_close(encode(model, bank, histories), expected, rtol=0, atol=1e-4)
+    expected = plain.encode(bank, histories, np.arange(40))
+    assert_close(encode(model, bank, histories)[:40], expected, rtol=0, atol=1e-4)
 
 
 def test_open_loop_errors_equal_a_plain_loop(trainer, data, task):

@@ -7,18 +7,19 @@ import pandas as pd
 import pytest
 
 from qpwm import QpwmError
+from qpwm.domains import DOMAINS
 from qpwm.reporting.main import main_table
 from qpwm.reporting.results import Results
 from qpwm.reporting.sensitivity import sensitivity_table
 
 
-def made_up(solved, seeds=(1, 2)):
+def made_up(solved, seeds=(1, 2), domain="maze"):
     """`solved[kl_weight, condition]` of 4 episodes succeed at the end, and none half way.
 
     Episodes 0 and 1 are cued, and episode 3 runs out of time.
     """
     runs = [
-        {"domain": "maze", "condition": condition, "kl_weight": weight, "seed": seed}
+        {"domain": domain, "condition": condition, "kl_weight": weight, "seed": seed}
         for (weight, condition), seed in product(solved, seeds)
     ]
     episodes = pd.DataFrame(
@@ -66,6 +67,35 @@ def test_the_main_table_by_hand():
         ("iqd_difference", "base-minus-qp"): 0.4,
     }
     assert {key: figures[key] for key in expected} == pytest.approx(expected)
+
+
+def several(qp_solves):
+    """`base` solves one episode everywhere. `delay` repeats `id`, but not in CartPole."""
+    parts = [made_up({(1, "base"): 1, (1, "qp"): n}, domain=d) for d, n in qp_solves.items()]
+    joined = {}
+    for name in ("episodes", "diagnostics", "yardsticks"):
+        joined[name] = frame = pd.concat(getattr(part, name) for part in parts)
+        if "split" in frame:
+            delay = frame.query("domain != 'cartpole'").assign(split="delay")
+            joined[name] = pd.concat([frame, delay])
+    rows = main_table(replace(parts[0], **joined)).rows.query("domain not in @DOMAINS")
+    return rows.set_index(["quantity", "domain", "split"])["value"].to_dict()
+
+
+def test_suite_contrasts_weigh_domains_equally():
+    gaps = {"suite": (125 / 6, 50 / 5), "suite-without-miniworld": (75 / 5, 0)}
+    expected = {
+        (quantity, suite, split): share * gap
+        for quantity, share in {"contrast_points": 1, "curve_area_points": 0.5}.items()
+        for suite in gaps
+        for split, gap in zip(("id", "delay"), gaps[suite], strict=True)
+    }
+    solves = dict.fromkeys(DOMAINS, 1) | {"cartpole": 4, "miniworld": 3}
+    assert several(solves) == pytest.approx(expected)
+
+
+def test_fewer_domains_are_not_called_the_suite():
+    assert {key[1] for key in several({"keybox": 2, "cartpole": 3})} == {"chosen-domains"}
 
 
 def test_every_rendering_says_what_made_it():

@@ -1,19 +1,24 @@
+from dataclasses import replace
 from inspect import signature
 from itertools import combinations
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
+from scipy.stats import wasserstein_distance
 
 from qpwm import QpwmError
 from qpwm.beliefs.exact import exact_posteriors
+from qpwm.responses.distances import l1_distances
 from qpwm.responses.exact import build_exact_responses
 from qpwm.responses.pairing import heldout_pairs, training_pairs
 from qpwm.responses.pairs import StratifiedSampler
-from qpwm.responses.profiles import Profiles
+from qpwm.responses.profiles import RETURN_LEVELS, Profiles
 from qpwm.responses.rollouts import build_responses, draws_for
 from qpwm.settings import HistorySettings
 from qpwm.simulation.collection import collect_histories
-from qpwm.simulation.compiler import compile_training_env
+from qpwm.simulation.compiler import compile_training_split
+from tests.conftest import FINITE, domain_of, task_of
 from tests.reference.rollouts import plain_responses
 from tests.toys import noisy_task
 
@@ -33,22 +38,28 @@ def built(tables, tests, posteriors, rollouts=None, key=0, threads=1):
 @pytest.fixture(scope="module")
 def profiles(task, data):
     return Profiles(
-        built(task.tables, task.tests, data.posteriors, 100)[0], task.tests.weights, 1e-3
+        built(task.simulator, task.tests, data.posteriors, 100)[0], task.tests.weights, 1e-3
     )
 
 
-def test_the_kernel_repeats_rollouts_on_the_real_environment(domain, task):
-    posteriors, states = posteriors_of(task.tables, 25), compile_training_env(domain)[1]
-    fast, steps = built(task.tables, task.tests, posteriors, rollouts=3)
-    fork = draws_for(task.tests, 3, 0).fork
-    plain = [plain_responses(domain, states, posteriors.row(h), fork) for h in range(25)]
+@pytest.mark.parametrize("name", FINITE)
+def test_the_kernel_repeats_rollouts_on_the_real_environment(name):
+    domain, task = domain_of(name), task_of(name)
+    posteriors, states = posteriors_of(task.simulator, 12), compile_training_split(domain)[1]
+    fast, steps = built(task.simulator, task.tests, posteriors, rollouts=3)
+    draws, env = draws_for(task.tests, 3, 0).fork, domain.make("id")
+    one_env = replace(domain, make=lambda split: env)  # Miniworld's cannot be copied
+    plain = [
+        plain_responses(one_env, states, posteriors.row(h), draws, fork=lambda env: env)
+        for h in range(12)
+    ]
     assert np.allclose(fast, [frequencies for frequencies, _ in plain])
     assert steps == sum(taken for _, taken in plain)
 
 
 @pytest.mark.parametrize("toy", [None, 0, 1])
 def test_monte_carlo_profiles_converge_to_exact_responses(task, toy):
-    tables, tests = (task.tables, task.tests) if toy is None else noisy_task(toy)
+    tables, tests = (task.simulator, task.tests) if toy is None else noisy_task(toy)
     posteriors, rollouts = posteriors_of(tables, 40), 5000
     exact, sampled = (built(tables, tests, posteriors, n)[0] for n in (None, rollouts))
     assert ((exact > 0.1) & (exact < 0.9)).any()
@@ -57,7 +68,7 @@ def test_monte_carlo_profiles_converge_to_exact_responses(task, toy):
 
 
 def test_output_depends_on_the_stream_but_not_on_threads(task):
-    arguments = task.tables, task.tests, posteriors_of(task.tables, 600), 20
+    arguments = task.simulator, task.tests, posteriors_of(task.simulator, 600), 20
     one, three = built(*arguments, threads=1), built(*arguments, threads=3)
     assert np.array_equal(one[0], three[0]) and one[1] == three[1]
     assert not np.array_equal(one[0], built(*arguments, key=1)[0])
@@ -74,7 +85,19 @@ def test_the_metric_is_weighted_total_variation():
     weights = np.array([0.25, 0.75])
     assert Profiles(frequencies, weights, 0).distances([0, 1])[0, 1] == 0.25 * 1 + 0.75 * 0.5
     smoothed = Profiles(frequencies, weights, 0.5)
-    assert smoothed.probabilities([0])[0, 0].tolist() == [0.75, 0.25]
+    assert smoothed.targets([0])[0, 0].tolist() == [0.75, 0.25]
+
+
+def test_the_metric_of_returns_is_weighted_wasserstein():
+    returns = np.sort(np.random.default_rng(0).integers(RETURN_LEVELS, size=(2, 2, 50)))
+    each = [wasserstein_distance(*test / RETURN_LEVELS) for test in returns.swapaxes(0, 1)]
+    profiles = Profiles(returns.astype(np.uint16), np.array([0.25, 0.75]), 0.1)
+    assert profiles.distances([0, 1])[0, 1] == pytest.approx(each @ profiles.weights, rel=1e-5)
+
+
+def test_the_blocked_distances_equal_scipys():
+    vectors = np.random.default_rng(0).random((135, 2100), np.float32)  # ragged last blocks
+    assert np.allclose(l1_distances(vectors), cdist(vectors, vectors, "cityblock"), rtol=1e-5)
 
 
 def test_the_metric_is_a_pseudometric(profiles, data):
@@ -103,7 +126,7 @@ def test_cached_training_distances_are_the_metric(profiles):
 
 
 def test_heldout_pairs_are_distinct_and_can_be_any_pair(profiles):
-    few = Profiles(profiles.frequencies[:9], profiles.weights, profiles.smoothing)
+    few = Profiles(profiles.responses[:9], profiles.weights, profiles.smoothing)
     pairs = heldout_pairs(few, 36, key=0)
     assert sorted(map(tuple, pairs.rows)) == list(combinations(range(9), 2))
     assert np.allclose(pairs.distances, few.distances(range(9))[tuple(pairs.rows.T)])

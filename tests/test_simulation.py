@@ -8,10 +8,10 @@ from qpwm import QpwmError
 from qpwm.config import load_settings
 from qpwm.settings import HistorySettings
 from qpwm.simulation.collection import collect_histories, collect_replay, random_policy
-from qpwm.simulation.compiler import compile_env
+from qpwm.simulation.compiler import compile_split
 from qpwm.simulation.episodes import NO_ACTION, play
 from qpwm.simulation.streams import stream, uniform
-from tests.toys import Corridor, noisy_task
+from tests.toys import CORRIDOR, Corridor, noisy_task
 
 SETTINGS = load_settings()
 
@@ -62,7 +62,7 @@ def test_replay_actions_do_not_leak_the_goal(task):
 
 
 def test_heldout_histories_differ_from_every_training_history(task):
-    train, heldout = collect_histories(task.tables, SETTINGS.histories, 0)
+    train, heldout, _ = collect_histories(task.simulator, SETTINGS.histories, 0)
     assert (len(train), len(heldout)) == (10_000, 2_000)
     known = {str(train[i]) for i in range(len(train))}
     assert not any(str(heldout[i]) in known for i in range(len(heldout)))
@@ -79,4 +79,4 @@ def test_a_state_that_hides_its_ending_is_refused():
             return (*self.state[:2], None)
 
     with pytest.raises(QpwmError, match="whether the episode has ended"):
-        compile_env(Forgetful("id"), 10)
+        compile_split(replace(CORRIDOR, make=Forgetful), "id")

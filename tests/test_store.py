@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from qpwm import QpwmError, load_profiles
+from qpwm.settings import ResponseSettings
 from qpwm.simulation.episodes import Histories
 from qpwm.simulation.task import Task, Worlds
 from qpwm.store import files
@@ -18,7 +19,13 @@ from qpwm.store.runs import Checkpoint
 @pytest.fixture
 def stored(tmp_path, task):
     path = tmp_path / "profiles.zarr"
-    with profile_writer(path, 300, task.tests, 0.01, {"data_seed": 4}) as write:
+    with profile_writer(
+        path,
+        300,
+        task,
+        ResponseSettings(rollouts=10, pseudocount=0.1, exact=False),
+        {"data_seed": 4},
+    ) as write:
         write(slice(250, 300), np.zeros((50, 100, 5)))
         write(slice(0, 250), np.random.default_rng(0).dirichlet(np.ones(5), (250, 100)))
     return path
@@ -39,13 +46,13 @@ def test_profiles_open_by_name_with_their_provenance(stored):
 
 
 def test_a_missing_chunk_is_not_read_as_zeros(stored):
-    (stored / "frequencies/c/0/0/0").unlink()
+    (stored / "responses/c/0/0/0").unlink()
     with pytest.raises(QpwmError, match=r"profiles\.zarr cannot be read.*missing"):
         load_profiles(stored)
 
 
 def test_an_altered_chunk_is_noticed(stored):
-    chunk = stored / "frequencies/c/0/0/0"
+    chunk = stored / "responses/c/0/0/0"
     content = bytearray(chunk.read_bytes())
     content[len(content) // 2] ^= 1
     chunk.write_bytes(content)

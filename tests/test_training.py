@@ -5,8 +5,9 @@ import torch
 from torch.testing import assert_close
 
 from qpwm import QpwmError
+from qpwm.domains import DOMAINS
 from qpwm.objectives import md
-from tests.conftest import CONDITIONS
+from tests.conftest import CONDITIONS, data_of
 from tests.reference.model import translate
 from tests.reference.training import PlainTrainer
 
@@ -20,13 +21,19 @@ def same(first, second):
     return first.keys() == second.keys() and all(torch.equal(first[k], second[k]) for k in first)
 
 
+# Every method on GridWorld; elsewhere those whose head depends on the domain, and a pairwise one.
+CASES = [("gridworld", condition) for condition in CONDITIONS]
+CASES += [(name, condition) for name in list(DOMAINS)[1:] for condition in ("tr", "bds", "qp")]
+
+
 @pytest.mark.parametrize("static", [False, True], ids=["packed", "static"])
-@pytest.mark.parametrize("condition", CONDITIONS)
+@pytest.mark.parametrize(("name", "condition"), CASES)
 def test_losses_and_gradients_equal_the_reference(
-    make_trainer, data, float64, monkeypatch, condition, static
+    make_trainer, float64, monkeypatch, name, condition, static
 ):
+    data = data_of(name)
     monkeypatch.setattr(md, "_PAIRS_AT_ONCE", 50)  # several blocks, the last one short
-    trainer = make_trainer(condition, seeds=[3, 4], static=static, auxiliary_batch=16)
+    trainer = make_trainer(condition, seeds=[3, 4], static=static, on=data, auxiliary_batch=16)
     draws = [trainer.batches.draw(seed, 0) for seed in trainer.seeds]
     terms = trainer.learner(*trainer.batches.pack(draws))
     terms["loss"].sum().backward()

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 import time
@@ -16,10 +17,16 @@ from typer.testing import CliRunner
 import qpwm
 from qpwm.cli.main import app
 from qpwm.config import load_settings
+from qpwm.domains import DOMAINS
+from qpwm.simulation.episodes import Episodes
+from qpwm.simulation.tables import Categoricals
+from qpwm.store.arrays import load, save
+from qpwm.store.frames import load_frames, save_frame
+from qpwm.store.reports import load_results
 from qpwm.store.tensors import load_tensors
 from qpwm.study import layout
 from qpwm.study.jobs import REPORTS, jobs_for
-from tests.conftest import CONDITIONS
+from tests.conftest import CONDITIONS, domain_of
 
 ROOT = Path(__file__).parents[1]
 RESULTS = "it's here"
@@ -27,7 +34,7 @@ RESULTS = "it's here"
 
 def snakemake(folder, *arguments, config=(), check=True):
     command = [sys.executable, "-m", "snakemake", "-s", ROOT / "Snakefile", "--cores", "2"]
-    command += [*arguments, "--config", "preset=smoke", f"results={RESULTS}", *config]
+    command += [*arguments, "--config", "preset=smoke", f"results={RESULTS}", "seeds=[10]", *config]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert (done.returncode == 0) == check, done.stdout + done.stderr
     return done.stdout + done.stderr
@@ -46,6 +53,7 @@ def planned(folder, target, *config):
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("a study")
+    domain_of("miniworld")
     snakemake(folder, "quickstart", "all")
     return folder
 
@@ -70,14 +78,20 @@ def test_the_main_table_joins_the_published_one(results):
     ours = pd.read_csv(results / "quickstart/tables/main.csv")
     published = pd.read_csv(ROOT / "config/published.csv")
     assert list(ours.columns[:7]) == list(published.columns)
-    assert len(ours.merge(published, on=list(published.columns[:4]), validate="1:1")) == 13
+    keys = list(published.columns[:4])
+    assert len(ours.merge(published, on=keys, validate="1:1")) == 13
+    joined = pd.read_csv(results / "tables/main.csv").merge(published, on=keys, validate="1:1")
+    assert set(joined["domain"]) == {*DOMAINS, "suite", "suite-without-miniworld"}
+    assert (joined["domain"] == "suite").sum() == 6
     assert "wiring only" in (results / "quickstart/tables/main.md").read_text()
 
     episodes = pd.read_parquet(results / "episodes.parquet")
-    assert len(episodes) == len(CONDITIONS) * 2 * 3 * 8
-    assert episodes.groupby(["split", "seed", "episode"])["cued"].nunique().max() == 1
+    assert len(episodes) == len(CONDITIONS) * (3 * len(DOMAINS) - 1) * 8
+    assert episodes.groupby(["domain", "split", "seed", "episode"])["cued"].nunique().max() == 1
     table = ours.query("quantity == 'success'").set_index(["condition", "split"])["value"]
-    means = episodes.groupby(["condition", "split"])["success"].mean()
+    means = (
+        episodes.query("domain == 'gridworld'").groupby(["condition", "split"])["success"].mean()
+    )
     assert table[means.index].tolist() == pytest.approx(means.tolist())
 
 
@@ -87,11 +101,52 @@ def test_tuning_runs_play_no_test_split(results):
 
 
 def test_heldout_profiles_come_from_other_rollouts(results):
-    train, heldout = (
-        {row.tobytes() for row in qpwm.load_profiles(path).frequencies}
-        for path in sorted(results.glob("data/gridworld/*/profiles.zarr"), reverse=True)
-    )
-    assert heldout - train and heldout & train  # only a certain belief responds without noise
+    by_belief = []
+    for part in (results / "data/gridworld/train", results / "data/gridworld/heldout"):
+        beliefs = load(part / "posteriors.zarr", Categoricals)
+        responses = qpwm.load_profiles(part / "profiles.zarr").responses
+        uncertain = [h for h in range(len(beliefs)) if len(beliefs.row(h)) > 1]
+        by_belief.append({str(beliefs.row(h)): responses[h].tobytes() for h in uncertain})
+    train, heldout = by_belief
+    assert train.keys() & heldout.keys() and not train.items() & heldout.items()
+
+
+def test_a_leak_planted_in_a_stored_file_fails_the_audit(results, tmp_path):
+    data = shutil.copytree(results / "data/cartpole", tmp_path / "cartpole")
+    replay = load(path := data / "validation/replay.zarr", Episodes)
+    replay.states[3, -1] = 1.4
+    save(path, replay, {})
+    script, out = ROOT / "workflow/scripts/table_isolation.py", tmp_path / "isolation.csv"
+    done = subprocess.run([sys.executable, script, out, "smoke", data], capture_output=True)
+    assert done.returncode and b"leaked into cartpole validation: 1 of" in done.stderr
+    assert not out.exists()
+    clean = pd.read_csv(results / "tables/isolation.csv")
+    assert len(clean) == 6 * 6 + 2 and not clean["value"].any() and clean["checked"].all()
+
+
+def test_runs_made_with_other_settings_share_no_table(results, tmp_path):
+    runs = [results / "runs/keybox/qp/1/10", tmp_path / "runs/keybox/qp/1/11"]
+    frame, (made_by,) = load_frames([runs[0] / "episodes.parquet"])
+    made_by["training"]["kl_weight"] = 7
+    save_frame(runs[1] / "episodes.parquet", frame, made_by)
+    with pytest.raises(qpwm.QpwmError, match="different 'training' settings"):
+        load_results(runs, [], "smoke", 10)
+
+
+def test_without_gl_the_other_five_domains_run(monkeypatch, capsys, tmp_path):
+    monkeypatch.setattr(layout, "has_gl", lambda: False)
+    settings = load_settings({"results": str(tmp_path)})
+    assert set(DOMAINS) - set(layout.runnable(settings, named=False).domains) == {"miniworld"}
+    assert "apt-get install libegl1" in capsys.readouterr().err
+    assert layout.runnable(settings, named=True) == settings
+    (tmp_path / "data/miniworld/task.zarr").mkdir(parents=True)  # only compiling needs GL
+    assert layout.runnable(settings, named=False) == settings
+
+
+def test_a_trained_agent_can_be_watched(results, tmp_path):
+    run, out = results / "runs/visual-gridworld/qp/1/10", tmp_path / "qp.gif"
+    CliRunner().invoke(app, ["watch", str(run), "--out", str(out)], catch_exceptions=False)
+    assert out.read_bytes().startswith(b"GIF")
 
 
 @pytest.mark.parametrize(
@@ -102,6 +157,10 @@ def test_heldout_profiles_come_from_other_rollouts(results):
         ("evaluation={replicates: 50}", {"table_main"}),
         ("planner={iterations: 3}", {"evaluate", "yardsticks", "table_main"}),
         ("pairs={heldout: 50}", {"pairs", "evaluate", "table_main"}),
+        (
+            "vae={epochs: 1}",
+            {"vae", "posteriors", "responses", "pairs", "train", "evaluate", "table_main"},
+        ),
         ("training={updates: 40}", {"train", "evaluate", "table_main"}),
     ],
 )
@@ -110,7 +169,8 @@ def test_a_changed_setting_reruns_only_what_reads_it(folder, config, rules):
 
 
 def test_a_second_run_does_nothing(folder):
-    assert "Nothing to be done" in snakemake(folder, "quickstart", "all")
+    output = snakemake(folder, "quickstart", "all")
+    assert "Nothing to be done" in output and "workflow specific profile" in output
 
 
 def test_a_misspelt_key_fails_before_any_job(tmp_path):
@@ -123,13 +183,17 @@ def test_a_misspelt_key_fails_before_any_job(tmp_path):
     ("target", "overrides"),
     [
         ("all", {}),
-        ("quickstart", {"seeds": [5, 6, 7, 8, 9], "quickstart": {"seeds": 3}}),
+        (
+            "quickstart",
+            {"seeds": [5, 6, 7, 8, 9], "quickstart": {"seeds": 3, "domain": "miniworld"}},
+        ),
         ("episodes", {"conditions": ["base"]}),
         ("table_histories", {}),
+        ("table_isolation", {}),
     ],
 )
 def test_the_estimate_counts_the_jobs_that_snakemake_plans(tmp_path, target, overrides):
-    jobs = jobs_for(load_settings({"preset": "smoke"}, overrides), target)
+    jobs = jobs_for(load_settings({"preset": "smoke", "seeds": [10]}, overrides), target)
     rules = planned(tmp_path, target, *(f"{k}={json.dumps(v)}" for k, v in overrides.items()))
     assert (len(jobs.training), len(jobs.evaluation)) == (rules["train"], rules["evaluate"])
     assert jobs.data.total() + sum(map(len, jobs[1:])) == rules.total()
@@ -163,7 +227,7 @@ def test_a_loaded_agent_acts_in_the_real_environment(results):
 
 def test_a_killed_training_job_resumes_to_the_same_weights(results, tmp_path):
     settings = load_settings({"preset": "smoke", "training.updates": 300})
-    recipe = layout.as_json(layout.recipe(settings, layout.TERMINAL, "qp"))
+    recipe = layout.as_json(layout.recipe(settings, layout.TERMINAL, "qp", 1))
     command = [sys.executable, ROOT / "workflow/scripts/train.py", results / "data/gridworld"]
     command += ["qp", recipe, "--checkpoint-seconds", "0", "--device", "cpu"]
     killed, whole = tmp_path / "killed/10", tmp_path / "whole/10"
@@ -181,5 +245,5 @@ def test_a_killed_training_job_resumes_to_the_same_weights(results, tmp_path):
 def test_exact_responses_are_an_option(tmp_path):
     path = f"{RESULTS}/data/gridworld/train/profiles.zarr"
     snakemake(tmp_path, path, config=["responses={exact: true}"])
-    frequencies = qpwm.load_profiles(tmp_path / path).frequencies
+    frequencies = qpwm.load_profiles(tmp_path / path).responses
     assert {round(3 * f, 4) for f in set(frequencies.ravel().tolist())} == {0, 1, 3}

@@ -5,7 +5,7 @@ import pytest
 import torch
 from scipy.sparse import csr_array
 
-from qpwm.analysis.yardsticks import Simulator, success_chances, yardsticks
+from qpwm.analysis.yardsticks import TableScorer, success_chances, yardsticks
 from qpwm.beliefs.exact import BeliefGraph
 from qpwm.config import load_settings
 from qpwm.planning.evaluation import evaluate_policy
@@ -69,7 +69,7 @@ def test_the_optimum_equals_a_search_of_all_observation_trees():
 def test_simulator_returns_equal_dense_matrix_products():
     tables, _ = noisy_task()
     transition, _ = dense(tables)
-    simulator = Simulator(tables, np.full((1, 6, 2), 0.5), ReplaySettings(1, 0.5, 0.1), 0.9)
+    simulator = TableScorer(tables, np.full((1, 6, 2), 0.5), ReplaySettings(1, 0.5, 0.1), 0.9)
     leaf = np.zeros(6)
     for _ in range(tables.horizon):
         leaf = (tables.reward + 0.9 * transition @ leaf).mean(1)

@@ -27,6 +27,8 @@ def noisy_task(seed=0):
         reward=rng.random((n_states, n_actions)) * ~terminal[:, None],
         terminal=terminal,
         success=terminal,
+        cued=~terminal,
+        hidden=np.zeros((n_states, 1)),
         observations=np.eye(n_observations, dtype=np.float32),
         horizon=5,
     )
@@ -91,4 +93,6 @@ CORRIDOR = Domain(
     belief_target=lambda state: (state[1], 0),
     belief_head="gaussian",
     cued=lambda state: True,
+    hidden=lambda state: (state[1],),
+    describe=lambda state: f"side {state[1]}",
 )

@@ -26,8 +26,11 @@ def padded(histories, rows, values):
 
 
 class RSSM(nn.Module):
-    def __init__(self, size, n_features, n_actions):
+    def __init__(self, size, n_features, n_actions, n_levels=0):
         super().__init__()
+        for name, shape in {"levels": n_levels, "offset": n_features, "gain": n_features}.items():
+            self.register_buffer(f"feature_{name}", torch.ones(shape))
+        self.register_buffer("feature_unit", torch.ones(()))
         h, z, hidden = size.deterministic, size.stochastic, size.hidden
         self.sizes, self.n_actions = [h, z], n_actions
         self.gru = nn.GRUCell(z + n_actions, h)
@@ -62,9 +65,18 @@ class RSSM(nn.Module):
             latents.append(latent)
         return torch.stack(latents, 1), torch.stack(posteriors, 1)
 
+    def features(self, observations):
+        """[n, ...] -> [n, features]"""
+        if len(self.feature_levels):
+            observations = one_hot(observations.long(), len(self.feature_levels))
+        return (observations.flatten(1) - self.feature_offset) * self.feature_gain
+
     def inputs(self, bank, histories, rows):
-        frames = padded(histories, rows, histories.observations)
-        observations = torch.tensor(bank, dtype=self.gru.weight_hh.dtype)[frames]
+        seen = padded(histories, rows, histories.observations)
+        if len(bank):
+            observations = self.features(torch.tensor(bank))[seen]
+        else:
+            observations = self.features(seen.flatten(0, 1)).view(seen.shape)
         return observations, padded(histories, rows, histories.actions)
 
     def encode(self, bank, histories, rows):
@@ -92,7 +104,9 @@ class RSSM(nn.Module):
         values = self.value(latents)[..., 0]
         targets = lambda_returns(rewards, continues, values.detach(), lengths, discount)
         errors = {
-            "observation": (self.observation(latents) - observations).square().sum(-1),
+            "observation": (self.feature_unit * self.observation(latents) - observations)
+            .square()
+            .sum(-1),
             "reward": (self.reward(latents)[..., 0] - rewards).square(),
             "continuation": binary_cross_entropy_with_logits(
                 self.continuation(latents)[..., 0], continues, reduction="none"
@@ -115,7 +129,8 @@ def lambda_returns(rewards, continues, values, lengths, discount, lam=0.95):
 
 def translate(stacked, model=0):
     """One model's weights, or their gradients, under the reference's names and layout."""
-    own = {name: tensor[model].detach().T for name, tensor in stacked.items()}
+    constants = {name: t[model] for name, t in stacked.items() if name.startswith("feature_")}
+    own = {name: t[model].detach().T for name, t in stacked.items() if name not in constants}
     plain = {}
     if "w_z" in own:
         plain = {
@@ -132,4 +147,4 @@ def translate(stacked, model=0):
         name = name.replace("rest.1", "head.2").replace("rest.0", "head.1")
         module, layer, part = name.replace("first", "head.0").split(".")
         plain[f"{module}.{2 * int(layer)}.{part}"] = tensor
-    return {name: t[:, 0] if "bias" in name else t for name, t in plain.items()}
+    return constants | {name: t[:, 0] if "bias" in name else t for name, t in plain.items()}

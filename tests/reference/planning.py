@@ -39,7 +39,7 @@ def plain_policy(model, bank, settings, discount, key):
 
     @torch.no_grad()
     def act(time, episode, frame):
-        observation = torch.tensor(bank[frame], dtype=model.gru.weight_hh.dtype)[None]
+        observation = model.features(torch.tensor(bank[frame] if len(bank) else frame)[None])
         latent, action = memory.get(episode, (observation.new_zeros(1, sum(model.sizes)), -1))
         h = model.recur(latent, torch.tensor([action]))
         z = gaussian(model.posterior(torch.cat([h, model.encoder(observation)], 1))).mean

@@ -3,11 +3,13 @@
 from copy import deepcopy
 
 import numpy as np
+from gymnasium.envs.classic_control import CartPoleEnv
 
 from qpwm.simulation.domain import Heuristic
+from qpwm.simulation.task import REACTIVE
 
 
-def plain_responses(domain, states, belief, fork_draws):
+def plain_responses(domain, states, belief, fork_draws, fork=deepcopy):
     """Outcome frequencies [T, K + 1] for one belief {state index: probability}, and the steps."""
     original, steps = domain.make("id"), 0
     support, cumulative = list(belief), np.cumsum(list(belief.values()))
@@ -15,7 +17,7 @@ def plain_responses(domain, states, belief, fork_draws):
     for tally, test, draws in zip(counts, domain.tests, fork_draws, strict=True):
         reactive = isinstance(test.continuation, Heuristic)
         for u in draws:
-            env = deepcopy(original)
+            env = fork(original)
             env.set_state(test.probe(states[support[np.searchsorted(cumulative, u, "right")]]))
             ended = False
             for action in [None] * test.continuation.steps if reactive else test.continuation:
@@ -26,3 +28,20 @@ def plain_responses(domain, states, belief, fork_draws):
             outcome = test.outcome(env.get_state())
             tally[-1 if outcome is None else outcome] += 1
     return counts / fork_draws.shape[1], steps
+
+
+def plain_returns(env, visible, masses, tests, noise):
+    """CartPole's outcomes [T, R] and steps, from Gymnasium's own step and the given noise."""
+    returns, steps = np.zeros(masses.shape), 0
+    for t, r in np.ndindex(masses.shape):
+        env.set_state((*visible, float(masses[t, r]), 0))
+        for step, action in enumerate(tests.actions[t, : tests.lengths[t]]):
+            action = int(tests.gains[t] @ env.state > 0) if action == REACTIVE else int(action)
+            failed, steps = CartPoleEnv.step(env, action)[2], steps + 1
+            if failed:
+                break
+            env.state = env.state + noise[t, step, :, r]
+            returns[t, r] += (1 - abs(env.state[2]) / env.theta_threshold_radians) / tests.lengths[
+                t
+            ]
+    return returns, steps

@@ -11,7 +11,8 @@ class PlainTrainer:
         self.recipe, self.experience, self.supervision = trainer.recipe, experience, supervision
         self.batches, self.seed, self.done = trainer.batches, trainer.seeds[model], trainer.done
         fast, dtype = trainer.learner, trainer.learner.bank.dtype
-        self.model = RSSM(self.recipe.model, experience.bank.shape[1], experience.n_actions)
+        sizes = fast.bank.shape[1], experience.n_actions, fast.model.feature_levels.shape[1]
+        self.model = RSSM(self.recipe.model, *sizes)
         self.model.to(dtype).load_state_dict(translate(fast.model.state_dict(), model))
         weights, self.objective = list(self.model.parameters()), None
         if name := self.recipe.condition.objective:
@@ -27,7 +28,7 @@ class PlainTrainer:
         weights = {"kl": settings.kl_weight, "auxiliary": self.recipe.condition.coefficient}
         if self.objective:
             latents = self.model.encode(self.experience.bank, self.supervision.histories, draw.rows)
-            terms["auxiliary"] = self.objective(latents, draw.rows)
+            terms["auxiliary"] = self.objective(latents, draw)
         return {"loss": sum(weights.get(name, 5) * term for name, term in terms.items()), **terms}
 
     def update(self):

@@ -1,0 +1,187 @@
+"""One battery over all six domains."""
+
+from collections import defaultdict
+from functools import cache
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+
+import qpwm
+from qpwm.analysis.yardsticks import success_chances, yardsticks
+from qpwm.beliefs.exact import BeliefGraph
+from qpwm.config import load_settings
+from qpwm.domains import DOMAINS
+from qpwm.planning.evaluation import evaluate_policy
+from qpwm.simulation.compiler import compile_split
+from tests.conftest import FINITE, domain_of, task_of, worlds_of
+
+# horizon, actions, training episodes, observation, probes, BD-S head
+PUBLISHED = {
+    "gridworld": (50, 5, 20_000, (4,), 6, "gaussian"),
+    "keybox": (50, 4, 20_000, (14,), 6, "categorical"),
+    "cartpole": (200, 2, 10_000, (4,), 6, "mixture"),
+    "visual-gridworld": (50, 5, 20_000, (64, 64, 3), 6, "gaussian"),
+    "miniworld": (100, 4, 10_000, (64, 64, 3), 9, "gaussian"),
+    "minigrid": (100, 3, 10_000, (7, 7, 3), 7, "categorical"),
+}
+SPLITS = [(name, split) for name in FINITE for split in ("id", "shift", "delay")]
+ALL_SPLITS = [*SPLITS, ("cartpole", "id"), ("cartpole", "shift")]
+
+
+def make(name, split="id", **options):
+    domain_of(name)
+    return gymnasium.make(f"qpwm/{DOMAINS[name].environment}-v0", split=split, **options)
+
+
+@cache
+def compiled(name, split):
+    return compile_split(domain_of(name), split)
+
+
+def steps(env, actions):
+    taken = []
+    for action in actions:
+        taken.append(env.step(int(action)))
+        if taken[-1][2]:
+            break
+    return taken
+
+
+@pytest.mark.parametrize("name", DOMAINS)
+def test_sizes_are_the_published_ones(name):
+    task, env = task_of(name), make(name)
+    if name in FINITE:
+        tests = domain_of(name).tests
+        assert len({(test.probe, test.continuation) for test in tests}) == 100
+        n_probes = len({test.probe for test in tests})
+    else:
+        n_probes = len(np.unique(task.tests.parameters))
+    sizes = task.simulator.horizon, env.action_space.n, task.train_episodes
+    shape, head = env.observation_space.shape, task.belief_target.head
+    assert (*sizes, shape, n_probes, head) == PUBLISHED[name]
+    assert env.spec.max_episode_steps == task.simulator.horizon
+    assert task.validation_episodes * 10 == task.train_episodes
+    assert task.tests.weights.tolist() == [0.01] * 100
+
+
+@pytest.mark.filterwarnings("ignore:.*infinity")  # Gymnasium's own CartPole has unbounded speeds
+@pytest.mark.parametrize(("name", "split"), ALL_SPLITS)
+def test_passes_the_gymnasium_checker(name, split):
+    env = make(name, split, render_mode="rgb_array").unwrapped
+    check_env(env, skip_render_check=True)
+    assert (env.render().dtype, env.render().shape[2]) == (np.uint8, 3)
+
+
+@pytest.mark.parametrize("name", DOMAINS)
+def test_a_seed_fixes_an_episode_and_rewards_lie_in_the_unit_interval(name):
+    envs, starts = [make(name), make(name)], set()
+    for seed in range(10):
+        actions = np.random.default_rng(seed).integers(envs[0].action_space.n, size=40)
+        first, second = ([env.reset(seed=seed), *steps(env, actions)] for env in envs)
+        np.testing.assert_equal(first, second)
+        assert all(0 <= step[1] <= 1 for step in first[1:])
+        envs[0].reset(seed=seed)
+        starts.add(envs[0].unwrapped.get_state())
+    assert len(starts) > 1
+
+
+@pytest.mark.parametrize("name", DOMAINS)
+def test_a_saved_state_goes_on_the_same_in_another_environment(name):
+    source, target = make(name).unwrapped, make(name).unwrapped
+    for seed in range(10):
+        actions = np.random.default_rng(seed).integers(source.action_space.n, size=40)
+        source.reset(seed=seed), target.reset(seed=seed + 100)
+        steps(source, actions[:5])
+        target.set_state(source.get_state())
+        source.np_random, target.np_random = np.random.default_rng(0), np.random.default_rng(0)
+        np.testing.assert_equal(steps(source, actions[5:]), steps(target, actions[5:]))
+
+
+@pytest.mark.parametrize(("name", "split"), SPLITS)
+def test_tables_agree_with_the_environment_step_for_step(name, split):
+    env, rng, (tables, states) = make(name, split), np.random.default_rng(0), compiled(name, split)
+    assert 0 <= tables.reward.min() < tables.reward.max() <= 1
+    for episode in range(100):
+        observation, _ = env.reset(seed=episode)
+        state = states.index(env.unwrapped.get_state())
+        assert state in tables.start.row(0)
+        for time in range(1, tables.horizon + 1):
+            action = rng.integers(tables.n_actions)
+            assert np.array_equal(
+                tables.observations[tables.emission.values[state, 0]], observation
+            )
+            observation, reward, terminated, truncated, info = env.step(action)
+            assert reward == tables.reward[state, action]
+            (state,) = tables.transition.row(state * tables.n_actions + action)
+            assert (terminated, info["success"]) == (tables.terminal[state], tables.success[state])
+            assert truncated == (time == tables.horizon)
+            if terminated:
+                break
+
+
+def forgetful_bound(tables):
+    """The best success of an agent that recalls all but what it saw while no action had any effect.
+
+    A memoryless policy is such an agent, so it cannot do better. This walks the tables apart from
+    the library's filter.
+    """
+    following = tables.transition.values.reshape(tables.reward.shape)
+    seen = tables.emission.values[:, 0]
+    powerless = (following == following[:, :1]).all(1) & ~tables.terminal
+    seen = np.where(powerless, -1, seen)
+
+    @cache
+    def best(mass, steps):
+        groups = defaultdict(lambda: defaultdict(float))
+        won = sum(weight for state, weight in mass if tables.success[state])
+        for state, weight in mass:
+            if steps and not tables.terminal[state]:
+                groups[seen[state]][state] += weight
+        for group in groups.values():
+            won += max(
+                best(tuple(sorted((following[s, a], w) for s, w in group.items())), steps - 1)
+                for a in range(tables.n_actions)
+            )
+        return won
+
+    return best(tuple(tables.start.row(0).items()), tables.horizon)
+
+
+@pytest.mark.parametrize(("name", "split"), SPLITS)
+def test_the_optimum_beats_the_proved_memoryless_bound_by_25_points(name, split):
+    world = worlds_of(name).splits[split]
+    assert forgetful_bound(world.prior) <= world.memoryless + 1e-9
+    graph = BeliefGraph(world.prior)
+    chances = success_chances(graph)[0].max(1)
+    starts = graph.branches(graph.BEFORE_START, -1).values()
+    assert sum(chance * chances[node] for chance, node in starts) >= world.memoryless + 0.25
+
+
+@pytest.mark.parametrize("name", DOMAINS)
+def test_cem_on_the_simulator_is_within_10_points_of_the_optimum(name):
+    s, world, cued = load_settings(), worlds_of(name).splits["id"], {}
+    for agent, policy in yardsticks(world, s.planner, s.replay, s.training.discount, 0).items():
+        played = evaluate_policy(world, policy, 0, "validation", 60)
+        cued[agent] = played["success"][played["cued"]].mean()
+        assert agent != "optimal" or not played["timeout"].any()
+    assert cued["optimal"] == 1 and cued["simulator-cem"] >= 0.9 and cued["random"] < 0.6
+
+
+@pytest.mark.parametrize("name", DOMAINS)
+def test_a_mistyped_split_or_action_says_what_is_valid(name):
+    with pytest.raises(qpwm.QpwmError, match="Did you mean 'shift'"):
+        make(name, "shifted")
+    with pytest.raises(qpwm.QpwmError, match="Actions are 0 to"):
+        make(name).unwrapped.step(7)
+
+
+def test_minigrid_and_miniworld_are_the_real_packages():
+    from minigrid.minigrid_env import MiniGridEnv
+
+    grid, world = make("minigrid").unwrapped, make("miniworld").unwrapped
+    assert np.array_equal(grid.reset(seed=0)[0], MiniGridEnv.gen_obs(grid)["image"])
+    from miniworld.miniworld import MiniWorldEnv
+
+    assert np.array_equal(world.reset(seed=0)[0], MiniWorldEnv.render_obs(world))

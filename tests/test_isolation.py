@@ -1,0 +1,82 @@
+"""The audit finds nothing in clean data, and finds a leak planted in each place."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+
+from qpwm import QpwmError
+from qpwm.analysis.isolation import Stored, audit
+from qpwm.beliefs.exact import exact_posteriors
+from qpwm.config import load_settings
+from qpwm.domains import DOMAINS
+from qpwm.reporting.isolation import isolation_table
+from qpwm.simulation.collection import collect_histories, collect_replay
+from qpwm.simulation.compiler import compile_task
+from qpwm.simulation.episodes import FrameCodes
+from tests.conftest import domain_of, task_of, worlds_of
+
+SMOKE = load_settings({"preset": "smoke"})
+
+
+def stored(name, task):
+    replays = {p: collect_replay(task, SMOKE.replay, 0, p) for p in ("train", "validation")}
+    *histories, origins = collect_histories(task.simulator, SMOKE.histories, 0)
+    posteriors = [exact_posteriors(task.simulator, part) for part in histories]
+    frames = replays["train"].histories.observations
+    codes = FrameCodes(np.zeros(0), frames) if DOMAINS[name].inference == "vae" else None
+    shift = worlds_of(name).splits["shift"]
+    return Stored(task, shift, replays, histories, origins, posteriors, codes)
+
+
+def leaks(data):
+    return {place for place, check in audit(data).items() if check.leaks}
+
+
+@cache
+def leaky_task(name):
+    """As if the training split had every value."""
+    domain = domain_of(name)
+    if name == "cartpole":
+        everything = domain.worlds.splits["shift"].prior
+        target = replace(
+            domain.task.belief_target, values=everything.parameters[:, None], of_state=np.arange(5)
+        )
+        tests = replace(domain.task.tests, parameters=domain.task.tests.parameters.clip(max=0.6))
+        return replace(domain.task, simulator=everything, belief_target=target, tests=tests)
+    return compile_task(replace(domain, make=lambda split: domain.make("all")))
+
+
+@pytest.mark.parametrize("name", DOMAINS)
+def test_clean_data_passes(name):
+    checks = audit(stored(name, task_of(name)))
+    assert all(check.checked and not check.leaks for check in checks.values())
+    assert len(checks) == 6 + (DOMAINS[name].inference == "vae")
+
+
+@pytest.mark.parametrize("name", DOMAINS)
+def test_a_training_split_with_the_held_out_value_fails_everywhere(name):
+    checks = audit(stored(name, leaky_task(name)))
+    clean = {place for place, check in checks.items() if not check.leaks}
+    # MiniWorld's target is the object's booth, and every booth holds it in training.
+    assert clean == ({"bds-targets"} if name == "miniworld" else set())
+    with pytest.raises(QpwmError, match=f"leaked into {name} replay"):
+        isolation_table({name: checks}, "smoke", 0)
+
+
+def test_a_probe_that_sets_the_held_out_goal_is_caught():
+    domain = domain_of("gridworld")
+    planted = replace(domain.tests[0], probe=lambda state: state._replace(goal=(5, 5)))
+    task = compile_task(replace(domain, tests=[planted, *domain.tests[1:]]))
+    assert leaks(stored("gridworld", task)) == {"probes", "bds-targets"}
+
+
+def test_one_held_out_frame_shown_to_the_vae_is_caught():
+    name = "visual-gridworld"
+    data, clean = stored(name, leaky_task(name)), task_of(name).simulator.observations
+    bank = data.task.simulator.observations
+    known = np.array([any(np.array_equal(frame, other) for other in clean) for frame in bank])
+    for frames, expected in [(np.flatnonzero(known), 0), (np.arange(len(bank)), 1)]:
+        codes = FrameCodes(np.zeros(0), frames)
+        assert audit(replace(data, codes=codes))["vae-frames"].leaks == expected

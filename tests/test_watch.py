@@ -1,0 +1,43 @@
+import pytest
+from PIL import Image
+from typer.testing import CliRunner
+
+from qpwm import QpwmError
+from qpwm.cli.main import app
+from qpwm.domains import DOMAINS
+from qpwm.study.watching import Subject, play_episode
+from tests.conftest import domain_of
+
+
+def watch(*arguments):
+    return CliRunner().invoke(app, ["watch", *map(str, arguments)], catch_exceptions=False).output
+
+
+@pytest.mark.parametrize("name", DOMAINS)
+def test_it_saves_a_frame_per_step(name, tmp_path):
+    domain_of(name)
+    output = watch(name, "--agent", "random", "--out", tmp_path / "an episode.gif")
+    steps = int(output.split("step ")[1].split(",")[0])
+    with Image.open(tmp_path / "an episode.gif") as gif:
+        assert gif.n_frames == steps + 1
+
+
+def test_the_belief_changes_when_the_cue_is_seen():
+    moments = play_episode(Subject("keybox", "optimal"), "shift", 0)
+    assert sorted(moments[0].belief.values()) == pytest.approx([0.5, 0.5])
+    assert list(moments[-1].belief.values()) == [1] and moments[-1].caption.endswith(": success")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["keybx"], "Did you mean 'keybox'"),
+        (["keybox", "--agent", "best"], "Valid: optimal"),
+        (["cartpole", "--split", "delay"], "cartpole has no split 'delay'"),
+        (["keybox", "--out", "notes.txt"], r"must name a \.gif"),
+        (["."], r"settings\.json does not exist"),
+    ],
+)
+def test_mistakes_name_the_fix(arguments, message):
+    with pytest.raises(QpwmError, match=message):
+        watch(*arguments)
