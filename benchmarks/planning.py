@@ -24,7 +24,7 @@ EPISODES, REFERENCE_EPISODES = 100, 8
 def run() -> Figures:
     sample, world = load_sample(), compile_worlds(load_domain("gridworld")).splits["id"]
     recipe, settings = sample.recipe("paper", "base"), sample.planner("paper")
-    training = replace(recipe.training, learning_rate=LEARNING_RATE, kl_weight=0.1)
+    training = replace(recipe.training, learning_rate=LEARNING_RATE)
     trainer = sample.trainer(replace(recipe, training=training))
     for _ in range(UPDATES):
         trainer.update()
@@ -38,7 +38,9 @@ def run() -> Figures:
 
     # The reference's cost per action is constant, so the first few episodes are enough.
     began, key = perf_counter(), stream(0, "planner", "id")
-    policy = plain_policy(plain_model, world.tables.observations, settings, training.discount, key)
+    policy = plain_policy(
+        plain_model, world.simulator.observations, settings, training.discount, key
+    )
     plain = evaluate_policy(world, policy, 0, "id", REFERENCE_EPISODES)
     plain_time = (perf_counter() - began) / plain["steps"].sum()
 

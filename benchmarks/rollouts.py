@@ -13,7 +13,7 @@ from qpwm.config import load_settings
 from qpwm.domains import load_domain
 from qpwm.responses.rollouts import build_responses, draws_for
 from qpwm.simulation.collection import collect_histories
-from qpwm.simulation.compiler import compile_task, compile_training_env
+from qpwm.simulation.compiler import compile_task, compile_training_split
 from qpwm.store.profiles import load_profiles, profile_writer
 from tests.reference.rollouts import plain_responses
 
@@ -23,24 +23,26 @@ REFERENCE_HISTORIES = 4
 def run() -> Figures:
     settings, domain = load_settings(), load_domain("gridworld")
     task = compile_task(domain)
-    histories, _ = collect_histories(task.tables, settings.histories, settings.data_seed)
-    posteriors = exact_posteriors(task.tables, histories)
+    histories, _, _ = collect_histories(task.simulator, settings.histories, settings.data_seed)
+    posteriors = exact_posteriors(task.simulator, histories)
     draws = draws_for(task.tests, settings.responses.rollouts, 0)
 
     with TemporaryDirectory() as folder, zarr.config.set({"threading.max_workers": 1}):
 
         def build(threads: int) -> int:
             path = Path(folder, str(threads))
-            with profile_writer(path, len(posteriors), task.tests, 0, {}) as write:
-                return build_responses(task.tables, task.tests, posteriors, draws, write, threads)
+            with profile_writer(path, len(posteriors), task, settings.responses, {}) as write:
+                return build_responses(
+                    task.simulator, task.tests, posteriors, draws, write, threads
+                )
 
         began = perf_counter()
         steps = build(1)
         first = perf_counter() - began
         one, two = side_by_side(lambda: build(1), lambda: build(2), budget=10)
-        built = [load_profiles(Path(folder, name)).frequencies for name in "12"]
+        built = [load_profiles(Path(folder, name)).responses for name in "12"]
 
-    _, states = compile_training_env(domain)
+    _, states = compile_training_split(domain)
     began = perf_counter()
     plain = [
         plain_responses(domain, states, posteriors.row(h), draws.fork)

@@ -54,7 +54,7 @@ def load_sample() -> Sample:
         for part in ("replay", "histories")
     )
     return Sample(
-        Experience(a["bank"], facts["n_actions"], replay, a["rewards"], a["terminal"]),
+        Experience(a["bank"], "raw", facts["n_actions"], replay, a["rewards"], a["terminal"]),
         Supervision(
             histories,
             TrainingPairs(a["classes"], a["distances"], a["groups"]),

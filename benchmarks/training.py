@@ -10,31 +10,36 @@ from benchmarks.timing import Figures, side_by_side
 from qpwm.training.trainer import Trainer
 from tests.reference.training import PlainTrainer
 
+STACK = 3  # seeds, as in a laptop job
+
 
 def run() -> Figures:
     sample = load_sample()
     for preset in PRESETS:
         ratios = []
         for condition in sample.presets[preset]["definitions"]:
-            ours, plain = _seconds_per_update(sample, preset, condition)
-            ratios.append(plain / ours)
-            yield f"{preset} {condition}: ms per update", 1e3 * ours
-            yield f"{preset} {condition}: reference ms per update", 1e3 * plain
-            yield f"{preset} {condition}: ratio", ratios[-1]
-        yield f"{preset}: geometric mean of the ratios", geometric_mean(ratios)
+            alone, stacked, plain = _seconds_per_update(sample, preset, condition)
+            ratios.append((plain / alone, plain / stacked))
+            yield f"{preset} {condition}: ms per update, alone", 1e3 * alone
+            yield f"{preset} {condition}: ms per update, {STACK} stacked", 1e3 * stacked
+            yield f"{preset} {condition}: ms per update, reference", 1e3 * plain
+        for how, column in zip(
+            ("alone", f"{STACK} stacked"), zip(*ratios, strict=True), strict=True
+        ):
+            yield f"{preset}: geometric mean of the ratios, {how}", geometric_mean(column)
     yield from _share_of_matmul_rate(sample)
 
 
-def _seconds_per_update(sample: Sample, preset: str, condition: str) -> tuple[float, float]:
+def _seconds_per_update(sample: Sample, preset: str, condition: str) -> tuple[float, ...]:
     """Ours is charged for its set-up and first update, spread over a job; the reference is not."""
     recipe, began = sample.recipe(preset, condition), perf_counter()
-    trainer = sample.trainer(recipe)
-    trainer.update()
-    set_up = perf_counter() - began
-    reference = PlainTrainer(trainer, sample.experience, sample.supervision)
+    one, several = sample.trainer(recipe), sample.trainer(recipe, STACK)
+    one.update(), several.update()
+    set_up = (perf_counter() - began) / recipe.training.updates
+    reference = PlainTrainer(one, sample.experience, sample.supervision)
     reference.update()
-    ours, plain = side_by_side(trainer.update, reference.update, budget=6)
-    return ours + set_up / recipe.training.updates, plain
+    alone, stacked, plain = side_by_side(one.update, several.update, reference.update, budget=8)
+    return alone + set_up, (stacked + set_up) / STACK, plain
 
 
 def _share_of_matmul_rate(sample: Sample) -> Figures:

@@ -1,0 +1,75 @@
+"""Every domain's posteriors and responses at full size on one core, and the visual update."""
+
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+import zarr
+
+from benchmarks.stages import Stages
+from benchmarks.timing import Figures, seconds, side_by_side
+from qpwm.config import load_settings
+from qpwm.domains import DOMAINS, load_domain
+from qpwm.responses.building import build_profiles
+from qpwm.settings import Recipe
+from qpwm.simulation.compiler import compile_task
+from qpwm.simulation.tables import Categoricals
+from qpwm.simulation.task import Task
+from qpwm.store.arrays import load
+from qpwm.store.profiles import profile_writer
+from qpwm.study.data import training_data
+from qpwm.study.layout import runnable
+from qpwm.training.trainer import Trainer
+from tests.reference.training import PlainTrainer
+
+
+def run() -> Figures:
+    paper = runnable(load_settings({"preset": "paper"}), named=False)
+    for name in paper.domains:
+        with TemporaryDirectory() as folder:
+            stages = Stages(Path(folder), name, paper)
+            took, peak = stages.posteriors()
+            yield f"{name} posteriors: seconds", took
+            yield f"{name} posteriors: MiB", peak
+            yield f"{name} responses: MiB", stages.responses().mib
+            yield f"{name} responses: million steps per second", _response_rate(stages) / 1e6
+            if DOMAINS[name].inference == "vae":
+                # Memory peaks in the first updates, apart from the snapshots, which are all kept.
+                short = replace(paper.training, updates=paper.training.snapshots)
+                stages.settings = replace(paper, training=short)
+                yield (
+                    f"{name} paper md job, {paper.compute.stack} seeds: MiB",
+                    stages.train("md").mib,
+                )
+    yield from _visual_update()
+
+
+def _response_rate(stages: Stages) -> float:
+    """With the Zarr writes, and without compiling the kernel."""
+    task, section = load(stages.task, Task), stages.settings.responses
+    beliefs, steps = load(stages.store("posteriors"), Categoricals), []
+
+    def build(rows: Categoricals) -> None:
+        with profile_writer(stages.store("timed"), len(rows), task, section, {}) as write:
+            steps.append(build_profiles(task, rows, section, 0, write))
+
+    with zarr.config.set({"threading.max_workers": 1}):
+        build(beliefs.head(2))
+        took = seconds(lambda: build(beliefs))
+    return steps[-1] / took
+
+
+def _visual_update() -> Figures:
+    task = compile_task(load_domain("visual-gridworld"))
+    experience, supervision, _ = training_data(task, load_settings())
+    for preset in ("laptop", "paper"):
+        s = load_settings({"preset": preset})
+        for condition in ("base", "qp"):
+            recipe = Recipe(s.definitions[condition], s.model, s.training)
+            trainer = Trainer(recipe, [0], experience, supervision, torch.device("cpu"))
+            works = trainer.update, PlainTrainer(trainer, experience, supervision).update
+            side_by_side(*works, budget=0, rounds=1)
+            ours, plain = side_by_side(*works, budget=6)
+            yield f"visual-gridworld {preset} {condition}: ms per update", 1e3 * ours
+            yield f"visual-gridworld {preset} {condition}: ratio to the reference", plain / ours
