@@ -11,5 +11,6 @@ class QpwmError(ValueError):
 def nearest(name: str, choices: Iterable[str]) -> str:
     """A sentence that offers the choice closest to a mistyped name, then all of them."""
     names = list(choices)
-    closest = get_close_matches(name.lower(), names, n=1, cutoff=0)[0]
+    begun = [choice for choice in names if choice.startswith(name.lower())]
+    closest = get_close_matches(name.lower(), begun or names, n=1, cutoff=0)[0]
     return f"Did you mean '{closest}'? Valid: {', '.join(names)}."
