@@ -32,8 +32,6 @@ from qpwm.study.jobs import Jobs
 from qpwm.study.layout import TERMINAL, Run
 from qpwm.training.trainer import Trainer
 
-# What cannot be timed without training. Early snapshots run out of time and late ones do not.
-_EPISODE_SHARE_OF_HORIZON = 0.5
 _WARM_UP_UPDATES = 100  # before planning is timed: a fresh model thinks that every episode ends
 _SAMPLE_HISTORIES = 500
 _PAIRING_GROWTH = 2  # k-means and all distances cost more per history at full size
@@ -102,7 +100,8 @@ class _Timings:
         evaluation, earlier = self._settings.evaluation, self._settings.training.snapshots - 1
         plays = splits + earlier * (splits if evaluation.curves == "all" else 1)
         episodes = plays * evaluation.episodes
-        steps = _EPISODE_SHARE_OF_HORIZON * self._task.simulator.horizon
+        # A trained agent's episodes cannot be timed without training, so the replay's stand in.
+        steps = self._data.experience.histories.lengths.mean() - 1
         return episodes * steps * self._action_seconds()
 
     def run_bytes(self) -> int:
