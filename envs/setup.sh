@@ -13,16 +13,17 @@ set_up() {
         "$python" -m venv .venv
         .venv/bin/python -m pip install --quiet --disable-pip-version-check \
             --constraint envs/constraints.txt --editable ".[$extras]"
-        install_gl
         echo "$wanted" > "$stamp"
     fi
+    install_gl
     export PATH="$PWD/.venv/bin:$PATH"
 }
 
 # Miniworld draws through EGL. Only root may install that; anyone else is given the command.
 install_gl() {
     local packages="libegl1 libgl1 libgl1-mesa-dri libglu1-mesa"
-    if .venv/bin/python -c 'import qpwm.domains as d; raise SystemExit(not d.has_gl())'; then
+    local probe='import ctypes.util as u; exit(not all(map(u.find_library, ("EGL", "GL", "GLU"))))'
+    if .venv/bin/python -c "$probe"; then
         return
     fi
     if [[ $EUID == 0 ]] && command -v apt-get > /dev/null; then

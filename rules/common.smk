@@ -19,9 +19,9 @@ except QpwmError as error:
     sys.exit(str(error))
 
 # Jobs run on Snakemake's own Python even if its environment was not activated.
-os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+os.environ.update(PATH=os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]))
 # Snakemake holds the numerical libraries to each job's threads, but not Zarr.
-os.environ["ZARR_THREADING__MAX_WORKERS"] = "1"
+os.environ.update(ZARR_THREADING__MAX_WORKERS="1")
 # glibc would otherwise hand every large temporary back to the system, and fault it in again.
 os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(2**25))
 os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**28))
@@ -65,6 +65,10 @@ def training_options(wildcards, threads):
     return f"{device_options(wildcards, threads)} --checkpoint-seconds {seconds}"
 
 
+def rule_name(scope, target):
+    return "_".join(Path(scope, target).parts)
+
+
 def log_of(job):
     return f"{RESULTS}/logs/{job}.log"
 
@@ -82,9 +86,8 @@ def particles_of(wildcards):
     return 0 if DOMAINS[wildcards.domain].inference == "exact" else settings.beliefs.particles
 
 
-def codes_of(wildcards):
-    learned = DOMAINS[wildcards.domain].inference == "vae"
-    return [f"{RESULTS}/data/{wildcards.domain}/codes.zarr"] if learned else []
+def codes_of(domain):
+    return [f"{RESULTS}/data/{domain}/codes.zarr"] if DOMAINS[domain].inference == "vae" else []
 
 
 def splits_of(wildcards):

@@ -8,7 +8,7 @@ for scope, target, runs in JOBS:
 
     rule:
         name:
-            f"{scope}{target}".replace("/", "_")
+            rule_name(scope, target)
         input:
             run_files(runs),
             yardstick_files(runs),
@@ -34,7 +34,7 @@ for scope, runs in SCOPES.items():
 
     rule:
         name:
-            f"{scope}episodes".replace("/", "_")
+            rule_name(scope, "episodes")
         input:
             run_files(runs, ["episodes"]),
         output:
@@ -59,6 +59,7 @@ for target, stores in DATA_REPORTS.items():
             target
         input:
             expand(f"{DATA}/{{store}}.zarr", domain=settings.domains, store=stores),
+            [codes for domain in settings.domains for codes in codes_of(domain)],
             tasks=expand(rules.compile.output.task, domain=settings.domains),
         output:
             [f"{RESULTS}/{file}" for file in report_files(target)],

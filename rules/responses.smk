@@ -21,7 +21,7 @@ rule posteriors:
     input:
         task=rules.compile.output.task,
         histories=f"{DATA}/{{part}}/histories.zarr",
-        codes=codes_of,
+        codes=lambda wildcards: codes_of(wildcards.domain),
     output:
         directory(f"{DATA}/{{part}}/posteriors.zarr"),
     log:

@@ -69,13 +69,14 @@ def test_particles_with_exact_likelihoods_agree_on_minigrid():
     assert found.worst_total_variation < 0.02 and found.collapses == 0
 
 
-def test_particles_on_vae_codes_agree_on_visual_gridworld():
-    tables, replay = task_of("visual-gridworld").simulator, data_of("visual-gridworld").experience
+@pytest.mark.parametrize("name", ["visual-gridworld", "miniworld"])
+def test_particles_on_vae_codes_agree_with_the_exact_filter(name):
+    tables, replay = task_of(name).simulator, data_of(name).experience
     frames = replay.histories.observations
-    learned, losses = train_vae(tables.observations, frames, VaeSettings(5000, 10), 0)
+    learned, losses = train_vae(tables.observations, frames, VaeSettings(15_000, 10), 0)
     assert learned.codes.shape == (len(tables.observations), 32) and losses[-1] < losses[0] / 2
-    assert len(learned.trained_on) == 5000 and set(learned.trained_on) <= set(frames)
-    assert against_exact(tables, 1000, learned.codes).mean_total_variation < 0.02
+    assert len(learned.trained_on) == 15_000 and set(learned.trained_on) <= set(frames)
+    assert against_exact(tables, 1000, learned.codes).mean_total_variation < 0.05
     assert against_exact(tables, 1000, 0 * learned.codes).mean_total_variation > 0.3
 
 

@@ -13,8 +13,10 @@ from qpwm.analysis.yardsticks import success_chances, yardsticks
 from qpwm.beliefs.exact import BeliefGraph
 from qpwm.config import load_settings
 from qpwm.domains import DOMAINS
+from qpwm.domains.environment import WAIT
 from qpwm.planning.evaluation import evaluate_policy
-from qpwm.simulation.compiler import compile_split
+from qpwm.responses.exact import state_responses
+from qpwm.simulation.compiler import compile_split, compile_training_split
 from tests.conftest import FINITE, domain_of, task_of, worlds_of
 
 # horizon, actions, training episodes, observation, probes, BD-S head
@@ -103,22 +105,50 @@ def test_a_saved_state_goes_on_the_same_in_another_environment(name):
 def test_tables_agree_with_the_environment_step_for_step(name, split):
     env, rng, (tables, states) = make(name, split), np.random.default_rng(0), compiled(name, split)
     assert 0 <= tables.reward.min() < tables.reward.max() <= 1
+    frames = tables.observations[tables.emission.values[:, 0]]
     for episode in range(100):
         observation, _ = env.reset(seed=episode)
         state = states.index(env.unwrapped.get_state())
-        assert state in tables.start.row(0)
+        assert state in tables.start.row(0) and np.array_equal(frames[state], observation)
         for time in range(1, tables.horizon + 1):
             action = rng.integers(tables.n_actions)
-            assert np.array_equal(
-                tables.observations[tables.emission.values[state, 0]], observation
-            )
             observation, reward, terminated, truncated, info = env.step(action)
             assert reward == tables.reward[state, action]
             (state,) = tables.transition.row(state * tables.n_actions + action)
             assert (terminated, info["success"]) == (tables.terminal[state], tables.success[state])
             assert truncated == (time == tables.horizon)
+            assert np.array_equal(frames[state], observation)
             if terminated:
                 break
+
+
+@pytest.mark.parametrize(
+    ("name", "training", "held_out"),
+    [
+        ("gridworld", "goal (1, 1)|goal (1, 5)|goal (5, 1)", "goal (5, 5)"),
+        ("visual-gridworld", "goal (1, 1)|goal (1, 4)|goal (4, 1)", "goal (4, 4)"),
+        ("miniworld", "on the desk|on the shelf|on the table", "on the cabinet"),
+        ("minigrid", "key top-left|key top-right", "key bottom-centre"),
+        ("keybox", "A", "B"),
+    ],
+)
+def test_the_splits_hold_the_published_values(name, training, held_out):
+    describe = (lambda s: "ABC"[s.key_room]) if name == "keybox" else domain_of(name).describe
+    for split, values in {"id": training, "delay": training, "shift": held_out}.items():
+        starts = make(name, split).unwrapped.start_states()
+        assert set(map(describe, starts)) == set(values.split("|"))
+
+
+@pytest.mark.parametrize("name", FINITE)
+def test_the_metric_separates_just_the_cues_that_call_for_different_choices(name):
+    task, (_, states) = task_of(name), compile_training_split(domain_of(name))
+    just_cued = [i for i, state in enumerate(states) if state.held == WAIT - 1]
+    responses = state_responses(task.simulator, task.tests)[just_cued]
+    spread = responses[..., :-1] + responses[..., -1:] / task.tests.n_outcomes
+    distances = np.abs(spread[:, None] - spread).sum(-1) @ task.tests.weights / 2
+    choice = task.belief_target.of_state[just_cued]
+    differ = choice[:, None] != choice
+    assert distances[differ].min() > 0.1 and distances[~differ].max() < 0.01
 
 
 def forgetful_bound(tables):
@@ -152,16 +182,16 @@ def forgetful_bound(tables):
 @pytest.mark.parametrize(("name", "split"), SPLITS)
 def test_the_optimum_beats_the_proved_memoryless_bound_by_25_points(name, split):
     world = worlds_of(name).splits[split]
-    assert forgetful_bound(world.prior) <= world.memoryless + 1e-9
+    assert forgetful_bound(world.prior) == pytest.approx(world.memoryless)
     graph = BeliefGraph(world.prior)
     chances = success_chances(graph)[0].max(1)
     starts = graph.branches(graph.BEFORE_START, -1).values()
     assert sum(chance * chances[node] for chance, node in starts) >= world.memoryless + 0.25
 
 
-@pytest.mark.parametrize("name", DOMAINS)
-def test_cem_on_the_simulator_is_within_10_points_of_the_optimum(name):
-    s, world, cued = load_settings(), worlds_of(name).splits["id"], {}
+@pytest.mark.parametrize(("name", "split"), ALL_SPLITS)
+def test_cem_on_the_simulator_is_within_10_points_of_the_optimum(name, split):
+    s, world, cued = load_settings(), worlds_of(name).splits[split], {}
     for agent, policy in yardsticks(world, s.planner, s.replay, s.training.discount, 0).items():
         played = evaluate_policy(world, policy, 0, "validation", 60)
         cued[agent] = played["success"][played["cued"]].mean()
@@ -177,11 +207,15 @@ def test_a_mistyped_split_or_action_says_what_is_valid(name):
         make(name).unwrapped.step(7)
 
 
-def test_minigrid_and_miniworld_are_the_real_packages():
+def test_minigrid_is_the_real_package():
     from minigrid.minigrid_env import MiniGridEnv
 
-    grid, world = make("minigrid").unwrapped, make("miniworld").unwrapped
+    grid = make("minigrid").unwrapped
     assert np.array_equal(grid.reset(seed=0)[0], MiniGridEnv.gen_obs(grid)["image"])
+
+
+def test_miniworld_is_the_real_package():
+    world = make("miniworld").unwrapped
     from miniworld.miniworld import MiniWorldEnv
 
     assert np.array_equal(world.reset(seed=0)[0], MiniWorldEnv.render_obs(world))

@@ -40,9 +40,8 @@ def leaky_task(name):
     domain = domain_of(name)
     if name == "cartpole":
         everything = domain.worlds.splits["shift"].prior
-        target = replace(
-            domain.task.belief_target, values=everything.parameters[:, None], of_state=np.arange(5)
-        )
+        values = domain.worlds.splits["shift"].prior_targets
+        target = replace(domain.task.belief_target, values=values, of_state=np.arange(5))
         tests = replace(domain.task.tests, parameters=domain.task.tests.parameters.clip(max=0.6))
         return replace(domain.task, simulator=everything, belief_target=target, tests=tests)
     return compile_task(replace(domain, make=lambda split: domain.make("all")))
@@ -70,6 +69,12 @@ def test_a_probe_that_sets_the_held_out_goal_is_caught():
     planted = replace(domain.tests[0], probe=lambda state: state._replace(goal=(5, 5)))
     task = compile_task(replace(domain, tests=[planted, *domain.tests[1:]]))
     assert leaks(stored("gridworld", task)) == {"probes", "bds-targets"}
+
+
+def test_a_held_out_target_over_a_clean_simulator_is_caught():
+    task = task_of("cartpole")
+    target = replace(task.belief_target, values=(np.array([[0.6], [1.0], [1.2]]) - 1) / 0.2)
+    assert leaks(stored("cartpole", replace(task, belief_target=target))) == {"bds-targets"}
 
 
 def test_one_held_out_frame_shown_to_the_vae_is_caught():

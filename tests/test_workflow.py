@@ -17,7 +17,7 @@ from typer.testing import CliRunner
 import qpwm
 from qpwm.cli.main import app
 from qpwm.config import load_settings
-from qpwm.domains import DOMAINS
+from qpwm.domains import DOMAINS, has_gl
 from qpwm.simulation.episodes import Episodes
 from qpwm.simulation.tables import Categoricals
 from qpwm.store.arrays import load, save
@@ -26,10 +26,11 @@ from qpwm.store.reports import load_results
 from qpwm.store.tensors import load_tensors
 from qpwm.study import layout
 from qpwm.study.jobs import REPORTS, jobs_for
-from tests.conftest import CONDITIONS, domain_of
+from tests.conftest import CONDITIONS
 
 ROOT = Path(__file__).parents[1]
 RESULTS = "it's here"
+RUNNABLE = [name for name, entry in DOMAINS.items() if has_gl() or not entry.needs_gl]
 
 
 def snakemake(folder, *arguments, config=(), check=True):
@@ -53,7 +54,6 @@ def planned(folder, target, *config):
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("a study")
-    domain_of("miniworld")
     snakemake(folder, "quickstart", "all")
     return folder
 
@@ -81,12 +81,12 @@ def test_the_main_table_joins_the_published_one(results):
     keys = list(published.columns[:4])
     assert len(ours.merge(published, on=keys, validate="1:1")) == 13
     joined = pd.read_csv(results / "tables/main.csv").merge(published, on=keys, validate="1:1")
-    assert set(joined["domain"]) == {*DOMAINS, "suite", "suite-without-miniworld"}
-    assert (joined["domain"] == "suite").sum() == 6
+    assert set(joined["domain"]) - {"suite"} == {*RUNNABLE, "suite-without-miniworld"}
+    assert (joined["domain"] == "suite").sum() == 6 * has_gl()
     assert "wiring only" in (results / "quickstart/tables/main.md").read_text()
 
     episodes = pd.read_parquet(results / "episodes.parquet")
-    assert len(episodes) == len(CONDITIONS) * (3 * len(DOMAINS) - 1) * 8
+    assert len(episodes) == len(CONDITIONS) * (3 * len(RUNNABLE) - 1) * 8
     assert episodes.groupby(["domain", "split", "seed", "episode"])["cued"].nunique().max() == 1
     table = ours.query("quantity == 'success'").set_index(["condition", "split"])["value"]
     means = (
@@ -121,7 +121,8 @@ def test_a_leak_planted_in_a_stored_file_fails_the_audit(results, tmp_path):
     assert done.returncode and b"leaked into cartpole validation: 1 of" in done.stderr
     assert not out.exists()
     clean = pd.read_csv(results / "tables/isolation.csv")
-    assert len(clean) == 6 * 6 + 2 and not clean["value"].any() and clean["checked"].all()
+    assert len(clean) == 6 * len(RUNNABLE) + 1 + has_gl()
+    assert not clean["value"].any() and clean["checked"].all()
 
 
 def test_runs_made_with_other_settings_share_no_table(results, tmp_path):
@@ -185,7 +186,7 @@ def test_a_misspelt_key_fails_before_any_job(tmp_path):
         ("all", {}),
         (
             "quickstart",
-            {"seeds": [5, 6, 7, 8, 9], "quickstart": {"seeds": 3, "domain": "miniworld"}},
+            {"seeds": [5, 6, 7, 8, 9], "quickstart": {"seeds": 3, "domain": "visual-gridworld"}},
         ),
         ("episodes", {"conditions": ["base"]}),
         ("table_histories", {}),
@@ -193,7 +194,8 @@ def test_a_misspelt_key_fails_before_any_job(tmp_path):
     ],
 )
 def test_the_estimate_counts_the_jobs_that_snakemake_plans(tmp_path, target, overrides):
-    jobs = jobs_for(load_settings({"preset": "smoke", "seeds": [10]}, overrides), target)
+    settings = load_settings({"preset": "smoke", "seeds": [10]}, overrides)
+    jobs = jobs_for(layout.runnable(settings, named=False), target)
     rules = planned(tmp_path, target, *(f"{k}={json.dumps(v)}" for k, v in overrides.items()))
     assert (len(jobs.training), len(jobs.evaluation)) == (rules["train"], rules["evaluate"])
     assert jobs.data.total() + sum(map(len, jobs[1:])) == rules.total()

@@ -38,9 +38,8 @@ def audit(stored: Stored) -> dict[str, Check]:
 
     # What posteriors and BD-S targets range over: states, or a system's parameters.
     support = leaking(_all_values(simulator))
-    leaky_frames = _held_out_frames(
-        simulator, stored.shift.prior, leaking(_all_values(stored.shift.prior))
-    )
+    leaky_prior = leaking(_all_values(stored.shift.prior))
+    leaky_frames = _held_out_frames(simulator, stored.shift.prior, leaky_prior)
 
     def in_states(states: np.ndarray) -> np.ndarray:
         return leaking(simulator.hidden_values(states))
@@ -67,8 +66,8 @@ def audit(stored: Stored) -> dict[str, Check]:
     else:
         found["probes"] = support[task.tests.probes].any(axis=1)
     # A target value is held out if only held-out states have it.
-    target = task.belief_target
-    found["bds-targets"] = ~np.isin(np.arange(len(target.values)), target.of_state[~support])
+    has = np.isclose(task.belief_target.values[:, None], stored.shift.prior_targets).all(2)
+    found["bds-targets"] = has[:, leaky_prior].any(1) & ~has[:, ~leaky_prior].any(1)
     return {place: Check(len(leaks), int(leaks.sum())) for place, leaks in found.items()}
 
 

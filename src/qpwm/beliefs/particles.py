@@ -35,7 +35,7 @@ def particle_posteriors(
     for h in range(len(histories)):
         steps = slice(*histories.offsets[h : h + 2])
         seen, actions = histories.observations[steps], histories.actions[steps]
-        rng = np.random.default_rng([key, h])
+        rng = np.random.default_rng(key)  # the same for all, so equal histories get equal beliefs
         mass = _filter(start, transition, likelihoods, seen, actions, n_particles, rng)
         kept = np.flatnonzero(mass > _NEGLIGIBLE)
         rows.append(dict(zip(kept.tolist(), mass[kept] / mass[kept].sum(), strict=True)))

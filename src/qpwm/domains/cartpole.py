@@ -109,6 +109,14 @@ def _system(split: str) -> System:
     return System("cartpole", np.array(SPLITS[split]), HORIZON)
 
 
+def _belief_targets(split: str) -> np.ndarray:
+    return (np.array(SPLITS[split])[:, None] - 1) / 0.2
+
+
+def _world(split: str, prior: str) -> World:
+    return World(_system(split), _system(prior), _EXPERTS, _belief_targets(prior), memoryless=1.0)
+
+
 # Each balances the pole over its own spot on the track.
 _EXPERTS = np.array([(*BALANCE, -BALANCE[0] * spot) for spot in (0, -0.5, 0.5)])
 
@@ -119,17 +127,10 @@ DOMAIN = ContinuousDomain(
         tests=_tests(),
         experts=_EXPERTS,
         features="standardised",
-        belief_target=BeliefTarget(
-            (np.array(SPLITS["id"])[:, None] - 1) / 0.2, np.arange(3), "mixture"
-        ),
+        belief_target=BeliefTarget(_belief_targets("id"), np.arange(3), "mixture"),
         train_episodes=10_000,
         validation_episodes=1_000,
     ),
-    worlds=Worlds(
-        {
-            "id": World(_system("id"), _system("id"), _EXPERTS, memoryless=1.0),
-            "shift": World(_system("shift"), _system("all"), _EXPERTS, memoryless=1.0),
-        }
-    ),
+    worlds=Worlds({"id": _world("id", prior="id"), "shift": _world("shift", prior="all")}),
     parameter_name="mass",
 )

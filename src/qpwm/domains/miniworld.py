@@ -106,9 +106,9 @@ def _expert(booth: Pose, state: State) -> list[int]:
     return [PICK_UP] if state.pose in BOOTHS else shortest_actions(_move, 4, state.pose, booth)
 
 
-def _teleport(furniture: int, inside: bool, state: State) -> State:
-    """Into the booth with this furniture, or into the hall, looking at it."""
-    x, y, heading = state.booth_of(furniture)
+def _teleport(booth: Pose, inside: bool, state: State) -> State:
+    """Into the booth, or into the hall, looking at it."""
+    x, y, heading = booth
     return state._replace(pose=(x * inside, y, heading), cue=False, held=0)
 
 
@@ -124,7 +124,7 @@ def _object_visible(state: State) -> int | None:
 
 
 _PROBES: list[Callable[[State], State]] = [
-    *(partial(_teleport, piece, inside) for inside in (True, False) for piece in range(4)),
+    *(partial(_teleport, booth, inside) for inside in (True, False) for booth in BOOTHS),
     lambda state: state,
 ]
 

@@ -10,7 +10,8 @@ from qpwm.reporting.table import Table, exactly, row
 
 _UNITS = (
     "Counted are steps of replay and validation, training and held-out histories and their "
-    "posteriors, VAE frames, tests, and distinct BD-S targets. A blank place does not exist."
+    "posteriors, VAE frames, tests, and distinct BD-S targets. A blank place does not exist. "
+    "MiniWorld's BD-S target is a booth, and no booth is held out."
 )
 
 

@@ -27,10 +27,12 @@ _HEADINGS = {
 }
 _NOTES = [
     "Brackets are 95% bootstrap intervals over seeds, then episodes; contrasts are paired.",
-    "Cued episodes start by showing the cue. Time-outs end with no choice made. "
+    "Cued episodes start by showing the cue; in Key-Box and CartPole all count as cued. "
+    "Time-outs reach the horizon with no ending and no success. "
     "Curve area is the mean success of evenly spaced snapshots, on the splits that they played.",
     "memoryless is a proved upper bound. On shift it averages over all hidden values, and "
-    "simulator-cem and optimal start from a prior over all of them.",
+    "simulator-cem and optimal start from a prior over all of them. "
+    "CartPole's optimal is a fixed controller.",
 ]
 _SUITE_NOTES = ["A mean over domains weighs them equally. On delay it leaves out CartPole."]
 

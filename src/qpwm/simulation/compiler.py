@@ -17,8 +17,7 @@ def compile_task(domain: Domain | ContinuousDomain) -> Task:
     if isinstance(domain, ContinuousDomain):
         return domain.task
     tables, states = compile_training_split(domain)
-    targets = np.array([domain.belief_target(state) for state in states], np.float32)
-    values, of_state = np.unique(targets, axis=0, return_inverse=True)
+    values, of_state = np.unique(_belief_targets(domain, states), axis=0, return_inverse=True)
     return Task(
         simulator=tables,
         tests=_compile_tests(domain, tables, states),
@@ -37,7 +36,8 @@ def compile_worlds(domain: Domain | ContinuousDomain) -> Worlds:
     for name, split in domain.splits.items():
         prior, prior_states = compiled(split.prior)
         experts = _compile_experts(domain, prior_states, prior.n_actions)
-        worlds[name] = World(compiled(name)[0], prior, experts, split.memoryless)
+        targets = _belief_targets(domain, prior_states)
+        worlds[name] = World(compiled(name)[0], prior, experts, targets, split.memoryless)
     return Worlds(worlds)
 
 
@@ -131,6 +131,10 @@ def _compile_tests(domain: Domain, tables: Tables, states: list[State]) -> TestF
         weights=np.full(len(sequences), 1 / len(sequences)),
         n_outcomes=domain.n_outcomes,
     )
+
+
+def _belief_targets(domain: Domain, states: list[State]) -> np.ndarray:
+    return np.array([domain.belief_target(state) for state in states], np.float32)
 
 
 def _compile_experts(domain: Domain, states: list[State], n_actions: int) -> np.ndarray:

@@ -51,6 +51,7 @@ class World:
     simulator: Tables | System
     prior: Tables | System
     prior_experts: np.ndarray
+    prior_targets: np.ndarray  # [S or V, D] what BD-S would distil, for the isolation audit
     memoryless: float
 
 

@@ -32,15 +32,15 @@ def load_results(runs: list[Path], yardsticks: list[Path], preset: str, replicat
 
 def load_stored(data: Path) -> Stored:
     """All of a domain's data folder that the isolation audit searches."""
-    parts, codes = (data / "train", data / "heldout"), data / "codes.zarr"
+    parts, task = (data / "train", data / "heldout"), load(data / "task.zarr", Task)
     return Stored(
-        task=load(data / "task.zarr", Task),
+        task=task,
         shift=load(data / "worlds.zarr", Worlds).splits["shift"],
         replays={p: load(data / p / "replay.zarr", Episodes) for p in ("train", "validation")},
         histories=[load(part / "histories.zarr", Histories) for part in parts],
         origins=load(data / "origins.zarr", Origins),
         posteriors=[load(part / "posteriors.zarr", Categoricals) for part in parts],
-        codes=load(codes, FrameCodes) if codes.exists() else None,
+        codes=load(data / "codes.zarr", FrameCodes) if task.features == "pixels" else None,
     )
 
 

@@ -14,8 +14,11 @@ from qpwm.study.layout import TERMINAL, Run
 DATA_REPORTS = {
     "table_histories": ["train/posteriors", "train/pairs"],
     "table_isolation": [
+        "worlds",
         "train/replay",
         "validation/replay",
+        "train/histories",
+        "heldout/histories",
         "origins",
         "train/posteriors",
         "heldout/posteriors",
