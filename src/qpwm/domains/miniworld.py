@@ -1,7 +1,7 @@
 """MiniWorld-Room: a lane leads into a hall with four curtained booths, and one holds the object.
 
 2 | . | 3      A booth has a desk, a shelf, a table or a cabinet, in an order that varies.
-0 | . | 1      In a cued episode the curtains are up for the first frame.
+0 | . | 1      In a cued episode the curtains and covers are off for the first frame.
     ^          Entering a booth is final; picking up there ends the episode.
 """
 
@@ -45,6 +45,7 @@ class State(NamedTuple):
     decoy: int
     cue: bool = False
     held: int = 0
+    uncovered: bool = False  # by a probe
     ended: bool = False
 
     def booth_of(self, furniture: int) -> Pose:
@@ -82,11 +83,13 @@ class MiniWorld(StateEnv, Scene):
     def observe(self) -> np.ndarray:
         state = self._state
         # Curtains hide every booth but the agent's own, and what is picked up is gone.
+        own = state.pose if state.pose in BOOTHS and not state.ended else None
         target, decoy = (
-            booth if state.cue or (booth == state.pose and not state.ended) else None
+            booth if state.cue or (booth == own and state.uncovered) else None
             for booth in map(state.booth_of, (state.target, state.decoy))
         )
-        return self.draw(View(state.pose, ORDERS[state.order], not state.cue, target, decoy))
+        cover = None if state.uncovered else own
+        return self.draw(View(state.pose, ORDERS[state.order], not state.cue, target, decoy, cover))
 
     def render(self) -> np.ndarray:
         return self.observe()
@@ -107,18 +110,18 @@ def _expert(booth: Pose, state: State) -> list[int]:
 
 
 def _teleport(booth: Pose, inside: bool, state: State) -> State:
-    """Into the booth, or into the hall, looking at it."""
+    """Into the booth, or into the hall, looking at it. The covers come off."""
     x, y, heading = booth
-    return state._replace(pose=(x * inside, y, heading), cue=False, held=0)
+    return state._replace(pose=(x * inside, y, heading), cue=False, held=0, uncovered=True)
 
 
 def _seek_curtain(turn: int, frame: np.ndarray) -> int:
     """Walk on if the middle of the view is coloured, as curtains are; else turn."""
-    return FORWARD if np.ptp(frame[24, 32]) > 30 else turn
+    return FORWARD if np.ptp(frame[24, 32]) > 20 else turn
 
 
 def _object_visible(state: State) -> int | None:
-    if state.cue or state.pose in BOOTHS:
+    if state.cue or state.ended or (state.uncovered and state.pose in BOOTHS):
         return int(state.cue or state.pose == state.booth_of(state.target))
     return None
 

@@ -30,7 +30,8 @@ FURNITURE = "desk", "shelf", "table", "cabinet"
 
 _TOP = 0.7  # the height of all furniture, and of the curtains' hems
 _REACH = 1.65  # from the hall's middle to the furniture's
-_CURTAINS: list[Colour] = [(0.3, 0.6, 0.3), (0.3, 0.5, 0.7), (0.7, 0.6, 0.2), (0.6, 0.3, 0.6)]
+_CURTAINS: list[Colour] = [(0.5, 0.7, 0.5), (0.5, 0.6, 0.7), (0.7, 0.7, 0.5), (0.7, 0.5, 0.7)]
+_OBJECT = 0.6, 1.3, 0.8  # large enough to be seen from the lane in 64 x 64 pixels
 # Furniture with no mesh, as boxes: (depth, height, width, sideways offset, height above the floor)
 _PARTS: dict[str, tuple[Colour, list[tuple[float, ...]]]] = {
     "shelf": (
@@ -54,6 +55,7 @@ class View(NamedTuple):
     curtains: bool
     target: Pose | None  # the booth in which the object is to be seen
     decoy: Pose | None
+    cover: Pose | None  # the booth in which a cover is to be seen
 
 
 class Scene(MiniWorldEnv):
@@ -98,9 +100,9 @@ def _furnishings(view: View) -> list[Entity]:
         else:
             colour, parts = _PARTS[FURNITURE[piece]]
             things += [_box(colour, p[:3], side * _REACH, y + p[3], p[4]) for p in parts]
-        if booth in (view.target, view.decoy):
-            colour = (1, 0, 0) if booth == view.target else (0, 0.2, 1)
-            things.append(_box(colour, (0.55, 0.55, 0.55), side * _REACH, y, _TOP))
+        on_top = {view.target: (1, 0, 0), view.decoy: (0, 0.2, 1), view.cover: (0.5, 0.5, 0.5)}
+        if booth in on_top:
+            things.append(_box(on_top[booth], _OBJECT, side * _REACH, y, _TOP))
         if view.curtains:
             things.append(_box(curtain, (0.02, 2, 1), side * 0.51, y, _TOP))
             things += [
