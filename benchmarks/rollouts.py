@@ -39,7 +39,7 @@ def run() -> Figures:
         began = perf_counter()
         steps = build(1)
         first = perf_counter() - began
-        one, two = side_by_side(lambda: build(1), lambda: build(2), budget=10)
+        one, two = side_by_side(lambda: build(1), lambda: build(2), budget=25)
         built = [load_profiles(Path(folder, name)).responses for name in "12"]
 
     _, states = compile_training_split(domain)

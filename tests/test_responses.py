@@ -68,7 +68,7 @@ def test_monte_carlo_profiles_converge_to_exact_responses(task, toy):
 
 
 def test_output_depends_on_the_stream_but_not_on_threads(task):
-    arguments = task.simulator, task.tests, posteriors_of(task.simulator, 600), 20
+    arguments = task.simulator, task.tests, posteriors_of(task.simulator, 1100), 20
     one, three = built(*arguments, threads=1), built(*arguments, threads=3)
     assert np.array_equal(one[0], three[0]) and one[1] == three[1]
     assert not np.array_equal(one[0], built(*arguments, key=1)[0])

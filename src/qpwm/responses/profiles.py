@@ -11,7 +11,7 @@ from qpwm.settings import ResponseSettings
 from qpwm.simulation.systems import ReturnTests
 from qpwm.simulation.task import Task
 
-CHUNK = 250  # histories built, and stored, as one piece
+CHUNK = 500  # histories built, and stored, as one piece
 RETURN_LEVELS = 2**16 - 1  # a return in [0, 1] is kept as a whole number of these
 
 
