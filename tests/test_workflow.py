@@ -248,4 +248,5 @@ def test_exact_responses_are_an_option(tmp_path):
     path = f"{RESULTS}/data/gridworld/train/profiles.zarr"
     snakemake(tmp_path, path, config=["responses={exact: true}"])
     frequencies = qpwm.load_profiles(tmp_path / path).responses
-    assert {round(3 * f, 4) for f in set(frequencies.ravel().tolist())} == {0, 1, 3}
+    # Three goals make every chance a number of thirds, which ten rollouts could not give.
+    assert {round(3 * f, 4) for f in set(frequencies.ravel().tolist())} == {0, 1, 2, 3}
