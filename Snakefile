@@ -10,18 +10,26 @@ include: "rules/data.smk"
 include: "rules/responses.smk"
 include: "rules/train.smk"
 include: "rules/evaluate.smk"
+include: "rules/audit.smk"
 include: "rules/report.smk"
 
 
 rule all:
     default_target: True
     input:
-        [f"{RESULTS}/{file}" for name in REPORTS for file in report_files(name)],
+        outputs_of(in_all(settings)),
 
 
 rule quickstart:
     input:
-        [f"{RESULTS}/quickstart/{file}" for name in QUICKSTART for file in report_files(name)],
+        outputs_of(QUICKSTART, "quickstart/"),
+
+
+onstart:
+    # With a limit on submissions, each finished job leaves Snakemake 9.27 one more timer that wakes
+    # its scheduler every second; after 150 jobs they fill a core. A local run needs no limit.
+    if workflow.local_exec:
+        workflow.scheduler.job_rate_limiter = None
 
 
 onsuccess:

@@ -10,7 +10,7 @@ import zarr
 from benchmarks.stages import Stages
 from benchmarks.timing import Figures, seconds, side_by_side
 from qpwm.config import load_settings
-from qpwm.domains import DOMAINS, load_domain
+from qpwm.domains import SUITE, load_domain
 from qpwm.responses.building import build_profiles
 from qpwm.settings import Recipe
 from qpwm.simulation.compiler import compile_task
@@ -34,7 +34,7 @@ def run() -> Figures:
             yield f"{name} posteriors: MiB", peak
             yield f"{name} responses: MiB", stages.responses().mib
             yield f"{name} responses: million steps per second", _response_rate(stages) / 1e6
-            if DOMAINS[name].inference == "vae":
+            if SUITE[name].inference == "vae":
                 # Memory peaks in the first updates, apart from the snapshots, which are all kept.
                 short = replace(paper.training, updates=paper.training.snapshots)
                 stages.settings = replace(paper, training=short)

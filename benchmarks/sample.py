@@ -14,6 +14,7 @@ import torch
 from benchmarks import ROOT
 from qpwm.objectives.objective import Supervision
 from qpwm.responses.pairs import TrainingPairs
+from qpwm.responses.profiles import Profiles
 from qpwm.settings import Condition, ModelSettings, PlannerSettings, Recipe, TrainingSettings
 from qpwm.simulation.episodes import Histories
 from qpwm.simulation.task import BeliefTarget
@@ -58,9 +59,10 @@ def load_sample() -> Sample:
         Supervision(
             histories,
             TrainingPairs(a["classes"], a["distances"], a["groups"]),
-            a["responses"],
+            Profiles(a["responses"], a["weights"], facts["smoothing"]),
             a["beliefs"],
             BeliefTarget(a["values"], a["of_state"], facts["head"]),
+            a["outcome_values"],
         ),
         facts["presets"],
     )
@@ -76,9 +78,12 @@ def current_arrays() -> dict[str, np.ndarray]:
     experience, supervision, _ = training_data(compile_task(load_domain("gridworld")), settings)
     sections = "definitions", "model", "training", "planner"
     presets = {name: asdict(load_settings({"preset": name})) for name in PRESETS}
+    for preset in presets.values():
+        preset["definitions"] = {name: preset["definitions"][name] for name in preset["conditions"]}
     facts = {
         "n_actions": experience.n_actions,
         "head": supervision.belief_target.head,
+        "smoothing": supervision.profiles.smoothing,
         "presets": {
             name: {key: preset[key] for key in sections} for name, preset in presets.items()
         },
@@ -89,7 +94,9 @@ def current_arrays() -> dict[str, np.ndarray]:
         **{f"histories_{name}": array for name, array in vars(supervision.histories).items()},
         **{name: getattr(experience, name) for name in ("bank", "rewards", "terminal")},
         **vars(supervision.pairs),
-        "responses": supervision.responses.astype(np.float32),
+        "responses": supervision.profiles.responses,
+        "weights": supervision.profiles.weights,
+        "outcome_values": supervision.outcome_values,
         "beliefs": supervision.beliefs,
         "values": supervision.belief_target.values,
         "of_state": supervision.belief_target.of_state,

@@ -1,8 +1,32 @@
-# A condition is an auxiliary objective and its coefficient. Those of TR, MD, BD-S and QP are the
-# published ones. Add or change conditions under the key `definitions` of your own config.
+# A condition is a backbone, an objective, a coefficient, a transform of the targets and a sampler.
+# Add or change conditions under the key `definitions` of your own config: see docs/methods.md.
+
 base: { objective: null, coefficient: 0 }
 rnc: { objective: rnc, coefficient: 1 }
-tr: { objective: tr, coefficient: 0.5 }
-md: { objective: md, coefficient: 1 }
-bds: { objective: bds, coefficient: 0.5 }
-qp: { objective: qp, coefficient: 1 }
+tr: { objective: tr, coefficient: selected }
+md: { objective: md, coefficient: selected }
+bds: { objective: bds, coefficient: selected }
+qp: { objective: qp, coefficient: selected }
+
+# The controls. `like` takes from another condition all that is not stated, its coefficient too.
+bds-categorical: { like: bds, targets: categorical }
+ph: { like: bds, objective: ph, targets: realised, coefficient: 1 }
+tr-mean-only: { like: tr, objective: tr-mean }
+qp-family-balanced: { like: qp, targets: family-balanced }
+qp-uniform-pairs: { like: qp, sampler: uniform }
+qp-spurious: { like: qp, targets: spurious }
+qp-spurious-equal-energy: { like: qp, targets: spurious-equal-energy }
+qp-corrupted: { like: qp, targets: corrupted }
+qp-probe-removed: { like: qp, targets: probe-removed }
+qp-shuffled: { like: qp, objective: qp-shuffled }
+qp-unclipped: { like: qp, objective: qp-unclipped }
+
+# The second architecture.
+tdmpc-value: { like: base, backbone: tdmpc }
+tdmpc-rnc: { like: rnc, backbone: tdmpc }
+tdmpc-qp: { like: qp, backbone: tdmpc }
+
+# Beyond the paper. These are methods, so each has a sweep of its own.
+qp-sqrt: { objective: qp, targets: square-root, coefficient: selected }
+qp-l1: { objective: qp-l1, coefficient: selected }
+bisimulation: { objective: bisimulation, coefficient: selected }

@@ -6,6 +6,8 @@ results: null # the output folder; null means results/<preset>
 
 domains: [gridworld, keybox, cartpole, visual-gridworld, miniworld, minigrid]
 conditions: [base, rnc, tr, md, bds, qp] # defined in conditions.yaml
+coefficients: selected # by the sweep; or published, as the quickstart's always are
+extras: false # true adds the targets that go beyond the paper to `all`
 seeds: [10, 11, 12, 13, 14, 15, 16, 17, 18, 19] # of the models that are reported
 tuning_seeds: [0, 1, 2, 3, 4] # of the models that settings are chosen on
 data_seed: 0 # of the replay, histories, rollouts and pairs, which all models share
@@ -75,3 +77,56 @@ quickstart:
 sensitivity:
   domain: gridworld
   kl_weights: [0.1, 0.3, 1]
+
+selection: # of each coefficient that conditions.yaml gives as `selected`
+  candidates: [0.1, 0.5, 1, 2, 5]
+  domains: [gridworld, keybox, cartpole, visual-gridworld, miniworld, minigrid]
+  published: { tr: 0.5, md: 1, bds: 0.5, qp: 1 } # used without a sweep; any other method takes 1
+
+controls:
+  domains: [gridworld]
+  conditions:
+    - bds
+    - bds-categorical
+    - ph
+    - tr
+    - tr-mean-only
+    - qp
+    - qp-family-balanced
+    - qp-uniform-pairs
+    - qp-spurious
+    - qp-corrupted
+    - qp-spurious-equal-energy
+    - qp-probe-removed
+    - qp-shuffled
+    - qp-unclipped
+
+architecture:
+  domains: [minigrid]
+  conditions: [tdmpc-value, tdmpc-rnc, tdmpc-qp, qp]
+
+coverage: # (ours)
+  domains: [border-3, border-6, border-12]
+  conditions: [base, bds, qp]
+
+alternatives: # (ours)
+  domains: [gridworld]
+  conditions: [base, qp, qp-sqrt, qp-l1, bisimulation]
+
+memory:
+  conditions: [base, qp]
+  depth: 20
+  episodes: 1000 # half fit the linear probe, and half are measured (ours)
+
+calibration:
+  pairs: 50000
+  visits: 500 # episodes of the TR planner
+
+oracle: # CartPole's; the finite tasks are solved exactly
+  states: 500
+  masses: 100
+  returns: 30 # per state, action and iteration
+  iterations: 30 # at most (ours)
+
+reliability:
+  restarts: 20 # of SMACOF

@@ -8,10 +8,9 @@ from pathlib import Path
 from qpwm.config import load_settings
 from qpwm.domains import DOMAINS
 from qpwm.errors import QpwmError
-from qpwm.reporting import SENSITIVITY_REPORTS, TERMINAL_REPORTS
 from qpwm.study import layout
-from qpwm.study.jobs import DATA_REPORTS, QUICKSTART, REPORTS
 from qpwm.study.layout import as_json, report_files
+from qpwm.study.targets import AUDITS, DATA_REPORTS, QUICKSTART, REPORTS, SUMMARIES, in_all
 
 try:
     settings = layout.runnable(load_settings(config), named="domains" in config)
@@ -34,10 +33,10 @@ ENVIRONMENT = f"{workflow.basedir}/envs/qpwm.yaml"
 
 
 wildcard_constraints:
-    series=rf"{layout.TERMINAL}|kl-[^/]+",
+    series=rf"{layout.TERMINAL}|{layout.SWEEP}|kl-[^/]+",
     domain="|".join(map(re.escape, DOMAINS)),
     condition="|".join(map(re.escape, settings.definitions)),
-    coefficient=r"\d[\d.e+-]*",
+    coefficient=rf"{layout.SELECTED}|\d[\d.e+-]*",
     seed=r"\d+",
     part="train|validation|heldout",
 
@@ -78,7 +77,7 @@ def benchmark_of(job):
 
 
 def recipe_of(wildcards):
-    run = wildcards.series, wildcards.condition, float(wildcards.coefficient)
+    run = wildcards.series, wildcards.condition, wildcards.coefficient
     return as_json(layout.recipe(settings, *run))
 
 
@@ -86,29 +85,47 @@ def particles_of(wildcards):
     return 0 if DOMAINS[wildcards.domain].inference == "exact" else settings.beliefs.particles
 
 
+def store_files(domain, stores):
+    return [f"{RESULTS}/data/{domain}/{store}.zarr" for store in stores]
+
+
 def codes_of(domain):
-    return [f"{RESULTS}/data/{domain}/codes.zarr"] if DOMAINS[domain].inference == "vae" else []
+    return store_files(domain, layout.codes(domain))
 
 
 def splits_of(wildcards):
-    terminal = wildcards.series == layout.TERMINAL
-    return f"--curves {settings.evaluation.curves}" if terminal else "--tuning"
+    if wildcards.series == layout.TERMINAL:
+        return f"--curves {settings.evaluation.curves}"
+    return "--tuning --curves none" if wildcards.series == layout.SWEEP else "--tuning"
 
 
-def supervision_of(wildcards):
-    """A condition with no objective waits for no responses."""
-    if settings.definitions[wildcards.condition].objective is None:
-        return []
-    names = "histories", "posteriors", "profiles", "pairs"
-    return [f"{RESULTS}/data/{wildcards.domain}/train/{name}.zarr" for name in names]
+def training_data_of(wildcards):
+    condition = settings.definitions[wildcards.condition]
+    return store_files(wildcards.domain, layout.training_stores(condition))
 
 
-def run_files(runs, names=("episodes", "diagnostics", "geometry", "losses")):
+def selection_files(methods):
+    return [f"{RESULTS}/selection/{method}.parquet" for method in methods]
+
+
+def selection_of(wildcards):
+    method = settings.definitions[wildcards.condition].selected_as or wildcards.condition
+    return selection_files([method] * (wildcards.coefficient == layout.SELECTED))
+
+
+def run_files(runs, *names):
+    return [f"{RESULTS}/{run.folder}/{name}" for run in runs for name in names]
+
+
+def report_inputs(needs):
+    tables = "episodes", "diagnostics", "geometry", "losses"
     return [
-        f"{RESULTS}/{layout.folder(settings, r)}/{name}.parquet" for r in runs for name in names
+        *run_files(needs.runs, *(f"{table}.parquet" for table in tables)),
+        *(f"{RESULTS}/yardsticks/{d}/{seed}/yardsticks.parquet" for d, seed in needs.yardsticks),
+        *(f"{RESULTS}/audits/{needs.audit}/{domain}.parquet" for domain in needs.audited),
+        *selection_files(needs.selections),
     ]
 
 
-def yardstick_files(runs):
-    cells = dict.fromkeys((run.domain, run.seed) for run in runs if run.series == layout.TERMINAL)
-    return [f"{RESULTS}/yardsticks/{domain}/{seed}/yardsticks.parquet" for domain, seed in cells]
+def outputs_of(targets, scope=""):
+    return [f"{RESULTS}/{scope}{file}" for target in targets for file in report_files(target)]

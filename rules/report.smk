@@ -1,19 +1,18 @@
 # The study's rules are named after their targets; the quickstart has its own, over fewer runs.
-SCOPES = {"": layout.terminal_runs(settings), "quickstart/": layout.terminal_runs(settings, True)}
-JOBS = [(scope, name, runs) for scope, runs in SCOPES.items() for name in TERMINAL_REPORTS]
-JOBS += [("", name, layout.sensitivity_runs(settings)) for name in SENSITIVITY_REPORTS]
+SCOPES = {"": settings, "quickstart/": layout.quickstart(settings)}
+JOBS = [("", name) for name in REPORTS]
+JOBS += [("quickstart/", name) for name in REPORTS if name in QUICKSTART]
 
 
-for scope, target, runs in JOBS:
+for scope, target in JOBS:
 
     rule:
         name:
             rule_name(scope, target)
         input:
-            run_files(runs),
-            yardstick_files(runs),
+            report_inputs(REPORTS[target].needs(SCOPES[scope])),
         output:
-            [f"{RESULTS}/{scope}{file}" for file in report_files(target)],
+            outputs_of([target], scope),
         log:
             log_of(scope + target),
         benchmark:
@@ -30,13 +29,13 @@ for scope, target, runs in JOBS:
             " > {log:q} 2>&1"
 
 
-for scope, runs in SCOPES.items():
+for scope, own in SCOPES.items():
 
     rule:
         name:
             rule_name(scope, "episodes")
         input:
-            run_files(runs, ["episodes"]),
+            run_files(layout.terminal_runs(own, own.domains, own.conditions), "episodes.parquet"),
         output:
             f"{RESULTS}/{scope}episodes.parquet",
         log:
@@ -62,7 +61,7 @@ for target, stores in DATA_REPORTS.items():
             [codes for domain in settings.domains for codes in codes_of(domain)],
             tasks=expand(rules.compile.output.task, domain=settings.domains),
         output:
-            [f"{RESULTS}/{file}" for file in report_files(target)],
+            outputs_of([target]),
         log:
             log_of(target),
         benchmark:
@@ -76,3 +75,26 @@ for target, stores in DATA_REPORTS.items():
             data=lambda wildcards, input: [str(Path(task).parent) for task in input.tasks],
         shell:
             "python {params.script:q} {params.out:q} {params.preset} {params.data:q} > {log:q} 2>&1"
+
+
+for target in SUMMARIES:
+
+    rule:
+        name:
+            target
+        input:
+            outputs_of(in_all(settings, before=target)),
+        output:
+            outputs_of([target]),
+        log:
+            log_of(target),
+        benchmark:
+            benchmark_of(target)
+        conda:
+            ENVIRONMENT
+        params:
+            script=script(target),
+            out=first_output,
+            preset=settings.preset,
+        shell:
+            "python {params.script:q} {params.out:q} {params.preset} {input:q} > {log:q} 2>&1"

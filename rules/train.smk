@@ -6,12 +6,12 @@ for stack in layout.stacks(settings):
         name:
             f"train_{label}"
         input:
-            rules.compile.output.task,
-            f"{DATA}/train/replay.zarr",
-            supervision_of,
+            training_data_of,
+            selection=selection_of,
         output:
             models=[f"{RESULTS}/{RUN}/{seed}/model.safetensors" for seed in stack],
             snapshots=[f"{RESULTS}/{RUN}/{seed}/snapshots.safetensors" for seed in stack],
+            heads=[f"{RESULTS}/{RUN}/{seed}/head.safetensors" for seed in stack],
             losses=[f"{RESULTS}/{RUN}/{seed}/losses.parquet" for seed in stack],
         log:
             log_of(f"train/{RUN}/{label}"),
@@ -28,7 +28,26 @@ for stack in layout.stacks(settings):
             data=data_folder,
             recipe=recipe_of,
             runs=lambda wildcards, output: [str(Path(model).parent) for model in output.models],
+            selection=lambda wildcards, input: [f"--selection={file}" for file in input.selection],
             compute=training_options,
         shell:
             "python {params.script:q} {params.data:q} {wildcards.condition} {params.recipe:q}"
-            " {params.runs:q} {params.compute} 2>&1 | tee {log:q} >&2"
+            " {params.runs:q} {params.selection:q} {params.compute} 2>&1 | tee {log:q} >&2"
+
+
+rule select:
+    input:
+        lambda w: run_files(layout.sweep_runs(settings, w.condition), "episodes.parquet"),
+    output:
+        f"{RESULTS}/selection/{{condition}}.parquet",
+    log:
+        log_of("select/{condition}"),
+    benchmark:
+        benchmark_of("select/{condition}")
+    priority: 1
+    conda:
+        ENVIRONMENT
+    params:
+        script=script("selection"),
+    shell:
+        "python {params.script:q} {output:q} {input:q} > {log:q} 2>&1"

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from qpwm.config import load_settings
-from qpwm.domains import DOMAINS, has_gl, load_domain
+from qpwm.domains import DOMAINS, SUITE, has_gl, load_domain
 from qpwm.settings import Recipe
 from qpwm.simulation.compiler import compile_task, compile_worlds
 from qpwm.study.data import training_data
@@ -12,8 +12,8 @@ from qpwm.training.trainer import Trainer
 
 torch.set_num_threads(1)
 
-CONDITIONS = list(load_settings().definitions)
-FINITE = [name for name in DOMAINS if name != "cartpole"]
+CONDITIONS = load_settings().conditions
+FINITE = [name for name in SUITE if name != "cartpole"]
 
 
 def domain_of(name):

@@ -12,7 +12,7 @@ import qpwm
 from qpwm.analysis.yardsticks import success_chances, yardsticks
 from qpwm.beliefs.exact import BeliefGraph
 from qpwm.config import load_settings
-from qpwm.domains import DOMAINS
+from qpwm.domains import SUITE
 from qpwm.domains.environment import WAIT
 from qpwm.planning.evaluation import evaluate_policy
 from qpwm.responses.exact import state_responses
@@ -34,7 +34,7 @@ ALL_SPLITS = [*SPLITS, ("cartpole", "id"), ("cartpole", "shift")]
 
 def make(name, split="id", **options):
     domain_of(name)
-    return gymnasium.make(f"qpwm/{DOMAINS[name].environment}-v0", split=split, **options)
+    return gymnasium.make(f"qpwm/{SUITE[name].environment}-v0", split=split, **options)
 
 
 @cache
@@ -51,7 +51,7 @@ def steps(env, actions):
     return taken
 
 
-@pytest.mark.parametrize("name", DOMAINS)
+@pytest.mark.parametrize("name", SUITE)
 def test_sizes_are_the_published_ones(name):
     task, env = task_of(name), make(name)
     if name in FINITE:
@@ -76,7 +76,7 @@ def test_passes_the_gymnasium_checker(name, split):
     assert (env.render().dtype, env.render().shape[2]) == (np.uint8, 3)
 
 
-@pytest.mark.parametrize("name", DOMAINS)
+@pytest.mark.parametrize("name", SUITE)
 def test_a_seed_fixes_an_episode_and_rewards_lie_in_the_unit_interval(name):
     envs, starts = [make(name), make(name)], set()
     for seed in range(10):
@@ -89,7 +89,7 @@ def test_a_seed_fixes_an_episode_and_rewards_lie_in_the_unit_interval(name):
     assert len(starts) > 1
 
 
-@pytest.mark.parametrize("name", DOMAINS)
+@pytest.mark.parametrize("name", SUITE)
 def test_a_saved_state_goes_on_the_same_in_another_environment(name):
     source, target = make(name).unwrapped, make(name).unwrapped
     for seed in range(10):
@@ -199,7 +199,7 @@ def test_cem_on_the_simulator_is_within_10_points_of_the_optimum(name, split):
     assert cued["optimal"] == 1 and cued["simulator-cem"] >= 0.9 and cued["random"] < 0.6
 
 
-@pytest.mark.parametrize("name", DOMAINS)
+@pytest.mark.parametrize("name", SUITE)
 def test_a_mistyped_split_or_action_says_what_is_valid(name):
     with pytest.raises(qpwm.QpwmError, match="Did you mean 'shift'"):
         make(name, "shifted")

@@ -5,7 +5,7 @@ import pytest
 from qpwm.domains.gridworld import DOMAIN, GridWorld, State
 
 LEFT, RIGHT, UP, DOWN, STAY = range(5)
-BEACON, CORNERS = GridWorld.BEACON, GridWorld.corners()
+BEACON, CORNERS = GridWorld.BEACON, GridWorld.targets()
 
 
 @pytest.mark.parametrize(("split", "wait"), [("id", 4), ("delay", 20)])

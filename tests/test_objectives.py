@@ -3,7 +3,7 @@ import torch
 
 from qpwm import QpwmError, QuotientLoss
 from qpwm.config import load_settings
-from qpwm.domains import DOMAINS
+from qpwm.domains import SUITE
 from qpwm.models.layers import generators
 from qpwm.objectives import load_objective
 from qpwm.objectives.soft_sort import soft_sort
@@ -24,7 +24,7 @@ def test_heads_have_the_published_sizes(data):
 
 
 @pytest.mark.parametrize(
-    ("name", "outputs"), list(zip(DOMAINS, [400, 200, 1500, 400, 200, 300], strict=True))
+    ("name", "outputs"), list(zip(SUITE, [400, 200, 1500, 400, 200, 300], strict=True))
 )
 def test_tr_has_the_published_outputs(name, outputs):
     shapes = [layer.weight.shape[1:] for layer in at_width("tr", 256, data_of(name)).head]

@@ -5,7 +5,7 @@ from torch.testing import assert_close
 
 from qpwm.analysis.diagnostics import encode, open_loop_errors
 from qpwm.config import load_settings
-from qpwm.domains import DOMAINS
+from qpwm.domains import SUITE
 from qpwm.models.frozen import FrozenRSSM
 from qpwm.planning.cem import cem, plan_draws
 from qpwm.planning.evaluation import evaluate_model, evaluate_policy, world_of
@@ -76,7 +76,7 @@ def test_batched_evaluation_plays_the_reference_episodes(trainer, data, worlds):
     np.testing.assert_equal(ours, evaluate_policy(world, policy, 3, "id", 5))
 
 
-@pytest.mark.parametrize("name", DOMAINS)
+@pytest.mark.parametrize("name", SUITE)
 def test_the_deployed_state_is_the_one_that_objectives_shape(make_trainer, name):
     data = data_of(name)
     model, plain = both_models(make_trainer("base", on=data), data, torch.float32)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from qpwm import QpwmError
-from qpwm.domains import DOMAINS
+from qpwm.domains import SUITE
 from qpwm.reporting.main import main_table
 from qpwm.reporting.results import Results
 from qpwm.reporting.sensitivity import sensitivity_table
@@ -78,7 +78,7 @@ def several(qp_solves):
         if "split" in frame:
             delay = frame.query("domain != 'cartpole'").assign(split="delay")
             joined[name] = pd.concat([frame, delay])
-    rows = main_table(replace(parts[0], **joined)).rows.query("domain not in @DOMAINS")
+    rows = main_table(replace(parts[0], **joined)).rows.query("domain not in @SUITE")
     return rows.set_index(["quantity", "domain", "split"])["value"].to_dict()
 
 
@@ -90,7 +90,7 @@ def test_suite_contrasts_weigh_domains_equally():
         for suite in gaps
         for split, gap in zip(("id", "delay"), gaps[suite], strict=True)
     }
-    solves = dict.fromkeys(DOMAINS, 1) | {"cartpole": 4, "miniworld": 3}
+    solves = dict.fromkeys(SUITE, 1) | {"cartpole": 4, "miniworld": 3}
     assert several(solves) == pytest.approx(expected)
 
 

@@ -5,7 +5,7 @@ import torch
 from torch.testing import assert_close
 
 from qpwm import QpwmError
-from qpwm.domains import DOMAINS
+from qpwm.domains import SUITE
 from qpwm.objectives import md
 from tests.conftest import CONDITIONS, data_of
 from tests.reference.model import translate
@@ -23,7 +23,7 @@ def same(first, second):
 
 # Every method on GridWorld; elsewhere those whose head depends on the domain, and a pairwise one.
 CASES = [("gridworld", condition) for condition in CONDITIONS]
-CASES += [(name, condition) for name in list(DOMAINS)[1:] for condition in ("tr", "bds", "qp")]
+CASES += [(name, condition) for name in list(SUITE)[1:] for condition in ("tr", "bds", "qp")]
 
 
 @pytest.mark.parametrize("static", [False, True], ids=["packed", "static"])

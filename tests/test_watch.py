@@ -4,7 +4,7 @@ from typer.testing import CliRunner
 
 from qpwm import QpwmError
 from qpwm.cli.main import app
-from qpwm.domains import DOMAINS
+from qpwm.domains import SUITE
 from qpwm.study.watching import Subject, play_episode
 from tests.conftest import domain_of
 
@@ -13,7 +13,7 @@ def watch(*arguments):
     return CliRunner().invoke(app, ["watch", *map(str, arguments)], catch_exceptions=False).output
 
 
-@pytest.mark.parametrize("name", DOMAINS)
+@pytest.mark.parametrize("name", SUITE)
 def test_it_saves_a_frame_per_step(name, tmp_path):
     domain_of(name)
     output = watch(name, "--agent", "random", "--out", tmp_path / "an episode.gif")

@@ -17,7 +17,7 @@ from typer.testing import CliRunner
 import qpwm
 from qpwm.cli.main import app
 from qpwm.config import load_settings
-from qpwm.domains import DOMAINS, has_gl
+from qpwm.domains import SUITE, has_gl
 from qpwm.simulation.episodes import Episodes
 from qpwm.simulation.tables import Categoricals
 from qpwm.store.arrays import load, save
@@ -30,7 +30,7 @@ from tests.conftest import CONDITIONS
 
 ROOT = Path(__file__).parents[1]
 RESULTS = "it's here"
-RUNNABLE = [name for name, entry in DOMAINS.items() if has_gl() or not entry.needs_gl]
+RUNNABLE = [name for name, entry in SUITE.items() if has_gl() or not entry.needs_gl]
 
 
 def snakemake(folder, *arguments, config=(), check=True):
@@ -137,7 +137,7 @@ def test_runs_made_with_other_settings_share_no_table(results, tmp_path):
 def test_without_gl_the_other_five_domains_run(monkeypatch, capsys, tmp_path):
     monkeypatch.setattr(layout, "has_gl", lambda: False)
     settings = load_settings({"results": str(tmp_path)})
-    assert set(DOMAINS) - set(layout.runnable(settings, named=False).domains) == {"miniworld"}
+    assert set(SUITE) - set(layout.runnable(settings, named=False).domains) == {"miniworld"}
     assert "apt-get install libegl1" in capsys.readouterr().err
     assert layout.runnable(settings, named=True) == settings
     (tmp_path / "data/miniworld/task.zarr").mkdir(parents=True)  # only compiling needs GL

@@ -39,7 +39,7 @@ def noisy_task(seed=0):
         heuristics=rng.integers(n_actions, size=(n_tests, n_observations)),
         lengths=rng.integers(1, 5, n_tests),
         weights=rng.dirichlet(np.ones(n_tests)),
-        n_outcomes=2,
+        outcome_values=np.c_[:2],
     )
     return tables, tests
 

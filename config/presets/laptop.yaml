@@ -12,3 +12,4 @@ training:
 planner: { population: 64, iterations: 3, elites: 8 }
 evaluation: { curves: id }
 compute: { stack: 3, checkpoint_seconds: 15 }
+selection: { domains: [gridworld, keybox] }

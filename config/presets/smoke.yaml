@@ -19,3 +19,10 @@ evaluation: { episodes: 8, replicates: 200 }
 compute: { stack: 2 }
 quickstart: { seeds: 2 }
 sensitivity: { kl_weights: [0.1, 1] }
+extras: true
+selection: { candidates: [0.5, 1], domains: [gridworld] }
+coverage: { domains: [border-3, border-12] }
+memory: { depth: 3, episodes: 40 }
+calibration: { pairs: 1000, visits: 8 }
+oracle: { states: 30, masses: 5, returns: 5, iterations: 2 }
+reliability: { restarts: 2 }

@@ -2,3 +2,4 @@
 scheduler: greedy # the default solver stalls on thousands of jobs
 rerun-incomplete: true # so that the same command goes on after an interruption
 show-failed-logs: true
+benchmark-extended: true # records each job's threads, for table_compute

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from qpwm.domains import DOMAINS
 from qpwm.errors import QpwmError, nearest
-from qpwm.objectives import OBJECTIVES
+from qpwm.objectives import OBJECTIVES, is_supervised
 from qpwm.settings import YARDSTICKS, Settings
 
 _T = TypeVar("_T")
@@ -32,6 +32,8 @@ def load_settings(*overrides: Mapping[str, Any]) -> Settings:
         values["results"] = f"results/{preset}"
 
     _raise(_misshapen(Settings, values))
+    if isinstance(values["definitions"], dict) and isinstance(values["selection"], dict):
+        values["definitions"] = {name: _resolved(values, name) for name in values["definitions"]}
     try:
         settings = TypeAdapter(Settings).validate_python(values)
     except ValidationError as error:
@@ -65,7 +67,11 @@ def _merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
         for dotted, value in layer.items():
             key, _, rest = str(dotted).partition(".")
             value, before = {rest: value} if rest else value, merged.get(key)
-            if value == "null" and key in ("objective", "results"):  # --config gives only text
+            if value == "null" and key in (
+                "objective",
+                "like",
+                "results",
+            ):  # --config gives only text
                 value = None
             if isinstance(value, Mapping):
                 value = _merged(before if isinstance(before, dict) else {}, value)
@@ -73,6 +79,24 @@ def _merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
                 value = [value]
             merged[key] = value
     return merged
+
+
+def _resolved(values: Mapping[str, Any], name: str, heirs: tuple[str, ...] = ()) -> Any:
+    """A definition with what it takes from the one it is `like`, and a number for `selected`."""
+    own, published = values["definitions"][name], values["selection"]["published"]
+    if not isinstance(own, dict) or not isinstance(published, dict):
+        return own  # the validator will say what is wrong
+    if own.get("coefficient") == "selected":
+        own = own | {"coefficient": published.get(name, 1), "selected_as": name}
+    elif "coefficient" in own:
+        own = own | {"selected_as": None}
+    if (like := own.get("like")) is None:
+        return own
+    _raise(_unknown(f"definitions.{name}.like", [str(like)], values["definitions"]))
+    if like in (*heirs, name):
+        _raise([f"definitions.{name}.like leads back to '{like}'. Define one of them in full."])
+    parent = _resolved(values, like, (*heirs, name))
+    return parent | own if isinstance(parent, dict) else own
 
 
 def _raise(problems: Iterable[str]) -> None:
@@ -113,7 +137,7 @@ def _explain(error: Any) -> str:
     if error["type"] == "missing":
         return f"{key} is missing."
     if error["type"] == "literal_error":
-        choices = re.findall(r"'(\w+)'", error["ctx"]["expected"])
+        choices = re.findall(r"'([\w-]+)'", error["ctx"]["expected"])
         return next(_unknown(key, [str(error["input"])], choices))
     if error["type"] == "dataclass_type":
         return f"{key} is a section: write {key}: {{key: value}}, not {error['input']!r}."
@@ -128,10 +152,15 @@ def _unknown(key: str, names: Iterable[str], valid: Iterable[str]) -> Iterator[s
 
 
 def _conflicts(s: Settings) -> Iterator[str]:
-    yield from _unknown("domains", s.domains, DOMAINS)
+    lists = {"": s} | {f"{f.name}.": getattr(s, f.name) for f in fields(s) if is_dataclass(f.type)}
+    names: dict[str, list[Any]] = {}
+    for kind, valid in {"domains": list(DOMAINS), "conditions": list(s.definitions)}.items():
+        for prefix, section in lists.items():
+            names[prefix + kind] = getattr(section, kind, [])
+            yield from _unknown(prefix + kind, names[prefix + kind], valid)
+    yield from _unknown("selection.published", s.selection.published, s.definitions)
     yield from _unknown("quickstart.domain", [s.quickstart.domain], DOMAINS)
     yield from _unknown("sensitivity.domain", [s.sensitivity.domain], DOMAINS)
-    yield from _unknown("conditions", s.conditions, s.definitions)
     for name, condition in s.definitions.items():
         if not re.fullmatch(r"[a-z][a-z0-9-]*", name) or name in YARDSTICKS or "-minus-" in name:
             yield (
@@ -140,13 +169,17 @@ def _conflicts(s: Settings) -> Iterator[str]:
             )
         if condition.objective is not None:
             yield from _unknown(f"definitions.{name}.objective", [condition.objective], OBJECTIVES)
+        varied = (condition.targets, condition.sampler) != ("plain", "stratified")
+        if varied and not is_supervised(condition.objective):
+            yield f"definitions.{name} has no objective that reads `targets` or `sampler`."
 
     numbers: dict[str, list[Any]] = {
         "seeds": s.seeds,
         "tuning_seeds": s.tuning_seeds,
         "sensitivity.kl_weights": s.sensitivity.kl_weights,
+        "selection.candidates": s.selection.candidates,
     }
-    for key, values in {"domains": s.domains, "conditions": s.conditions, **numbers}.items():
+    for key, values in (names | numbers).items():
         if len(set(values)) < len(values):
             yield f"{key} lists a value twice: {values}."
         if key in numbers and min(numbers[key]) < 0:
@@ -162,6 +195,7 @@ def _conflicts(s: Settings) -> Iterator[str]:
         ("planner.elites", s.planner.elites, "planner.population", s.planner.population),
         ("training.snapshots", s.training.snapshots, "training.updates", s.training.updates),
         ("pairs.heldout", s.pairs.heldout, "the pairs of histories.heldout", all_pairs),
+        ("oracle.states", s.oracle.states, "histories.heldout", s.histories.heldout),
     ]:
         if value > limit:
             yield f"{key} ({value}) cannot exceed {limit_name} ({limit})."

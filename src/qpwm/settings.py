@@ -7,6 +7,17 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 YARDSTICKS = ("random", "memoryless", "simulator-cem", "optimal")  # shown beside the conditions
+Targets = Literal[  # each is a function in study/controls.py
+    "plain",
+    "categorical",
+    "realised",
+    "family-balanced",
+    "probe-removed",
+    "corrupted",
+    "spurious",
+    "spurious-equal-energy",
+    "square-root",
+]
 
 
 def _within(**bounds: float) -> Any:
@@ -118,6 +129,11 @@ class ComputeSettings(_Strict):
 class Condition(_Strict):
     objective: str | None
     coefficient: float = _within(ge=0)
+    backbone: Literal["rssm", "tdmpc"] = "rssm"
+    targets: Targets = "plain"
+    sampler: Literal["stratified", "uniform"] = "stratified"
+    like: str | None = None  # the condition that this one varies
+    selected_as: str | None = None  # the method whose sweep replaces `coefficient`
 
 
 @dataclass(frozen=True)
@@ -142,11 +158,52 @@ class SensitivitySettings(_Strict):
 
 
 @dataclass(frozen=True, kw_only=True)
+class SelectionSettings(_Strict):
+    candidates: list[float] = _within(min_length=1)
+    domains: list[str] = _within(min_length=1)
+    published: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Comparison(_Strict):
+    domains: list[str] = _within(min_length=1)
+    conditions: list[str] = _within(min_length=1)
+
+
+@dataclass(frozen=True)
+class MemorySettings(_Strict):
+    conditions: list[str] = _within(min_length=1)
+    depth: int = _within(ge=1, le=40)
+    episodes: int = _within(ge=20)
+
+
+@dataclass(frozen=True)
+class CalibrationSettings(_Strict):
+    pairs: int = _within(ge=1)
+    visits: int = _within(ge=1)
+
+
+@dataclass(frozen=True)
+class OracleSettings(_Strict):
+    states: int = _within(ge=2)
+    masses: int = _within(ge=1)
+    returns: int = _within(ge=1)
+    iterations: int = _within(ge=1)
+
+
+@dataclass(frozen=True)
+class ReliabilitySettings(_Strict):
+    restarts: int = _within(ge=1)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Settings(_Strict):
     preset: str
     results: str = _within(min_length=1)
     domains: list[str] = _within(min_length=1)
     conditions: list[str] = _within(min_length=1)
+    coefficients: Literal["selected", "published"]
+    extras: bool
     seeds: list[int] = _within(min_length=1)
     tuning_seeds: list[int] = _within(min_length=1)
     data_seed: int = _within(ge=0)
@@ -163,4 +220,13 @@ class Settings(_Strict):
     compute: ComputeSettings
     quickstart: QuickstartSettings
     sensitivity: SensitivitySettings
+    selection: SelectionSettings
+    controls: Comparison
+    architecture: Comparison
+    coverage: Comparison
+    alternatives: Comparison
+    memory: MemorySettings
+    calibration: CalibrationSettings
+    oracle: OracleSettings
+    reliability: ReliabilitySettings
     definitions: dict[str, Condition]

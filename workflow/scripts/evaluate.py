@@ -28,15 +28,19 @@ def main(
     planner: Annotated[str, Argument(help="The config's `planner` section as JSON.")],
     episodes: Annotated[int, Argument(min=1, help="Per split and snapshot.")],
     tuning: Annotated[bool, Option(help="Play validation episodes, and no test split.")] = False,
-    curves: Annotated[Literal["all", "id"], Option(help="Splits for earlier snapshots.")] = "all",
+    curves: Annotated[
+        Literal["all", "id", "none"], Option(help="Earlier snapshots' splits.")
+    ] = "all",
     device: Literal["auto", "cpu", "cuda"] = "auto",
     threads: int = 1,
 ) -> None:
     """Plan with each of a run's snapshots, and measure its IQD and open-loop error."""
     cem = parse_section(PlannerSettings, planner)
-    models, trained = load_snapshots(run, str(use_device(device, threads)))
+    on = use_device(device, threads)
+    models, trained = load_snapshots(run, str(on))
+    models = {max(models): models[max(models)]} if curves == "none" else models
     made_by = {**provenance(data / "heldout/pairs.zarr"), **trained}
-    made_by |= {"planner": asdict(cem), "episodes": episodes, "curves": curves}
+    made_by |= {"planner": asdict(cem), "episodes": episodes, "curves": curves, "device": on.type}
     bank = load(data / "task.zarr", Task).simulator.observations
     worlds = load(data / "worlds.zarr", Worlds)
     validation = load(data / "validation/replay.zarr", Episodes)

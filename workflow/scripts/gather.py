@@ -1,7 +1,8 @@
 from pathlib import Path
 
 from qpwm.cli import script
-from qpwm.store.frames import check_alike, load_frames, save_frame
+from qpwm.store.files import check_alike
+from qpwm.store.frames import load_frames, save_frame
 
 
 def main(out: Path, preset: str, episodes: list[Path]) -> None:

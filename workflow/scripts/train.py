@@ -1,4 +1,4 @@
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from time import monotonic
 from typing import Annotated, Literal
@@ -11,16 +11,18 @@ from qpwm import QpwmError
 from qpwm.cli import script
 from qpwm.config import parse_section
 from qpwm.models.devices import use_device
+from qpwm.objectives import is_supervised
 from qpwm.objectives.objective import Supervision
 from qpwm.responses.pairs import TrainingPairs
 from qpwm.settings import Recipe
-from qpwm.simulation.episodes import Episodes, Histories
+from qpwm.simulation.episodes import Episodes, Histories, Origins
 from qpwm.simulation.tables import Categoricals
 from qpwm.simulation.task import Task
 from qpwm.store.arrays import load, provenance
-from qpwm.store.frames import run_columns, save_frame
+from qpwm.store.frames import load_frames, run_columns, save_frame
 from qpwm.store.profiles import load_profiles
 from qpwm.store.runs import Checkpoint, save_weights
+from qpwm.study.controls import Sources, transformed
 from qpwm.training.batches import Experience
 from qpwm.training.trainer import Trainer
 
@@ -30,6 +32,7 @@ def main(
     name: Annotated[str, Argument(help="The condition's name, for tables.")],
     settings: Annotated[str, Argument(help="JSON with `condition`, `model` and `training`.")],
     runs: Annotated[list[Path], Argument(help="Output folders, each named after its seed.")],
+    selection: Annotated[Path | None, Option(help="A sweep's result, for the coefficient.")] = None,
     device: Literal["auto", "cpu", "cuda"] = "auto",
     threads: int = 1,
     checkpoint_seconds: Annotated[float, Option(help="Time between checkpoints.")] = 300,
@@ -38,19 +41,24 @@ def main(
     if not all(run.name.isdecimal() for run in runs):
         raise QpwmError("Name each run's folder after its seed, as in runs/gridworld/qp/1/10.")
     recipe, seeds = parse_section(Recipe, settings), [int(run.name) for run in runs]
+    if selection:
+        chosen = load_frames([selection])[1][0]["coefficient"]
+        recipe = replace(recipe, condition=replace(recipe.condition, coefficient=chosen))
     on = use_device(device, threads, recipe.training.precision)
 
     task, inputs = load(data / "task.zarr", Task), [data / "train/replay.zarr"]
     experience, supervision = Experience.of(task, load(inputs[0], Episodes)), None
-    if recipe.condition.objective:
+    if is_supervised(recipe.condition.objective):
         inputs.append(data / "train/pairs.zarr")
-        supervision = Supervision.of(
+        plain = Supervision.of(
             task,
             load(data / "train/histories.zarr", Histories),
             load(data / "train/posteriors.zarr", Categoricals),
-            load_profiles(data / "train/profiles.zarr").targets(),
+            load_profiles(data / "train/profiles.zarr"),
             load(inputs[1], TrainingPairs),
         )
+        sources = Sources(task, provenance(inputs[1]), lambda: load(data / "origins.zarr", Origins))
+        supervision = transformed(recipe.condition, plain, sources)
 
     trainer = Trainer(recipe, seeds, experience, supervision, on)
     checkpoint = Checkpoint(runs[0], recipe, seeds, experience, supervision)
@@ -72,7 +80,9 @@ def main(
 
     for m, (run, seed) in enumerate(zip(runs, seeds, strict=True)):
         made_by = provenance(*inputs) | asdict(recipe) | {"name": name, "seed": seed}
-        save_weights(run, {key: stack[m] for key, stack in trainer.snapshots.items()}, made_by)
+        made_by |= {"selected": selection is not None, "device": on.type}
+        snapshots = {key: stack[m] for key, stack in trainer.snapshots.items()}
+        save_weights(run, snapshots, trainer.head(m), made_by)
         losses = pd.DataFrame(trainer.losses(m), columns=["update", "term", "value"])
         save_frame(run / "losses.parquet", run_columns(losses, made_by), made_by)
     checkpoint.path.unlink(missing_ok=True)

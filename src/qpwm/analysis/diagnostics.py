@@ -4,13 +4,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qpwm.models.frozen import FrozenRSSM
+from qpwm.models.frozen import FrozenModel
 from qpwm.responses.pairs import HeldoutPairs
 from qpwm.simulation.episodes import Episodes, Histories
 from qpwm.simulation.simulator import look
 
 
-def encode(model: FrozenRSSM, bank: np.ndarray, histories: Histories) -> Tensor:
+def encode(model: FrozenModel, bank: np.ndarray, histories: Histories) -> Tensor:
     """f(h): the posterior-mean state at the end of each history, [H, Z]."""
     latents = model.start(len(histories))
     # Each distinct observation is embedded once.
@@ -33,7 +33,7 @@ def latent_distances(latents: Tensor, pairs: HeldoutPairs) -> np.ndarray:
 
 
 def open_loop_errors(
-    model: FrozenRSSM, bank: np.ndarray, episodes: Episodes, depth: int
+    model: FrozenModel, bank: np.ndarray, episodes: Episodes, depth: int
 ) -> dict[str, float]:
     """Mean squared errors over each episode's last `depth` steps, imagined from actions alone."""
     histories = episodes.histories

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from qpwm.analysis.system_yardsticks import SimulatorCem, controller
 from qpwm.beliefs.exact import BeliefGraph
-from qpwm.errors import QpwmError
 from qpwm.planning.cem import cem, plan_draws
 from qpwm.settings import PlannerSettings, ReplaySettings
 from qpwm.simulation.collection import behave, behaviour_shares, random_policy
@@ -19,7 +18,6 @@ from qpwm.simulation.systems import System
 from qpwm.simulation.tables import Categoricals, Tables
 from qpwm.simulation.task import World
 
-MAX_BELIEFS = 200_000
 _IMPATIENCE = 1 - 1e-9  # of equally safe routes, the optimum takes the shortest
 _CLOSURE = 1e-8  # and with nothing left to win, it ends the episode
 
@@ -56,19 +54,9 @@ def yardsticks(
 
 def success_chances(graph: BeliefGraph) -> np.ndarray:
     """The best chance of success before the horizon, [time, belief, A], by backward induction."""
-    tables, edges, immediate = graph.tables, [], []
+    tables, onward = graph.tables, graph.complete()
     wins = tables.after_step(np.where(tables.success, 1, _CLOSURE * tables.terminal))
-    for node, belief in enumerate(graph.beliefs):  # the list grows as the walk goes
-        if node == MAX_BELIEFS:
-            raise QpwmError(f"The task reaches over {MAX_BELIEFS:,} beliefs: too many to solve.")
-        immediate.append(np.array(list(belief.values())) @ wins[list(belief)])
-        for action in range(tables.n_actions):
-            row = node * tables.n_actions + action
-            edges += [(p, row, to) for p, to in graph.branches(node, action).values()]
-    now = np.array(immediate)
-    probabilities, rows, columns = zip(*edges, strict=True)
-    onward = csr_array((probabilities, (rows, columns)), shape=(now.size, len(now)))
-
+    now = graph.distributions().expect(wins)
     chances = [now]
     for _ in range(tables.horizon - 1):
         chances.append(now + _IMPATIENCE * (onward @ chances[-1].max(1)).reshape(now.shape))

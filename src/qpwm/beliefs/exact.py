@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from qpwm.beliefs.parameters import parameter_posteriors
 from qpwm.errors import QpwmError
@@ -10,6 +10,10 @@ from qpwm.simulation.episodes import NO_ACTION, Histories
 from qpwm.simulation.systems import System
 from qpwm.simulation.tables import Categoricals, Tables
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+MAX_BELIEFS = 200_000
 _DIGITS = 12  # beliefs that agree to this many significant digits are one node
 
 
@@ -49,11 +53,36 @@ class BeliefGraph:
             )
         return branch.node
 
-    def belief(self, observations: Sequence[int], actions: Sequence[int]) -> dict[int, float]:
-        node = self.BEFORE_START
+    def trace(self, observations: Sequence[int], actions: Sequence[int]) -> list[int]:
+        """The node after each observation of a history."""
+        nodes = [self.BEFORE_START]
         for action, observation in zip([NO_ACTION, *actions], observations, strict=True):
-            node = self.update(node, action, observation)
-        return self.beliefs[node]
+            nodes.append(self.update(nodes[-1], action, observation))
+        return nodes[1:]
+
+    def belief(self, observations: Sequence[int], actions: Sequence[int]) -> dict[int, float]:
+        return self.beliefs[self.trace(observations, actions)[-1]]
+
+    def distributions(self) -> Categoricals:
+        return Categoricals.of(self.beliefs)
+
+    def complete(self) -> "csr_array":
+        """Grow every reachable belief. Returns P(next | node, action) as [nodes * A, nodes]."""
+        from scipy.sparse import csr_array
+
+        edges, n_actions = [], self.tables.n_actions
+        for node, _ in enumerate(self.beliefs):  # the list grows as the walk goes
+            if node == MAX_BELIEFS:
+                raise QpwmError(
+                    f"The task reaches over {MAX_BELIEFS:,} beliefs: too many to solve."
+                )
+            for action in range(n_actions):
+                row = node * n_actions + action
+                edges += [(p, row, to) for p, to in self.branches(node, action).values()]
+        chances, rows, columns = zip(*edges, strict=True)
+        return csr_array(
+            (chances, (rows, columns)), (len(self.beliefs) * n_actions, len(self.beliefs))
+        )
 
     def _observe(self, predicted: Mapping[int, float]) -> dict[int, Branch]:
         joint: dict[int, dict[int, float]] = defaultdict(dict)

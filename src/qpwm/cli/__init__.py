@@ -1,5 +1,6 @@
 """The qpwm command, and the entry point that the workflow's scripts share."""
 
+import gc
 import sys
 from collections.abc import Callable
 
@@ -28,6 +29,7 @@ def run(app: typer.Typer) -> None:
 
 
 def script(main: Callable[..., None]) -> None:
+    gc.freeze()  # or the exit alone spends half a second searching torch's objects for garbage
     app = new_app()
     app.command()(main)
     run(app)

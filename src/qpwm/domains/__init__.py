@@ -1,4 +1,4 @@
-"""The tasks. Each is one module that defines `DOMAIN`, and one line here."""
+"""The tasks. Each of the paper's is one module that defines `DOMAIN`, and one line here."""
 
 from ctypes.util import find_library
 from importlib import import_module
@@ -22,7 +22,7 @@ class Entry(NamedTuple):
     needs_gl: bool = False
 
 
-DOMAINS = {
+SUITE = {
     "gridworld": Entry("gridworld", "GridWorld", 50, "exact"),
     "keybox": Entry("keybox", "KeyBox", 50, "exact"),
     "cartpole": Entry("cartpole", "CartPole", 200, "exact"),
@@ -30,12 +30,15 @@ DOMAINS = {
     "miniworld": Entry("miniworld", "MiniWorld", 100, "vae", needs_gl=True),
     "minigrid": Entry("minigrid", "MiniGrid", 100, "particles"),
 }
+LADDER = {f"border-{n}": Entry("border", f"Border{n}", 50, "exact") for n in (3, 6, 12)}
+DOMAINS = SUITE | LADDER
 
 
 def load_domain(name: str) -> "Domain | ContinuousDomain":
     if name not in DOMAINS:
         raise QpwmError(f"There is no domain '{name}'. {nearest(name, DOMAINS)}")
-    return import_module(f"{__name__}.{DOMAINS[name].module}").DOMAIN
+    module = import_module(f"{__name__}.{DOMAINS[name].module}")
+    return module.RUNGS[name] if name in LADDER else module.DOMAIN
 
 
 def has_gl() -> bool:
@@ -45,7 +48,7 @@ def has_gl() -> bool:
 def register_environments() -> None:
     import gymnasium
 
-    for entry in DOMAINS.values():
+    for entry in SUITE.values():
         gymnasium.register(
             f"qpwm/{entry.environment}-v0",
             f"{__name__}.{entry.module}:{entry.environment}",

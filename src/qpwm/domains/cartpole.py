@@ -47,9 +47,31 @@ class CartPoleDynamics:
     def roll_out(
         self, x: np.ndarray, parameters: np.ndarray, tests: ReturnTests, noise: np.ndarray
     ) -> tuple[np.ndarray, int]:
-        from qpwm.domains.cartpole_kernel import roll_out  # only this stage needs numba
+        from qpwm.domains.cartpole_kernel import roll_out  # only the kernels need numba
 
         return roll_out(x, parameters, tests.actions, tests.gains, tests.lengths, noise)
+
+    def greedy_returns(
+        self,
+        x: np.ndarray,
+        beliefs: np.ndarray,
+        true: np.ndarray,
+        first_actions: np.ndarray,
+        support: np.ndarray,
+        weights: np.ndarray,
+        epsilon: float,
+        discount: float,
+        horizon: int,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        from qpwm.domains.cartpole_kernel import greedy_returns
+
+        x, beliefs, masses, advantage = (
+            np.ascontiguousarray(part, np.float32)
+            for part in (x, beliefs, support, (weights[1] - weights[0]).T)
+        )
+        rest = float(epsilon), discount, horizon, rng
+        return greedy_returns(x, beliefs, true, first_actions, masses, advantage, *rest)
 
 
 DYNAMICS = CartPoleDynamics()

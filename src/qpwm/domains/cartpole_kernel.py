@@ -1,4 +1,4 @@
-"""CartPole's rollouts in single precision, with the rollouts innermost so that they vectorise."""
+"""CartPole's rollouts in single precision, with rollouts or masses innermost, to vectorise."""
 
 import numba
 import numpy as np
@@ -65,3 +65,62 @@ def roll_out(
         for r in range(n):
             returns[t, r] = total[r] / f32(lengths[t])
     return returns, steps
+
+
+@numba.njit(nogil=True, error_model="numpy", fastmath={"arcp", "contract", "reassoc"})
+def greedy_returns(
+    starts: np.ndarray,
+    beliefs: np.ndarray,
+    true: np.ndarray,
+    first_actions: np.ndarray,
+    masses: np.ndarray,
+    advantage: np.ndarray,
+    epsilon: float,
+    discount: float,
+    horizon: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """`advantage` [15, masses] weighs the quadratic features, for action 1 over action 0."""
+    returns, n = np.zeros(len(starts)), len(masses)
+    per_mass = _ONE / (_CART + masses)
+    shares, noise = masses * per_mass, f32(cartpole.VELOCITY_NOISE)
+    pushes, turns, belief, padded = (
+        np.empty(n, f32),
+        np.empty(n, f32),
+        np.empty(n, f32),
+        np.ones(5, f32),
+    )
+    for i in range(len(starts)):
+        x, v, a, w = starts[i]
+        log_belief, action = np.log(beliefs[i]), first_actions[i]
+        for step in range(horizon):
+            sin, cos, force = np.sin(a), np.cos(a), f32(2 * action - 1) * _FORCE
+            for r in range(n):
+                push = force * per_mass[r] + shares[r] * _LENGTH * w * w * sin
+                inertia = _LENGTH * (f32(4 / 3) - shares[r] * cos * cos)
+                turns[r] = (_GRAVITY * sin - cos * push) / inertia
+                pushes[r] = push - shares[r] * _LENGTH * turns[r] * cos
+            dv = _TICK * pushes[true[i]] + noise * f32(rng.standard_normal())
+            dw = _TICK * turns[true[i]] + noise * f32(rng.standard_normal())
+            x, v, a, w = x + _TICK * v, v + dv, a + _TICK * w, w + dw
+            explore, coin = rng.random(), rng.random()
+            if abs(x) > _MAX_POSITION or abs(a) > _MAX_ANGLE:
+                break
+            returns[i] += discount**step * (1 - abs(a) / _MAX_ANGLE)
+
+            for r in range(n):
+                misfit = (dv - _TICK * pushes[r]) ** 2 + (dw - _TICK * turns[r]) ** 2
+                log_belief[r] -= misfit / (f32(2) * noise * noise)
+            best = log_belief.max()
+            for r in range(n):  # not normalised, since only the score's sign counts
+                belief[r] = np.exp(log_belief[r] - best) if log_belief[r] > best - 20 else _ZERO
+            padded[1], padded[2], padded[3], padded[4] = x, v, a, w
+            score, feature = _ZERO, 0
+            for j in range(5):
+                for k in range(j, 5):
+                    mean = _ZERO
+                    for r in range(n):
+                        mean += belief[r] * advantage[feature, r]
+                    score, feature = score + mean * padded[j] * padded[k], feature + 1
+            action = int(coin < 0.5) if explore < epsilon or score == 0 else int(score > 0)
+    return returns

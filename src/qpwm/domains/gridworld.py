@@ -15,16 +15,9 @@ from qpwm.simulation.domain import Domain, Split, dealt_tests
 Cell = tuple[int, int]
 
 MOVES = ((-1, 0), (1, 0), (0, -1), (0, 1), (0, 0))  # left, right, up, down, stay
+STAY = MOVES.index((0, 0))
 CUED_SHARE = 0.8
 CELL_PIXELS = 16
-
-# split: (goal corners, wait). "all" is the prior that the yardsticks of "shift" hold.
-SPLITS = {
-    "id": (slice(3), WAIT),
-    "shift": (slice(3, 4), WAIT),
-    "delay": (slice(3), DELAY),
-    "all": (slice(4), WAIT),
-}
 
 
 class State(NamedTuple):
@@ -44,17 +37,29 @@ class GridWorld(StateEnv):
     """Observes (x, y, cue x, cue y), scaled to [-1, 1]. The cue is (0, 0) while it is not shown."""
 
     SIZE, BEACON = 5, (3, 3)
+    TRAINED = 3  # the first of `targets` are the goals of training, and the rest those of `shift`
 
     def __init__(self, split: str = "id", render_mode: str | None = None) -> None:
-        goals, self._wait = known_split(SPLITS, split)
-        self._goals, self.render_mode = self.corners()[goals], render_mode
+        known, held_out = self.targets()[: self.TRAINED], self.targets()[self.TRAINED :]
+        splits = {
+            "id": (known, WAIT),
+            "shift": (held_out, WAIT),
+            "delay": (known, DELAY),
+            "all": (self.targets(), WAIT),  # the prior that the yardsticks of "shift" hold
+        }
+        (self._goals, self._wait), self.render_mode = known_split(splits, split), render_mode
         self._state = State(self.BEACON, self._goals[0])
         self.action_space = gymnasium.spaces.Discrete(len(MOVES))
         self.observation_space = gymnasium.spaces.Box(-1, 1, (4,), np.float32)
 
     @classmethod
-    def corners(cls) -> tuple[Cell, ...]:
+    def targets(cls) -> tuple[Cell, ...]:
+        """The cells that can be the goal."""
         return tuple(product((1, cls.SIZE), (1, cls.SIZE)))
+
+    def chooses(self, cell: Cell, action: int) -> bool:
+        """Whether the action that led to this cell ends the episode."""
+        return cell in self.targets()
 
     @classmethod
     def scaled(cls, cell: Cell) -> tuple[float, ...]:
@@ -71,7 +76,7 @@ class GridWorld(StateEnv):
 
     def start_states(self) -> dict[Hashable, float]:
         cells = product(range(1, self.SIZE + 1), range(1, self.SIZE + 1))
-        elsewhere = [cell for cell in cells if cell not in (self.BEACON, *self.corners())]
+        elsewhere = [cell for cell in cells if cell not in (self.BEACON, *self.targets())]
         starts: dict[Hashable, float] = {}
         for goal in self._goals:
             starts[self.fire(State(self.BEACON, goal), self._wait)] = CUED_SHARE / len(self._goals)
@@ -84,7 +89,7 @@ class GridWorld(StateEnv):
             return state._replace(cue=False, held=state.held - 1), 0.0
         (x, y), (dx, dy) = state.position, MOVES[action]
         x, y = min(max(x + dx, 1), self.SIZE), min(max(y + dy, 1), self.SIZE)
-        state = state._replace(position=(x, y), ended=(x, y) in self.corners())
+        state = state._replace(position=(x, y), ended=self.chooses((x, y), action))
         if state.ended:
             return state, ((x == state.goal[0]) + (y == state.goal[1])) / 2
         fires = state.position == self.BEACON and not state.fired
@@ -115,47 +120,48 @@ def _toward(target: Cell, cell: Cell) -> list[int]:
     """The moves that bring `cell` closer to `target`; staying, once it is there."""
     gap_x, gap_y = target[0] - cell[0], target[1] - cell[1]
     closer = [action for action, (dx, dy) in enumerate(MOVES) if dx * gap_x + dy * gap_y > 0]
-    return closer or [MOVES.index((0, 0))]
+    return closer or [STAY]
 
 
 def grid_domain(env: type[GridWorld], horizon: int, features: str) -> Domain:
-    corners = env.corners()
+    cells = env.targets()
 
-    def teleport(corner: Cell, state: State) -> State:
-        return state._replace(position=corner, cue=False, held=0)
+    def teleport(cell: Cell, state: State) -> State:
+        return state._replace(position=cell, cue=False, held=0)
 
     def head_for_nearest(targets: tuple[Cell, ...], observation: np.ndarray) -> int:
         x, y = env.position_in(observation)
         return _toward(min(targets, key=lambda to: abs(to[0] - x) + abs(to[1] - y)), (x, y))[0]
 
-    def revealed_corner(state: State) -> int | None:
-        return corners.index(state.goal) if state.cue or state.position == state.goal else None
+    def revealed_goal(state: State) -> int | None:
+        return cells.index(state.goal) if state.cue or state.position == state.goal else None
 
-    def expert(corner: Cell, state: State) -> list[int]:
-        return _toward(corner, state.position)
+    def expert(cell: Cell, state: State) -> list[int]:
+        return _toward(cell, state.position)
 
-    probes: list[Callable[[State], State]] = [partial(teleport, corner) for corner in corners]
+    probes: list[Callable[[State], State]] = [partial(teleport, cell) for cell in cells]
     probes += [partial(env.fire), lambda state: state]
-    heuristics = [partial(head_for_nearest, targets) for targets in ((env.BEACON,), corners)]
+    heuristics = [partial(head_for_nearest, targets) for targets in ((env.BEACON,), cells)]
     return Domain(
         make=env,
         splits={
-            "id": Split("id", 1 / 3),
-            "shift": Split("all", 1 / 4),
-            "delay": Split("delay", 1 / 3),
+            "id": Split("id", 1 / env.TRAINED),
+            "shift": Split("all", 1 / len(cells)),
+            "delay": Split("delay", 1 / env.TRAINED),
         },
         horizon=horizon,
         train_episodes=20_000,
         validation_episodes=2_000,
-        tests=dealt_tests(probes, heuristics, revealed_corner, len(MOVES)),
-        n_outcomes=len(corners),
-        experts=[partial(expert, corner) for corner in corners],
+        tests=dealt_tests(probes, heuristics, revealed_goal, len(MOVES)),
+        n_outcomes=len(cells),
+        experts=[partial(expert, cell) for cell in cells],
         belief_target=lambda state: env.scaled(state.goal),
         belief_head="gaussian",
         cued=lambda state: state.cue,
-        hidden=lambda state: (corners.index(state.goal),),
+        hidden=lambda state: (cells.index(state.goal),),
         describe=lambda state: f"goal {state.goal}",
         features=features,
+        outcome_values=[env.scaled(cell) for cell in cells],
     )
 
 

@@ -1,4 +1,4 @@
-"""One trained RSSM as it is deployed: no gradients, no sampling and no auxiliary head."""
+"""One trained model as it is deployed: no gradients, no sampling and no auxiliary head."""
 
 from collections.abc import Mapping
 
@@ -11,8 +11,12 @@ from qpwm.models.features import features
 ROW_BLOCK = 32  # a multiple of this many rows runs fastest
 
 
-class FrozenRSSM:
-    """Takes the weights of one seed of `RSSM`. Latents are [rows, Z]."""
+def frozen(weights: Mapping[str, Tensor]) -> "FrozenModel":
+    return (FrozenRSSM if "prior.0.weight" in weights else FrozenDecoderFree)(weights)
+
+
+class FrozenModel:
+    """Takes the weights of one seed of a `WorldModel`. Latents are [rows, Z]."""
 
     def __init__(self, weights: Mapping[str, Tensor]) -> None:
         w = weights
@@ -23,16 +27,9 @@ class FrozenRSSM:
         self._sizes = h, z = len(w["w_post"]), len(w["w_z"])
         self.latent_size = h + z
 
-        def layer(name: str, columns: int | None = None, relu: bool = False) -> _Layer:
-            return _Layer(w[f"{name}.weight"][:, :columns], w[f"{name}.bias"][0, :columns], relu)
-
-        def mlp(name: str, columns: int | None = None) -> tuple[_Layer, _Layer]:
-            return layer(f"{name}.0", relu=True), layer(f"{name}.1", columns)
-
-        self._encoder, self._w_post = mlp("encoder"), w["w_post"]
-        self._posterior_mean, self._prior_mean = layer("posterior", z), mlp("prior", z)
-        self._decoder, self._value = mlp("observation"), mlp("value")
-        self._reward, self._continuation = mlp("reward"), mlp("continuation")
+        self._encoder, self._w_post = _mlp(w, "encoder"), w["w_post"]
+        self._posterior_mean, self._value = _layer(w, "posterior", z), _mlp(w, "value")
+        self._reward, self._continuation = _mlp(w, "reward"), _mlp(w, "continuation")
 
         # The GRU, regrouped so that each product's output is used whole. The drives have one row
         # per action and a last one for "no action".
@@ -63,9 +60,8 @@ class FrozenRSSM:
         return torch.cat([h, self._posterior_mean(hidden.relu_())], dim=1)
 
     def imagine(self, latents: Tensor, actions: Tensor) -> Tensor:
-        """The prior-mean state after an action."""
-        h = self._recur(latents, actions)
-        return torch.cat([h, _run(self._prior_mean, h)], dim=1)
+        """The predicted state after an action."""
+        raise NotImplementedError
 
     def outcome(self, latents: Tensor) -> tuple[Tensor, Tensor]:
         """The reward for arriving in each latent, and the chance that the episode goes on."""
@@ -77,8 +73,7 @@ class FrozenRSSM:
 
     def observation_errors(self, latents: Tensor, observations: np.ndarray) -> Tensor:
         """Each row's mean squared error, in units of a feature's typical size."""
-        targets = self._features(observations).div_(self._constants["feature_unit"])
-        return _run(self._decoder, latents).sub_(targets).square_().mean(1)
+        raise NotImplementedError
 
     def _features(self, observations: np.ndarray) -> Tensor:
         return features(torch.tensor(observations, device=self.device), self._constants)
@@ -91,6 +86,35 @@ class FrozenRSSM:
         # tanh, by way of the sigmoid, whose CPU kernel is several times faster
         new.addcmul_(reset, self._carried(h)).mul_(2).sigmoid_().mul_(2).sub_(1)
         return new.lerp_(h, update)
+
+
+class FrozenRSSM(FrozenModel):
+    def __init__(self, weights: Mapping[str, Tensor]) -> None:
+        super().__init__(weights)
+        self._prior_mean = _mlp(weights, "prior", self._sizes[1])
+        self._decoder = _mlp(weights, "observation")
+
+    def imagine(self, latents: Tensor, actions: Tensor) -> Tensor:
+        h = self._recur(latents, actions)
+        return torch.cat([h, _run(self._prior_mean, h)], dim=1)
+
+    def observation_errors(self, latents: Tensor, observations: np.ndarray) -> Tensor:
+        targets = self._features(observations).div_(self._constants["feature_unit"])
+        return _run(self._decoder, latents).sub_(targets).square_().mean(1)
+
+
+class FrozenDecoderFree(FrozenModel):
+    def __init__(self, weights: Mapping[str, Tensor]) -> None:
+        super().__init__(weights)
+        self._dynamics = _mlp(weights, "dynamics")
+        self._one_hot = torch.eye(self.n_actions, device=self.device, dtype=self.dtype)
+
+    def imagine(self, latents: Tensor, actions: Tensor) -> Tensor:
+        inputs = torch.cat([latents, self._one_hot.index_select(0, actions)], dim=1)
+        return _run(self._dynamics, inputs).add_(latents)
+
+    def observation_errors(self, latents: Tensor, observations: np.ndarray) -> Tensor:
+        return latents.new_full((len(latents),), torch.nan)  # it predicts no observation
 
 
 class _Layer:
@@ -118,5 +142,21 @@ class _Layer:
         return outputs.relu_() if self._relu else outputs
 
 
-def _run(layers: tuple[_Layer, _Layer], inputs: Tensor) -> Tensor:
-    return layers[1](layers[0](inputs))
+def _layer(
+    weights: Mapping[str, Tensor], name: str, columns: int | None = None, relu: bool = False
+) -> _Layer:
+    weight, bias = weights[f"{name}.weight"], weights[f"{name}.bias"]
+    return _Layer(weight[:, :columns], bias[0, :columns], relu)
+
+
+def _mlp(weights: Mapping[str, Tensor], name: str, columns: int | None = None) -> list[_Layer]:
+    """With the first `columns` of its outputs."""
+    last = sum(key.startswith(f"{name}.") for key in weights) // 2 - 1
+    hidden = [_layer(weights, f"{name}.{i}", relu=True) for i in range(last)]
+    return [*hidden, _layer(weights, f"{name}.{last}", columns)]
+
+
+def _run(layers: list[_Layer], inputs: Tensor) -> Tensor:
+    for layer in layers:
+        inputs = layer(inputs)
+    return inputs

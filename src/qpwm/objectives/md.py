@@ -1,6 +1,6 @@
 """Metric decoding: a symmetric pair decoder predicts the test distance (appendix G)."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Generator, Tensor
@@ -21,19 +21,22 @@ class MetricDecoding(PairObjective):
         self.first = Linear(rngs, 3 * latent, latent)
         self.rest = MLP(rngs, latent, latent, 1)
 
-    def forward(self, latents: Tensor, rows: Tensor, uniforms: Tensor) -> dict[str, Tensor]:
-        n_models, n_rows, _ = latents.shape
+    def decoded(self, latents: Tensor, pairs: Tensor) -> Iterator[Tensor]:
+        """The predicted distances of pairs [2, P] of latents [M, B, Z], in blocks [M, some]."""
         w_sum, w_product, w_gap = self.first.weight.chunk(3, dim=1)
         # The first layer is linear in z_i + z_j, so that third of it is computed per history.
         own = torch.baddbmm(self.first.bias / 2, latents, w_sum)
-        targets = self.test_distances(rows)
-        pairs = torch.triu_indices(n_rows, n_rows, 1, device=rows.device)
-        total = latents.new_zeros(n_models)
         for i, j in pairs.split(_PAIRS_AT_ONCE, dim=1):
-            both = i.expand(n_models, -1), j.expand(n_models, -1)
+            both = i.expand(len(latents), -1), j.expand(len(latents), -1)
             z_i, z_j = take(latents, both[0]), take(latents, both[1])
             hidden = take(own, both[0]) + take(own, both[1])
             hidden = hidden.baddbmm_(z_i * z_j, w_product).baddbmm_((z_i - z_j).abs(), w_gap)
-            errors = self.rest(hidden.relu_()).squeeze(-1) - targets[:, i, j]
-            total = total + errors.square().sum(-1)
+            yield self.rest(hidden.relu_()).squeeze(-1)
+
+    def forward(self, latents: Tensor, rows: Tensor, uniforms: Tensor) -> dict[str, Tensor]:
+        pairs = torch.triu_indices(rows.shape[1], rows.shape[1], 1, device=rows.device)
+        targets = self.test_distances(rows)[:, pairs[0], pairs[1]].split(_PAIRS_AT_ONCE, dim=1)
+        total = latents.new_zeros(len(latents))
+        for decoded, target in zip(self.decoded(latents, pairs), targets, strict=True):
+            total = total + (decoded - target).square().sum(-1)
         return {"auxiliary": total / pairs.shape[1]}

@@ -8,6 +8,7 @@ import torch
 from torch import Generator, Tensor, nn
 
 from qpwm.responses.pairs import TrainingPairs
+from qpwm.responses.profiles import Profiles
 from qpwm.settings import Recipe
 from qpwm.simulation.episodes import Histories
 from qpwm.simulation.systems import ReturnTests
@@ -24,10 +25,10 @@ class Supervision:
 
     histories: Histories
     pairs: TrainingPairs
-    responses: np.ndarray  # [H, T, K] probabilities, or if `scalar` [H, T, R] sorted returns
+    profiles: Profiles
     beliefs: np.ndarray  # [H, V] over `belief_target.values`
     belief_target: BeliefTarget
-    scalar: bool = False
+    outcome_values: np.ndarray | None  # [K, D]; None if the outcomes are scalar returns
 
     @classmethod
     def of(
@@ -35,12 +36,12 @@ class Supervision:
         task: Task,
         histories: Histories,
         posteriors: Categoricals,
-        responses: np.ndarray,
+        profiles: Profiles,
         pairs: TrainingPairs,
     ) -> "Supervision":
         target = task.belief_target
-        scalar = isinstance(task.tests, ReturnTests)
-        return cls(histories, pairs, responses, target.marginals(posteriors), target, scalar)
+        values = None if isinstance(task.tests, ReturnTests) else task.tests.outcome_values
+        return cls(histories, pairs, profiles, target.marginals(posteriors), target, values)
 
 
 class Objective(nn.Module):
@@ -49,7 +50,7 @@ class Objective(nn.Module):
     n_uniforms = 0  # fresh random numbers that it is given with each batch, [M, n]
     capturable = True  # in a CUDA graph
 
-    def __init__(self, rngs: Sequence[Generator], recipe: Recipe, targets: Supervision) -> None:
+    def __init__(self, rngs: Sequence[Generator], recipe: Recipe, targets: Supervision | None):
         super().__init__()
 
     def keep(self, name: str, target: np.ndarray) -> None:
@@ -79,3 +80,8 @@ def squared_distances(latents: Tensor) -> Tensor:
     gram = centred @ centred.mT
     norms = gram.diagonal(dim1=-2, dim2=-1)
     return norms[..., :, None] + norms[..., None, :] - 2 * gram
+
+
+def manhattan(latents: Tensor) -> Tensor:
+    """L1 distances: [..., B, Z] -> [..., B, B]"""
+    return (latents[..., :, None, :] - latents[..., None, :, :]).abs().sum(-1)

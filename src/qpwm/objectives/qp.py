@@ -1,12 +1,13 @@
 """Quotient preservation: Equation 6, with the scale of appendix F."""
 
 from collections.abc import Sequence
+from math import comb
 
 import torch
 from torch import Generator, Tensor, nn
 
 from qpwm.errors import QpwmError
-from qpwm.objectives.objective import PairObjective, Supervision, squared_distances
+from qpwm.objectives.objective import PairObjective, Supervision, manhattan, squared_distances
 from qpwm.settings import Recipe
 
 SCALE_DECAY = 0.99
@@ -15,19 +16,26 @@ _MIN_SQUARED_DISTANCE = 1e-12  # keeps the distance's gradient finite where two 
 _NEGLIGIBLE = 1e-10  # a mean squared distance too small to fit a scale to
 
 
+def euclidean(latents: Tensor) -> Tensor:
+    return squared_distances(latents).clamp(min=_MIN_SQUARED_DISTANCE).sqrt()
+
+
 def quotient_loss(
-    latents: Tensor, test_distances: Tensor, scale: Tensor, adapt: bool
+    distances: Tensor,
+    test_distances: Tensor,
+    scale: Tensor,
+    adapt: bool,
+    clip: tuple[float, float] = SCALE_RANGE,
 ) -> tuple[Tensor, Tensor]:
     """The mean over pairs i < j, and the batch's own best scale. `adapt` first moves `scale`."""
-    n_pairs = latents.shape[-2] * (latents.shape[-2] - 1) // 2
-    distances = squared_distances(latents).clamp(min=_MIN_SQUARED_DISTANCE).sqrt().triu(1)
-    targets = test_distances.triu(1)
+    n_pairs = distances.shape[-1] * (distances.shape[-1] - 1) // 2
+    distances, targets = distances.triu(1), test_distances.triu(1)
     with torch.no_grad():
         spread = distances.square().sum((-2, -1))
         fitted = (distances * targets).sum((-2, -1)) / spread
         fitted = torch.where((spread > _NEGLIGIBLE * n_pairs) & fitted.isfinite(), fitted, scale)
         if adapt:
-            scale.copy_((scale + (1 - SCALE_DECAY) * (fitted - scale)).clamp(*SCALE_RANGE))
+            scale.copy_((scale + (1 - SCALE_DECAY) * (fitted - scale)).clamp(*clip))
     errors = scale.clone()[..., None, None] * distances - targets
     return errors.square().sum((-2, -1)) / n_pairs, fitted
 
@@ -60,22 +68,57 @@ class QuotientLoss(nn.Module):
         if (self.scale.device, self.scale.dtype) != (latents.device, dtype):
             self.scale = self.scale.to(latents.device, dtype)
         with torch.autocast(latents.device.type, enabled=False):
-            return quotient_loss(latents.to(dtype), targets, self.scale, self.training)[0]
+            return quotient_loss(euclidean(latents.to(dtype)), targets, self.scale, self.training)[
+                0
+            ]
 
 
 class QuotientPreservation(PairObjective):
     scale: Tensor
+    clip = SCALE_RANGE
 
     def __init__(self, rngs: Sequence[Generator], recipe: Recipe, targets: Supervision) -> None:
         super().__init__(rngs, recipe, targets)
         self.register_buffer("scale", torch.ones(len(rngs)))
 
+    def distances(self, latents: Tensor) -> Tensor:
+        return euclidean(latents)
+
+    def targets(self, rows: Tensor, uniforms: Tensor) -> Tensor:
+        return self.test_distances(rows)
+
     def forward(self, latents: Tensor, rows: Tensor, uniforms: Tensor) -> dict[str, Tensor]:
-        loss, fitted = quotient_loss(latents, self.test_distances(rows), self.scale, self.training)
-        clipped = (self.scale <= SCALE_RANGE[0]) | (self.scale >= SCALE_RANGE[1])
+        both = self.distances(latents), self.targets(rows, uniforms)
+        loss, fitted = quotient_loss(*both, self.scale, self.training, self.clip)
+        clipped = (self.scale <= self.clip[0]) | (self.scale >= self.clip[1])
         return {
             "auxiliary": loss,
             "scale": self.scale,
             "fitted_scale": fitted,
             "scale_clipped": clipped.to(loss.dtype),
         }
+
+
+class Unclipped(QuotientPreservation):
+    clip = 0.0, torch.inf
+
+
+class Shuffled(QuotientPreservation):
+    """Each batch's target distances go to its pairs in a random order."""
+
+    def __init__(self, rngs: Sequence[Generator], recipe: Recipe, targets: Supervision) -> None:
+        super().__init__(rngs, recipe, targets)
+        self.n_uniforms = comb(recipe.training.auxiliary_batch, 2)
+
+    def targets(self, rows: Tensor, uniforms: Tensor) -> Tensor:
+        targets = self.test_distances(rows)
+        i, j = torch.triu_indices(rows.shape[1], rows.shape[1], 1, device=rows.device)
+        targets[:, i, j] = targets[:, i, j].gather(1, uniforms.argsort(stable=True))
+        return targets
+
+
+class Manhattan(QuotientPreservation):
+    """Aligns L1 distances, over the root of Z so that the scale's clip means as much as before."""
+
+    def distances(self, latents: Tensor) -> Tensor:
+        return manhattan(latents) / latents.shape[-1] ** 0.5

@@ -18,7 +18,9 @@ _SCALE_UNIT = 0.1  # so that a fresh head's spread suits returns in [0, 1]
 def response_regression(
     rngs: Sequence[Generator], recipe: Recipe, targets: Supervision
 ) -> Objective:
-    return (ReturnRegression if targets.scalar else OutcomeRegression)(rngs, recipe, targets)
+    return (ReturnRegression if targets.profiles.scalar else OutcomeRegression)(
+        rngs, recipe, targets
+    )
 
 
 class OutcomeRegression(Objective):
@@ -28,13 +30,36 @@ class OutcomeRegression(Objective):
 
     def __init__(self, rngs: Sequence[Generator], recipe: Recipe, targets: Supervision) -> None:
         super().__init__(rngs, recipe, targets)
-        self.keep("responses", targets.responses.transpose(0, 2, 1).copy())
-        self.head = MLP(rngs, recipe.model.latent, HEAD_WIDTH, targets.responses[0].size)
+        self.keep("responses", targets.profiles.targets().transpose(0, 2, 1).copy())
+        self.head = MLP(rngs, recipe.model.latent, HEAD_WIDTH, self.responses[0].numel())
+
+    def log_probabilities(self, latents: Tensor) -> Tensor:
+        """[M, B, Z] -> [M, B, K, T]"""
+        return self.head(latents).unflatten(-1, self.responses.shape[1:]).log_softmax(-2)
 
     def forward(self, latents: Tensor, rows: Tensor, uniforms: Tensor) -> dict[str, Tensor]:
-        responses = self.responses[rows]
-        log_probabilities = self.head(latents).view_as(responses).log_softmax(-2)
-        return {"auxiliary": -(responses * log_probabilities).sum(-2).mean((1, 2))}
+        surprise = -(self.responses[rows] * self.log_probabilities(latents)).sum(-2)
+        return {"auxiliary": surprise.mean((1, 2))}
+
+
+class MeanRegression(Objective):
+    """Squared error to each test's mean outcome: in GridWorld, the expected corner coordinate."""
+
+    means: Tensor  # [H, T, D]
+
+    def __init__(self, rngs: Sequence[Generator], recipe: Recipe, targets: Supervision) -> None:
+        super().__init__(rngs, recipe, targets)
+        responses, values = targets.profiles.targets(), targets.outcome_values
+        self.keep(
+            "means", responses.mean(2, keepdims=True) if values is None else responses @ values
+        )
+        self.head = MLP(rngs, recipe.model.latent, HEAD_WIDTH, self.means[0].numel())
+
+    def forward(self, latents: Tensor, rows: Tensor, uniforms: Tensor) -> dict[str, Tensor]:
+        means = self.means[rows]
+        return {
+            "auxiliary": (self.head(latents).view_as(means) - means).square().sum(-1).mean((1, 2))
+        }
 
 
 class ReturnRegression(Objective):
@@ -47,10 +72,10 @@ class ReturnRegression(Objective):
 
     def __init__(self, rngs: Sequence[Generator], recipe: Recipe, targets: Supervision) -> None:
         super().__init__(rngs, recipe, targets)
-        (_, n_tests, n_returns), n_samples = targets.responses.shape, recipe.training.return_samples
+        self.keep("returns", targets.profiles.targets())
+        (_, n_tests, n_returns), n_samples = self.returns.shape, recipe.training.return_samples
         self.n_uniforms = 2 * MIXTURE_COMPONENTS * n_samples
         self.head = MLP(rngs, recipe.model.latent, HEAD_WIDTH, n_tests * 3 * MIXTURE_COMPONENTS)
-        self.keep("returns", targets.responses)
         # Both quantile functions are constant between these edges, in units of 1 / (n * R).
         edges = np.union1d(
             np.arange(n_samples + 1) * n_returns, np.arange(n_returns + 1) * n_samples

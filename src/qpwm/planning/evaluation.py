@@ -5,7 +5,7 @@ import numpy as np
 from qpwm.planning.agent import Agents
 from qpwm.planning.planner import Planner
 from qpwm.simulation.episodes import Policy, play
-from qpwm.simulation.simulator import look
+from qpwm.simulation.simulator import Simulator, look
 from qpwm.simulation.streams import stream
 from qpwm.simulation.task import World, Worlds
 
@@ -36,9 +36,15 @@ def evaluate_policy(
 def evaluate_model(
     world: World, planner: Planner, seed: int, split: str, count: int
 ) -> dict[str, np.ndarray]:
-    agents = Agents(planner, count, stream(seed, "planner", split))
+    policy = model_policy(world.simulator, planner, count, stream(seed, "planner", split))
+    return evaluate_policy(world, policy, seed, split, count)
+
+
+def model_policy(simulator: Simulator, planner: Planner, count: int, key: int) -> Policy:
+    """For one call of `play` with this many episodes."""
+    agents = Agents(planner, count, key)
 
     def policy(time: int, episodes: np.ndarray, _: np.ndarray, frames: np.ndarray) -> np.ndarray:
-        return agents.act(episodes, look(world.simulator.observations, frames))
+        return agents.act(episodes, look(simulator.observations, frames))
 
-    return evaluate_policy(world, policy, seed, split, count)
+    return policy

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from qpwm.models.devices import Graphed
-from qpwm.models.frozen import FrozenRSSM
+from qpwm.models.frozen import FrozenModel
 from qpwm.planning.cem import cem
 from qpwm.planning.scoring import PrefixTree, score_densely
 from qpwm.settings import PlannerSettings
@@ -16,7 +16,7 @@ _GRAPH_EPISODES = 25  # on a GPU: the fixed size of a planning call
 
 
 class Planner:
-    def __init__(self, model: FrozenRSSM, settings: PlannerSettings, discount: float) -> None:
+    def __init__(self, model: FrozenModel, settings: PlannerSettings, discount: float) -> None:
         self.model, self.settings, self._discount = model, settings, discount
         self._graphed = Graphed(self.plan_densely, model.device, "planner")
 

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qpwm.models.frozen import ROW_BLOCK, FrozenRSSM
+from qpwm.models.frozen import ROW_BLOCK, FrozenModel
 
 ENDED = 0.05
 
 
-def score_densely(model: FrozenRSSM, roots: Tensor, discount: float, plans: Tensor) -> Tensor:
+def score_densely(model: FrozenModel, roots: Tensor, discount: float, plans: Tensor) -> Tensor:
     """Steps every plan to its end. The shapes never depend on the data."""
     latents = roots[:, None].expand(-1, plans.shape[1], -1).flatten(0, 1)
     returns, running = latents.new_zeros(len(latents)), latents.new_ones(len(latents))
@@ -30,7 +30,7 @@ def score_densely(model: FrozenRSSM, roots: Tensor, discount: float, plans: Tens
 class PrefixTree:
     """Steps each distinct action prefix once over all CEM iterations, and no ended plan at all."""
 
-    def __init__(self, model: FrozenRSSM, roots: Tensor, discount: float, capacity: int) -> None:
+    def __init__(self, model: FrozenModel, roots: Tensor, discount: float, capacity: int) -> None:
         """`capacity` bounds the steps of all plans of one episode that will be scored."""
         self._model, self._discount = model, discount
         self._n_roots = self._size = len(roots)

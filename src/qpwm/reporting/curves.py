@@ -1,11 +1,13 @@
 """`figure_curves` and `figure_losses`: success, and the terms of the loss, as training goes on."""
 
+from math import ceil
+
 from matplotlib.figure import Figure
 
 from qpwm.reporting.results import Results, select
-from qpwm.reporting.style import canvas, finish, line_style
+from qpwm.reporting.style import YARDSTICK_DASHES, canvas, finish, line_style
 
-_TERMS = ["observation", "reward", "continuation", "value", "kl", "auxiliary"]
+_TERMS = ["observation", "reward", "continuation", "value", "kl", "consistency", "auxiliary"]
 
 
 def curves_figure(results: Results) -> Figure:
@@ -27,13 +29,9 @@ def curves_figure(results: Results) -> Figure:
                     axes.vlines(seeds.index, *band, color=style["color"], alpha=0.3)
             yardsticks = select(results.yardsticks, domain=domain, split=split)
             means = yardsticks.groupby("condition")["success"].mean()
-            for name, level, dashes in [
-                ("optimal", means["optimal"], "-"),
-                ("simulator-cem", means["simulator-cem"], "--"),
-                ("memoryless", yardsticks["memoryless"].iloc[0], "-."),
-                ("random", means["random"], ":"),
-            ]:
-                axes.axhline(level, color="black", lw=0.7, ls=dashes, label=name, zorder=1)
+            means["memoryless"] = yardsticks["memoryless"].iloc[0]
+            for name, dashes in YARDSTICK_DASHES.items():
+                axes.axhline(means[name], color="black", lw=0.7, ls=dashes, label=name, zorder=1)
             axes.set(
                 title=f"{domain}, {split}", xlabel="updates", ylim=(-0.03, 1.03), xlim=(0, None)
             )
@@ -43,10 +41,13 @@ def curves_figure(results: Results) -> Figure:
 
 def losses_figure(results: Results) -> Figure:
     domains = results.values("domain")
-    shape = (2, len(_TERMS) // 2) if len(domains) == 1 else (len(domains), len(_TERMS))
+    terms = [term for term in _TERMS if term in set(results.losses["term"])]
+    shape = (2, ceil(len(terms) / 2)) if len(domains) == 1 else (len(domains), len(terms))
     figure, panels = canvas(*shape)
     for domain, own_panels in zip(domains, panels.reshape(len(domains), -1), strict=True):
-        for term, axes in zip(_TERMS, own_panels, strict=True):
+        for axes in own_panels[len(terms) :]:
+            axes.remove()
+        for term, axes in zip(terms, own_panels, strict=False):
             losses = select(results.losses, domain=domain, term=term)
             for condition, own in losses.groupby("condition", sort=False):
                 curve = own.groupby("update")["value"].mean()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from qpwm.domains import DOMAINS
+from qpwm.domains import SUITE
 from qpwm.reporting.results import Results, select
 from qpwm.reporting.table import Table, exactly, pivot, row
 from qpwm.settings import YARDSTICKS
@@ -39,18 +39,18 @@ _SUITE_NOTES = ["A mean over domains weighs them equally. On delay it leaves out
 
 def main_table(results: Results) -> Table:
     domains = results.values("domain")
-    suites = _suites(domains)
-    found = [one for name, members in suites.items() for one in _contrasts(results, name, members)]
+    means = suites(domains)
+    found = [one for name, members in means.items() for one in contrasts(results, name, members)]
     for domain in domains:
-        found += _planning(results, domain)
-        found += _contrasts(results, domain, [domain])
+        found += planning(results, domain)
+        found += contrasts(results, domain, [domain])
         found += _geometry(results, domain)
     rows = pd.DataFrame(found).assign(**results.stamp())
 
     views = {}
     for domain, own in rows.groupby("domain", sort=False):
-        contrasts = own["quantity"].str.endswith("_points")
-        named = own[~contrasts].replace({"quantity": _HEADINGS})
+        in_points = own["quantity"].str.endswith("_points")
+        named = own[~in_points].replace({"quantity": _HEADINGS})
         for split, cells in named.groupby("split", sort=False):
             if split:
                 views[f"{domain}, {split}"] = pivot(cells, "condition", "quantity")
@@ -59,24 +59,24 @@ def main_table(results: Results) -> Table:
             views[f"{domain}, latent geometry and prediction"] = pivot(
                 cells, "condition", "quantity", digits=3
             )
-        for quantity, points in own[contrasts].groupby("quantity", sort=False):
+        for quantity, points in own[in_points].groupby("quantity", sort=False):
             what = "success" if quantity == "contrast_points" else "curve area"
             views[f"{domain}, {what} contrasts in points"] = pivot(points, "condition", "split", 1)
-    notes = results.notes() + _NOTES + _SUITE_NOTES * bool(suites)
+    notes = results.notes() + _NOTES + _SUITE_NOTES * bool(means)
     return Table("Planning success and latent geometry", rows, views, notes)
 
 
-def _suites(domains: list[str]) -> dict[str, list[str]]:
+def suites(domains: list[str]) -> dict[str, list[str]]:
     """The paper's names go only to the paper's sets of domains."""
     named = {
-        "suite": list(DOMAINS),
-        "suite-without-miniworld": [name for name in DOMAINS if name != "miniworld"],
+        "suite": list(SUITE),
+        "suite-without-miniworld": [name for name in SUITE if name != "miniworld"],
     }
     whole = {name: members for name, members in named.items() if set(members) <= set(domains)}
     return whole or ({"chosen-domains": domains} if len(domains) > 1 else {})
 
 
-def _planning(results: Results, domain: str) -> Iterator[dict[str, Any]]:
+def planning(results: Results, domain: str) -> Iterator[dict[str, Any]]:
     for split in results.splits(domain):
         yardsticks = select(results.yardsticks, domain=domain, split=split)
         for condition in [*results.values("condition"), *YARDSTICKS]:
@@ -98,7 +98,7 @@ def _planning(results: Results, domain: str) -> Iterator[dict[str, Any]]:
                 yield row("curve_area", *key, results.interval(results.matched(curve, "success")))
 
 
-def _contrasts(results: Results, name: str, domains: list[str]) -> Iterator[dict[str, Any]]:
+def contrasts(results: Results, name: str, domains: list[str]) -> Iterator[dict[str, Any]]:
     """With equal weight on each of the domains that has the split."""
     for split in results.values("split"):
         curves = [select(results.episodes, domain=domain, split=split) for domain in domains]
@@ -121,9 +121,7 @@ def _geometry(results: Results, domain: str) -> Iterator[dict[str, Any]]:
         yield row("iqd_difference", domain, f"{other}-minus-{FOCUS}", "", results.interval(-gaps))
     for condition, own in finals.groupby("condition", sort=False):
         for quantity in ("latent_scale", "open_loop_observation_mse", "open_loop_reward_mse"):
-            yield row(
-                quantity, domain, condition, "", exactly(results.matched(own, quantity).mean())
-            )
+            yield row(quantity, domain, condition, "", exactly(own[quantity].mean(skipna=False)))
 
 
 def _is_curve(results: Results, episodes: pd.DataFrame) -> bool:

@@ -1,13 +1,17 @@
-"""The evaluated runs that a table or figure is made from, and the lines that say what they are."""
+"""The runs and audits that a table or figure is made from, and the lines that say what they are."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from qpwm.analysis.bootstrap import MIN_SEEDS, Interval, nested_bootstrap
+from qpwm.domains import SUITE
 from qpwm.errors import QpwmError
+
+SMOKE = "The smoke preset tests wiring only: these numbers mean nothing."
 
 
 @dataclass(frozen=True)
@@ -20,11 +24,13 @@ class Results:
     losses: pd.DataFrame
     yardsticks: pd.DataFrame
     preset: str
-    settings: dict[str, Any]  # of the first run, read from its files
+    settings: dict[str, Any]  # of the first run, or else the first audit, read from its files
     replicates: int
+    audit: pd.DataFrame = field(default_factory=pd.DataFrame)
+    conditions: dict[str, Any] = field(default_factory=dict)  # as each was trained
 
     def values(self, column: str) -> list[Any]:
-        return list(self.episodes[column].unique())
+        return list((self.episodes if len(self.episodes) else self.audit)[column].unique())
 
     def splits(self, domain: str) -> list[str]:
         return list(select(self.episodes, domain=domain)["split"].unique())
@@ -45,30 +51,56 @@ class Results:
             )
         return grid.to_numpy()[None]
 
+    def final(self, **equal: Any) -> pd.DataFrame:
+        """The final models' episodes."""
+        return select(self.episodes, update=self.updates, **equal)
+
+    def mean(self, rows: pd.DataFrame, column: str) -> Interval:
+        return self.interval(self.matched(rows, column))
+
     def interval(self, values: np.ndarray, where: np.ndarray | None = None) -> Interval:
         return nested_bootstrap(values, self.replicates, where=where)
 
     def stamp(self) -> dict[str, Any]:
         """Columns for every row of a table."""
+        if "training" not in self.settings:
+            return {"preset": self.preset, "data_seed": self.settings["data_seed"]}
         seeds = " ".join(map(str, self.values("seed")))
         return {"preset": self.preset, "seeds": seeds, "updates": self.updates}
 
-    def notes(self) -> list[str]:
-        seeds = self.values("seed")
-        model, planner = self.settings["model"], self.settings["planner"]
-        weights = ", ".join(f"{weight:g}" for weight in self.values("kl_weight"))
-        notes = [
-            f"Preset {self.preset}; seeds {', '.join(map(str, seeds))}; {self.updates:,} updates; "
-            f"latent {model['deterministic']} + {model['stochastic']}; KL weight {weights}; "
-            f"CEM {planner['population']} x {planner['iterations']}; "
-            f"{len(self.values('episode'))} episodes per seed and split."
-        ]
+    def notes(self, intervals: bool = True) -> list[str]:
+        notes = ["; ".join([f"Preset {self.preset}", *self._sizes()]) + "."]
+        if used := [
+            f"{name} {own['coefficient']:g}" + " (selected)" * own["selected"]
+            for name, own in self.conditions.items()
+            if own["objective"]
+        ]:
+            notes.append(f"Coefficients: {', '.join(used)}.")
         if self.preset == "smoke":
-            notes.append("The smoke preset tests wiring only: these numbers mean nothing.")
-        if len(seeds) < MIN_SEEDS:
+            notes.append(SMOKE)
+        if intervals and "training" in self.settings and len(self.values("seed")) < MIN_SEEDS:
             notes.append(f"With fewer than {MIN_SEEDS} seeds, the intervals are too narrow.")
         return notes
+
+    def _sizes(self) -> Iterator[str]:
+        s = self.settings
+        if "training" not in s:
+            yield f"data seed {s['data_seed']}; no model is involved"
+            return
+        weights = self.values("kl_weight") if len(self.episodes) else [s["training"]["kl_weight"]]
+        yield f"seeds {', '.join(map(str, self.values('seed')))}; {self.updates:,} updates"
+        yield f"latent {s['model']['deterministic']} + {s['model']['stochastic']}"
+        yield f"KL weight {', '.join(f'{weight:g}' for weight in weights)}"
+        if "planner" in s:
+            yield f"CEM {s['planner']['population']} x {s['planner']['iterations']}"
+        if "episodes" in s:
+            yield f"{s['episodes']} episodes per seed and split"
 
 
 def select(frame: pd.DataFrame, **equal: Any) -> pd.DataFrame:
     return frame[np.logical_and.reduce([frame[name] == value for name, value in equal.items()])]
+
+
+def suite_name(domains: Iterable[str]) -> str:
+    """The paper's name goes only to the paper's set of domains."""
+    return "suite" if set(domains) == set(SUITE) else "chosen-domains"

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from qpwm.analysis.selection import best_candidate
 from qpwm.reporting.results import Results, select
 from qpwm.reporting.style import canvas, finish, line_style
 from qpwm.reporting.table import Table, exactly, pivot, row
@@ -19,13 +20,17 @@ _HEADINGS = {
 
 def sensitivity_table(results: Results) -> Table:
     rows = _rows(results)
-    means = select(rows, quantity="success", condition=MEAN).round({"value": 9})
-    best = means.sort_values(["value", "kl_weight"], ascending=[False, True])["kl_weight"].iloc[0]
+    success = select(rows, quantity="success")
+    best = best_candidate(select(success, condition=MEAN).set_index("kl_weight")["value"].to_dict())
     labelled = rows.assign(weight=[f"KL weight {weight:g}" for weight in rows["kl_weight"]])
     views = {
         heading: pivot(select(labelled, quantity=quantity), "condition", "weight", digits=3)
         for quantity, heading in _HEADINGS.items()
     }
+    ranks = select(labelled, quantity="success").query("condition != @MEAN").round({"value": 9})
+    ranks["value"] = ranks.groupby("weight")["value"].rank(method="min", ascending=False)
+    ranks = ranks.assign(ci_low=np.nan, ci_high=np.nan)
+    views["rank by validation success"] = pivot(ranks, "condition", "weight", digits=0)
     rule = (
         f"The best mean validation success is at KL weight {best:g}; a tie goes to the smaller "
         "weight. Nothing else here enters that choice, and no held-out split was played."

@@ -18,6 +18,7 @@ _STYLES = {
     "bds": ("#CC79A7", "D"),
     "qp": ("#D55E00", "*"),
 }
+YARDSTICK_DASHES = {"optimal": "-", "simulator-cem": "--", "memoryless": "-.", "random": ":"}
 _OTHERS = [(colour, marker) for marker in "xP<>" for colour in ("#0072B2", "#000000", "#999933")]
 
 
@@ -27,8 +28,8 @@ def line_style(condition: str) -> dict[str, Any]:
     return {"color": colour, "marker": marker, "markersize": size, "label": condition}
 
 
-def canvas(rows: int, columns: int) -> tuple[Figure, np.ndarray]:
-    figure = Figure(figsize=(max(7, 3.1 * columns + 1.3), 2.7 * rows + 1), layout="constrained")
+def canvas(rows: int, columns: int, height: float = 2.7) -> tuple[Figure, np.ndarray]:
+    figure = Figure(figsize=(max(7, 3.1 * columns + 1.3), height * rows + 1), layout="constrained")
     panels = figure.subplots(rows, columns, squeeze=False)
     for axes in panels.flat:
         axes.spines[["top", "right"]].set_visible(False)
@@ -37,10 +38,14 @@ def canvas(rows: int, columns: int) -> tuple[Figure, np.ndarray]:
     return figure, panels
 
 
-def finish(figure: Figure, results: Results, title: str) -> Figure:
+def finish(
+    figure: Figure, results: Results, title: str, note: str = "", intervals: bool = True
+) -> Figure:
     """Add the title, one legend for all panels, and the line that says what made the figure."""
     figure.suptitle(title)
-    note = fill(" ".join(results.notes()), int(17 * figure.get_figwidth()))
+    note = fill(
+        " ".join([note, *results.notes(intervals)]).strip(), int(17 * figure.get_figwidth())
+    )
     figure.supxlabel(note, fontsize=7.5, color="#555555")
     entries: dict[str, Any] = {}
     for axes in figure.axes:

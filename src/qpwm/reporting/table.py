@@ -12,6 +12,7 @@ from qpwm.analysis.bootstrap import Interval
 
 # The columns of config/published.csv, so that the two join on the first four.
 COLUMNS = ["quantity", "domain", "condition", "split", "value", "ci_low", "ci_high"]
+NOT_RUN = "not run"
 
 
 @dataclass(frozen=True)
@@ -58,19 +59,26 @@ def exactly(value: float) -> Interval:
     return Interval(value, float("nan"), float("nan"))
 
 
-def pivot(rows: pd.DataFrame, index: str, columns: str, digits: int = 2) -> pd.DataFrame:
+def pivot(rows: pd.DataFrame, index: str, columns: str, digits: int | None = 2) -> pd.DataFrame:
     """Cells of "value [low, high]", with rows and columns in the order that they first appear."""
     figures = rows[["value", "ci_low", "ci_high"]].itertuples(index=False)
-    cells = rows.assign(cell=[_cell(Interval(*figure), digits) for figure in figures])
+    cells = rows.assign(cell=[cell(Interval(*figure), digits) for figure in figures])
     view = cells.pivot(index=index, columns=columns, values="cell")
     return view.reindex(index=rows[index].unique(), columns=rows[columns].unique()).fillna("")
 
 
-def _cell(figure: Interval, digits: int) -> str:
-    value, low, high = (f"{number:z.{digits}f}" for number in figure)
+def cell(figure: Interval, digits: int | None) -> str:
+    """With so many decimals; or, for None, as whole numbers or three significant digits."""
+    value, low, high = (_number(number, digits) for number in figure)
     if isnan(figure.estimate):
         return ""
     return value if isnan(figure.low) else f"{value} [{low}, {high}]"
+
+
+def _number(number: float, digits: int | None) -> str:
+    if digits is None:
+        return f"{number:z.3g}" if abs(number) < 100 else f"{number:,.0f}"
+    return f"{number:z.{digits}f}"
 
 
 def _grid(view: pd.DataFrame, style: str) -> str:

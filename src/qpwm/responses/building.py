@@ -6,12 +6,23 @@ import numpy as np
 
 from qpwm.beliefs.parameters import ParameterPosteriors
 from qpwm.responses.exact import build_exact_responses
+from qpwm.responses.profiles import Profiles, profile_layout
 from qpwm.responses.returns import build_returns
 from qpwm.responses.rollouts import build_responses, draws_for
 from qpwm.settings import ResponseSettings
 from qpwm.simulation.systems import ReturnTests, System
 from qpwm.simulation.tables import Categoricals, Tables
 from qpwm.simulation.task import Task
+
+
+def profiles_of(
+    task: Task, posteriors: Categoricals, settings: ResponseSettings, key: int
+) -> Profiles:
+    """The whole build, in memory."""
+    shape, dtype = profile_layout(task, settings)
+    responses: np.ndarray = np.empty((len(posteriors), *shape), dtype)
+    build_profiles(task, posteriors, settings, key, responses.__setitem__)
+    return Profiles(responses, task.tests.weights, settings.smoothing)
 
 
 def build_profiles(

@@ -7,7 +7,7 @@ from sklearn.cluster import KMeans
 from qpwm.responses.pairs import HeldoutPairs, TrainingPairs
 from qpwm.responses.profiles import Profiles
 
-_COMPILING_PAYS = 5_000_000  # entries of all vectors
+_COMPILING_PAYS = 1_000_000  # entries of all vectors
 
 
 def training_pairs(profiles: Profiles, n_groups: int, key: int) -> TrainingPairs:
@@ -21,13 +21,16 @@ def training_pairs(profiles: Profiles, n_groups: int, key: int) -> TrainingPairs
         )
     k_means = KMeans(min(n_groups, len(vectors)), n_init=10, random_state=key % 2**32)
     groups = np.unique(k_means.fit_predict(vectors, sample_weight=sizes), return_inverse=True)[1]
+    return TrainingPairs(classes, all_distances(vectors), groups[classes])
+
+
+def all_distances(vectors: np.ndarray) -> np.ndarray:
+    """L1, in single precision: [n, D] -> [n, n]."""
     if vectors.size > _COMPILING_PAYS:
         from qpwm.responses.distances import l1_distances
 
-        distances = l1_distances(vectors.astype(np.float32, copy=False))
-    else:
-        distances = squareform(pdist(vectors, "cityblock")).astype(np.float32)
-    return TrainingPairs(classes, distances, groups[classes])
+        return l1_distances(np.ascontiguousarray(vectors, np.float32))
+    return squareform(pdist(vectors, "cityblock")).astype(np.float32)
 
 
 def heldout_pairs(profiles: Profiles, count: int, key: int) -> HeldoutPairs:
@@ -37,5 +40,11 @@ def heldout_pairs(profiles: Profiles, count: int, key: int) -> HeldoutPairs:
     pairs_before = np.arange(n).cumsum() - np.arange(n)  # pairs (i, j) with i < j, listed by j
     second = np.searchsorted(pairs_before, picks, side="right") - 1
     first = picks - pairs_before[second]
-    distances = np.abs(profiles.vectors(first) - profiles.vectors(second)).sum(axis=1, dtype=float)
-    return HeldoutPairs(np.stack([first, second], axis=1), distances)
+    rows = np.stack([first, second], axis=1)
+    return HeldoutPairs(rows, pair_distances(profiles, rows))
+
+
+def pair_distances(profiles: Profiles, rows: np.ndarray) -> np.ndarray:
+    """The test metric of pairs [n, 2]."""
+    first, second = (profiles.vectors(side) for side in rows.T)
+    return np.abs(first - second).sum(axis=1, dtype=float)

@@ -1,10 +1,11 @@
 """Response profiles, and the test metric between them (Equation 1)."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial.distance import pdist, squareform
 
 from qpwm.errors import QpwmError
 from qpwm.settings import ResponseSettings
@@ -13,6 +14,13 @@ from qpwm.simulation.task import Task
 
 CHUNK = 500  # histories built, and stored, as one piece
 RETURN_LEVELS = 2**16 - 1  # a return in [0, 1] is kept as a whole number of these
+
+
+def by_chunk(build: Callable[[slice], int], n_histories: int, threads: int) -> int:
+    """Call `build` on each chunk of the histories, and add up what it returns."""
+    chunks = [slice(i, min(i + CHUNK, n_histories)) for i in range(0, n_histories, CHUNK)]
+    with ThreadPoolExecutor(threads) as pool:
+        return sum(pool.map(build, chunks))
 
 
 def profile_layout(task: Task, settings: ResponseSettings) -> tuple[tuple[int, int], type]:
@@ -62,6 +70,8 @@ class Profiles:
 
     def distances(self, rows: ArrayLike) -> np.ndarray:
         """The test metric between every two of these histories: [len(rows), len(rows)]."""
+        from scipy.spatial.distance import pdist, squareform  # training needs no scipy
+
         vectors = self.vectors(rows)
         return squareform(pdist(vectors, "cityblock")) if len(vectors) else np.zeros((0, 0))
 

@@ -1,12 +1,11 @@
 """Responses of a `System`: samples of a scalar return, forked from the posterior."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from qpwm.beliefs.parameters import ParameterPosteriors
-from qpwm.responses.profiles import CHUNK, RETURN_LEVELS
+from qpwm.responses.profiles import RETURN_LEVELS, by_chunk
 from qpwm.simulation.streams import normal, stream, uniform
 from qpwm.simulation.systems import ReturnTests, System
 
@@ -26,11 +25,11 @@ def build_returns(
     fork = np.sort(uniform(stream(key, "fork"), *np.ogrid[:n_tests, :rollouts]), axis=1)
     axes = np.ogrid[:n_tests, :longest, : len(dynamics.noise), :rollouts]
     noise = (dynamics.noise[:, None] * normal(stream(key, "noise"), *axes)).astype(np.float32)
-    probed = ~np.isnan(tests.parameters)
+    probed = tests.probed
     (_, cumulative), parameters = posteriors.cumulative(), system.parameters.astype(np.float32)
 
-    def build(start: int) -> int:
-        rows = range(start, min(start + CHUNK, len(posteriors)))
+    def build(chunk: slice) -> int:
+        rows = range(chunk.start, chunk.stop)
         returns, steps = np.empty((len(rows), n_tests, rollouts), np.uint16), 0
         for out, h in zip(returns, rows, strict=True):
             forked = parameters[posteriors.values[h]].take(
@@ -39,8 +38,7 @@ def build_returns(
             forked[probed] = tests.parameters[probed, None]
             outcomes, taken = dynamics.roll_out(posteriors.visible[h], forked, tests, noise)
             out[:], steps = np.rint(np.sort(outcomes, axis=1) * RETURN_LEVELS), steps + taken
-        write(slice(rows.start, rows.stop), returns)
+        write(chunk, returns)
         return steps
 
-    with ThreadPoolExecutor(threads) as pool:
-        return sum(pool.map(build, range(0, len(posteriors), CHUNK)))
+    return by_chunk(build, len(posteriors), threads)

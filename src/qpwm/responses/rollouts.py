@@ -4,13 +4,12 @@ Nothing here is given a history or the state that produced it: only its posterio
 """
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 
-from qpwm.responses.profiles import CHUNK
+from qpwm.responses.profiles import by_chunk
 from qpwm.simulation.streams import stream, uniform
 from qpwm.simulation.tables import Categoricals, Tables
 from qpwm.simulation.task import REACTIVE, UNSEEN, TestFamily
@@ -51,9 +50,8 @@ def build_responses(
     transition, emission = tables.transition.cumulative(), tables.emission.cumulative()
     states, weights = posteriors.cumulative()
 
-    def build(start: int) -> int:
-        rows = slice(start, min(start + CHUNK, len(posteriors)))
-        counts = np.zeros((rows.stop - start, len(tests.lengths), tests.n_outcomes + 1), np.int32)
+    def build(rows: slice) -> int:
+        counts = np.zeros((len(states[rows]), len(tests.lengths), tests.n_outcomes + 1), np.int32)
         steps = _roll_out(
             (states[rows], weights[rows]),
             transition,
@@ -66,8 +64,7 @@ def build_responses(
         write(rows, (counts / draws.fork.shape[1]).astype(np.float32))
         return steps
 
-    with ThreadPoolExecutor(threads) as pool:
-        return sum(pool.map(build, range(0, len(posteriors), CHUNK)))
+    return by_chunk(build, len(posteriors), threads)
 
 
 @numba.njit(inline="always")

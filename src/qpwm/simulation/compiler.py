@@ -129,7 +129,7 @@ def _compile_tests(domain: Domain, tables: Tables, states: list[State]) -> TestF
         heuristics=heuristics,
         lengths=np.array([len(row) for row in sequences], np.int32),
         weights=np.full(len(sequences), 1 / len(sequences)),
-        n_outcomes=domain.n_outcomes,
+        outcome_values=np.array(domain.outcome_values or np.c_[: domain.n_outcomes], np.float32),
     )
 
 

@@ -66,6 +66,7 @@ class Domain:
     hidden: Callable[[State], tuple[float, ...]]  # the factors of which `shift` holds values out
     describe: Callable[[State], str]  # what an agent has to infer, in words
     features: str = "raw"
+    outcome_values: Sequence[tuple[float, ...]] = ()  # for means; by default an outcome's number
 
 
 @dataclass(frozen=True)

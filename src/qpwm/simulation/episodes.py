@@ -49,7 +49,7 @@ class Episodes:
 
 @dataclass(frozen=True)
 class Origins:
-    states: np.ndarray  # [H, ...] each history's true last state, for the isolation audit alone
+    states: np.ndarray  # [H, ...] each history's true last state, for PH and the isolation audit
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,14 @@ class ReturnTests:
     lengths: np.ndarray  # [T]
     weights: np.ndarray  # [T], summing to 1
 
+    @property
+    def probed(self) -> np.ndarray:
+        return ~np.isnan(self.parameters)
+
+    @property
+    def probe_numbers(self) -> np.ndarray:
+        return np.unique(self.parameters, return_inverse=True)[1]
+
 
 class Dynamics(Protocol):
     """The equations of a task with two actions. Visible states are [..., X]."""
@@ -35,6 +43,25 @@ class Dynamics(Protocol):
         self, x: np.ndarray, parameters: np.ndarray, tests: ReturnTests, noise: np.ndarray
     ) -> tuple[np.ndarray, int]:
         """From one x, with parameters [T, R] and noise [T, L, X, R]: outcomes [T, R], and steps."""
+
+    def greedy_returns(
+        self,
+        x: np.ndarray,
+        beliefs: np.ndarray,
+        true: np.ndarray,
+        first_actions: np.ndarray,
+        support: np.ndarray,
+        weights: np.ndarray,
+        epsilon: float,
+        discount: float,
+        horizon: int,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        """One discounted return per row, under parameter `support[true]`.
+
+        After the first action the policy is epsilon-greedy in its own running belief's mean of
+        `weights` [A, V, features] times the state's quadratic features.
+        """
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,20 @@ class TestFamily:
     heuristics: np.ndarray  # [T, O]
     lengths: np.ndarray  # [T]
     weights: np.ndarray  # [T], summing to 1
-    n_outcomes: int
+    outcome_values: np.ndarray  # [K, D] what each outcome is worth in a mean
+
+    @property
+    def n_outcomes(self) -> int:
+        return len(self.outcome_values)
+
+    @property
+    def probed(self) -> np.ndarray:
+        """[T]: false where the probe is the no-op."""
+        return (self.probes != np.arange(self.probes.shape[1])).any(1)
+
+    @property
+    def probe_numbers(self) -> np.ndarray:
+        return np.unique(self.probes, axis=0, return_inverse=True)[1]
 
 
 @dataclass(frozen=True)

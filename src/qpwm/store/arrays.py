@@ -10,6 +10,7 @@ import numpy as np
 import zarr
 from zarr.codecs import ZstdCodec
 
+from qpwm.analysis.oracle import ActionValues
 from qpwm.beliefs.parameters import ParameterPosteriors
 from qpwm.responses.pairs import HeldoutPairs, TrainingPairs
 from qpwm.simulation.episodes import Episodes, FrameCodes, Histories, Origins
@@ -27,6 +28,7 @@ _KINDS: dict[type, str] = {
     FrameCodes: "codes",
     Categoricals: "posteriors",
     ParameterPosteriors: "posteriors",
+    ActionValues: "values",
     TrainingPairs: "training-pairs",
     HeldoutPairs: "heldout-pairs",
 }

@@ -22,7 +22,9 @@ FORMATS = {
     "profiles": 1,
     "training-pairs": 1,
     "heldout-pairs": 1,
+    "values": 1,
     "checkpoint": 1,
+    "head": 1,
     "model": 1,
     "snapshots": 1,
     "run": 1,
@@ -47,6 +49,26 @@ def check_header(path: Path, found: Mapping[str, Any], kind: str) -> Provenance:
             f"{FORMATS[kind]}. Upgrade qpwm."
         )
     return found["settings"]
+
+
+def check_alike(paths: list[Path], settings: list[Provenance]) -> None:
+    """Runs that share a table may differ in domain, condition, seed and what a sweep varies."""
+    first: dict[tuple[str, str], tuple[object, Path]] = {}
+    for path, made_by in zip(paths, settings, strict=True):
+        series = path.absolute().parents[4].name
+        for key in made_by.keys() - {"domain", "name", "seed", "device"}:
+            value = made_by[key]
+            if key == "training" and series.startswith("kl-"):
+                value = value | {"kl_weight": None}
+            if key == "condition" and series == "sweep":
+                value = value | {"coefficient": None}
+            scope = made_by["name"] if key in ("condition", "selected") else ""
+            expected, source = first.setdefault((key, scope), (value, path))
+            if value != expected:
+                raise QpwmError(
+                    f"{source.parent} and {path.parent} were made with different '{key}' settings. "
+                    "Delete the older one's folder, and run the workflow again."
+                )
 
 
 @contextmanager

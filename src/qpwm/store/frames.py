@@ -1,13 +1,14 @@
 """Data frames as Parquet files."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from qpwm.errors import QpwmError
 from qpwm.store.files import Provenance, check_header, header, reading, writing
 
 
@@ -18,11 +19,24 @@ def save_frame(path: Path, frame: pd.DataFrame, settings: Provenance) -> None:
         pq.write_table(table, scratch, write_page_checksum=True)
 
 
+def save_audit(
+    path: Path, frame: pd.DataFrame, settings: Provenance, runs: Sequence[Provenance]
+) -> None:
+    """With what the audited runs share, and each one's condition."""
+    shared = {key: run[key] for run in runs for key in ("model", "training")}
+    save_frame(path, frame, {**settings, **shared, "conditions": conditions_of(runs)})
+
+
+def conditions_of(runs: Sequence[Provenance]) -> dict[str, Any]:
+    return {run["name"]: run["condition"] | {"selected": run["selected"]} for run in runs}
+
+
 def run_columns(frame: pd.DataFrame, settings: Provenance) -> pd.DataFrame:
     """Put first the columns that say which run the rows are from."""
     run = {
         "domain": settings["domain"],
         "condition": settings["name"],
+        "coefficient": settings["condition"]["coefficient"],
         "kl_weight": settings["training"]["kl_weight"],
         "seed": settings["seed"],
     }
@@ -39,19 +53,3 @@ def load_frames(paths: list[Path]) -> tuple[pd.DataFrame, list[Provenance]]:
             settings.append(check_header(path, found, "table"))
             frames.append(table.to_pandas(use_threads=False))
     return pd.concat(frames, ignore_index=True), settings
-
-
-def check_alike(paths: list[Path], settings: list[Provenance]) -> None:
-    """Runs that share a table may differ in domain, condition, seed and KL series, and no more."""
-    first: dict[tuple[str, str], tuple[object, Path]] = {}
-    for path, made_by in zip(paths, settings, strict=True):
-        for key in made_by.keys() - {"domain", "name", "seed"}:
-            value, scope = made_by[key], made_by["name"] if key == "condition" else ""
-            if key == "training" and path.absolute().parents[4].name.startswith("kl-"):
-                value = value | {"kl_weight": None}
-            expected, source = first.setdefault((key, scope), (value, path))
-            if value != expected:
-                raise QpwmError(
-                    f"{source.parent} and {path.parent} were made with different '{key}' settings. "
-                    "Delete the older one's folder, and run the workflow again."
-                )

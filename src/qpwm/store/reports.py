@@ -7,27 +7,44 @@ from matplotlib.figure import Figure
 
 from qpwm.analysis.isolation import Stored
 from qpwm.reporting.results import Results
-from qpwm.reporting.table import Table
+from qpwm.reporting.table import COLUMNS, Table
 from qpwm.simulation.episodes import Episodes, FrameCodes, Histories, Origins
 from qpwm.simulation.tables import Categoricals
 from qpwm.simulation.task import Task, Worlds
 from qpwm.store.arrays import load
-from qpwm.store.files import write_text, writing
-from qpwm.store.frames import check_alike, load_frames
+from qpwm.store.files import check_alike, reading, write_text, writing
+from qpwm.store.frames import conditions_of, load_frames
+
+_RUN_TABLES = "episodes", "diagnostics", "geometry", "losses"
 
 
-def load_results(runs: list[Path], yardsticks: list[Path], preset: str, replicates: int) -> Results:
-    paths = [run / "episodes.parquet" for run in runs]
-    episodes, settings = load_frames(paths)
-    check_alike(paths, settings)
-    diagnostics, geometry, losses = (
-        load_frames([run / f"{name}.parquet" for run in runs])[0]
-        for name in ("diagnostics", "geometry", "losses")
-    )
-    played = load_frames(yardsticks)[0] if yardsticks else pd.DataFrame()
+def load_results(files: list[Path], preset: str, replicates: int) -> Results:
+    """Files are told apart by name; one that is no run's or yardstick's is an audit's."""
+    paths: dict[str, list[Path]] = {name: [] for name in (*_RUN_TABLES, "yardsticks", "audit")}
+    for path in files:
+        paths[path.stem if path.stem in paths else "audit"].append(path)
+    loaded = {
+        name: load_frames(own) if own else (pd.DataFrame(), []) for name, own in paths.items()
+    }
+    runs, audits = loaded["episodes"][1], loaded["audit"][1]
+    check_alike(paths["episodes"], runs)
+    conditions = {
+        name: own for audit in audits for name, own in audit.get("conditions", {}).items()
+    }
+    frames = {name: frame for name, (frame, _) in loaded.items()}
     return Results(
-        episodes, diagnostics, geometry, losses, played, preset, dict(settings[0]), replicates
+        **frames,
+        preset=preset,
+        settings=dict([*runs, *audits][0]),
+        conditions=conditions | conditions_of(runs),
+        replicates=replicates,
     )
+
+
+def load_rows(path: Path) -> pd.DataFrame:
+    """A table's CSV, in which a blank key is text and a blank figure is missing."""
+    with reading(path):
+        return pd.read_csv(path, keep_default_na=False, na_values=dict.fromkeys(COLUMNS[4:], ""))
 
 
 def load_stored(data: Path) -> Stored:

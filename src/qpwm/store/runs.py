@@ -11,28 +11,57 @@ from typing import Any
 from zlib import crc32
 
 import numpy as np
-from torch import Tensor
+from torch import Generator, Tensor
 
-from qpwm.models.frozen import FrozenRSSM
+from qpwm.models.frozen import FrozenModel, frozen
+from qpwm.objectives import load_objective
+from qpwm.objectives.objective import Objective, Supervision
 from qpwm.planning.agent import Agent
 from qpwm.planning.planner import Planner
-from qpwm.settings import PlannerSettings
-from qpwm.store.files import Provenance, check_header, header, reading, write_text
+from qpwm.settings import Condition, ModelSettings, PlannerSettings, Recipe, TrainingSettings
+from qpwm.store.files import Provenance, check_alike, check_header, header, reading, write_text
 from qpwm.store.tensors import load_tensors, save_tensors
 
 MODEL, SNAPSHOTS, SETTINGS = "model.safetensors", "snapshots.safetensors", "settings.json"
+HEAD = "head.safetensors"
 
 
-def save_weights(folder: Path, snapshots: Mapping[str, Tensor], settings: Provenance) -> None:
+def save_weights(
+    folder: Path, snapshots: Mapping[str, Tensor], head: Mapping[str, Tensor], settings: Provenance
+) -> None:
     """One seed's "<update>/<weight>" tensors, and the last update's again as the model."""
     by_update = _by_update(snapshots)
     save_tensors(folder / SNAPSHOTS, "snapshots", snapshots, settings)
+    save_tensors(folder / HEAD, "head", head, settings)
     save_tensors(folder / MODEL, "model", by_update[max(by_update)], settings)
 
 
-def load_snapshots(folder: Path, device: str = "cpu") -> tuple[dict[int, FrozenRSSM], Provenance]:
+def load_models(folders: list[Path]) -> tuple[list[FrozenModel], list[Provenance]]:
+    """The final models of runs that may share a table."""
+    paths = [folder / MODEL for folder in folders]
+    weights, settings = zip(*(load_tensors(path, "model") for path in paths), strict=True)
+    check_alike(paths, list(settings))
+    return list(map(frozen, weights)), list(settings)
+
+
+def load_head(folder: Path, targets: Supervision) -> Objective:
+    """A run's trained objective, as a stack of one, set to other targets."""
+    weights, s = load_tensors(folder / HEAD, "head")
+    sections = (
+        Condition(**s["condition"]),
+        ModelSettings(**s["model"]),
+        TrainingSettings(**s["training"]),
+    )
+    objective = load_objective(s["condition"]["objective"])(
+        [Generator()], Recipe(*sections), targets
+    )
+    objective.load_state_dict({name: weight[None] for name, weight in weights.items()})
+    return objective.eval()
+
+
+def load_snapshots(folder: Path, device: str = "cpu") -> tuple[dict[int, FrozenModel], Provenance]:
     tensors, settings = load_tensors(folder / SNAPSHOTS, "snapshots", device)
-    return {update: FrozenRSSM(w) for update, w in sorted(_by_update(tensors).items())}, settings
+    return {update: frozen(w) for update, w in sorted(_by_update(tensors).items())}, settings
 
 
 def save_settings(folder: Path, settings: Provenance) -> None:
@@ -50,7 +79,7 @@ def load_agent(run_folder: str | PathLike[str]) -> Agent:
     weights, _ = load_tensors(folder / MODEL, "model")
     settings = load_run_settings(folder)
     planner, discount = PlannerSettings(**settings["planner"]), settings["training"]["discount"]
-    return Agent(Planner(FrozenRSSM(weights), planner, discount))
+    return Agent(Planner(frozen(weights), planner, discount))
 
 
 class Checkpoint:

@@ -3,13 +3,10 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from qpwm.beliefs.exact import exact_posteriors
 from qpwm.objectives.objective import Supervision
-from qpwm.responses.building import build_profiles
+from qpwm.responses.building import profiles_of
 from qpwm.responses.pairing import training_pairs
-from qpwm.responses.profiles import Profiles, profile_layout
 from qpwm.settings import Settings
 from qpwm.simulation.collection import collect_histories, collect_replay
 from qpwm.simulation.streams import stream
@@ -30,12 +27,7 @@ def training_data(task: Task, settings: Settings) -> TrainingData:
     replay = collect_replay(task, settings.replay, seed, "train")
     histories, *_ = collect_histories(task.simulator, settings.histories, seed)
     posteriors = exact_posteriors(task.simulator, histories)
-    shape, dtype = profile_layout(task, section)
-    responses: np.ndarray = np.empty((len(histories), *shape), dtype)
-    build_profiles(
-        task, posteriors, section, stream(seed, "responses", "train"), responses.__setitem__
-    )
-    profiles = Profiles(responses, task.tests.weights, section.smoothing)
+    profiles = profiles_of(task, posteriors, section, stream(seed, "responses", "train"))
     pairs = training_pairs(profiles, settings.pairs.groups, stream(seed, "pairs", "train"))
-    supervision = Supervision.of(task, histories, posteriors, profiles.targets(), pairs)
+    supervision = Supervision.of(task, histories, posteriors, profiles, pairs)
     return TrainingData(Experience.of(task, replay), supervision, posteriors)

@@ -2,7 +2,8 @@
 
 import subprocess
 import sys
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -13,9 +14,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from qpwm.analysis.monte_carlo_oracle import monte_carlo_values
 from qpwm.domains import DOMAINS, load_domain
 from qpwm.models.devices import use_device
-from qpwm.models.frozen import FrozenRSSM
+from qpwm.models.frozen import frozen
 from qpwm.models.vae import train_vae
 from qpwm.planning.agent import Agents
 from qpwm.planning.planner import Planner
@@ -25,11 +27,12 @@ from qpwm.settings import Condition, HistorySettings, Recipe, Settings, VaeSetti
 from qpwm.simulation.collection import collect_replay
 from qpwm.simulation.compiler import compile_task, compile_worlds
 from qpwm.simulation.simulator import look
+from qpwm.simulation.systems import System
 from qpwm.store.arrays import save
 from qpwm.store.profiles import load_profiles, profile_writer
 from qpwm.study.data import training_data
-from qpwm.study.jobs import Jobs
-from qpwm.study.layout import TERMINAL, Run
+from qpwm.study.jobs import DATA_STAGES, Job
+from qpwm.study.layout import SWEEP, TERMINAL, Run
 from qpwm.training.trainer import Trainer
 
 _WARM_UP_UPDATES = 100  # before planning is timed: a fresh model thinks that every episode ends
@@ -48,26 +51,37 @@ class Cost(NamedTuple):
     bytes: float
 
 
-def estimate(settings: Settings, jobs: Jobs) -> tuple[list[Cost], torch.device]:
+def estimate(settings: Settings, jobs: list[Job]) -> tuple[list[Cost], torch.device]:
     device = use_device(
         settings.compute.device, settings.compute.threads, settings.training.precision
     )
     start = _seconds(lambda: subprocess.run([sys.executable, "-c", _JOB_IMPORTS], check=True))
-    domains = {name: _Timings(settings, name, device) for name in jobs.data}
+    n_data = Counter(job.domain for job in jobs if job.stage in DATA_STAGES)
+    domains = {name: _Timings(settings, name, device) for name in n_data}
 
-    def cost(stage: str, work: list[float], size: float) -> Cost:
-        return Cost(stage, len(work), sum(work) + start * len(work), start + max(work), size)
+    def share(job: Job) -> tuple[str, float, float]:
+        """A job's stage in the summary, its seconds of work and its bytes."""
+        if job.stage in ("select", "yardsticks", "report"):
+            return "yardsticks, reports", start, _REPORT_BYTES * (job.stage == "report")
+        own = domains[job.domain]
+        if job.stage == "train":
+            return "train", own.training_seconds(job.runs), len(job.runs) * own.run_bytes()
+        if job.stage == "evaluate":
+            return "evaluate", own.evaluation_seconds(job.runs[0]), _RUN_TABLE_BYTES
+        if job.stage in DATA_STAGES:
+            return (
+                "data",
+                own.data_seconds / n_data[job.domain],
+                own.data_bytes / n_data[job.domain],
+            )
+        return "audits", start + own.audit_seconds(job), _RUN_TABLE_BYTES
 
-    data = [domains[name].data_seconds / jobs.data[name] for name in jobs.data.elements()]
-    costs = [cost("data", data, sum(domain.data_bytes for domain in domains.values()))]
-    if jobs.training:
-        work = [domains[stack[0].domain].training_seconds(stack) for stack in jobs.training]
-        size = sum(len(stack) * domains[stack[0].domain].run_bytes() for stack in jobs.training)
-        costs.append(cost("train", work, size))
-        work = [domains[run.domain].evaluation_seconds(run) for run in jobs.evaluation]
-        costs.append(cost("evaluate", work, _RUN_TABLE_BYTES * len(work)))
-    rest = [start] * (len(jobs.yardsticks) + len(jobs.reports))
-    return [*costs, cost("yardsticks, reports", rest, _REPORT_BYTES * len(jobs.reports))], device
+    shares, costs = list(map(share, jobs)), []
+    for stage in ("data", "train", "evaluate", "audits", "yardsticks, reports"):
+        if own := [(start + seconds, size) for name, seconds, size in shares if name == stage]:
+            work, sizes = zip(*own, strict=True)
+            costs.append(Cost(stage, len(work), sum(work), max(work), sum(sizes)))
+    return costs, device
 
 
 class _Timings:
@@ -75,6 +89,7 @@ class _Timings:
         self._settings, self._device, domain = settings, device, load_domain(name)
         self._update_seconds, self._planner = cache(self._time_update), cache(self._warm_planner)
         self._action_seconds = cache(self._time_action)
+        self._oracle_seconds = cache(self._time_oracle)
         began = perf_counter()
         self._task, self._n_splits = compile_task(domain), len(compile_worlds(domain).splits)
         sample = HistorySettings(min(settings.histories.train, _SAMPLE_HISTORIES), 2)
@@ -89,17 +104,42 @@ class _Timings:
         if DOMAINS[name].inference == "vae":
             self._time_vae()
 
-    def training_seconds(self, stack: list[Run]) -> float:
+    def training_seconds(self, stack: Sequence[Run]) -> float:
         # A CPU gains little from a larger stack, and timing it would take minutes.
         timed = len(stack) if self._device.type == "cuda" else min(3, len(stack))
-        seconds = self._update_seconds(self._settings.definitions[stack[0].condition], timed)
+        own = self._settings.definitions[stack[0].condition]  # its targets cost an update nothing
+        seconds = self._update_seconds(Condition(own.objective, 1, own.backbone), timed)
         return seconds * len(stack) / timed * self._settings.training.updates
 
     def evaluation_seconds(self, run: Run) -> float:
         splits = self._n_splits if run.series == TERMINAL else 1
         evaluation, earlier = self._settings.evaluation, self._settings.training.snapshots - 1
-        plays = splits + earlier * (splits if evaluation.curves == "all" else 1)
-        episodes = plays * evaluation.episodes
+        earlier *= (splits if evaluation.curves == "all" else 1) * (run.series != SWEEP)
+        return self._playing_seconds((splits + earlier) * evaluation.episodes)
+
+    def audit_seconds(self, job: Job) -> float:
+        """Of an audit's planning and Monte Carlo oracle. The rest of it takes seconds."""
+        s, kind = self._settings, job.name.rpartition("/")[0]
+        episodes = {
+            "audit/memory": s.memory.depth * s.evaluation.episodes,
+            "audit/calibration": s.calibration.visits,
+        }.get(kind, 0)
+        seconds = self._playing_seconds(episodes * len(job.runs)) if episodes else 0
+        if kind in ("oracle", "audit/calibration") and isinstance(self._task.simulator, System):
+            seconds += self._oracle_seconds()
+        return seconds
+
+    def _time_oracle(self) -> float:
+        section, histories = self._settings.oracle, self._data.supervision.histories
+        short = replace(
+            section,
+            states=min(section.states, 100, len(histories)),
+            iterations=min(section.iterations, 10),
+        )
+        seconds = _seconds(lambda: monte_carlo_values(self._task.simulator, histories, short, 0))  # type: ignore[arg-type]
+        return seconds * section.states * section.iterations / (short.states * short.iterations)
+
+    def _playing_seconds(self, episodes: int) -> float:
         # A trained agent's episodes cannot be timed without training, so the replay's stand in.
         steps = self._data.experience.histories.lengths.mean() - 1
         return episodes * steps * self._action_seconds()
@@ -123,7 +163,7 @@ class _Timings:
             trainer.update()
         weights = {name: stack[0] for name, stack in trainer.learner.model.state_dict().items()}
         discount = self._settings.training.discount
-        planner = Planner(FrozenRSSM(weights), self._settings.planner, discount)
+        planner = Planner(frozen(weights), self._settings.planner, discount)
         return planner, sum(weight.nbytes for weight in weights.values())
 
     def _time_action(self) -> float:

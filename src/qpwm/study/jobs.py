@@ -1,76 +1,113 @@
-"""The jobs that a target needs from scratch. A test holds this to Snakemake's own count."""
+"""The jobs that a target needs from scratch. A test holds this list to Snakemake's own."""
 
-from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from qpwm.domains import DOMAINS
 from qpwm.errors import QpwmError, nearest
-from qpwm.reporting import SENSITIVITY_REPORTS, TERMINAL_REPORTS
 from qpwm.settings import Settings
 from qpwm.study import layout
-from qpwm.study.layout import TERMINAL, Run
+from qpwm.study.layout import SELECTED, Run
+from qpwm.study.targets import AUDITS, DATA_REPORTS, QUICKSTART, REPORTS, SUMMARIES, TARGETS, in_all
 
-# Tables of the data alone, and the stores of each domain that they wait for.
-DATA_REPORTS = {
-    "table_histories": ["train/posteriors", "train/pairs"],
-    "table_isolation": [
-        "worlds",
-        "train/replay",
-        "validation/replay",
-        "train/histories",
-        "heldout/histories",
-        "origins",
-        "train/posteriors",
-        "heldout/posteriors",
-    ],
-}
-REPORTS = [*TERMINAL_REPORTS, *SENSITIVITY_REPORTS, *DATA_REPORTS, "episodes"]
-QUICKSTART = [*TERMINAL_REPORTS, "episodes"]
-TARGETS = ["all", "quickstart", *REPORTS]
-_CHAIN = "posteriors", "profiles", "pairs"
+DATA_STAGES = "compile", "replay", "histories", "vae", "posteriors", "responses", "pairs"
 
 
-class Jobs(NamedTuple):
-    data: Counter[str]  # by domain
-    training: list[list[Run]]  # each job's stack
-    evaluation: list[Run]
-    yardsticks: set[tuple[str, int]]  # domain and seed
-    reports: list[str]
+class Job(NamedTuple):
+    name: str  # of its log and its benchmark file
+    domain: str = ""
+    runs: Sequence[Run] = ()  # that it trains, evaluates or audits
+
+    @property
+    def stage(self) -> str:
+        first, _, rest = self.name.partition("/")
+        return first if rest and first != "quickstart" else "report"
 
 
-def jobs_for(settings: Settings, target: str) -> Jobs:
+def jobs_for(settings: Settings, target: str) -> list[Job]:
     if target not in TARGETS:
         raise QpwmError(f"There is no target '{target}'. {nearest(target, TARGETS)}")
-    reports = {"all": REPORTS, "quickstart": QUICKSTART}.get(target, [target])
-    runs = []
-    if set(QUICKSTART) & set(reports):
-        runs += layout.terminal_runs(settings, quickstart=target == "quickstart")
-    if set(SENSITIVITY_REPORTS) & set(reports):
-        runs += layout.sensitivity_runs(settings)
-
-    stack_of = {seed: stack for stack in layout.stacks(settings) for seed in stack}
-    stacks = dict.fromkeys(tuple(r._replace(seed=s) for s in stack_of[r.seed]) for r in runs)
-    cells = {(run.domain, run.seed) for run in runs if run.series == TERMINAL}
-
-    data: Counter[str] = Counter()
-    for domain in dict.fromkeys([*(run.domain for run in runs), *settings.domains]):
-        own = [settings.definitions[run.condition] for run in runs if run.domain == domain]
-        stores = ["train/replay", "validation/replay", "heldout/pairs"] if own else []
-        stores += ["train/pairs"] * any(condition.objective for condition in own)
-        if domain in settings.domains:
-            stores += [store for name in reports for store in DATA_REPORTS.get(name, [])]
-        data.update([domain] * len(_data_jobs(stores, DOMAINS[domain].inference == "vae")))
-    yardsticks = cells if set(TERMINAL_REPORTS) & set(reports) else set()
-    return Jobs(data, [list(stack) for stack in stacks], runs, yardsticks, reports)
+    plan = _Plan(settings)
+    if target == "quickstart":
+        for name in QUICKSTART:
+            plan.report(name, layout.quickstart(settings), "quickstart/")
+    else:
+        for name in in_all(settings) if target == "all" else [target]:
+            plan.report(name, settings)
+    return list(plan.jobs.values())
 
 
-def _data_jobs(stores: list[str], vae: bool) -> set[str]:
-    """The jobs that make these stores of one domain."""
-    jobs = set()
-    for store in stores:
-        part, _, stage = store.rpartition("/")
-        if stage in _CHAIN:
-            jobs |= {f"{part}/{one}" for one in _CHAIN[: _CHAIN.index(stage) + 1]}
-            jobs |= {"histories", "vae", "train/replay"} if vae else {"histories"}
-        jobs |= {"compile", store} if stage == "replay" else {"compile"}
-    return jobs
+class _Plan:
+    """Each method adds one job, after those that it waits for."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.jobs: dict[str, Job] = {}
+        self._settings = settings
+        self._stack_of = {seed: stack for stack in layout.stacks(settings) for seed in stack}
+
+    def report(self, name: str, s: Settings, scope: str = "") -> None:
+        if scope + name in self.jobs:
+            return
+        if name in SUMMARIES:
+            for earlier in in_all(s, before=name):
+                self.report(earlier, s)
+        elif name in DATA_REPORTS:
+            for domain in s.domains:
+                self._stores(domain, DATA_REPORTS[name])
+        elif name == "episodes":
+            self._evaluate(layout.terminal_runs(s, s.domains, s.conditions))
+        else:
+            needs = REPORTS[name].needs(s)
+            self._evaluate(needs.runs)
+            for domain, seed in needs.yardsticks:
+                self._add(f"yardsticks/{domain}/{seed}", domain)
+            for domain in needs.audited:
+                self._audit(needs.audit, domain)
+            for method in needs.selections:
+                self._select(method)
+        self._add(scope + name)
+
+    def _add(self, name: str, domain: str = "", runs: Sequence[Run] = ()) -> None:
+        self.jobs.setdefault(name, Job(name, domain, runs))
+
+    def _stores(self, domain: str, stores: Sequence[str]) -> None:
+        self._add(f"compile/{domain}", domain)
+        for store in stores:
+            part, _, kind = store.rpartition("/")
+            job, reads = {
+                "replay": (f"replay/{domain}/{part}", []),
+                "histories": (f"histories/{domain}", []),
+                "origins": (f"histories/{domain}", []),
+                "codes": (f"vae/{domain}", ["train/replay"]),
+                "posteriors": (f"posteriors/{domain}/{part}", ["histories", *layout.codes(domain)]),
+                "profiles": (f"responses/{domain}/{part}", [f"{part}/posteriors"]),
+                "pairs": (f"pairs/{domain}/{part}", [f"{part}/profiles"]),
+                "values": (f"oracle/{domain}", ["histories"]),
+            }.get(kind, (f"compile/{domain}", []))
+            if job not in self.jobs:
+                self._stores(domain, reads)
+                self._add(job, domain)
+
+    def _train(self, run: Run) -> None:
+        condition, seeds = self._settings.definitions[run.condition], self._stack_of[run.seed]
+        self._stores(run.domain, layout.training_stores(condition))
+        if run.coefficient == SELECTED:
+            self._select(condition.selected_as or run.condition)
+        name = f"train/{run.folder.rpartition('/')[0]}/{'_'.join(map(str, seeds))}"
+        self._add(name, run.domain, [run._replace(seed=seed) for seed in seeds])
+
+    def _evaluate(self, runs: Sequence[Run]) -> None:
+        for run in runs:
+            self._train(run)
+            self._stores(run.domain, ["validation/replay", "heldout/pairs"])
+            self._add(f"evaluate/{run.folder}", run.domain, [run])
+
+    def _select(self, method: str) -> None:
+        if f"select/{method}" not in self.jobs:
+            self._evaluate(layout.sweep_runs(self._settings, method))
+            self._add(f"select/{method}")
+
+    def _audit(self, name: str, domain: str) -> None:
+        self._stores(domain, AUDITS[name].stores(domain))
+        for run in (runs := AUDITS[name].runs(self._settings, domain)):
+            self._train(run)
+        self._add(f"audit/{name}/{domain}", domain, runs)

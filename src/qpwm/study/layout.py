@@ -3,20 +3,30 @@
 import json
 import sys
 from dataclasses import asdict, replace
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from qpwm.domains import DOMAINS, INSTALL_GL, has_gl
-from qpwm.settings import Recipe, Settings
+from qpwm.objectives import is_supervised
+from qpwm.settings import Condition, Recipe, Settings
 
-TERMINAL = "runs"  # the series of reported models; "kl-<weight>" are those of the KL sweep
+# The series of runs: reported models, and the coefficient sweep. "kl-<weight>" are the KL sweep's.
+TERMINAL, SWEEP = "runs", "sweep"
+SELECTED = "selected"  # in place of a coefficient that is not known until the sweep has run
 
 
 class Run(NamedTuple):
     series: str
     domain: str
     condition: str
+    coefficient: str
     seed: int
+
+    @property
+    def folder(self) -> str:
+        """Within the results folder."""
+        return "/".join(map(str, self))
 
 
 def runnable(settings: Settings, named: bool) -> Settings:
@@ -34,36 +44,57 @@ def runnable(settings: Settings, named: bool) -> Settings:
     return replace(settings, domains=[d for d in settings.domains if d not in pending])
 
 
-def terminal_runs(settings: Settings, quickstart: bool = False) -> list[Run]:
-    domains = [settings.quickstart.domain] if quickstart else settings.domains
-    seeds = settings.seeds[: settings.quickstart.seeds] if quickstart else settings.seeds
+def quickstart(settings: Settings) -> Settings:
+    domain, seeds = settings.quickstart.domain, settings.seeds[: settings.quickstart.seeds]
+    return replace(settings, domains=[domain], seeds=seeds, coefficients="published")
+
+
+def terminal_runs(settings: Settings, domains: list[str], conditions: list[str]) -> list[Run]:
+    def coefficient(condition: Condition) -> str:
+        swept = condition.selected_as and settings.coefficients == SELECTED
+        return SELECTED if swept else _number(condition.coefficient)
+
     return [
-        Run(TERMINAL, d, c, seed) for d in domains for c in settings.conditions for seed in seeds
+        Run(TERMINAL, domain, name, coefficient(settings.definitions[name]), seed)
+        for domain, name, seed in product(domains, conditions, settings.seeds)
     ]
+
+
+def sweep_runs(settings: Settings, method: str) -> list[Run]:
+    grid = settings.selection.domains, settings.selection.candidates, settings.tuning_seeds
+    return [Run(SWEEP, domain, method, _number(c), seed) for domain, c, seed in product(*grid)]
 
 
 def sensitivity_runs(settings: Settings) -> list[Run]:
+    """At the published coefficients: the KL weight is chosen first, and the sweep is made at it."""
+    tuning = replace(settings, seeds=settings.tuning_seeds, coefficients="published")
     return [
-        Run(f"kl-{_number(weight)}", settings.sensitivity.domain, condition, seed)
+        run._replace(series=f"kl-{_number(weight)}")
         for weight in settings.sensitivity.kl_weights
-        for condition in settings.conditions
-        for seed in settings.tuning_seeds
+        for run in terminal_runs(tuning, [settings.sensitivity.domain], settings.conditions)
     ]
 
 
-def folder(settings: Settings, run: Run) -> str:
-    """Within the results folder."""
-    coefficient = _number(settings.definitions[run.condition].coefficient)
-    return f"{run.series}/{run.domain}/{run.condition}/{coefficient}/{run.seed}"
-
-
-def recipe(settings: Settings, series: str, condition: str, coefficient: float) -> Recipe:
+def recipe(settings: Settings, series: str, condition: str, coefficient: str) -> Recipe:
+    """A selected coefficient is 0 here; the training job reads it from the selection."""
     training = settings.training
-    if series != TERMINAL:
+    if series.startswith("kl-"):
         training = replace(training, kl_weight=float(series.removeprefix("kl-")))
-    return Recipe(
-        replace(settings.definitions[condition], coefficient=coefficient), settings.model, training
-    )
+    number = 0.0 if coefficient == SELECTED else float(coefficient)
+    own = replace(settings.definitions[condition], coefficient=number, selected_as=None)
+    return Recipe(own, settings.model, training)
+
+
+def training_stores(condition: Condition) -> list[str]:
+    """What a training job reads of its domain's data folder."""
+    stores = ["task", "train/replay"]
+    if is_supervised(condition.objective):
+        stores += ["train/histories", "train/posteriors", "train/profiles", "train/pairs"]
+    return stores + ["origins"] * (condition.targets == "realised")
+
+
+def codes(domain: str) -> list[str]:
+    return ["codes"] * (DOMAINS[domain].inference == "vae")
 
 
 def stacks(settings: Settings) -> list[list[int]]:

@@ -1,18 +1,23 @@
 """The loss of a stack of seeds on one batch: L_WM, plus a coefficient times the objective."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from qpwm.models.decoder_free import DecoderFree
 from qpwm.models.features import features, fit_features
 from qpwm.models.layers import generators, take
-from qpwm.models.rssm import PREDICTION_WEIGHT, RETURN_LAMBDA, RSSM
-from qpwm.objectives import load_objective
+from qpwm.models.rssm import RSSM
+from qpwm.models.world_model import PREDICTION_WEIGHT, RETURN_LAMBDA, Steps, WorldModel
+from qpwm.objectives import is_supervised, load_objective
 from qpwm.objectives.objective import Supervision
 from qpwm.settings import Recipe
 from qpwm.training.batches import Batch, Experience, longest_of
+
+BACKBONES: dict[str, type[WorldModel]] = {"rssm": RSSM, "tdmpc": DecoderFree}
 
 
 class Learner(nn.Module):
@@ -37,10 +42,10 @@ class Learner(nn.Module):
         constants = fit_features(experience.features, experience.bank, frames)
         bank = features(torch.tensor(experience.bank), constants)
         self.register_buffer("bank", bank, persistent=False)
-        self.model = RSSM(seeds, recipe.model, constants, experience.n_actions)
+        backbone = BACKBONES[recipe.condition.backbone]
+        self.model = backbone(seeds, recipe.model, constants, experience.n_actions)
         self.objective = None
         if recipe.condition.objective:
-            assert supervision is not None
             objective = load_objective(recipe.condition.objective)
             rngs = generators(seeds, "objective")
             self.objective = objective(rngs, recipe, supervision)
@@ -62,33 +67,40 @@ class Learner(nn.Module):
         frames = self.bank.index_select(0, batch.frames.flatten()).unflatten(0, batch.frames.shape)
         evidence = take(self.model.encoder(frames), batch.frame_of_step)
         # Supervised histories get no noise: their latent is the posterior-mean state.
-        noise = evidence.new_zeros(*evidence.shape[:2], batch.noise.shape[-1]).scatter_add_(
-            1, batch.packed[..., None].expand_as(batch.noise), batch.noise.to(evidence.dtype)
-        )
+        noise = evidence.new_zeros(*evidence.shape[:2], batch.noise.shape[-1])
+        if self.model.stochastic:
+            rows = batch.packed[..., None].expand_as(batch.noise)
+            noise.scatter_add_(1, rows, batch.noise.to(evidence.dtype))
         all_latents, posterior = self.model.filter(widths, evidence, batch.actions, noise)
 
         latents, source = take(all_latents, batch.packed), batch.source
-        seen = batch.frame_of_step.gather(1, batch.packed)
-        errors = self.model.prediction_errors(
-            latents, frames, seen, self.rewards[source], self.continues[source]
+        steps = Steps(
+            frames,
+            batch.frame_of_step.gather(1, batch.packed),
+            batch.actions.gather(1, batch.packed),
+            self.rewards[source],
+            self.continues[source],
+            self.has_next[source] * (batch.weights > 0),
         )
-        values = self.model.value(latents).squeeze(-1)
-        errors["value"] = (values - self._lambda_returns(values.detach(), batch)).square()
-        errors["kl"] = self.model.kl(latents, take(posterior, batch.packed))
-        means = (torch.stack(list(errors.values())) * batch.weights.to(values.dtype)).sum(-1)
+        returns = partial(self._lambda_returns, steps, batch.cell)
+        errors = self.model.errors(latents, take(posterior, batch.packed), steps, returns)
+        means = (torch.stack(list(errors.values())) * batch.weights.to(latents.dtype)).sum(-1)
         terms = dict(zip(errors, means, strict=True))
-        loss = PREDICTION_WEIGHT * means[:-1].sum(0) + self._recipe.training.kl_weight * means[-1]
+        weight = self.model.dynamics_weight(self._recipe.training.kl_weight)
+        loss = PREDICTION_WEIGHT * means[:-1].sum(0) + weight * means[-1]
 
         if self.objective is not None:
-            terms |= self.objective(take(all_latents, batch.finals), batch.rows, batch.uniforms)
+            if is_supervised(self._recipe.condition.objective):
+                terms |= self.objective(take(all_latents, batch.finals), batch.rows, batch.uniforms)
+            else:
+                terms |= self.objective(self.model, latents, steps, batch.uniforms)
             loss = loss + self._recipe.condition.coefficient * terms["auxiliary"]
         return {"loss": loss, **terms}
 
-    def _lambda_returns(self, values: Tensor, batch: Batch) -> Tensor:
+    def _lambda_returns(self, steps: Steps, cell: Tensor, values: Tensor) -> Tensor:
         """Each value plus the decayed sum of the TD errors from there to its episode's end."""
-        source, discount = batch.source, self._recipe.training.discount
-        on_arrival = self.rewards[source] + discount * self.continues[source] * values
-        td_errors = (on_arrival.roll(-1, 1) - values) * self.has_next[source] * (batch.weights > 0)
+        on_arrival = steps.rewards + self._recipe.training.discount * steps.continues * values
+        td_errors = (on_arrival.roll(-1, 1) - values) * steps.has_next
         grid = values.new_zeros(len(values), self._recipe.training.batch * len(self.decay))
-        grid = grid.scatter_add_(1, batch.cell, td_errors).unflatten(1, (-1, len(self.decay)))
-        return values + (grid @ self.decay).flatten(1).gather(1, batch.cell)
+        grid = grid.scatter_add_(1, cell, td_errors).unflatten(1, (-1, len(self.decay)))
+        return values + (grid @ self.decay).flatten(1).gather(1, cell)

@@ -9,6 +9,7 @@ from torch.optim.adam import adam
 
 from qpwm.errors import QpwmError
 from qpwm.models.devices import Graphed
+from qpwm.objectives import is_supervised
 from qpwm.objectives.objective import Supervision
 from qpwm.settings import Recipe
 from qpwm.training.batches import Batch, Batches, Experience, banked
@@ -28,7 +29,9 @@ class Trainer:
         static: bool = False,
     ) -> None:
         self.recipe, self.seeds = recipe, list(seeds)
-        data = banked(experience, supervision if recipe.condition.objective else None)
+        data = banked(
+            experience, supervision if is_supervised(recipe.condition.objective) else None
+        )
         self.learner = Learner(recipe, seeds, *data)
         objective = self.learner.objective
         self._captured = device.type == "cuda" and (objective is None or objective.capturable)
@@ -108,6 +111,11 @@ class Trainer:
             for update, terms in zip(self.logged_at, self.log, strict=True)
             for term, value in zip(self.term_names, terms[:, model].tolist(), strict=True)
         ]
+
+    def head(self, model: int) -> dict[str, Tensor]:
+        """One seed's auxiliary weights, which only the audit of their fit reads."""
+        weights = self.learner.objective.state_dict() if self.learner.objective else {}
+        return {name: stack[model].cpu() for name, stack in weights.items()}
 
     def state(self) -> dict[str, Tensor]:
         """All that `restore` needs to go on as if never stopped."""

@@ -1,0 +1,45 @@
+rule oracle:
+    input:
+        rules.compile.output.task,
+        f"{DATA}/heldout/histories.zarr",
+    output:
+        directory(f"{DATA}/heldout/values.zarr"),
+    log:
+        log_of("oracle/{domain}"),
+    benchmark:
+        benchmark_of("oracle/{domain}")
+    conda:
+        ENVIRONMENT
+    params:
+        script=script("oracle"),
+        settings=as_json(settings.oracle),
+    shell:
+        "python {params.script:q} {input:q} {output:q} {params.settings:q} > {log:q} 2>&1"
+
+
+# One job per audit and domain.
+for kind, audit in AUDITS.items():
+
+    rule:
+        name:
+            f"audit_{kind}"
+        input:
+            lambda w, audit=audit: store_files(w.domain, audit.stores(w.domain)),
+            models=lambda w, a=audit: run_files(a.runs(settings, w.domain), "model.safetensors"),
+            heads=lambda w, a=audit: run_files(a.runs(settings, w.domain), "head.safetensors"),
+        output:
+            f"{RESULTS}/audits/{kind}/{{domain}}.parquet",
+        log:
+            log_of(f"audit/{kind}/{{domain}}"),
+        benchmark:
+            benchmark_of(f"audit/{kind}/{{domain}}")
+        conda:
+            ENVIRONMENT
+        params:
+            script=script(f"audit_{kind}"),
+            data=data_folder,
+            arguments=audit.arguments(settings),
+            runs=lambda wildcards, input: [str(Path(model).parent) for model in input.models],
+        shell:
+            "python {params.script:q} {params.data:q} {output:q} {params.arguments:q}"
+            " {params.runs:q} > {log:q} 2>&1"

@@ -1,0 +1,54 @@
+"""The TD-MPC-style model of appendix G, as it is trained: latent dynamics and value, no decoder."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Generator, Tensor
+
+from qpwm.models.layers import MLP, take
+from qpwm.models.world_model import PREDICTION_WEIGHT, Returns, Steps, WorldModel
+from qpwm.settings import ModelSettings
+
+DEPTH, DECAY = 5, 0.8  # of the latent rollout from every step, and of the weight on its errors
+
+
+class DecoderFree(WorldModel):
+    """The encoder is deterministic, and an MLP steps its latent."""
+
+    stochastic = False
+
+    def build(
+        self, rngs: Sequence[Generator], size: ModelSettings, n_features: int, n_actions: int
+    ) -> None:
+        self.dynamics = MLP(rngs, size.latent + n_actions, size.hidden, size.hidden, size.latent)
+
+    def imagine(self, latents: Tensor, actions: Tensor) -> Tensor:
+        return latents + self.dynamics(torch.cat([latents, self.one_hot(actions)], dim=-1))
+
+    def errors(
+        self, latents: Tensor, posterior: Tensor, steps: Steps, returns: Returns
+    ) -> dict[str, Tensor]:
+        """Each row's errors are summed over the rollout that starts there."""
+        values = self.value(latents).squeeze(-1)
+        targets = returns(values.detach())
+        totals = {"value": (values - targets).square()}  # the returns bootstrap from these values
+        imagined, weight = latents, torch.full_like(targets, (1 - DECAY) / (1 - DECAY**DEPTH))
+        for depth in range(1, DEPTH + 1):
+            actions, rewards, continues, target, encoded = (
+                part.roll(-depth, 1)
+                for part in (steps.actions, steps.rewards, steps.continues, targets, latents)
+            )
+            imagined = self.imagine(imagined, actions)
+            weight = weight * steps.has_next.roll(1 - depth, 1)
+            errors = self.outcome_errors(imagined, rewards, continues)
+            errors["value"] = (self.value(imagined).squeeze(-1) - target).square()
+            errors["consistency"] = (imagined - encoded.detach()).square().mean(-1)
+            totals = {name: totals.get(name, 0) + weight * e for name, e in errors.items()}
+            weight = DECAY * weight
+        return totals
+
+    def dynamics_weight(self, kl_weight: float) -> float:
+        return PREDICTION_WEIGHT
+
+    def successors(self, latents: Tensor, steps: Steps, rows: Tensor) -> Tensor:
+        return self.imagine(take(latents, rows), steps.actions.gather(1, rows + 1))

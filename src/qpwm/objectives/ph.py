@@ -1,0 +1,23 @@
+"""Privileged hidden-state regression: squared error to the hidden variable (appendix G)."""
+
+from collections.abc import Sequence
+
+from torch import Generator, Tensor
+
+from qpwm.models.layers import MLP
+from qpwm.objectives.objective import HEAD_WIDTH, Objective, Supervision
+from qpwm.settings import Recipe
+
+
+class StateRegression(Objective):
+    """With `targets: realised` each belief is certain of the truth, so its mean is that."""
+
+    hidden: Tensor  # [H, D]
+
+    def __init__(self, rngs: Sequence[Generator], recipe: Recipe, targets: Supervision) -> None:
+        super().__init__(rngs, recipe, targets)
+        self.keep("hidden", targets.beliefs @ targets.belief_target.values)
+        self.head = MLP(rngs, recipe.model.latent, HEAD_WIDTH, self.hidden.shape[1])
+
+    def forward(self, latents: Tensor, rows: Tensor, uniforms: Tensor) -> dict[str, Tensor]:
+        return {"auxiliary": (self.head(latents) - self.hidden[rows]).square().sum(-1).mean(-1)}

@@ -1,0 +1,48 @@
+"""`table_published`: every figure of the paper beside ours, or marked as not run."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from qpwm.analysis.bootstrap import Interval
+from qpwm.reporting.results import SMOKE
+from qpwm.reporting.table import COLUMNS, NOT_RUN, Table, cell
+
+_KEYS, _FIGURE = COLUMNS[:4], COLUMNS[4:]
+_NOTE = (
+    "Each row's own table says what made it and how to read it. undefined: it was run, and left "
+    "nothing to measure. A run smaller than the paper's neither confirms nor refutes it."
+)
+
+
+def published_table(
+    published: pd.DataFrame, tables: Mapping[str, pd.DataFrame], preset: str
+) -> Table:
+    ours = pd.concat(rows.assign(table=name) for name, rows in tables.items())
+    ours = ours.reindex(columns=[*COLUMNS, "table", "status", "seeds", "updates"])
+    theirs = published.rename(columns={name: f"published_{name}" for name in _FIGURE})
+    rows = theirs.merge(ours.drop_duplicates(_KEYS), "left", _KEYS)
+    not_run = rows["table"].isna() | (rows["status"] == NOT_RUN)
+    rows["status"] = np.select([not_run, rows["value"].isna()], [NOT_RUN, "undefined"], "measured")
+    rows = rows[[*COLUMNS, *rows.columns.drop(COLUMNS)]].assign(preset=preset)
+
+    shown = rows[_KEYS].assign(
+        published=[_claim(*one) for one in published[_FIGURE].itertuples(index=False)],
+        ours=[cell(Interval(*one[_FIGURE]), None) or one["status"] for _, one in rows.iterrows()],
+    )
+    views = {
+        f"table_{name}" if name else "in no table of this run": own.set_index("quantity")
+        for name, own in shown.groupby(rows["table"].fillna(""), sort=False)
+    }
+    main = tables["main"].iloc[0]
+    made_by = f"Preset {preset}; terminal seeds {main['seeds']}; {main['updates']:,} updates."
+    counts = "; ".join(f"{n} {status}" for status, n in rows["status"].value_counts().items())
+    notes = [made_by, *[SMOKE] * (preset == "smoke"), f"Of {len(rows)} figures: {counts}.", _NOTE]
+    return Table("The paper's figures and ours", rows, views, notes)
+
+
+def _claim(value: float, low: float, high: float) -> str:
+    if np.isnan(value):
+        return f"below {high:g}" if np.isnan(low) else f"above {low:g}"
+    return cell(Interval(value, low, high), None)

@@ -1,0 +1,77 @@
+"""Tables that set variants beside what they vary: controls, architecture and alternatives."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from qpwm.reporting.results import Results, select
+from qpwm.reporting.table import Table, pivot, row
+
+Contrast = tuple[str, str]  # the first condition minus the second
+_NOTE = (
+    "Brackets are 95% bootstrap intervals over seeds, then episodes; contrasts are paired. "
+    "IQD is measured against the unchanged test metric, whatever a condition was trained on."
+)
+
+
+def controls_table(results: Results) -> Table:
+    return _table(results, "Controls", parents(results))
+
+
+def architecture_table(results: Results) -> Table:
+    return _table(results, "The decoder-free architecture", _against(results, "tdmpc-qp"))
+
+
+def alternatives_table(results: Results) -> Table:
+    contrasts = [(other, focus) for focus, other in _against(results, "qp")]
+    return _table(results, "Other ways to align the latent", contrasts)
+
+
+def parents(results: Results) -> list[Contrast]:
+    """Each condition with the one that it is `like`, where both were run."""
+    own = results.conditions
+    return [(name, own[name]["like"]) for name in own if own[name]["like"] in own]
+
+
+def variant_rows(results: Results, contrasts: list[Contrast]) -> pd.DataFrame:
+    domains = results.values("domain")
+    return pd.DataFrame(one for domain in domains for one in _rows(results, domain, contrasts))
+
+
+def _against(results: Results, focus: str) -> list[Contrast]:
+    names = results.values("condition")
+    return [(focus, name) for name in names if focus in names and name != focus]
+
+
+def _rows(results: Results, domain: str, contrasts: list[Contrast]) -> Iterator[dict[str, Any]]:
+    names = results.values("condition")
+    for split in results.splits(domain):
+        played = {name: results.final(domain=domain, condition=name, split=split) for name in names}
+        success = {name: results.matched(own, "success") for name, own in played.items()}
+        for name, own in played.items():
+            key, cued = (domain, name, split), results.matched(own, "cued") > 0
+            yield row("success", *key, results.interval(success[name]))
+            yield row("success_cued", *key, results.interval(success[name], cued))
+            yield row("timeout", *key, results.mean(own, "timeout"))
+        for a, b in contrasts:
+            points = results.interval(100 * (success[a] - success[b]))
+            yield row("contrast_points", domain, f"{a}-minus-{b}", split, points)
+    finals = select(results.diagnostics, domain=domain, update=results.updates)
+    for name in names:
+        yield row("iqd", domain, name, "", results.mean(select(finals, condition=name), "iqd"))
+
+
+def _table(results: Results, title: str, contrasts: list[Contrast]) -> Table:
+    rows, views = variant_rows(results, contrasts).assign(**results.stamp()), {}
+    for domain, own in rows.groupby("domain", sort=False):
+        main = own[own["quantity"].isin(["success", "iqd"])].replace({"split": {"": "IQD"}})
+        views[f"{domain}, success and IQD"] = pivot(main, "condition", "split")
+        for quantity, heading, digits in [
+            ("contrast_points", "success contrasts in points", 1),
+            ("success_cued", "success on cued episodes", 2),
+            ("timeout", "time-outs", 2),
+        ]:
+            if len(cells := select(own, quantity=quantity)):
+                views[f"{domain}, {heading}"] = pivot(cells, "condition", "split", digits)
+    return Table(title, rows, views, [*results.notes(), _NOTE])

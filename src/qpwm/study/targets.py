@@ -1,0 +1,180 @@
+"""Every table and figure, and what it needs. The Snakefile imports this, so it stays light."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from qpwm.domains import LADDER
+from qpwm.settings import Comparison, Settings
+from qpwm.study.layout import SELECTED, Run, as_json, codes, sensitivity_runs, terminal_runs
+
+METHODS = "base", "rnc", "tr", "md", "bds", "qp"
+WITH_ORACLE = ["gridworld", "keybox", "cartpole"]
+WITH_CUE = ["gridworld", "keybox", "visual-gridworld", "miniworld", "minigrid"]
+
+
+class Audit(NamedTuple):
+    """A job of workflow/scripts/audit_<name>.py on one domain."""
+
+    reads: list[str]  # stores of the data folder, apart from the task
+    conditions: Callable[[Settings], list[str]]  # whose terminal models it looks at
+    arguments: Callable[[Settings], list[str | int]]
+    seeds: int | None = None  # the first so many; by default all
+
+    def stores(self, domain: str) -> list[str]:
+        return ["task", *(store for store in self.reads if store != "codes" or codes(domain))]
+
+    def runs(self, settings: Settings, domain: str) -> list[Run]:
+        runs = terminal_runs(settings, [domain], self.conditions(settings))
+        return [run for run in runs if run.seed in settings.seeds[: self.seeds]]
+
+
+def _heldout(*names: str) -> list[str]:
+    return [f"heldout/{name}" for name in names]
+
+
+AUDITS = {
+    "target_fit": Audit(
+        _heldout("histories", "posteriors", "profiles", "pairs"),
+        lambda s: ["tr", "md", "bds", "qp"],
+        lambda s: [],
+    ),
+    "memory": Audit(
+        _heldout("pairs"),
+        lambda s: s.memory.conditions,
+        lambda s: [s.memory.depth, s.memory.episodes, as_json(s.planner), s.evaluation.episodes],
+    ),
+    "calibration": Audit(
+        _heldout("profiles", "values"),
+        lambda s: ["tr"],
+        lambda s: [as_json(s.calibration), as_json(s.planner)],
+        seeds=1,
+    ),
+    "value_range": Audit(
+        _heldout("histories", "profiles", "values"), lambda s: s.conditions, lambda s: []
+    ),
+    "reliability": Audit(
+        [*_heldout("histories", "posteriors", "profiles", "pairs"), "codes"],
+        lambda s: [],
+        lambda s: [s.beliefs.particles, s.model.latent, s.reliability.restarts],
+    ),
+    "spurious": Audit(
+        ["train/histories", "train/profiles", *_heldout("histories", "profiles")],
+        lambda s: [],
+        lambda s: [],
+    ),
+}
+
+
+class Needs(NamedTuple):
+    runs: Sequence[Run] = ()  # evaluated
+    yardsticks: Sequence[tuple[str, int]] = ()  # domain and seed
+    audit: str = ""
+    audited: Sequence[str] = ()  # domains
+    selections: Sequence[str] = ()  # methods
+
+
+def _compared(s: Settings, section: Settings | Comparison) -> Needs:
+    return Needs(terminal_runs(s, section.domains, section.conditions))
+
+
+def _with_yardsticks(s: Settings, section: Settings | Comparison) -> Needs:
+    cells = [(domain, seed) for domain in section.domains for seed in s.seeds]
+    return _compared(s, section)._replace(yardsticks=cells)
+
+
+def _contrasts(s: Settings) -> Needs:
+    others = [condition for condition in s.conditions if condition != "qp"] or ["base"]
+    return _compared(s, Comparison(s.domains, [*others, "qp"]))
+
+
+def _audited(audit: str, domains: list[str]) -> Callable[[Settings], Needs]:
+    """On those of these domains that the study has; if it has none, on them all."""
+    return lambda s: Needs(audit=audit, audited=[d for d in domains if d in s.domains] or domains)
+
+
+def _association(s: Settings) -> Needs:
+    audited = [domain for domain in WITH_ORACLE if domain in s.domains]
+    return _compared(s, s)._replace(audit="value_range", audited=audited)
+
+
+def _selection(s: Settings) -> Needs:
+    names = [*s.conditions, *(s.alternatives.conditions if s.extras else [])]
+    methods = [method for name in names if (method := s.definitions[name].selected_as)]
+    return Needs(selections=list(dict.fromkeys(methods or s.selection.published)))
+
+
+class Report(NamedTuple):
+    function: str  # of `Results`, in qpwm.reporting. A name, so that nothing heavy is imported
+    needs: Callable[[Settings], Needs]
+    extra: bool = False  # outside `all`, unless `extras` is set
+
+
+def _both(
+    name: str, module: str, needs: Callable[[Settings], Needs], extra: bool = False
+) -> dict[str, Report]:
+    kinds = "table", "figure"
+    return {f"{kind}_{name}": Report(f"{module}:{module}_{kind}", needs, extra) for kind in kinds}
+
+
+REPORTS = {
+    "table_main": Report("main:main_table", lambda s: _with_yardsticks(s, s)),
+    "figure_curves": Report("curves:curves_figure", lambda s: _with_yardsticks(s, s)),
+    "figure_geometry": Report("geometry:geometry_figure", lambda s: _compared(s, s)),
+    "figure_losses": Report("curves:losses_figure", lambda s: _compared(s, s)),
+    "figure_contrasts": Report("forests:contrasts_figure", _contrasts),
+    "table_selection": Report("selection:selection_table", _selection),
+    "table_controls": Report("variants:controls_table", lambda s: _compared(s, s.controls)),
+    "figure_controls": Report("forests:controls_figure", lambda s: _compared(s, s.controls)),
+    "table_architecture": Report(
+        "variants:architecture_table", lambda s: _compared(s, s.architecture)
+    ),
+    "table_spurious": Report("audits:spurious_table", _audited("spurious", ["gridworld"])),
+    "table_target_fit": Report("audits:target_fit_table", _audited("target_fit", ["gridworld"])),
+    "table_reliability": Report("audits:reliability_table", _audited("reliability", WITH_CUE)),
+    **_both("memory", "memory", _audited("memory", ["gridworld"])),
+    **_both("calibration", "calibration", _audited("calibration", WITH_ORACLE)),
+    **_both("association", "association", _association),
+    **_both("sensitivity", "sensitivity", lambda s: Needs(sensitivity_runs(s))),
+    **_both("coverage", "coverage", lambda s: _with_yardsticks(s, s.coverage)),
+    **_both("memory_suite", "memory", _audited("memory", WITH_CUE), extra=True),
+    "table_alternatives": Report(
+        "variants:alternatives_table", lambda s: _compared(s, s.alternatives), extra=True
+    ),
+}
+# Tables of the data alone, and the stores of each domain that they wait for.
+DATA_REPORTS = {
+    "table_histories": ["train/posteriors", "train/pairs"],
+    "table_isolation": [
+        "worlds",
+        "train/replay",
+        "validation/replay",
+        "train/histories",
+        "heldout/histories",
+        "origins",
+        "train/posteriors",
+        "heldout/posteriors",
+    ],
+}
+SUMMARIES = ["table_compute", "table_published"]  # each of all that comes before it
+QUICKSTART = ["table_main", "figure_curves", "figure_geometry", "figure_losses", "episodes"]
+TARGETS = ["all", "quickstart", *REPORTS, *DATA_REPORTS, "episodes", *SUMMARIES]
+
+
+def in_all(settings: Settings, before: str | None = None) -> list[str]:
+    """The targets of a whole run, or those that come before one of the summaries."""
+    names = [name for name, report in REPORTS.items() if _wanted(settings, report)]
+    names += [*DATA_REPORTS, "episodes", *SUMMARIES]
+    return names[: names.index(before)] if before else names
+
+
+def _wanted(s: Settings, report: Report) -> bool:
+    """Not if it needs a domain or a method that the settings leave out."""
+    needs = report.needs(s)
+    if (report.extra and not s.extras) or (needs.selections and s.coefficients != SELECTED):
+        return False
+    names = {*needs.selections, *(run.condition for run in needs.runs)}
+    names.update(AUDITS[needs.audit].conditions(s) if needs.audited else [])
+    methods = {s.definitions[name].like or name for name in names - set(s.conditions)}
+    domains = {*needs.audited, *(run.domain for run in needs.runs)}
+    known = {*s.domains, *(LADDER if "gridworld" in s.domains else [])}
+    return domains <= known and methods & set(METHODS) <= set(s.conditions)

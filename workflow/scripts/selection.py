@@ -1,0 +1,30 @@
+from pathlib import Path
+
+from qpwm.analysis.selection import best_candidate
+from qpwm.cli import script
+from qpwm.errors import QpwmError
+from qpwm.store.files import check_alike
+from qpwm.store.frames import load_frames, save_frame
+
+
+def main(out: Path, episodes: list[Path]) -> None:
+    """Choose a method's coefficient from the EPISODES files of its sweep."""
+    played, runs = load_frames(episodes)
+    check_alike(episodes, runs)
+    if set(played["split"]) != {"validation"}:
+        raise QpwmError("Only validation episodes may choose a coefficient. Give a sweep's runs.")
+    final = played[played["update"] == played["update"].max()]
+    keys = ["domain", "condition", "coefficient", "seed"]
+    rows = final.groupby(keys, sort=False, as_index=False)["success"].mean()
+    by_domain = rows.groupby(["coefficient", "domain"])["success"].mean()
+    chosen = best_candidate(by_domain.groupby("coefficient").mean().to_dict())
+    shared = {
+        key: runs[0][key] for key in ("data_seed", "model", "training", "planner", "episodes")
+    }
+    rows["selected"] = rows["coefficient"] == chosen
+    save_frame(out, rows, shared | {"coefficient": chosen})
+    print(f"{runs[0]['name']}: {chosen:g}")
+
+
+if __name__ == "__main__":
+    script(main)

@@ -1,0 +1,15 @@
+from pathlib import Path
+
+from qpwm.cli import script
+from qpwm.reporting.compute import compute_table
+from qpwm.store.costs import load_costs
+from qpwm.store.reports import save_report
+
+
+def main(out: Path, preset: str, finished: list[Path]) -> None:
+    """Add up the benchmark files of the results folder that OUT is in. FINISHED is not read."""
+    save_report(out, compute_table(load_costs(out.absolute().parents[1]), preset))
+
+
+if __name__ == "__main__":
+    script(main)
