@@ -1,3 +1,4 @@
+from dataclasses import asdict
 from functools import cache
 
 import pytest
@@ -6,13 +7,16 @@ import torch
 from qpwm.config import load_settings
 from qpwm.domains import DOMAINS, SUITE, has_gl, load_domain
 from qpwm.settings import Recipe
+from qpwm.simulation.collection import collect_histories
 from qpwm.simulation.compiler import compile_task, compile_worlds
+from qpwm.study.controls import Sources, transformed
 from qpwm.study.data import training_data
 from qpwm.training.trainer import Trainer
 
 torch.set_num_threads(1)
 
 CONDITIONS = load_settings().conditions
+VARIANTS = [name for name in load_settings().definitions if name not in CONDITIONS]
 FINITE = [name for name in SUITE if name != "cartpole"]
 
 
@@ -35,6 +39,20 @@ def worlds_of(name):
 @cache
 def data_of(name):
     return training_data(task_of(name), load_settings({"preset": "smoke"}))
+
+
+def sources_of(name, exact=True):
+    """What a transform of `data_of(name)` may read."""
+    task, s = task_of(name), load_settings({"preset": "smoke", "responses.exact": exact})
+    made_by = {"data_seed": 0, "pair_groups": s.pairs.groups, "responses": asdict(s.responses)}
+    return Sources(task, made_by, lambda: collect_histories(task.simulator, s.histories, 0)[2])
+
+
+@cache
+def data_for(name, condition):
+    """With the targets that the condition trains on."""
+    data, own = data_of(name), load_settings().definitions[condition]
+    return data._replace(supervision=transformed(own, data.supervision, sources_of(name)))
 
 
 @pytest.fixture(scope="session")

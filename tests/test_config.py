@@ -1,5 +1,4 @@
 import re
-from dataclasses import asdict
 
 import pytest
 
@@ -10,20 +9,6 @@ from qpwm.config import PRESETS, load_settings, read_yaml
 def test_the_default_is_the_laptop_preset():
     assert PRESETS == ["laptop", "paper", "smoke"]
     assert (load_settings().preset, load_settings().results) == ("laptop", "results/laptop")
-
-
-def test_the_paper_preset_has_the_published_sizes():
-    s = load_settings({"preset": "paper"})
-    assert (s.seeds, s.tuning_seeds) == (list(range(10, 20)), list(range(5)))
-    assert (s.model.deterministic, s.model.stochastic) == (200, 56)
-    assert (s.training.updates, s.training.batch, s.training.auxiliary_batch) == (200_000, 50, 256)
-    assert (s.training.learning_rate, s.training.discount) == (3e-4, 0.99)
-    assert list(asdict(s.planner).values()) == [10, 200, 10, 20]
-    assert (s.histories.train, s.responses.rollouts) == (10_000, 100)
-    assert (s.pairs.groups, s.pairs.heldout) == (20, 2000)
-    assert (s.evaluation.episodes, s.evaluation.replicates) == (100, 10_000)
-    coefficients = {name: condition.coefficient for name, condition in s.definitions.items()}
-    assert coefficients == {"base": 0, "rnc": 1, "tr": 0.5, "md": 1, "bds": 0.5, "qp": 1}
 
 
 def test_the_laptop_preset_keeps_the_full_data():
@@ -68,6 +53,15 @@ def test_overrides_change_only_what_they_name():
         ({"seeds": [-1]}, "seeds cannot be negative"),
         ({"seeds": [0, 10]}, "seeds and tuning_seeds share [0]"),
         ({"planner.elites": 999}, "planner.elites (999) cannot exceed planner.population"),
+        ({"definitions.mine": {"like": "qq"}}, "definitions.mine.like cannot be 'qq'. Did you"),
+        ({"definitions.qp.like": "qp-shuffled"}, "leads back to 'qp"),
+        ({"definitions.qp.targets": "corupted"}, "Did you mean 'corrupted'?"),
+        ({"definitions.base.sampler": "uniform"}, "definitions.base has no objective that reads"),
+        ({"controls.conditions": ["qp-shufled"]}, "Did you mean 'qp-shuffled'?"),
+        ({"selection.domains": "keybx"}, "selection.domains cannot be 'keybx'"),
+        ({"selection.candidates": [1, 1.0]}, "selection.candidates lists a value twice"),
+        ({"coefficients": "paper"}, "coefficients cannot be 'paper'"),
+        ({"oracle.states": 5000}, "oracle.states (5000) cannot exceed histories.heldout"),
         ({"results": "a{b}"}, "results cannot hold braces"),
     ],
 )

@@ -15,13 +15,13 @@ from torch.utils._pytree import tree_leaves
 from qpwm import QpwmError
 from qpwm.config import load_settings
 from qpwm.models.devices import Graphed, use_device
-from qpwm.models.frozen import FrozenRSSM
+from qpwm.models.frozen import frozen
 from qpwm.planning.cem import plan_draws
 from qpwm.planning.planner import Planner
 from qpwm.settings import PlannerSettings
 from qpwm.simulation.compiler import compile_task
 from qpwm.study.data import training_data
-from tests.conftest import CONDITIONS, data_of
+from tests.conftest import CONDITIONS, VARIANTS, data_of
 from tests.toys import CORRIDOR
 
 CEM = PlannerSettings(horizon=3, population=8, iterations=2, elites=2)
@@ -40,7 +40,7 @@ def batch_of(trainer, update):
 
 def planner_of(trainer, device):
     weights = trainer.learner.model.state_dict()
-    return Planner(FrozenRSSM({name: w[0].to(device) for name, w in weights.items()}), CEM, 0.9)
+    return Planner(frozen({name: w[0].to(device) for name, w in weights.items()}), CEM, 0.9)
 
 
 class Devices(TorchDispatchMode):
@@ -63,7 +63,7 @@ def test_static_batches_always_have_the_same_shapes(make_trainer):
     assert len({str((widths, [part.shape for part in batch])) for widths, batch in layouts}) == 1
 
 
-@pytest.mark.parametrize("condition", CONDITIONS)
+@pytest.mark.parametrize("condition", CONDITIONS + VARIANTS)
 def test_an_update_stays_on_its_device_and_never_reads_a_value(make_trainer, short, condition):
     """Tensors on the meta device have no values, so any synchronisation would raise."""
     trainer = make_trainer(condition, [0, 1], device="meta", static=True, on=short)
@@ -81,15 +81,16 @@ def test_so_does_one_on_wide_observations(make_trainer, name):
     assert trainer.step(widths, *(part.to("meta") for part in batch)).is_meta
 
 
-def test_the_planner_stays_on_its_device_and_never_reads_a_value(make_trainer):
-    planner = planner_of(make_trainer("base"), "meta")
+@pytest.mark.parametrize("condition", ["base", "tdmpc-value"])
+def test_the_planner_stays_on_its_device_and_never_reads_a_value(make_trainer, condition):
+    planner = planner_of(make_trainer(condition), "meta")
     inputs = planner.model.start(4), plan_draws(CEM, 0, np.arange(4), 0).to("meta")
     with Devices() as devices:
         assert planner.plan_densely(*inputs).shape == (4,)
     assert devices.seen == {"meta"}
 
 
-@pytest.mark.parametrize("condition", CONDITIONS)
+@pytest.mark.parametrize("condition", [*CONDITIONS, "qp-shuffled", "bisimulation", "tdmpc-value"])
 def test_one_recorded_graph_replays_later_updates(make_trainer, short, condition):
     """As a CUDA graph would: forward, backward and Adam, with no Python in between."""
     eager, recorded = (make_trainer(condition, [0, 1], static=True, on=short) for _ in range(2))

@@ -7,7 +7,7 @@ from qpwm.analysis.diagnostics import encode, latent_distances
 from qpwm.analysis.yardsticks import yardsticks
 from qpwm.beliefs.exact import exact_posteriors
 from qpwm.config import load_settings
-from qpwm.models.frozen import FrozenRSSM
+from qpwm.models.frozen import frozen
 from qpwm.planning.evaluation import evaluate_model, evaluate_policy
 from qpwm.planning.planner import Planner
 from qpwm.responses.exact import state_responses
@@ -23,9 +23,9 @@ SMOKE, LAPTOP = (load_settings({"preset": preset}) for preset in ("smoke", "lapt
 QUICK = {"model": vars(LAPTOP.model), "batch": 16, "kl_weight": 0.1, "learning_rate": 0.01}
 
 
-def frozen(trainer):
+def trained(trainer):
     list(trainer.run())
-    return FrozenRSSM({name: w[0] for name, w in trainer.learner.model.state_dict().items()})
+    return frozen({name: w[0] for name, w in trainer.learner.model.state_dict().items()})
 
 
 @pytest.fixture(scope="module")
@@ -41,15 +41,16 @@ def test_qp_lowers_heldout_iqd_against_base(make_trainer, task):
     pairs = heldout_pairs(Profiles(responses, task.tests.weights, 0), 1000, 0)
     scores = {}
     for condition in ("base", "qp"):
-        model = frozen(make_trainer(condition, **QUICK, updates=800, auxiliary_batch=32))
+        model = trained(make_trainer(condition, **QUICK, updates=800, auxiliary_batch=32))
         latents = encode(model, task.simulator.observations, heldout)
         scores[condition] = iqd(latent_distances(latents, pairs), pairs.distances).value
     assert scores["qp"] < scores["base"] - 0.03
 
 
-def test_an_agent_learns_to_remember_on_another_task(make_trainer, corridor):
+@pytest.mark.parametrize("condition", ["base", "tdmpc-value"])
+def test_an_agent_learns_to_remember_on_another_task(make_trainer, corridor, condition):
     data, worlds = corridor
-    model = frozen(make_trainer("base", on=data, **QUICK, updates=1000))
+    model = trained(make_trainer(condition, on=data, **QUICK, updates=1000))
     played = evaluate_model(worlds.splits["id"], Planner(model, LAPTOP.planner, 0.9), 0, "id", 50)
     assert played["success"].mean() > 0.9
 

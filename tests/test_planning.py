@@ -6,7 +6,7 @@ from torch.testing import assert_close
 from qpwm.analysis.diagnostics import encode, open_loop_errors
 from qpwm.config import load_settings
 from qpwm.domains import SUITE
-from qpwm.models.frozen import FrozenRSSM
+from qpwm.models.frozen import frozen
 from qpwm.planning.cem import cem, plan_draws
 from qpwm.planning.evaluation import evaluate_model, evaluate_policy, world_of
 from qpwm.planning.planner import Planner
@@ -21,10 +21,10 @@ from tests.reference.training import PlainTrainer
 CEM = PlannerSettings(horizon=8, population=40, iterations=4, elites=6)
 
 
-@pytest.fixture(scope="module")
-def trainer(make_trainer):
+@pytest.fixture(scope="module", params=["base", "tdmpc-value"])
+def trainer(make_trainer, request):
     """Trained just enough that some imagined episodes end and others go on."""
-    trainer = make_trainer("base", updates=400, learning_rate=0.02, batch=16)
+    trainer = make_trainer(request.param, updates=400, learning_rate=0.02, batch=16)
     list(trainer.run())
     return trainer
 
@@ -32,7 +32,7 @@ def trainer(make_trainer):
 def both_models(trainer, data, dtype):
     weights = {name: w[0].to(dtype) for name, w in trainer.learner.model.state_dict().items()}
     plain = PlainTrainer(trainer, data.experience, data.supervision).model
-    return FrozenRSSM(weights), plain.to(dtype).requires_grad_(False)
+    return frozen(weights), plain.to(dtype).requires_grad_(False)
 
 
 def roots_of(model, data, count):

@@ -8,9 +8,13 @@ import pytest
 
 from qpwm import QpwmError
 from qpwm.domains import SUITE
+from qpwm.reporting.association import association_table
+from qpwm.reporting.calibration import calibration_table
+from qpwm.reporting.compute import compute_table
 from qpwm.reporting.main import main_table
 from qpwm.reporting.results import Results
 from qpwm.reporting.sensitivity import sensitivity_table
+from qpwm.reporting.variants import controls_table
 
 
 def made_up(solved, seeds=(1, 2), domain="maze"):
@@ -41,16 +45,17 @@ def made_up(solved, seeds=(1, 2), domain="maze"):
         for name in ("random", "simulator-cem", "optimal")
     )
     settings = {
-        "training": {"updates": 20},
+        "training": {"updates": 20, "kl_weight": 1},
         "model": {"deterministic": 3, "stochastic": 1},
         "planner": {"population": 8, "iterations": 2},
+        "episodes": 4,
     }
     return Results(episodes, diagnostics, None, None, yardsticks, "laptop", settings, 200)
 
 
 def test_the_main_table_by_hand():
     table = main_table(made_up({(1, "base"): 1, (1, "qp"): 3}))
-    figures = table.rows.set_index(["quantity", "condition"])["value"]
+    found = table.rows.set_index(["quantity", "condition"])["value"]
     expected = {
         ("success", "base"): 0.25,
         ("success", "qp"): 0.75,
@@ -66,7 +71,7 @@ def test_the_main_table_by_hand():
         ("iqd", "qp"): 0.2,
         ("iqd_difference", "base-minus-qp"): 0.4,
     }
-    assert {key: figures[key] for key in expected} == pytest.approx(expected)
+    assert {key: found[key] for key in expected} == pytest.approx(expected)
 
 
 def several(qp_solves):
@@ -114,6 +119,94 @@ def test_a_missing_seed_is_an_error_and_not_a_smaller_mean():
     holed = replace(results, episodes=results.episodes.query("condition != 'qp' or seed != 2"))
     with pytest.raises(QpwmError, match=r"missing for seeds \[2\]"):
         main_table(holed)
+
+
+def test_a_control_is_contrasted_with_the_method_that_it_varies():
+    results = made_up({(1, "base"): 1, (1, "qp"): 3})
+    like = {"base": "qp", "qp": "absent"}
+    own = {name: {"like": like[name], "objective": None} for name in like}
+    rows = controls_table(replace(results, conditions=own)).rows
+    assert figures(rows, "contrast_points") == {"base-minus-qp": -50}
+    assert figures(rows, "iqd") == pytest.approx({"base": 0.6, "qp": 0.2})
+
+
+def test_association_by_hand():
+    """Seeds 1 to 3 solve more and more. base's IQD falls as they do, and qp's rises."""
+    results = made_up({(1, "base"): 0, (1, "qp"): 0}, seeds=(1, 2, 3))
+    episodes = results.episodes.assign(success=lambda d: d["episode"] < d["seed"])
+    episodes = pd.concat([episodes, episodes.assign(split="shift", success=False)])
+    sign = results.diagnostics["condition"].map({"base": -1, "qp": 1})
+    diagnostics = results.diagnostics.assign(
+        iqd=0.5 + 0.1 * sign * (results.diagnostics["seed"] - 2)
+    )
+    audit = diagnostics.assign(iqd=diagnostics["seed"])
+    rows = association_table(
+        replace(results, episodes=episodes, diagnostics=diagnostics, audit=audit)
+    ).rows
+    expected = {"all-models": 0, "within-cell-non-qp": 1, "high-value-range": -1}
+    assert figures(rows.query("split == ''"), "iqd_error_rho") == pytest.approx(expected)
+    assert rows.query("split == 'shift'")["value"].isna().all()
+
+
+def test_the_calibration_table_leaves_an_empty_set_blank():
+    pairs = pd.DataFrame({"test_distance": [0.06, 0.06, 0.25, 0.9], "gap": [0.15, 0.3, 0.3, 0.3]})
+    oracle = {"beliefs": 4, "range": 0.5, "iterations": 1, "residual": 0}
+    audit = pairs.assign(
+        domain="maze", sample="uniform", seed=1, scaled_gap=2 * pairs["gap"], **oracle
+    )
+    results = made_up({(1, "base"): 1})
+    settings = results.settings | {"calibration": {"pairs": 4, "visits": 1}}
+    table = calibration_table(replace(results, audit=audit, settings=settings))
+    rows = table.rows.set_index(["quantity", "split"])
+    assert rows.loc["miss_rate", ""][["value", "pairs"]].tolist() == [0.5, 2]
+    assert rows["value"]["miss_rate_scaled", ""] == rows["value"]["miss_rate_grid_max", ""] == 1
+    grid = rows.loc["miss_rate_grid"]
+    assert len(grid) == 20 and grid["value"].isna().tolist() == (grid["delta_t"] < 0.1).tolist()
+    assert grid["value"]["t0.3-q0.2"] == pytest.approx(2 / 3) and grid["value"]["t0.3-q1"] == 0
+
+
+@pytest.mark.parametrize("gpu", [False, True])
+def test_compute_by_hand(gpu):
+    trained = {"stage": "train", "series": "runs", "condition": "qp", "gpu": gpu, "updates": 20}
+    jobs = pd.DataFrame(
+        [
+            trained | {"domain": "keybox", "seeds": ["1", "2"], "seconds": 7200, "threads": 2},
+            trained | {"domain": "cartpole", "seeds": ["1"], "seconds": 10800, "threads": 2},
+            trained
+            | {
+                "domain": "keybox",
+                "seeds": ["0"],
+                "seconds": 3600,
+                "threads": 1,
+                "series": "sweep",
+            },
+            {
+                "stage": "responses",
+                "domain": "keybox",
+                "part": "train",
+                "seconds": 1800,
+                "threads": 8,
+            },
+            {
+                "stage": "responses",
+                "domain": "keybox",
+                "part": "heldout",
+                "seconds": 450,
+                "threads": 8,
+            },
+        ]
+    )
+    rows = compute_table(jobs, "laptop").rows
+    by_stage = {"responses": 5, "train, coefficient sweep": 1, "train, reported models": 10}
+    assert figures(rows, "core_hours") == by_stage and figures(rows, "core_hours_total") == {"": 16}
+    assert figures(rows, "core_hours_per_seed") == {"qp": 4}
+    assert figures(rows, "core_hours_per_domain")["responses"] == 4
+    on_gpu = rows[rows["quantity"].isin(["gpu_hours_total", "gpu_hours_per_seed"])]
+    assert on_gpu["value"].tolist() == [6, 2] if gpu else set(on_gpu["status"]) == {"not run"}
+
+
+def figures(rows, quantity):
+    return rows[rows["quantity"] == quantity].set_index("condition")["value"].to_dict()
 
 
 @pytest.mark.parametrize(("qp_at_1", "chosen"), [(4, "1"), (3, "0.1")], ids=["best", "tie"])

@@ -7,7 +7,7 @@ from torch.testing import assert_close
 from qpwm import QpwmError
 from qpwm.domains import SUITE
 from qpwm.objectives import md
-from tests.conftest import CONDITIONS, data_of
+from tests.conftest import CONDITIONS, VARIANTS, data_for
 from tests.reference.model import translate
 from tests.reference.training import PlainTrainer
 
@@ -21,8 +21,9 @@ def same(first, second):
     return first.keys() == second.keys() and all(torch.equal(first[k], second[k]) for k in first)
 
 
-# Every method on GridWorld; elsewhere those whose head depends on the domain, and a pairwise one.
-CASES = [("gridworld", condition) for condition in CONDITIONS]
+# All on GridWorld; elsewhere those whose head depends on the domain, and a pairwise one.
+CASES = [("gridworld", condition) for condition in CONDITIONS + VARIANTS]
+CASES += [("cartpole", "ph"), ("cartpole", "tr-mean-only"), ("minigrid", "tdmpc-qp")]
 CASES += [(name, condition) for name in list(SUITE)[1:] for condition in ("tr", "bds", "qp")]
 
 
@@ -31,7 +32,7 @@ CASES += [(name, condition) for name in list(SUITE)[1:] for condition in ("tr", 
 def test_losses_and_gradients_equal_the_reference(
     make_trainer, float64, monkeypatch, name, condition, static
 ):
-    data = data_of(name)
+    data = data_for(name, condition)
     monkeypatch.setattr(md, "_PAIRS_AT_ONCE", 50)  # several blocks, the last one short
     trainer = make_trainer(condition, seeds=[3, 4], static=static, on=data, auxiliary_batch=16)
     draws = [trainer.batches.draw(seed, 0) for seed in trainer.seeds]
@@ -43,7 +44,7 @@ def test_losses_and_gradients_equal_the_reference(
         expected = plain.terms(draw)
         expected["loss"].backward()
         assert_close({name: terms[name][m] for name in expected}, expected, rtol=1e-7, atol=1e-9)
-        for part in ["model"] + ["objective"] * (condition != "base"):
+        for part in ["model"] + ["objective"] * (plain.objective is not None):
             ours = {n: p.grad for n, p in getattr(trainer.learner, part).named_parameters()}
             theirs = {n: p.grad for n, p in getattr(plain, part).named_parameters()}
             assert_close(translate(ours, m), theirs, rtol=1e-6, atol=1e-9)
@@ -59,7 +60,7 @@ def test_updates_in_single_precision_follow_the_reference(make_trainer, data, co
     assert_close(ours, dict(plain.model.state_dict()), rtol=0, atol=2e-4)
 
 
-@pytest.mark.parametrize("condition", CONDITIONS)
+@pytest.mark.parametrize("condition", [*CONDITIONS, "qp-shuffled", "bisimulation", "tdmpc-qp"])
 def test_a_seed_does_not_depend_on_its_stack(make_trainer, float64, condition):
     alone = trained(make_trainer(condition, [5], updates=5))
     stacked = trained(make_trainer(condition, [1, 5, 9], updates=5))

@@ -12,6 +12,7 @@ from pathlib import Path
 import gymnasium
 import pandas as pd
 import pytest
+import torch
 from typer.testing import CliRunner
 
 import qpwm
@@ -25,8 +26,9 @@ from qpwm.store.frames import load_frames, save_frame
 from qpwm.store.reports import load_results
 from qpwm.store.tensors import load_tensors
 from qpwm.study import layout
-from qpwm.study.jobs import REPORTS, jobs_for
-from tests.conftest import CONDITIONS
+from qpwm.study.jobs import jobs_for
+from qpwm.study.targets import TARGETS
+from tests.conftest import CONDITIONS, VARIANTS
 
 ROOT = Path(__file__).parents[1]
 RESULTS = "it's here"
@@ -42,13 +44,13 @@ def snakemake(folder, *arguments, config=(), check=True):
 
 
 def planned(folder, target, *config):
-    """The jobs of a dry run by rule, with all training rules as one."""
-    rules = re.findall(
-        r"^(?:local)?rule (\w+):", snakemake(folder, "-n", target, config=config), re.M
-    )
-    return Counter(
-        re.sub(r"^train_.*", "train", r) for r in rules if r not in ("all", "quickstart")
-    )
+    """The jobs of a dry run, by the names of their benchmark files."""
+    output = snakemake(folder, "-n", target, config=config)
+    return set(re.findall(rf"^ +benchmark: {RESULTS}/benchmarks/(.*)\.tsv$", output, re.M))
+
+
+def stages(jobs):
+    return Counter(job.partition("/")[0] for job in jobs)
 
 
 @pytest.fixture(scope="module")
@@ -64,13 +66,15 @@ def results(folder):
 
 
 def test_every_output_log_and_benchmark_exists(results):
-    for file in (file for name in REPORTS for file in layout.report_files(name)):
+    for file in (file for name in TARGETS[2:] for file in layout.report_files(name)):
         assert (results / file).stat().st_size > 100
     logs, benchmarks = (
         {path.relative_to(results / kind).with_suffix("") for path in (results / kind).rglob(glob)}
         for kind, glob in [("logs", "*.log"), ("benchmarks", "*.tsv")]
     )
     assert logs == benchmarks and len(logs) > 60
+    trained = {path.parts[-4] for path in results.glob("runs/*/*/*/*/model.safetensors")}
+    assert trained == set(load_settings().definitions)
     assert not list(results.rglob("checkpoint*")) and not list(results.rglob(".partial*"))
 
 
@@ -95,9 +99,66 @@ def test_the_main_table_joins_the_published_one(results):
     assert table[means.index].tolist() == pytest.approx(means.tolist())
 
 
+def test_every_published_figure_is_measured_or_marked_not_run(results):
+    ours, published = (
+        pd.read_csv(p) for p in (results / "tables/published.csv", ROOT / "config/published.csv")
+    )
+    keys = list(published.columns[:4])
+    assert ours[keys].equals(published[keys]) and ours["published_value"].equals(published["value"])
+    assert (ours["status"] == "measured").equals(ours["value"].notna())
+    not_run = ours[ours["status"] == "not run"]
+    if has_gl() and not torch.cuda.is_available():
+        assert not_run["quantity"].tolist() == ["gpu_hours_per_seed"] * 5 + ["gpu_hours_total"]
+    # One seed cannot be ranked within its cell.
+    assert set(ours.query("status == 'undefined'")["condition"]) <= {"within-cell-non-qp"}
+    for path in (results / "tables").glob("*.csv"):
+        assert list(pd.read_csv(path).columns[:7]) == list(published.columns)
+        assert "Preset smoke" in path.with_suffix(".md").read_text()
+
+
+def test_terminal_models_and_their_controls_use_the_selected_coefficients(results):
+    table = pd.read_csv(results / "tables/selection.csv")
+    chosen = table.query("quantity == 'selected_coefficient'").set_index("condition")["value"]
+    sweep = pd.concat(map(pd.read_parquet, results.glob("sweep/*/*/*/*/episodes.parquet")))
+    means = sweep.groupby(["condition", "coefficient"])["success"].mean().unstack()
+    assert chosen.to_dict() == means.idxmax(axis=1).to_dict() and set(sweep["seed"]) == {0}
+    definitions, runs = load_settings().definitions, list(results.glob("runs/*/*/selected/10"))
+    assert len(runs) > 30
+    for run in runs:
+        used = load_tensors(run / "model.safetensors", "model")[1]["condition"]["coefficient"]
+        assert used == chosen[definitions[run.parts[-3]].selected_as]
+
+
+def test_test_episodes_cannot_choose_a_coefficient(results, tmp_path):
+    played = results / "runs/gridworld/qp/selected/10/episodes.parquet"
+    command = [
+        sys.executable,
+        ROOT / "workflow/scripts/selection.py",
+        tmp_path / "qp.parquet",
+        played,
+    ]
+    assert b"Only validation episodes" in subprocess.run(command, capture_output=True).stderr
+
+
+def test_the_compute_table_adds_up_the_benchmark_files(results):
+    table = pd.read_csv(results / "tables/compute.csv").set_index(["quantity", "condition"])[
+        "value"
+    ]
+    files = results.glob("benchmarks/responses/*/*.tsv")
+    timed = pd.concat(pd.read_csv(path, sep="\t") for path in files)
+    assert set(timed["threads"]) == {2} and table["jobs", "responses"] == len(timed)
+    assert table["core_hours", "responses"] == pytest.approx(2 * timed["s"].sum() / 3600, rel=1e-4)
+
+
+def test_an_audit_reads_the_same_models_as_evaluation(results):
+    main, fit = (pd.read_csv(results / f"tables/{name}.csv") for name in ("main", "target_fit"))
+    both = fit.merge(main, on=["quantity", "domain", "condition"])
+    assert len(both) == 3 and both["value_x"].tolist() == pytest.approx(both["value_y"].tolist())
+
+
 def test_tuning_runs_play_no_test_split(results):
-    tuning = pd.concat(map(pd.read_parquet, results.glob("kl-*/*/*/*/*/episodes.parquet")))
-    assert set(tuning["split"]) == {"validation"} and set(tuning["kl_weight"]) == {0.1, 1}
+    tuning = pd.concat(map(pd.read_parquet, results.glob("[ks]*/*/*/*/*/episodes.parquet")))
+    assert set(tuning["split"]) == {"validation"} and set(tuning["kl_weight"]) == {0.1, 0.3, 1}
 
 
 def test_heldout_profiles_come_from_other_rollouts(results):
@@ -126,12 +187,12 @@ def test_a_leak_planted_in_a_stored_file_fails_the_audit(results, tmp_path):
 
 
 def test_runs_made_with_other_settings_share_no_table(results, tmp_path):
-    runs = [results / "runs/keybox/qp/1/10", tmp_path / "runs/keybox/qp/1/11"]
+    runs = [results / "runs/keybox/base/0/10", tmp_path / "runs/keybox/base/0/11"]
     frame, (made_by,) = load_frames([runs[0] / "episodes.parquet"])
     made_by["training"]["kl_weight"] = 7
     save_frame(runs[1] / "episodes.parquet", frame, made_by)
     with pytest.raises(qpwm.QpwmError, match="different 'training' settings"):
-        load_results(runs, [], "smoke", 10)
+        load_results([run / "episodes.parquet" for run in runs], "smoke", 10)
 
 
 def test_without_gl_the_other_five_domains_run(monkeypatch, capsys, tmp_path):
@@ -145,7 +206,7 @@ def test_without_gl_the_other_five_domains_run(monkeypatch, capsys, tmp_path):
 
 
 def test_a_trained_agent_can_be_watched(results, tmp_path):
-    run, out = results / "runs/visual-gridworld/qp/1/10", tmp_path / "qp.gif"
+    run, out = results / "runs/visual-gridworld/qp/selected/10", tmp_path / "qp.gif"
     CliRunner().invoke(app, ["watch", str(run), "--out", str(out)], catch_exceptions=False)
     assert out.read_bytes().startswith(b"GIF")
 
@@ -156,17 +217,20 @@ def test_a_trained_agent_can_be_watched(results, tmp_path):
         ("data_seed=0", set()),
         ("compute={stack: 1, threads: 2, device: cpu, checkpoint_seconds: 1}", set()),
         ("evaluation={replicates: 50}", {"table_main"}),
-        ("planner={iterations: 3}", {"evaluate", "yardsticks", "table_main"}),
-        ("pairs={heldout: 50}", {"pairs", "evaluate", "table_main"}),
+        ("planner={iterations: 3}", {"evaluate", "select", "train", "yardsticks", "table_main"}),
+        ("pairs={heldout: 50}", {"pairs", "evaluate", "select", "train", "table_main"}),
+        ("selection={candidates: [1, 2]}", {"train", "evaluate", "select", "table_main"}),
+        ("domains=[keybox]", {"table_main"}),
+        ("memory={depth: 2}", set()),
         (
             "vae={epochs: 1}",
             {"vae", "posteriors", "responses", "pairs", "train", "evaluate", "table_main"},
         ),
-        ("training={updates: 40}", {"train", "evaluate", "table_main"}),
+        ("training={updates: 40}", {"train", "evaluate", "select", "table_main"}),
     ],
 )
 def test_a_changed_setting_reruns_only_what_reads_it(folder, config, rules):
-    assert set(planned(folder, "table_main", config)) == rules
+    assert set(stages(planned(folder, "table_main", config))) == rules
 
 
 def test_a_second_run_does_nothing(folder):
@@ -189,16 +253,48 @@ def test_a_misspelt_key_fails_before_any_job(tmp_path):
             {"seeds": [5, 6, 7, 8, 9], "quickstart": {"seeds": 3, "domain": "visual-gridworld"}},
         ),
         ("episodes", {"conditions": ["base"]}),
-        ("table_histories", {}),
+        ("all", {"domains": ["keybox"], "conditions": ["qp"], "coefficients": "published"}),
         ("table_isolation", {}),
     ],
 )
 def test_the_estimate_counts_the_jobs_that_snakemake_plans(tmp_path, target, overrides):
     settings = load_settings({"preset": "smoke", "seeds": [10]}, overrides)
     jobs = jobs_for(layout.runnable(settings, named=False), target)
-    rules = planned(tmp_path, target, *(f"{k}={json.dumps(v)}" for k, v in overrides.items()))
-    assert (len(jobs.training), len(jobs.evaluation)) == (rules["train"], rules["evaluate"])
-    assert jobs.data.total() + sum(map(len, jobs[1:])) == rules.total()
+    config = [f"{key}={json.dumps(value)}" for key, value in overrides.items()]
+    assert {job.name for job in jobs} == planned(tmp_path, target, *config)
+
+
+def test_a_dry_run_of_the_paper_has_600_tuning_and_300_terminal_models(tmp_path):
+    seeds = f"seeds={list(range(10, 20))}"
+    jobs = planned(tmp_path, "all", "preset=paper", seeds, f"domains=[{','.join(SUITE)}]")
+    models = [
+        (series, domain, condition)
+        for _, series, domain, condition, _, seeds in (
+            j.split("/") for j in jobs if j[:6] == "train/"
+        )
+        for _ in seeds.split("_")
+    ]
+    assert Counter(c for s, _, c in models if s == "sweep") == dict.fromkeys(CONDITIONS[2:], 150)
+    terminal = Counter(c for s, d, c in models if s == "runs" and d in SUITE)
+    others = set(VARIANTS) - {"qp-sqrt", "qp-l1", "bisimulation"}
+    assert terminal == dict.fromkeys(CONDITIONS, 60) | dict.fromkeys(others, 10)
+    assert stages(jobs)["evaluate"] == len(models)
+
+
+def test_a_table_plans_only_what_it_needs(tmp_path):
+    jobs = planned(tmp_path, "table_calibration", "coefficients=published")
+    audited = "gridworld", "keybox", "cartpole"
+    assert {job for job in jobs if job.startswith(("train", "evaluate", "audit"))} == {
+        name for d in audited for name in (f"train/runs/{d}/tr/0.5/10", f"audit/calibration/{d}")
+    }
+    assert {job.split("/")[1] for job in jobs - {"table_calibration"}} == set(audited)
+    # With the sweep, it adds TR's and no other method's.
+    swept = planned(tmp_path, "table_calibration") - jobs
+    assert {job for job in swept if "/tr" not in job} == {
+        "pairs/gridworld/heldout",
+        "replay/gridworld/validation",
+    }
+    assert "train" not in stages(planned(tmp_path, "table_reliability"))
 
 
 def test_the_estimate_command_prints_jobs_hours_and_disk():
@@ -229,7 +325,7 @@ def test_a_loaded_agent_acts_in_the_real_environment(results):
 
 def test_a_killed_training_job_resumes_to_the_same_weights(results, tmp_path):
     settings = load_settings({"preset": "smoke", "training.updates": 300})
-    recipe = layout.as_json(layout.recipe(settings, layout.TERMINAL, "qp", 1))
+    recipe = layout.as_json(layout.recipe(settings, layout.TERMINAL, "qp", "1"))
     command = [sys.executable, ROOT / "workflow/scripts/train.py", results / "data/gridworld"]
     command += ["qp", recipe, "--checkpoint-seconds", "0", "--device", "cpu"]
     killed, whole = tmp_path / "killed/10", tmp_path / "whole/10"

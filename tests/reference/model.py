@@ -84,11 +84,19 @@ class RSSM(nn.Module):
         latents, _ = self.filter(*self.inputs(bank, histories, rows))
         return latents[torch.arange(len(rows)), histories.lengths[rows] - 1]
 
-    def terms(self, experience, draw, discount):
+    def next_state(self, latent, action):
+        """Its mean, and the standard deviation of its stochastic part."""
+        after = self.imagine(latent, action)
+        return after, gaussian(self.prior(after[:, : self.sizes[0]])).stddev
+
+    def replay(self, experience, draw):
         lengths = experience.histories.lengths[draw.episodes]
         observations, actions = self.inputs(experience.bank, experience.histories, draw.episodes)
         noise = pad_sequence(draw.noise.split(lengths.tolist()), batch_first=True)
-        latents, posteriors = self.filter(observations, actions, noise)
+        return observations, *self.filter(observations, actions, noise)
+
+    def terms(self, experience, draw, discount):
+        observations, latents, posteriors = self.replay(experience, draw)
         posteriors, priors = (
             gaussian(posteriors),
             gaussian(self.prior(latents[..., : self.sizes[0]])),

@@ -1,4 +1,4 @@
-"""The five objectives as the paper words them, for one model."""
+"""The objectives as the paper words them, for one model."""
 
 import numpy as np
 import torch
@@ -32,30 +32,55 @@ class Objective(nn.Module):
     def __init__(self, name, latent, supervision):
         super().__init__()
         self.name, self.supervision, self.scale = name, supervision, 1.0
-        target, (_, n_tests, n_outcomes) = supervision.belief_target, supervision.responses.shape
+        self.responses, self.scalar = supervision.profiles.targets(), supervision.profiles.scalar
+        target, (_, n_tests, n_outcomes) = supervision.belief_target, self.responses.shape
         n_categories = target.values.shape[1] * int(target.values.max() + 1)
         sizes = {
             "md": (3 * latent, latent, latent, 1),
-            "tr": (latent, 128, n_tests * (15 if supervision.scalar else n_outcomes)),
+            "tr": (latent, 128, n_tests * (15 if self.scalar else n_outcomes)),
             "bds": (latent, 128, {"gaussian": 5, "mixture": 15}.get(target.head, n_categories)),
+            "ph": (latent, 128, target.values.shape[1]),
+            "tr-mean": (
+                latent,
+                128,
+                n_tests * (1 if self.scalar else supervision.outcome_values.shape[1]),
+            ),
         }
         self.head = mlp(*sizes.get(name, ()))
 
     def forward(self, z, draw):
-        if self.name == "tr" and self.supervision.scalar:
+        if self.name == "tr" and self.scalar:
             return self.tr_returns(z, draw.rows, z.new_tensor(draw.uniforms))
-        return getattr(self, self.name)(z, draw.rows)
+        if self.name == "qp-shuffled":
+            return self.qp(z, draw.rows, order=np.argsort(draw.uniforms, kind="stable"))
+        return getattr(self, self.name.replace("-", "_"))(z, draw.rows)
 
     def distances(self, z, rows):
         classes = self.supervision.pairs.classes[rows]
         return z.new_tensor(self.supervision.pairs.distances[classes][:, classes])
 
-    def qp(self, z, rows):
+    def qp(self, z, rows, order=slice(None), clip=(0.1, 10), p=2):
         i, j = torch.triu_indices(len(z), len(z), 1)
-        d_z, d_t = torch.pdist(z), self.distances(z, rows)[i, j]
+        d_z, d_t = torch.pdist(z, p), self.distances(z, rows)[i, j][order]
         fitted = ((d_z * d_t).sum() / d_z.square().sum()).item()
-        self.scale = min(max(0.99 * self.scale + 0.01 * fitted, 0.1), 10)
+        self.scale = min(max(0.99 * self.scale + 0.01 * fitted, clip[0]), clip[1])
         return (self.scale * d_z - d_t).square().mean()
+
+    def qp_unclipped(self, z, rows):
+        return self.qp(z, rows, clip=(0, np.inf))
+
+    def qp_l1(self, z, rows):
+        return self.qp(z / z.shape[1] ** 0.5, rows, p=1)
+
+    def ph(self, z, rows):
+        hidden = self.supervision.belief_target.values[self.supervision.beliefs[rows].argmax(1)]
+        return (self.head(z) - z.new_tensor(hidden)).square().sum(1).mean()
+
+    def tr_mean(self, z, rows):
+        if self.scalar:
+            return (self.head(z) - z.new_tensor(self.responses[rows].mean(2))).square().mean()
+        means = np.einsum("btk,kd->btd", self.responses[rows], self.supervision.outcome_values)
+        return (self.head(z).view(means.shape) - z.new_tensor(means)).square().sum(2).mean()
 
     def md(self, z, rows):
         i, j = torch.triu_indices(len(z), len(z), 1)
@@ -64,7 +89,7 @@ class Objective(nn.Module):
         return (decoded - self.distances(z, rows)[i, j]).square().mean()
 
     def tr(self, z, rows):
-        responses = z.new_tensor(self.supervision.responses[rows])
+        responses = z.new_tensor(self.responses[rows])
         return cross_entropy(self.head(z).view(len(z), -1, responses.shape[1]), responses.mT)
 
     def tr_returns(self, z, rows, uniforms):
@@ -73,7 +98,7 @@ class Objective(nn.Module):
         assignments = ((logits - (-for_gumbel.log()).log()) / 0.5).softmax(2)
         components = means + 0.1 * softplus(raw_scales) * Normal(0, 1).icdf(for_normal)
         samples = soft_sort((assignments * components).sum(2), 1.0)
-        returns = z.new_tensor(self.supervision.responses[rows])
+        returns = z.new_tensor(self.responses[rows])
         # Repeated to one size, two samples' W1 is their mean absolute difference.
         size = np.lcm(samples.shape[2], returns.shape[2])
         ours, theirs = (x.repeat_interleave(size // x.shape[2], 2) for x in (samples, returns))
@@ -106,3 +131,22 @@ class Objective(nn.Module):
         anchors = positive.any(1)
         log_p, positive = similarity.log_softmax(1)[anchors], positive[anchors]
         return -((log_p * positive).sum(1) / positive.sum(1)).mean()
+
+
+def bisimulation(model, experience, draw, discount):
+    """Equation 4 of Zhang et al. (2021), on all pairs of the drawn transitions."""
+    histories, latents = experience.histories, model.replay(experience, draw)[1]
+    transitions = [
+        (latents[b, t], histories.offsets[episode] + t + 1)
+        for b, episode in enumerate(draw.episodes)
+        for t in range(histories.lengths[episode] - 1)
+    ]
+    z, steps = zip(
+        *(transitions[int(float(u) * len(transitions))] for u in draw.uniforms), strict=True
+    )
+    z, steps = torch.stack(z), list(steps)
+    with torch.no_grad():
+        mean, std = model.next_state(z, torch.tensor(histories.actions[steps]))
+        wasserstein = (torch.pdist(mean).square() + torch.pdist(std).square()).sqrt()
+        rewards = torch.pdist(z.new_tensor(experience.rewards[steps])[:, None])
+    return (torch.pdist(z, p=1) - rewards - discount * wasserstein).square().mean()

@@ -2,8 +2,9 @@
 
 import torch
 
+from tests.reference.decoder_free import DecoderFree
 from tests.reference.model import RSSM, translate
-from tests.reference.objectives import Objective
+from tests.reference.objectives import Objective, bisimulation
 
 
 class PlainTrainer:
@@ -12,7 +13,8 @@ class PlainTrainer:
         self.batches, self.seed, self.done = trainer.batches, trainer.seeds[model], trainer.done
         fast, dtype = trainer.learner, trainer.learner.bank.dtype
         sizes = fast.bank.shape[1], experience.n_actions, fast.model.feature_levels.shape[1]
-        self.model = RSSM(self.recipe.model, *sizes)
+        backbone = {"rssm": RSSM, "tdmpc": DecoderFree}[self.recipe.condition.backbone]
+        self.model = backbone(self.recipe.model, *sizes)
         self.model.to(dtype).load_state_dict(translate(fast.model.state_dict(), model))
         weights, self.objective = list(self.model.parameters()), None
         if name := self.recipe.condition.objective:
@@ -26,7 +28,9 @@ class PlainTrainer:
         settings = self.recipe.training
         terms = self.model.terms(self.experience, draw, settings.discount)
         weights = {"kl": settings.kl_weight, "auxiliary": self.recipe.condition.coefficient}
-        if self.objective:
+        if self.recipe.condition.objective == "bisimulation":
+            terms["auxiliary"] = bisimulation(self.model, self.experience, draw, settings.discount)
+        elif self.objective:
             latents = self.model.encode(self.experience.bank, self.supervision.histories, draw.rows)
             terms["auxiliary"] = self.objective(latents, draw)
         return {"loss": sum(weights.get(name, 5) * term for name, term in terms.items()), **terms}

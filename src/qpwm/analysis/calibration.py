@@ -6,7 +6,7 @@ import numpy as np
 
 TEST_THRESHOLDS, VALUE_THRESHOLDS = (0.02, 0.05, 0.1, 0.2, 0.3), (0.1, 0.2, 0.5, 1.0)
 PRIMARY = 0.1, 0.2
-_BINS, _QUANTILE = 100, 0.95
+BINS, QUANTILE = 100, 0.95
 
 
 class Misses(NamedTuple):
@@ -31,9 +31,9 @@ def miss_rate(distances: np.ndarray, gaps: np.ndarray, delta_t: float, delta_q: 
 
 def envelope(distances: np.ndarray, gaps: np.ndarray) -> np.ndarray:
     """[3, bins] of equal count: the median distance, the 95th percentile of the gap, the size."""
-    bins = np.array_split(np.argsort(distances, kind="stable"), min(_BINS, len(distances)))
+    bins = np.array_split(np.argsort(distances, kind="stable"), min(BINS, len(distances)))
     return np.array(
-        [(np.median(distances[b]), np.quantile(gaps[b], _QUANTILE), len(b)) for b in bins]
+        [(np.median(distances[b]), np.quantile(gaps[b], QUANTILE), len(b)) for b in bins]
     ).T
 
 

@@ -65,12 +65,14 @@ def system_pairs(
 
 def _measured(profiles: Profiles, oracle: ActionValues, pairs: np.ndarray) -> Columns:
     rows, inverse = np.unique(pairs, return_inverse=True)
-    first, second = inverse.reshape(pairs.shape).T
+    pairs = inverse.reshape(pairs.shape)
+    values = oracle.values[rows]
     return {
-        "test_distance": all_distances(profiles.vectors(rows))[first, second],
-        "gap": value_gaps(oracle.values, pairs),
-        "scaled_gap": value_gaps(min_max_scaled(oracle.values[: rows.max() + 1]), pairs),
+        "test_distance": all_distances(profiles.vectors(rows))[pairs[:, 0], pairs[:, 1]],
+        "gap": value_gaps(values, pairs),
+        "scaled_gap": value_gaps(min_max_scaled(values), pairs),
         "beliefs": len(rows),
+        "range": float(np.ptp(values)),
         "iterations": oracle.iterations,
         "residual": oracle.residual,
     }

@@ -9,7 +9,7 @@ from qpwm.simulation.episodes import Histories
 from qpwm.simulation.tables import Tables
 
 DISCOUNT = 0.99  # of every oracle, whatever the models are trained with
-_TOLERANCE = 1e-6
+TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class ActionValues:
 
 
 def belief_values(
-    graph: BeliefGraph, discount: float = DISCOUNT, tolerance: float = _TOLERANCE
+    graph: BeliefGraph, discount: float = DISCOUNT, tolerance: float = TOLERANCE
 ) -> ActionValues:
     """Stationary and discounted, with a row for each of the graph's beliefs once it is complete."""
     onward = graph.complete()

@@ -27,11 +27,16 @@ _SUMMARY = {
     "miss_rate": f"miss rate at {PRIMARY}",
     "miss_rate_grid_max": "largest miss rate",
 }
-_ORACLE = {"beliefs": "beliefs sampled", "iterations": "iterations", "residual": "residual"}
+_ORACLE = {
+    "beliefs": "beliefs sampled",
+    "range": "range of Q*",
+    "iterations": "iterations",
+    "residual": "residual",
+}
 _NOTES = [
     "A miss is a pair whose test distance is below delta T, and whose Q* differs by more than "
     f"delta Q for some action. Q* is discounted by {DISCOUNT}; scaled, it runs from 0 to 1 in each "
-    "domain. A blank rate had no pair below delta T.",
+    "sample. A blank rate had no pair below delta T.",
     "uniform pairs are of reachable beliefs, and in CartPole of random histories. tr-visitation "
     "pairs are of the steps that TR's planner takes; no model enters the uniform ones.",
     "CartPole's oracle is a Monte Carlo fit, so its rows describe and prove nothing. The residual "
