@@ -37,7 +37,7 @@ RUNNABLE = [name for name, entry in SUITE.items() if has_gl() or not entry.needs
 
 def snakemake(folder, *arguments, config=(), check=True):
     command = [sys.executable, "-m", "snakemake", "-s", ROOT / "Snakefile", "--cores", "2"]
-    command += [*arguments, "--config", "preset=smoke", f"results={RESULTS}", "seeds=[10]", *config]
+    command += [*arguments, "--config", "preset=smoke", f"results={RESULTS}", *config]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert (done.returncode == 0) == check, done.stdout + done.stderr
     return done.stdout + done.stderr
@@ -127,6 +127,28 @@ def test_terminal_models_and_their_controls_use_the_selected_coefficients(result
     for run in runs:
         used = load_tensors(run / "model.safetensors", "model")[1]["condition"]["coefficient"]
         assert used == chosen[definitions[run.parts[-3]].selected_as]
+
+
+def test_the_selection_weighs_domains_equally_and_reaches_training(results, tmp_path):
+    """2 wins on the mean of the domains. 1 would on all episodes pooled, and .5 on a tie."""
+    frame, (made_by,) = load_frames([results / "sweep/gridworld/qp/1/0/episodes.parquet"])
+    solved = {(0.5, "a"): 0, (0.5, "b"): 0, (1, "a"): 8, (1, "b"): 0, (2, "a"): 5, (2, "b"): 4}
+    files, chosen, scripts = [], tmp_path / "qp.parquet", ROOT / "workflow/scripts"
+    for (coefficient, domain), count in solved.items():
+        own = frame.assign(domain=domain, coefficient=coefficient, success=frame["episode"] < count)
+        files.append(tmp_path / f"sweep/{domain}/qp/{coefficient}/0/episodes.parquet")
+        save_frame(files[-1], pd.concat([own] * (5 if domain == "a" else 1)), made_by)
+    subprocess.run([sys.executable, scripts / "selection.py", chosen, *files], check=True)
+    recipe = layout.recipe(load_settings({"preset": "smoke"}), layout.TERMINAL, "qp", "selected")
+    command = [sys.executable, scripts / "train.py", results / "data/gridworld", "qp"]
+    subprocess.run(
+        [*command, layout.as_json(recipe), tmp_path / "10", "--selection", chosen], check=True
+    )
+    terms = pd.read_parquet(tmp_path / "10/losses.parquet").groupby("term")["value"].mean()
+    heads = terms[["observation", "reward", "continuation", "value"]].sum()
+    assert (terms["loss"] - 5 * heads - 0.3 * terms["kl"]) / terms["auxiliary"] == pytest.approx(
+        2, rel=0.01
+    )
 
 
 def test_test_episodes_cannot_choose_a_coefficient(results, tmp_path):
@@ -258,15 +280,14 @@ def test_a_misspelt_key_fails_before_any_job(tmp_path):
     ],
 )
 def test_the_estimate_counts_the_jobs_that_snakemake_plans(tmp_path, target, overrides):
-    settings = load_settings({"preset": "smoke", "seeds": [10]}, overrides)
+    settings = load_settings({"preset": "smoke"}, overrides)
     jobs = jobs_for(layout.runnable(settings, named=False), target)
     config = [f"{key}={json.dumps(value)}" for key, value in overrides.items()]
     assert {job.name for job in jobs} == planned(tmp_path, target, *config)
 
 
 def test_a_dry_run_of_the_paper_has_600_tuning_and_300_terminal_models(tmp_path):
-    seeds = f"seeds={list(range(10, 20))}"
-    jobs = planned(tmp_path, "all", "preset=paper", seeds, f"domains=[{','.join(SUITE)}]")
+    jobs = planned(tmp_path, "all", "preset=paper", f"domains=[{','.join(SUITE)}]")
     models = [
         (series, domain, condition)
         for _, series, domain, condition, _, seeds in (
@@ -301,7 +322,7 @@ def test_the_estimate_command_prints_jobs_hours_and_disk():
     arguments = ["estimate", "quickstart", "--config", "preset=smoke", "conditions=[base,qp]"]
     output = CliRunner().invoke(app, arguments, catch_exceptions=False).output
     jobs, hours, megabytes = map(float, re.search(r"^total(.*)", output, re.M)[1].split())
-    assert jobs == 23 and hours > 0 and megabytes > 0
+    assert jobs == 20 and hours > 0 and megabytes > 0
 
 
 def test_a_loaded_agent_acts_in_the_real_environment(results):
@@ -338,6 +359,14 @@ def test_a_killed_training_job_resumes_to_the_same_weights(results, tmp_path):
     for name in ("snapshots.safetensors", "losses.parquet"):
         assert (killed / name).read_bytes() == (whole / name).read_bytes()
     assert load_tensors(killed / "model.safetensors", "model")[1]["seed"] == 10
+
+
+def test_one_job_trains_a_stack_of_seeds(folder, results):
+    run = "runs/keybox/base/0"
+    snakemake(folder, f"{RESULTS}/{run}/12/model.safetensors", config=["seeds=[12,13]"])
+    stack = [load_tensors(results / run / s / "model.safetensors", "model") for s in ("12", "13")]
+    assert [made_by["seed"] for _, made_by in stack] == [12, 13]
+    assert not torch.equal(stack[0][0]["w_z"], stack[1][0]["w_z"])
 
 
 def test_exact_responses_are_an_option(tmp_path):

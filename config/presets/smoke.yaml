@@ -1,8 +1,9 @@
 # Tiny, for tests: it shows that every rule runs, and nothing about the methods.
-seeds: [10, 11]
+seeds: [10]
 tuning_seeds: [0]
 replay: { fraction: 0.01 }
 histories: { train: 300, heldout: 60 }
+beliefs: { particles: 500 }
 vae: { frames: 2000, epochs: 5 }
 responses: { rollouts: 10 }
 pairs: { groups: 4, heldout: 100 }
@@ -14,15 +15,14 @@ training:
   return_samples: 8
   learning_rate: 0.001
   snapshots: 2
-planner: { horizon: 4, population: 8, iterations: 2, elites: 2 }
-evaluation: { episodes: 8, replicates: 200 }
+planner: { horizon: 2, population: 8, iterations: 1, elites: 2 }
+evaluation: { episodes: 8, curves: id, replicates: 200 }
 compute: { stack: 2 }
-quickstart: { seeds: 2 }
 sensitivity: { kl_weights: [0.1, 1] }
 extras: true
 selection: { candidates: [0.5, 1], domains: [gridworld] }
 coverage: { domains: [border-3, border-12] }
-memory: { depth: 3, episodes: 40 }
+memory: { episodes: 40 }
 calibration: { pairs: 1000, visits: 8 }
 oracle: { states: 30, masses: 5, returns: 5, iterations: 2 }
 reliability: { restarts: 2 }
