@@ -12,7 +12,7 @@ rule oracle:
         ENVIRONMENT
     params:
         script=script("oracle"),
-        settings=as_json(settings.oracle),
+        settings=lambda w: [] if DOMAINS[w.domain].finite else [as_json(settings.oracle)],
     shell:
         "python {params.script:q} {input:q} {output:q} {params.settings:q} > {log:q} 2>&1"
 

@@ -94,9 +94,8 @@ def codes_of(domain):
 
 
 def splits_of(wildcards):
-    if wildcards.series == layout.TERMINAL:
-        return f"--curves {settings.evaluation.curves}"
-    return "--tuning --curves none" if wildcards.series == layout.SWEEP else "--tuning"
+    terminal = wildcards.series == layout.TERMINAL
+    return f"--curves {settings.evaluation.curves}" if terminal else "--tuning"
 
 
 def training_data_of(wildcards):

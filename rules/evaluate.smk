@@ -18,6 +18,8 @@ rule evaluate:
         log_of(f"evaluate/{RUN}/{{seed}}"),
     benchmark:
         benchmark_of(f"evaluate/{RUN}/{{seed}}")
+    wildcard_constraints:
+        series=rf"{layout.TERMINAL}|kl-[^/]+",
     conda:
         ENVIRONMENT
     threads: settings.compute.threads
@@ -33,6 +35,34 @@ rule evaluate:
     shell:
         "python {params.script:q} {params.data:q} {params.run:q} {params.arguments:q}"
         " {params.splits} {params.compute} > {log:q} 2>&1"
+
+
+# A sweep reads no held-out history, so that none can reach the selection or make it run again.
+rule validate:
+    input:
+        worlds=rules.compile.output.worlds,
+        model=f"{RESULTS}/{RUN}/{{seed}}/model.safetensors",
+    output:
+        f"{RESULTS}/{RUN}/{{seed}}/episodes.parquet",
+    log:
+        log_of(f"evaluate/{RUN}/{{seed}}"),
+    benchmark:
+        benchmark_of(f"evaluate/{RUN}/{{seed}}")
+    wildcard_constraints:
+        series=layout.SWEEP,
+    conda:
+        ENVIRONMENT
+    threads: settings.compute.threads
+    resources:
+        models=1,
+    params:
+        script=script("validate"),
+        run=subpath(input.model, parent=True),
+        arguments=[as_json(settings.planner), settings.evaluation.episodes],
+        compute=device_options,
+    shell:
+        "python {params.script:q} {input.worlds:q} {params.run:q} {params.arguments:q}"
+        " {params.compute} > {log:q} 2>&1"
 
 
 rule yardsticks:

@@ -146,6 +146,16 @@ def test_selected_coordinates_follow_the_tag_and_not_the_value(task, data):
         spurious.select_coordinates(statistics, statistics.tags[:, None])
 
 
+def test_selected_coordinates_tell_less_of_the_actions_values_than_the_rest(task, data):
+    statistics = spurious.Statistics(data.supervision.profiles, 0, "train")
+    values = history_values(task.simulator, data.supervision.histories).values
+    kept, any_others = (
+        spurious.validation(statistics[which], statistics.tags, values)["spurious_q_rho_p95"]
+        for which in (spurious.select_coordinates(statistics, values).which, np.arange(500))
+    )
+    assert kept < 0.15 < any_others
+
+
 def test_validation_sees_a_coordinate_that_follows_an_action_though_not_the_best():
     tags, low = np.random.default_rng(0).random((2, 2000))
     values = np.column_stack([np.ones(2000), low])

@@ -8,11 +8,12 @@ import pytest
 from sklearn.linear_model import Ridge
 
 from qpwm.analysis import calibration, monte_carlo_oracle
-from qpwm.analysis.calibration_pairs import finite_pairs
+from qpwm.analysis.calibration_pairs import finite_pairs, system_pairs
 from qpwm.analysis.monte_carlo_oracle import monte_carlo_values, quadratic_features
-from qpwm.analysis.oracle import belief_values, history_values
+from qpwm.analysis.oracle import ActionValues, belief_values, history_values
 from qpwm.beliefs.exact import BeliefGraph
 from qpwm.beliefs.parameters import normalised, step_log_likelihoods
+from qpwm.responses.profiles import Profiles
 from qpwm.settings import OracleSettings, ResponseSettings
 from qpwm.simulation.collection import random_policy
 from qpwm.simulation.compiler import compile_task
@@ -95,6 +96,23 @@ def test_tests_that_omit_the_side_are_caught(blind, misses):
     assert np.nan_to_num(found.rate) == pytest.approx(misses, abs=0.02)
     by_visit = calibration.miss_rate(visited["test_distance"], visited["gap"], 0.1, 0.2)
     assert by_visit.close and (by_visit.rate > 0.1) == blind and by_visit.rate != found.rate
+
+
+@pytest.mark.parametrize("seen", [True, False], ids=["calibrated", "blind"])
+def test_cartpoles_pairs_on_planted_returns_and_values(seen):
+    """Q is 40 times a history's one sure return, or unrelated to it."""
+    task, rng = task_of("cartpole"), np.random.default_rng(0)
+    returns, other = rng.integers(2**16, size=(2, 60))
+    profiles = Profiles(returns.astype(np.uint16)[:, None, None], np.ones(1), 0)
+    values = ActionValues(40 * (returns if seen else other)[:, None] / (2**16 - 1), 1, 0)
+    played = play(task.simulator, random_policy(2, 0), 5, key=0)
+    sizes = OracleSettings(states=50, masses=3, returns=2, iterations=1)
+    uniform, visited = system_pairs(task, (profiles, values), played, EXACT, sizes, 5000, key=0)
+    assert uniform["beliefs"] == visited["beliefs"] == 50 and visited["test_distance"].any()
+    assert uniform["scaled_gap"] == pytest.approx(uniform["gap"] / np.ptp(values.values[:50]))
+    misses = calibration.miss_rate(uniform["test_distance"], uniform["scaled_gap"], 0.1, 0.2).rate
+    slope = calibration.envelope_slope(uniform["test_distance"], uniform["gap"])
+    assert (misses == 0 and slope == pytest.approx(40, rel=0.03)) if seen else misses > 0.5
 
 
 def plain_return(system, x, belief, true, action, weights, epsilon, rng):

@@ -1,7 +1,6 @@
 """Each control changes what the paper says it changes, and nothing else."""
 
 from dataclasses import replace
-from typing import get_args
 
 import numpy as np
 import pytest
@@ -13,7 +12,7 @@ from qpwm.analysis.oracle import history_values
 from qpwm.analysis.spurious import Statistics, select_coordinates
 from qpwm.config import load_settings
 from qpwm.responses.building import profiles_of
-from qpwm.settings import ResponseSettings, Targets
+from qpwm.settings import TARGETS, ResponseSettings
 from qpwm.study.controls import TRANSFORMS
 from tests.conftest import data_for, data_of, sources_of, task_of
 
@@ -27,7 +26,7 @@ def matrix(supervision):
 
 
 def test_every_name_of_a_transform_is_one():
-    assert set(TRANSFORMS) == set(get_args(Targets))
+    assert set(TRANSFORMS) == set(TARGETS)
 
 
 def test_uniform_pairs_keep_the_distances_and_lose_the_groups(data):

@@ -10,7 +10,7 @@ from qpwm import QpwmError
 from qpwm.analysis.isolation import Stored, audit
 from qpwm.beliefs.exact import exact_posteriors
 from qpwm.config import load_settings
-from qpwm.domains import SUITE
+from qpwm.domains import DOMAINS
 from qpwm.reporting.isolation import isolation_table
 from qpwm.simulation.collection import collect_histories, collect_replay
 from qpwm.simulation.compiler import compile_task
@@ -25,7 +25,7 @@ def stored(name, task):
     *histories, origins = collect_histories(task.simulator, SMOKE.histories, 0)
     posteriors = [exact_posteriors(task.simulator, part) for part in histories]
     frames = replays["train"].histories.observations
-    codes = FrameCodes(np.zeros(0), frames) if SUITE[name].inference == "vae" else None
+    codes = FrameCodes(np.zeros(0), frames) if DOMAINS[name].inference == "vae" else None
     shift = worlds_of(name).splits["shift"]
     return Stored(task, shift, replays, histories, origins, posteriors, codes)
 
@@ -47,14 +47,14 @@ def leaky_task(name):
     return compile_task(replace(domain, make=lambda split: domain.make("all")))
 
 
-@pytest.mark.parametrize("name", SUITE)
+@pytest.mark.parametrize("name", DOMAINS)
 def test_clean_data_passes(name):
     checks = audit(stored(name, task_of(name)))
     assert all(check.checked and not check.leaks for check in checks.values())
-    assert len(checks) == 6 + (SUITE[name].inference == "vae")
+    assert len(checks) == 6 + (DOMAINS[name].inference == "vae")
 
 
-@pytest.mark.parametrize("name", SUITE)
+@pytest.mark.parametrize("name", DOMAINS)
 def test_a_training_split_with_the_held_out_value_fails_everywhere(name):
     checks = audit(stored(name, leaky_task(name)))
     clean = {place for place, check in checks.items() if not check.leaks}

@@ -85,6 +85,7 @@ def test_the_deployed_state_is_the_one_that_objectives_shape(make_trainer, name)
     assert_close(encode(model, bank, histories)[:40], expected, rtol=0, atol=1e-4)
 
 
+@pytest.mark.parametrize("trainer", ["base"], indirect=True)
 def test_open_loop_errors_equal_a_plain_loop(trainer, data, task):
     model, plain = both_models(trainer, data, torch.float64)
     replay = collect_replay(task, load_settings({"preset": "smoke"}).replay, 0, "validation")

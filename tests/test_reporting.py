@@ -139,6 +139,11 @@ def test_association_by_hand():
     diagnostics = results.diagnostics.assign(
         iqd=0.5 + 0.1 * sign * (results.diagnostics["seed"] - 2)
     )
+    own = {
+        "base": {"objective": None},
+        "qp": {"objective": "qp-l1", "coefficient": 1, "selected": False},
+    }
+    results = replace(results, conditions=own)
     audit = diagnostics.assign(iqd=diagnostics["seed"])
     rows = association_table(
         replace(results, episodes=episodes, diagnostics=diagnostics, audit=audit)

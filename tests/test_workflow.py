@@ -10,20 +10,25 @@ from collections import Counter
 from pathlib import Path
 
 import gymnasium
+import numpy as np
 import pandas as pd
 import pytest
 import torch
 from typer.testing import CliRunner
 
 import qpwm
+from qpwm.analysis.diagnostics import encode
+from qpwm.analysis.oracle import ActionValues
 from qpwm.cli.main import app
 from qpwm.config import load_settings
 from qpwm.domains import SUITE, has_gl
-from qpwm.simulation.episodes import Episodes
+from qpwm.simulation.episodes import Episodes, Histories
 from qpwm.simulation.tables import Categoricals
+from qpwm.simulation.task import Task
 from qpwm.store.arrays import load, save
 from qpwm.store.frames import load_frames, save_frame
 from qpwm.store.reports import load_results
+from qpwm.store.runs import load_models
 from qpwm.store.tensors import load_tensors
 from qpwm.study import layout
 from qpwm.study.jobs import jobs_for
@@ -178,6 +183,19 @@ def test_an_audit_reads_the_same_models_as_evaluation(results):
     assert len(both) == 3 and both["value_x"].tolist() == pytest.approx(both["value_y"].tolist())
 
 
+def test_the_high_range_iqd_is_that_of_a_plain_computation(results):
+    data, run = results / "data/keybox", results / "runs/keybox/base/0/10"
+    spread = np.ptp(load(data / "heldout/values.zarr", ActionValues).values, axis=1)
+    rows = [h for h, own in enumerate(spread) if (spread > own).mean() < 0.25]
+    bank = load(data / "task.zarr", Task).simulator.observations
+    z = encode(load_models([run])[0][0], bank, load(data / "heldout/histories.zarr", Histories))
+    distances = qpwm.load_profiles(data / "heldout/profiles.zarr").distances(rows)
+    audit = pd.read_parquet(results / "audits/value_range/keybox.parquet").set_index("condition")
+    expected = qpwm.iqd(torch.cdist(z[rows].double(), z[rows].double()), distances).value
+    assert audit.loc["base", ["iqd", "histories"]].tolist() == pytest.approx([expected, len(rows)])
+    assert 15 <= len(rows) < 60
+
+
 def test_tuning_runs_play_no_test_split(results):
     tuning = pd.concat(map(pd.read_parquet, results.glob("[ks]*/*/*/*/*/episodes.parquet")))
     assert set(tuning["split"]) == {"validation"} and set(tuning["kl_weight"]) == {0.1, 0.3, 1}
@@ -240,7 +258,7 @@ def test_a_trained_agent_can_be_watched(results, tmp_path):
         ("compute={stack: 1, threads: 2, device: cpu, checkpoint_seconds: 1}", set()),
         ("evaluation={replicates: 50}", {"table_main"}),
         ("planner={iterations: 3}", {"evaluate", "select", "train", "yardsticks", "table_main"}),
-        ("pairs={heldout: 50}", {"pairs", "evaluate", "select", "train", "table_main"}),
+        ("pairs={heldout: 50}", {"pairs", "evaluate", "table_main"}),
         ("selection={candidates: [1, 2]}", {"train", "evaluate", "select", "table_main"}),
         ("domains=[keybox]", {"table_main"}),
         ("memory={depth: 2}", set()),
@@ -309,12 +327,10 @@ def test_a_table_plans_only_what_it_needs(tmp_path):
         name for d in audited for name in (f"train/runs/{d}/tr/0.5/10", f"audit/calibration/{d}")
     }
     assert {job.split("/")[1] for job in jobs - {"table_calibration"}} == set(audited)
+    assert all("cartpole" in job for job in jobs if "heldout" in job or "oracle" in job)
     # With the sweep, it adds TR's and no other method's.
     swept = planned(tmp_path, "table_calibration") - jobs
-    assert {job for job in swept if "/tr" not in job} == {
-        "pairs/gridworld/heldout",
-        "replay/gridworld/validation",
-    }
+    assert "select/tr" in swept and all(re.search("/tr(/|$)", job) for job in swept)
     assert "train" not in stages(planned(tmp_path, "table_reliability"))
 
 

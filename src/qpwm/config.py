@@ -12,8 +12,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from qpwm.domains import DOMAINS
 from qpwm.errors import QpwmError, nearest
-from qpwm.objectives import OBJECTIVES, is_supervised
-from qpwm.settings import YARDSTICKS, Settings
+from qpwm.objectives import OBJECTIVES
+from qpwm.settings import TARGETS, YARDSTICKS, Settings
 
 _T = TypeVar("_T")
 _PACKAGED = Path(__file__).parent / "_config"  # in a wheel
@@ -137,7 +137,7 @@ def _explain(error: Any) -> str:
     if error["type"] == "missing":
         return f"{key} is missing."
     if error["type"] == "literal_error":
-        choices = re.findall(r"'([\w-]+)'", error["ctx"]["expected"])
+        choices = re.findall(r"'(\w+)'", error["ctx"]["expected"])
         return next(_unknown(key, [str(error["input"])], choices))
     if error["type"] == "dataclass_type":
         return f"{key} is a section: write {key}: {{key: value}}, not {error['input']!r}."
@@ -161,17 +161,15 @@ def _conflicts(s: Settings) -> Iterator[str]:
     yield from _unknown("selection.published", s.selection.published, s.definitions)
     yield from _unknown("quickstart.domain", [s.quickstart.domain], DOMAINS)
     yield from _unknown("sensitivity.domain", [s.sensitivity.domain], DOMAINS)
-    for name, condition in s.definitions.items():
-        if not re.fullmatch(r"[a-z][a-z0-9-]*", name) or name in YARDSTICKS or "-minus-" in name:
-            yield (
-                f"definitions cannot name a condition '{name}'. Use lower-case letters, digits "
-                "and hyphens, with no '-minus-' and no yardstick's name."
-            )
-        if condition.objective is not None:
-            yield from _unknown(f"definitions.{name}.objective", [condition.objective], OBJECTIVES)
-        varied = (condition.targets, condition.sampler) != ("plain", "stratified")
-        if varied and not is_supervised(condition.objective):
-            yield f"definitions.{name} has no objective that reads `targets` or `sampler`."
+    for name in s.definitions:
+        yield from _ill_defined(s, name)
+    for prefix in lists:
+        continuous = [
+            d for d in names[f"{prefix}domains"] if d in DOMAINS and not DOMAINS[d].finite
+        ]
+        for name in set(names[f"{prefix}conditions"]) & set(s.definitions):
+            if continuous and s.definitions[name].targets.startswith("spurious"):
+                yield f"{name} needs an exact oracle. Take {continuous[0]} out of {prefix}domains."
 
     numbers: dict[str, list[Any]] = {
         "seeds": s.seeds,
@@ -201,3 +199,27 @@ def _conflicts(s: Settings) -> Iterator[str]:
             yield f"{key} ({value}) cannot exceed {limit_name} ({limit})."
     if re.search(r"[{}]", s.results):
         yield f"results cannot hold braces, which Snakemake reads as wildcards: '{s.results}'."
+
+
+def _ill_defined(s: Settings, name: str) -> Iterator[str]:
+    own, key = s.definitions[name], f"definitions.{name}"
+    if not re.fullmatch(r"[a-z][a-z0-9-]*", name) or name in YARDSTICKS or "-minus-" in name:
+        yield (
+            f"definitions cannot name a condition '{name}'. Use lower-case letters, digits "
+            "and hyphens, with no '-minus-' and no yardstick's name."
+        )
+    if unknown := [
+        *_unknown(f"{key}.objective", filter(None, [own.objective]), OBJECTIVES),
+        *_unknown(f"{key}.targets", [own.targets], TARGETS),
+        *_unknown(f"{key}.selected_as", filter(None, [own.selected_as]), s.definitions),
+    ]:
+        yield from unknown
+        return
+    reads = OBJECTIVES[own.objective].reads if own.objective else "replay"
+    if reads not in TARGETS[own.targets]:
+        valid = ", ".join(targets for targets, changes in TARGETS.items() if reads in changes)
+        yield f"{key}.targets would change nothing that its objective reads. Valid: {valid}."
+    if own.sampler != "stratified" and reads == "replay":
+        yield f"{key}.sampler would change nothing: its objective samples no histories."
+    if own.objective and own.like and own.coefficient == 0:
+        yield f"{key} has an objective and the coefficient 0. Give it a coefficient."

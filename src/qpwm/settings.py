@@ -7,17 +7,18 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 YARDSTICKS = ("random", "memoryless", "simulator-cem", "optimal")  # shown beside the conditions
-Targets = Literal[  # each is a function in study/controls.py
-    "plain",
-    "categorical",
-    "realised",
-    "family-balanced",
-    "probe-removed",
-    "corrupted",
-    "spurious",
-    "spurious-equal-energy",
-    "square-root",
-]
+# The transforms of study/controls.py, and what each changes of what objectives read.
+TARGETS = {
+    "plain": {"distances", "responses", "beliefs", "replay"},
+    "categorical": {"beliefs"},
+    "realised": {"beliefs"},
+    "family-balanced": {"distances"},
+    "probe-removed": {"distances", "responses"},
+    "corrupted": {"distances", "responses"},
+    "spurious": {"distances"},
+    "spurious-equal-energy": {"distances"},
+    "square-root": {"distances"},
+}
 
 
 def _within(**bounds: float) -> Any:
@@ -130,7 +131,7 @@ class Condition(_Strict):
     objective: str | None
     coefficient: float = _within(ge=0)
     backbone: Literal["rssm", "tdmpc"] = "rssm"
-    targets: Targets = "plain"
+    targets: str = "plain"
     sampler: Literal["stratified", "uniform"] = "stratified"
     like: str | None = None  # the condition that this one varies
     selected_as: str | None = None  # the method whose sweep replaces `coefficient`

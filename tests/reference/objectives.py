@@ -6,7 +6,7 @@ from torch import nn
 from torch.distributions import Categorical, MixtureSameFamily, MultivariateNormal, Normal
 from torch.nn.functional import cross_entropy, softplus
 
-from tests.reference.model import mlp
+from tests.reference.model import gaussian, mlp
 
 
 def soft_sort(values, strength):
@@ -135,18 +135,19 @@ class Objective(nn.Module):
 
 def bisimulation(model, experience, draw, discount):
     """Equation 4 of Zhang et al. (2021), on all pairs of the drawn transitions."""
-    histories, latents = experience.histories, model.replay(experience, draw)[1]
+    histories, (_, sampled, posteriors) = experience.histories, model.replay(experience, draw)
+    latents = torch.cat([sampled[..., : model.sizes[0]], gaussian(posteriors).mean], dim=-1)
     transitions = [
-        (latents[b, t], histories.offsets[episode] + t + 1)
+        (latents[b, t], sampled[b, t], histories.offsets[episode] + t + 1)
         for b, episode in enumerate(draw.episodes)
         for t in range(histories.lengths[episode] - 1)
     ]
-    z, steps = zip(
+    z, samples, steps = zip(
         *(transitions[int(float(u) * len(transitions))] for u in draw.uniforms), strict=True
     )
     z, steps = torch.stack(z), list(steps)
     with torch.no_grad():
-        mean, std = model.next_state(z, torch.tensor(histories.actions[steps]))
+        mean, std = model.next_state(torch.stack(samples), torch.tensor(histories.actions[steps]))
         wasserstein = (torch.pdist(mean).square() + torch.pdist(std).square()).sqrt()
         rewards = torch.pdist(z.new_tensor(experience.rewards[steps])[:, None])
     return (torch.pdist(z, p=1) - rewards - discount * wasserstein).square().mean()

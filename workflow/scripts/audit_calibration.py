@@ -21,36 +21,27 @@ from qpwm.store.profiles import load_profiles
 from qpwm.store.runs import load_models
 
 
-def main(data: Path, out: Path, settings: str, planner: str, run: Path) -> None:
+def main(
+    data: Path, out: Path, settings: str, planner: str, responses: str, seed: int, run: Path
+) -> None:
     """Pair test distances with gaps in Q*: uniformly, and as the planner of RUN visits.
 
-    SETTINGS and PLANNER are the config's `calibration` and `planner` sections as JSON.
+    SETTINGS, PLANNER and RESPONSES are the config's `calibration` and other sections as JSON.
     """
-    section, cem = (
-        parse_section(CalibrationSettings, settings),
-        parse_section(PlannerSettings, planner),
-    )
+    section = parse_section(CalibrationSettings, settings)
+    cem, build = parse_section(PlannerSettings, planner), parse_section(ResponseSettings, responses)
+    made_by = {"calibration": asdict(section), "planner": asdict(cem), "responses": asdict(build)}
     use_device("cpu", threads=1)
-    task, ((model,), (trained,)) = load(data / "task.zarr", Task), load_models([run])
-    profiles, values = data / "heldout/profiles.zarr", data / "heldout/values.zarr"
-    made_by = provenance(profiles, values)
-    made_by |= {
-        "calibration": asdict(section),
-        "planner": asdict(cem),
-    }
-    build, key = (
-        ResponseSettings(**made_by["responses"]),
-        stream(made_by["data_seed"], "calibration"),
-    )
+    task, key = load(data / "task.zarr", Task), stream(seed, "calibration")
+    (model,), (trained,) = load_models([run])
 
     plan = Planner(model, cem, trained["training"]["discount"])
     policy = model_policy(task.simulator, plan, section.visits, stream(key, "planner"))
     played = play(task.simulator, policy, section.visits, key)
     if isinstance(task.simulator, System):
-        heldout, oracle = (
-            (load_profiles(profiles), load(values, ActionValues)),
-            OracleSettings(**made_by["oracle"]),
-        )
+        values = data / "heldout/values.zarr"
+        heldout = load_profiles(data / "heldout/profiles.zarr"), load(values, ActionValues)
+        oracle = OracleSettings(**provenance(values)["oracle"])
         found = system_pairs(task, heldout, played, build, oracle, section.pairs, key)
     else:
         found = finite_pairs(task, played, build, section.pairs, key)
@@ -58,7 +49,7 @@ def main(data: Path, out: Path, settings: str, planner: str, run: Path) -> None:
         pd.DataFrame({"sample": name, **columns})
         for name, columns in zip(("uniform", "tr-visitation"), found, strict=True)
     )
-    save_audit(out, run_columns(frame, trained), made_by, [trained])
+    save_audit(out, run_columns(frame, trained), {"data_seed": seed, **made_by}, [trained])
 
 
 if __name__ == "__main__":

@@ -28,9 +28,7 @@ def main(
     planner: Annotated[str, Argument(help="The config's `planner` section as JSON.")],
     episodes: Annotated[int, Argument(min=1, help="Per split and snapshot.")],
     tuning: Annotated[bool, Option(help="Play validation episodes, and no test split.")] = False,
-    curves: Annotated[
-        Literal["all", "id", "none"], Option(help="Earlier snapshots' splits.")
-    ] = "all",
+    curves: Annotated[Literal["all", "id"], Option(help="Earlier snapshots' splits.")] = "all",
     device: Literal["auto", "cpu", "cuda"] = "auto",
     threads: int = 1,
 ) -> None:
@@ -38,7 +36,6 @@ def main(
     cem = parse_section(PlannerSettings, planner)
     on = use_device(device, threads)
     models, trained = load_snapshots(run, str(on))
-    models = {max(models): models[max(models)]} if curves == "none" else models
     made_by = {**provenance(data / "heldout/pairs.zarr"), **trained}
     made_by |= {"planner": asdict(cem), "episodes": episodes, "curves": curves, "device": on.type}
     bank = load(data / "task.zarr", Task).simulator.observations

@@ -1,5 +1,8 @@
 from dataclasses import asdict
 from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
 
 from qpwm.analysis.monte_carlo_oracle import monte_carlo_values
 from qpwm.analysis.oracle import history_values
@@ -13,17 +16,25 @@ from qpwm.simulation.task import Task
 from qpwm.store.arrays import load, provenance, save
 
 
-def main(task: Path, histories: Path, out: Path, settings: str) -> None:
-    """Compute each history's optimal action values. SETTINGS is the `oracle` section as JSON."""
-    section, made_by = parse_section(OracleSettings, settings), provenance(histories)
+def main(
+    task: Path,
+    histories: Path,
+    out: Path,
+    settings: Annotated[str, Argument(help="For CartPole: the `oracle` section as JSON.")] = "",
+) -> None:
+    """Compute each history's optimal action values."""
     simulator, seen = load(task, Task).simulator, load(histories, Histories)
+    made_by = provenance(histories)
     if isinstance(simulator, System):
-        solved = monte_carlo_values(
-            simulator, seen, section, stream(made_by["data_seed"], "oracle")
+        section, key = (
+            parse_section(OracleSettings, settings),
+            stream(made_by["data_seed"], "oracle"),
         )
+        solved = monte_carlo_values(simulator, seen, section, key)
+        made_by["oracle"] = asdict(section)
     else:
         solved = history_values(simulator, seen)
-    save(out, solved, made_by | {"oracle": asdict(section)})
+    save(out, solved, made_by)
     print(f"{solved.iterations} iterations, residual {solved.residual:.2g}")
 
 

@@ -11,11 +11,10 @@ def main(out: Path, episodes: list[Path]) -> None:
     """Choose a method's coefficient from the EPISODES files of its sweep."""
     played, runs = load_frames(episodes)
     check_alike(episodes, runs)
-    if set(played["split"]) != {"validation"}:
+    if set(played["split"]) != {"validation"} or played["update"].nunique() > 1:
         raise QpwmError("Only validation episodes may choose a coefficient. Give a sweep's runs.")
-    final = played[played["update"] == played["update"].max()]
     keys = ["domain", "condition", "coefficient", "seed"]
-    rows = final.groupby(keys, sort=False, as_index=False)["success"].mean()
+    rows = played.groupby(keys, sort=False, as_index=False)["success"].mean()
     by_domain = rows.groupby(["coefficient", "domain"])["success"].mean()
     chosen = best_candidate(by_domain.groupby("coefficient").mean().to_dict())
     shared = {

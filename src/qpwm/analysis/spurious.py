@@ -1,6 +1,5 @@
 """Appendix E.2: coordinates that follow a meaningless tag, and not the value of a history."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -45,10 +44,16 @@ class Coordinates(NamedTuple):
 
 
 def select_coordinates(statistics: Statistics, values: np.ndarray) -> Coordinates:
-    """The first statistics to pass both thresholds, on training histories with Q* [H, A]."""
-    against = np.column_stack([values.max(1), statistics.tags])
-    with_value, with_tag = np.concatenate([_rho(statistics[k], against) for k in _blocks()]).T
-    (passed,) = np.nonzero((with_value < MAX_VALUE_RHO) & (with_tag > MIN_TAG_RHO))
+    """On training histories with Q* [H, A].
+
+    Every goal is worth about the same, so the thresholds pass statistics that tell the goal. Of
+    those that pass, the ones kept are the least correlated with any one action's value.
+    """
+    against = np.column_stack([values.max(1), statistics.tags, values])
+    blocks = np.arange(CANDIDATES).reshape(-1, _AT_ONCE)
+    rho = np.concatenate([_rho(statistics[which], against) for which in blocks])
+    (passed,) = np.nonzero((rho[:, 0] < MAX_VALUE_RHO) & (rho[:, 1] > MIN_TAG_RHO))
+    passed = passed[np.argsort(rho[passed, 2:].max(1), kind="stable")]
     if len(passed) < KEPT:
         raise QpwmError(
             f"Only {len(passed)} of {CANDIDATES:,} statistics follow the tag and not the value, "
@@ -72,10 +77,6 @@ def validation(coordinates: np.ndarray, tags: np.ndarray, values: np.ndarray) ->
         "spurious_q_rho_p95": float(np.quantile(with_values, 0.95)),
         "spurious_q_share_below": float(np.mean(with_values < 0.1)),
     }
-
-
-def _blocks() -> Iterator[np.ndarray]:
-    return iter(np.arange(CANDIDATES).reshape(-1, _AT_ONCE))
 
 
 def _rho(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -20,12 +20,13 @@ class Entry(NamedTuple):
     horizon: int
     inference: Literal["exact", "particles", "vae"]  # "vae": particles with a learned likelihood
     needs_gl: bool = False
+    finite: bool = True
 
 
 SUITE = {
     "gridworld": Entry("gridworld", "GridWorld", 50, "exact"),
     "keybox": Entry("keybox", "KeyBox", 50, "exact"),
-    "cartpole": Entry("cartpole", "CartPole", 200, "exact"),
+    "cartpole": Entry("cartpole", "CartPole", 200, "exact", finite=False),
     "visual-gridworld": Entry("visual_gridworld", "VisualGridWorld", 50, "vae"),
     "miniworld": Entry("miniworld", "MiniWorld", 100, "vae", needs_gl=True),
     "minigrid": Entry("minigrid", "MiniGrid", 100, "particles"),

@@ -2,31 +2,36 @@
 
 from collections.abc import Callable
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 if TYPE_CHECKING:
     from qpwm.objectives.objective import Objective
 
-# Names, not classes, so that checking a config does not import torch.
+
+class Entry(NamedTuple):
+    name: str  # not the class, so that checking a config does not import torch
+    reads: Literal["distances", "responses", "beliefs", "replay"]
+
+
 OBJECTIVES = {
-    "rnc": "qpwm.objectives.rnc:ResponseNeighbourhoodContrast",
-    "tr": "qpwm.objectives.tr:response_regression",
-    "md": "qpwm.objectives.md:MetricDecoding",
-    "bds": "qpwm.objectives.bds:BeliefDistillation",
-    "qp": "qpwm.objectives.qp:QuotientPreservation",
-    "ph": "qpwm.objectives.ph:StateRegression",
-    "tr-mean": "qpwm.objectives.tr:MeanRegression",
-    "qp-shuffled": "qpwm.objectives.qp:Shuffled",
-    "qp-unclipped": "qpwm.objectives.qp:Unclipped",
-    "qp-l1": "qpwm.objectives.qp:Manhattan",
-    "bisimulation": "qpwm.objectives.bisimulation:Bisimulation",
+    "rnc": Entry("qpwm.objectives.rnc:ResponseNeighbourhoodContrast", "distances"),
+    "tr": Entry("qpwm.objectives.tr:response_regression", "responses"),
+    "md": Entry("qpwm.objectives.md:MetricDecoding", "distances"),
+    "bds": Entry("qpwm.objectives.bds:BeliefDistillation", "beliefs"),
+    "qp": Entry("qpwm.objectives.qp:QuotientPreservation", "distances"),
+    "ph": Entry("qpwm.objectives.ph:StateRegression", "beliefs"),
+    "tr-mean": Entry("qpwm.objectives.tr:MeanRegression", "responses"),
+    "qp-shuffled": Entry("qpwm.objectives.qp:Shuffled", "distances"),
+    "qp-unclipped": Entry("qpwm.objectives.qp:Unclipped", "distances"),
+    "qp-l1": Entry("qpwm.objectives.qp:Manhattan", "distances"),
+    "bisimulation": Entry("qpwm.objectives.bisimulation:Bisimulation", "replay"),
 }
 
 
 def is_supervised(objective: str | None) -> bool:
     """Whether it reads privileged targets, and not the replay alone."""
-    return objective not in (None, "bisimulation")
+    return objective is not None and OBJECTIVES[objective].reads != "replay"
 
 
 def load_objective(name: str) -> "Callable[..., Objective]":
-    return resolve_name(OBJECTIVES[name])
+    return resolve_name(OBJECTIVES[name].name)

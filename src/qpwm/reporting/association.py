@@ -62,9 +62,11 @@ def _subsets(results: Results, splits: list[str]) -> dict[str, pd.DataFrame]:
     success = played[played["split"].isin(splits)].groupby(_MODEL, sort=False)["success"].mean()
     errors = (1 - success).round(9).rename("error").reset_index()
     models = select(results.diagnostics, update=results.updates).merge(errors, on=_MODEL)
+    objectives = {name: own["objective"] or "" for name, own in results.conditions.items()}
+    aligned = [name for name, objective in objectives.items() if objective.startswith(FOCUS)]
     return {
         "all-models": models,
-        "within-cell-non-qp": models[models["condition"] != FOCUS],
+        "within-cell-non-qp": models[~models["condition"].isin(aligned)],
         "high-value-range": results.audit.merge(errors, on=_MODEL)
         if len(results.audit)
         else models[:0],

@@ -82,7 +82,8 @@ def spurious_table(results: Results) -> Table:
     view = pivot(rows.replace({"quantity": _SPURIOUS}), "quantity", "domain", digits=None)
     note = (
         f"On training histories a statistic qualifies with rho below {MAX_VALUE_RHO} against the "
-        f"best action's Q* and above {MIN_TAG_RHO} against the tag; the first {KEPT} are kept. "
+        f"best action's Q* and above {MIN_TAG_RHO} against the tag. The {KEPT} least "
+        "correlated with any action's Q* are kept. "
         "The other rows are of those, on held-out histories. rho is Spearman's, without its sign. "
         "The tag is added to the statistics on purpose, so that association is by construction."
     )

@@ -25,7 +25,9 @@ def selection_table(results: Results) -> Table:
         for (coefficient, domain), success in means.sort_index().stack().items():
             figure = row("success", domain, method, "validation", exactly(success))
             found.append(figure | {"coefficient": coefficient})
-    rows = pd.DataFrame(found).assign(**results.stamp())
+    rows = pd.DataFrame(found).assign(
+        **results.stamp(), swept_on=" ".join(results.values("domain"))
+    )
 
     views = {"selected": pivot(select(rows, split=""), "condition", "quantity", digits=None)}
     for domain, own in select(rows, split="validation").groupby("domain", sort=False):

@@ -55,7 +55,7 @@ def check_alike(paths: list[Path], settings: list[Provenance]) -> None:
     """Runs that share a table may differ in domain, condition, seed and what a sweep varies."""
     first: dict[tuple[str, str], tuple[object, Path]] = {}
     for path, made_by in zip(paths, settings, strict=True):
-        series = path.absolute().parents[4].name
+        series = "".join(path.absolute().parts[-6:-5])
         for key in made_by.keys() - {"domain", "name", "seed", "device"}:
             value = made_by[key]
             if key == "training" and series.startswith("kl-"):

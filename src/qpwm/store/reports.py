@@ -19,10 +19,10 @@ _RUN_TABLES = "episodes", "diagnostics", "geometry", "losses"
 
 
 def load_results(files: list[Path], preset: str, replicates: int) -> Results:
-    """Files are told apart by name; one that is no run's or yardstick's is an audit's."""
+    """Files in a seed's folder are told apart by name; any other is an audit's or a selection."""
     paths: dict[str, list[Path]] = {name: [] for name in (*_RUN_TABLES, "yardsticks", "audit")}
     for path in files:
-        paths[path.stem if path.stem in paths else "audit"].append(path)
+        paths[path.stem if path.parent.name.isdecimal() else "audit"].append(path)
     loaded = {
         name: load_frames(own) if own else (pd.DataFrame(), []) for name, own in paths.items()
     }

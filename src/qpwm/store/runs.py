@@ -36,10 +36,12 @@ def save_weights(
     save_tensors(folder / MODEL, "model", by_update[max(by_update)], settings)
 
 
-def load_models(folders: list[Path]) -> tuple[list[FrozenModel], list[Provenance]]:
+def load_models(
+    folders: list[Path], device: str = "cpu"
+) -> tuple[list[FrozenModel], list[Provenance]]:
     """The final models of runs that may share a table."""
     paths = [folder / MODEL for folder in folders]
-    weights, settings = zip(*(load_tensors(path, "model") for path in paths), strict=True)
+    weights, settings = zip(*(load_tensors(path, "model", device) for path in paths), strict=True)
     check_alike(paths, list(settings))
     return list(map(frozen, weights)), list(settings)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from qpwm.errors import QpwmError, nearest
 from qpwm.settings import Settings
 from qpwm.study import layout
-from qpwm.study.layout import SELECTED, Run
+from qpwm.study.layout import SELECTED, SWEEP, Run
 from qpwm.study.targets import AUDITS, DATA_REPORTS, QUICKSTART, REPORTS, SUMMARIES, TARGETS, in_all
 
 DATA_STAGES = "compile", "replay", "histories", "vae", "posteriors", "responses", "pairs"
@@ -98,7 +98,8 @@ class _Plan:
     def _evaluate(self, runs: Sequence[Run]) -> None:
         for run in runs:
             self._train(run)
-            self._stores(run.domain, ["validation/replay", "heldout/pairs"])
+            if run.series != SWEEP:
+                self._stores(run.domain, ["validation/replay", "heldout/pairs"])
             self._add(f"evaluate/{run.folder}", run.domain, [run])
 
     def _select(self, method: str) -> None:

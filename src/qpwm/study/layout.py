@@ -41,6 +41,12 @@ def runnable(settings: Settings, named: bool) -> Settings:
         f"Leaving out {', '.join(pending)}: the GL libraries are missing. Run: {INSTALL_GL}",
         file=sys.stderr,
     )
+    if settings.coefficients == SELECTED and set(pending) & set(settings.selection.domains):
+        print(
+            "The coefficient sweep still needs them, and will fail. To go without, take that "
+            "domain out of selection.domains, or set coefficients=published.",
+            file=sys.stderr,
+        )
     return replace(settings, domains=[d for d in settings.domains if d not in pending])
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from qpwm.domains import LADDER
+from qpwm.domains import DOMAINS, LADDER
 from qpwm.settings import Comparison, Settings
 from qpwm.study.layout import SELECTED, Run, as_json, codes, sensitivity_runs, terminal_runs
 
@@ -15,13 +15,13 @@ WITH_CUE = ["gridworld", "keybox", "visual-gridworld", "miniworld", "minigrid"]
 class Audit(NamedTuple):
     """A job of workflow/scripts/audit_<name>.py on one domain."""
 
-    reads: list[str]  # stores of the data folder, apart from the task
+    reads: Callable[[str], list[str]]  # a domain's stores, apart from its task
     conditions: Callable[[Settings], list[str]]  # whose terminal models it looks at
     arguments: Callable[[Settings], list[str | int]]
     seeds: int | None = None  # the first so many; by default all
 
     def stores(self, domain: str) -> list[str]:
-        return ["task", *(store for store in self.reads if store != "codes" or codes(domain))]
+        return ["task", *self.reads(domain)]
 
     def runs(self, settings: Settings, domain: str) -> list[Run]:
         runs = terminal_runs(settings, [domain], self.conditions(settings))
@@ -34,31 +34,31 @@ def _heldout(*names: str) -> list[str]:
 
 AUDITS = {
     "target_fit": Audit(
-        _heldout("histories", "posteriors", "profiles", "pairs"),
+        lambda _: _heldout("histories", "posteriors", "profiles", "pairs"),
         lambda s: ["tr", "md", "bds", "qp"],
         lambda s: [],
     ),
     "memory": Audit(
-        _heldout("pairs"),
+        lambda _: _heldout("pairs"),
         lambda s: s.memory.conditions,
         lambda s: [s.memory.depth, s.memory.episodes, as_json(s.planner), s.evaluation.episodes],
     ),
     "calibration": Audit(
-        _heldout("profiles", "values"),
+        lambda domain: [] if DOMAINS[domain].finite else _heldout("profiles", "values"),
         lambda s: ["tr"],
-        lambda s: [as_json(s.calibration), as_json(s.planner)],
+        lambda s: [*map(as_json, (s.calibration, s.planner, s.responses)), s.data_seed],
         seeds=1,
     ),
     "value_range": Audit(
-        _heldout("histories", "profiles", "values"), lambda s: s.conditions, lambda s: []
+        lambda _: _heldout("histories", "profiles", "values"), lambda s: s.conditions, lambda s: []
     ),
     "reliability": Audit(
-        [*_heldout("histories", "posteriors", "profiles", "pairs"), "codes"],
+        lambda domain: _heldout("histories", "posteriors", "profiles", "pairs") + codes(domain),
         lambda s: [],
         lambda s: [s.beliefs.particles, s.model.latent, s.reliability.restarts],
     ),
     "spurious": Audit(
-        ["train/histories", "train/profiles", *_heldout("histories", "profiles")],
+        lambda _: ["train/histories", "train/profiles", *_heldout("histories", "profiles")],
         lambda s: [],
         lambda s: [],
     ),
@@ -98,7 +98,8 @@ def _association(s: Settings) -> Needs:
 
 
 def _selection(s: Settings) -> Needs:
-    names = [*s.conditions, *(s.alternatives.conditions if s.extras else [])]
+    extra = _wanted(s, REPORTS["table_alternatives"])
+    names = [*s.conditions, *(s.alternatives.conditions if extra else [])]
     methods = [method for name in names if (method := s.definitions[name].selected_as)]
     return Needs(selections=list(dict.fromkeys(methods or s.selection.published)))
 

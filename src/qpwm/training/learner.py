@@ -83,7 +83,8 @@ class Learner(nn.Module):
             self.has_next[source] * (batch.weights > 0),
         )
         returns = partial(self._lambda_returns, steps, batch.cell)
-        errors = self.model.errors(latents, take(posterior, batch.packed), steps, returns)
+        posterior = take(posterior, batch.packed)
+        errors = self.model.errors(latents, posterior, steps, returns)
         means = (torch.stack(list(errors.values())) * batch.weights.to(latents.dtype)).sum(-1)
         terms = dict(zip(errors, means, strict=True))
         weight = self.model.dynamics_weight(self._recipe.training.kl_weight)
@@ -93,6 +94,8 @@ class Learner(nn.Module):
             if is_supervised(self._recipe.condition.objective):
                 terms |= self.objective(take(all_latents, batch.finals), batch.rows, batch.uniforms)
             else:
+                mean = posterior.chunk(2, dim=-1)[0]  # in place of the sample, as above
+                latents = torch.cat([latents[..., : -mean.shape[-1]], mean], dim=-1)
                 terms |= self.objective(self.model, latents, steps, batch.uniforms)
             loss = loss + self._recipe.condition.coefficient * terms["auxiliary"]
         return {"loss": loss, **terms}
