@@ -55,7 +55,7 @@ def _response_rate(stages: Stages) -> float:
             steps.append(build_profiles(task, rows, section, 0, write))
 
     with zarr.config.set({"threading.max_workers": 1}):
-        build(beliefs.head(2))
+        build(beliefs.take(slice(2)))
         took = seconds(lambda: build(beliefs))
     return steps[-1] / took
 

@@ -33,6 +33,8 @@ responses:
   pseudocount: 0.1 # added to each outcome's count (ours)
   exact: false # true computes responses exactly, with no rollouts (not in CartPole)
 
+shards: 4 # jobs that share each response build. The result is the same, but a change rebuilds it
+
 pairs:
   groups: 20 # k-means groups that an auxiliary batch draws equally from
   heldout: 2000 # pairs that IQD is measured on
@@ -69,6 +71,12 @@ compute: # changing these reruns nothing that is finished
   stack: 10 # seeds trained together in one job
   threads: 1 # of each training and evaluation job
   checkpoint_seconds: 300
+
+cluster: # for workflow/profiles/slurm; changing these reruns nothing. null is SLURM's default
+  account: null
+  partition: null
+  gpu_partition: null # null means `partition`
+  max_minutes: 2880 # the longest that those partitions allow; training that needs more is resumed
 
 quickstart:
   domain: gridworld

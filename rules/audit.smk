@@ -10,6 +10,8 @@ rule oracle:
         benchmark_of("oracle/{domain}")
     conda:
         ENVIRONMENT
+    resources:
+        **asks("oracle"),
     params:
         script=script("oracle"),
         settings=lambda w: [] if DOMAINS[w.domain].finite else [as_json(settings.oracle)],
@@ -35,6 +37,8 @@ for kind, audit in AUDITS.items():
             benchmark_of(f"audit/{kind}/{{domain}}")
         conda:
             ENVIRONMENT
+        resources:
+            **asks("audit"),
         params:
             script=script(f"audit_{kind}"),
             data=data_folder,

@@ -8,12 +8,19 @@ from pathlib import Path
 from qpwm.config import load_settings
 from qpwm.domains import DOMAINS
 from qpwm.errors import QpwmError
+from qpwm.reading import read_yaml
+from qpwm.store.study import load_stacks, lock, save_stacks
 from qpwm.study import layout
 from qpwm.study.layout import as_json, report_files
+from qpwm.study.resources import Request, request, uses_gpu
 from qpwm.study.targets import AUDITS, DATA_REPORTS, QUICKSTART, REPORTS, SUMMARIES, in_all
 
 try:
+    for file in workflow.overwrite_configfiles:
+        read_yaml(Path(file))  # Snakemake's own reader lets a repeated key pass
     settings = layout.runnable(load_settings(config), named="domains" in config)
+    FOLDER = Path(settings.results).expanduser()
+    EARLIER_STACKS = load_stacks(FOLDER, settings.compute.stack)
 except QpwmError as error:
     sys.exit(str(error))
 
@@ -25,10 +32,11 @@ os.environ.update(ZARR_THREADING__MAX_WORKERS="1")
 os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(2**25))
 os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**28))
 
-RESULTS = Path(settings.results).expanduser().as_posix()
+RESULTS = FOLDER.as_posix()
 DATA = f"{RESULTS}/data/{{domain}}"
 RUN = "{series}/{domain}/{condition}/{coefficient}"
 SCRIPTS = Path(workflow.basedir, "workflow", "scripts")
+STACKS = layout.stacks(settings, EARLIER_STACKS)
 ENVIRONMENT = f"{workflow.basedir}/envs/qpwm.yaml"
 
 
@@ -62,6 +70,28 @@ def device_options(wildcards, threads):
 def training_options(wildcards, threads):
     seconds = settings.compute.checkpoint_seconds
     return f"{device_options(wildcards, threads)} --checkpoint-seconds {seconds}"
+
+
+def asks(stage, seeds=1):
+    """The resources of a rule. They matter on a cluster alone."""
+
+    def resource(name):
+        return lambda w, attempt: getattr(
+            request(settings, stage, w.get("domain"), seeds, attempt), name
+        )
+
+    return {name: resource(name) for name in Request._fields}
+
+
+def begin():
+    """Lock the results folder, and keep its stacks for later runs."""
+    try:
+        workflow.results_lock = lock(FOLDER)
+        known = {seed for stack in EARLIER_STACKS for seed in stack}
+        new = [stack for stack in STACKS if known.isdisjoint(stack)]
+        save_stacks(FOLDER, settings.compute.stack, EARLIER_STACKS + new)
+    except (OSError, QpwmError) as error:
+        sys.exit(str(error))
 
 
 def rule_name(scope, target):

@@ -7,8 +7,12 @@ rule compile:
     benchmark:
         benchmark_of("compile/{domain}")
     priority: 2  # so that a domain that cannot be built fails at once
+    group:
+        "data"
     conda:
         ENVIRONMENT
+    resources:
+        **asks("compile"),
     params:
         script=script("compile"),
     shell:
@@ -24,8 +28,12 @@ rule replay:
         log_of("replay/{domain}/{part}"),
     benchmark:
         benchmark_of("replay/{domain}/{part}")
+    group:
+        "data"
     conda:
         ENVIRONMENT
+    resources:
+        **asks("replay"),
     params:
         script=script("replay"),
         arguments=[settings.data_seed, as_json(settings.replay)],
@@ -45,8 +53,12 @@ rule histories:
         log_of("histories/{domain}"),
     benchmark:
         benchmark_of("histories/{domain}")
+    group:
+        "data"
     conda:
         ENVIRONMENT
+    resources:
+        **asks("histories"),
     params:
         script=script("histories"),
         arguments=[settings.data_seed, as_json(settings.histories)],

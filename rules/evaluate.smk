@@ -24,6 +24,7 @@ rule evaluate:
         ENVIRONMENT
     threads: settings.compute.threads
     resources:
+        **asks("evaluate"),
         models=1,
     params:
         script=script("evaluate"),
@@ -50,10 +51,13 @@ rule validate:
         benchmark_of(f"evaluate/{RUN}/{{seed}}")
     wildcard_constraints:
         series=layout.SWEEP,
+    group:
+        None if uses_gpu(settings, "validate") else "validation"
     conda:
         ENVIRONMENT
     threads: settings.compute.threads
     resources:
+        **asks("validate"),
         models=1,
     params:
         script=script("validate"),
@@ -74,8 +78,12 @@ rule yardsticks:
         log_of("yardsticks/{domain}/{seed}"),
     benchmark:
         benchmark_of("yardsticks/{domain}/{seed}")
+    group:
+        "yardsticks"
     conda:
         ENVIRONMENT
+    resources:
+        **asks("yardsticks"),
     params:
         script=script("yardsticks"),
         arguments=[

@@ -17,8 +17,12 @@ for scope, target in JOBS:
             log_of(scope + target),
         benchmark:
             benchmark_of(scope + target)
+        group:
+            "reports"
         conda:
             ENVIRONMENT
+        resources:
+            **asks("report"),
         params:
             script=script("report"),
             out=first_output,
@@ -42,8 +46,12 @@ for scope, own in SCOPES.items():
             log_of(f"{scope}episodes"),
         benchmark:
             benchmark_of(f"{scope}episodes")
+        group:
+            "reports"
         conda:
             ENVIRONMENT
+        resources:
+            **asks("report"),
         params:
             script=script("gather"),
             preset=settings.preset,
@@ -66,8 +74,12 @@ for target, stores in DATA_REPORTS.items():
             log_of(target),
         benchmark:
             benchmark_of(target)
+        group:
+            "reports"
         conda:
             ENVIRONMENT
+        resources:
+            **asks("report"),
         params:
             script=script(target),
             out=first_output,
@@ -92,6 +104,8 @@ for target in SUMMARIES:
             benchmark_of(target)
         conda:
             ENVIRONMENT
+        resources:
+            **asks("report"),
         params:
             script=script(target),
             out=first_output,

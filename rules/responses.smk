@@ -8,8 +8,12 @@ rule vae:
         log_of("vae/{domain}"),
     benchmark:
         benchmark_of("vae/{domain}")
+    group:
+        "data"
     conda:
         ENVIRONMENT
+    resources:
+        **asks("vae"),
     params:
         script=script("vae"),
         settings=as_json(settings.vae),
@@ -28,8 +32,12 @@ rule posteriors:
         log_of("posteriors/{domain}/{part}"),
     benchmark:
         benchmark_of("posteriors/{domain}/{part}")
+    group:
+        "data"
     conda:
         ENVIRONMENT
+    resources:
+        **asks("posteriors"),
     params:
         script=script("posteriors"),
         particles=particles_of,
@@ -39,38 +47,77 @@ rule posteriors:
         " --particles {params.particles} {params.codes:q} > {log:q} 2>&1"
 
 
+# Each shard is a store of its own, so that no two jobs ever write to one.
+SHARDED = settings.shards > 1
+SHARD = f"/{{shard}}-of-{settings.shards}" if SHARDED else ""
+PROFILES = f"{DATA}/{{part}}/profiles.zarr"
+
+
 rule responses:
     input:
         rules.compile.output.task,
         rules.posteriors.output,
     output:
-        directory(f"{DATA}/{{part}}/profiles.zarr"),
+        temp(directory(f"{DATA}/{{part}}/shards{SHARD}.zarr")) if SHARDED else directory(PROFILES),
     log:
-        log_of("responses/{domain}/{part}"),
+        log_of("responses/{domain}/{part}" + SHARD),
     benchmark:
-        benchmark_of("responses/{domain}/{part}")
+        benchmark_of("responses/{domain}/{part}" + SHARD)
+    group:
+        None if SHARDED else "profiles"
     conda:
         ENVIRONMENT
-    threads: 8
+    threads: 1 if SHARDED else 8
+    resources:
+        **asks("responses"),
     params:
         script=script("responses"),
         settings=as_json(settings.responses),
+        shard=lambda wildcards: f"--shard {wildcards.get('shard', 0)} --shards {settings.shards}",
     shell:
         "python {params.script:q} {input:q} {output:q} {wildcards.part} {params.settings:q}"
-        " --threads {threads} > {log:q} 2>&1"
+        " {params.shard} --threads {threads} > {log:q} 2>&1"
+
+
+if SHARDED:
+
+    rule join_shards:
+        input:
+            task=rules.compile.output.task,
+            shards=expand(rules.responses.output, shard=range(settings.shards), allow_missing=True),
+        output:
+            directory(PROFILES),
+        log:
+            log_of("responses/{domain}/{part}"),
+        benchmark:
+            benchmark_of("responses/{domain}/{part}")
+        group:
+            "profiles"
+        conda:
+            ENVIRONMENT
+        resources:
+            **asks("responses"),
+        params:
+            script=script("join_shards"),
+        shell:
+            "python {params.script:q} {input.task:q} {output:q} {input.shards:q} > {log:q} 2>&1"
 
 
 rule pairs:
     input:
-        rules.responses.output,
+        PROFILES,
     output:
         directory(f"{DATA}/{{part}}/pairs.zarr"),
     log:
         log_of("pairs/{domain}/{part}"),
     benchmark:
         benchmark_of("pairs/{domain}/{part}")
+    group:
+        "profiles"
     conda:
         ENVIRONMENT
+    resources:
+        **asks("pairs"),
     params:
         script=script("pairs"),
         size=lambda w: settings.pairs.groups if w.part == "train" else settings.pairs.heldout,

@@ -1,5 +1,5 @@
 # One rule per stack of seeds. The checkpoint is no output: Snakemake deletes those before a rerun.
-for stack in layout.stacks(settings):
+for stack in STACKS:
     label = "_".join(map(str, stack))
 
     rule:
@@ -22,6 +22,7 @@ for stack in layout.stacks(settings):
             ENVIRONMENT
         threads: settings.compute.threads
         resources:
+            **asks("train", len(stack)),
             models=1,
         params:
             script=script("train"),
@@ -32,7 +33,8 @@ for stack in layout.stacks(settings):
             compute=training_options,
         shell:
             "python {params.script:q} {params.data:q} {wildcards.condition} {params.recipe:q}"
-            " {params.runs:q} {params.selection:q} {params.compute} 2>&1 | tee {log:q} >&2"
+            " {params.runs:q} {params.selection:q} {params.compute} "
+            " 2>&1 | (trap '' TERM INT; tee {log:q} >&2)"
 
 
 rule select:
@@ -45,6 +47,7 @@ rule select:
     benchmark:
         benchmark_of("select/{condition}")
     priority: 1
+    localrule: True
     conda:
         ENVIRONMENT
     params:

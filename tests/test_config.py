@@ -3,7 +3,8 @@ import re
 import pytest
 
 from qpwm import QpwmError
-from qpwm.config import PRESETS, load_settings, read_yaml
+from qpwm.config import PRESETS, load_settings
+from qpwm.reading import read_yaml
 
 
 def test_the_default_is_the_laptop_preset():
@@ -38,7 +39,7 @@ def test_overrides_change_only_what_they_name():
         ({"definitions.qp.coeficient": 1}, "Did you mean 'definitions.qp.coefficient'?"),
         ({"preset": "lapto"}, "preset cannot be 'lapto'. Did you mean 'laptop'?"),
         ({"domains": ["grid"]}, "domains cannot be 'grid'. Did you mean 'gridworld'?"),
-        ({"conditions": ["BD-S"]}, "conditions cannot be 'BD-S'. Did you mean 'bds'?"),
+        ({"conditions": ["bd"]}, "conditions cannot be 'bd'. Did you mean 'bds'?"),
         ({"compute.device": "cude"}, "compute.device cannot be 'cude'. Did you mean 'cuda'?"),
         ({"definitions.qp.objective": "qq"}, "Did you mean 'qp'?"),
         ({"definitions.mine": {"objective": "qp"}}, "definitions.mine.coefficient is missing"),
@@ -65,6 +66,8 @@ def test_overrides_change_only_what_they_name():
         ({"selection.candidates": [1, 1.0]}, "selection.candidates lists a value twice"),
         ({"coefficients": "paper"}, "coefficients cannot be 'paper'"),
         ({"oracle.states": 5000}, "oracle.states (5000) cannot exceed histories.heldout"),
+        ({"histories.train": 10**6}, "histories.train cannot be 1000000: the limit is 50,000."),
+        ({"training.updates": "2.5e0"}, "training.updates cannot be 2.5"),
         ({"results": "a{b}"}, "results cannot hold braces"),
     ],
 )
@@ -73,7 +76,22 @@ def test_a_mistake_names_the_key_and_the_fix(overrides, message):
         load_settings(overrides)
 
 
-@pytest.mark.parametrize("text", ["a: [", "- a list"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeffconditions: [QP, BD-S]\r\ndomains: Key-Box\r\ntraining:\r\n  learning_rate: 3e-4\r\n  updates: 200_000\r\n",
+        "preset: Laptop\nconditions: qp, bds\ndomains: KeyBox\ntraining: {learning_rate: 3E-4, updates: 2e5}",
+        '{"conditions": ["qp", "bds"], "domains": "keybox", "training.updates": "200_000", "training.learning_rate": 0.0003}',
+    ],
+)
+def test_settings_as_people_write_them_give_the_same_run(tmp_path, text):
+    (tmp_path / "mine.yaml").write_bytes(text.encode())
+    clean = {"conditions": ["qp", "bds"], "domains": ["keybox"]}
+    clean["training"] = {"learning_rate": 0.0003, "updates": 200000}
+    assert load_settings(read_yaml(tmp_path / "mine.yaml")) == load_settings(clean)
+
+
+@pytest.mark.parametrize("text", ["a: [", "- a list", "training:\n  batch: 1\n  batch: 2"])
 def test_a_file_that_is_not_settings_is_refused(tmp_path, text):
     (tmp_path / "mine.yaml").write_text(text)
     with pytest.raises(QpwmError, match=r"mine\.yaml"):

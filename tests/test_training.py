@@ -86,10 +86,10 @@ def test_methods_share_initial_weights_and_batches(make_trainer):
     assert base.batches.draw(0, 7).episodes.tolist() != base.batches.draw(0, 8).episodes.tolist()
 
 
-@pytest.mark.parametrize("condition", ["md", "qp"])
-def test_a_resumed_run_equals_an_undisturbed_one(make_trainer, condition):
+@pytest.mark.parametrize(("condition", "stop"), [("md", 3), ("qp", 15), ("qp", 28)])
+def test_a_resumed_run_equals_an_undisturbed_one(make_trainer, condition, stop):
     stopped, resumed = make_trainer(condition), make_trainer(condition)
-    assert next(stopped.run()) == 15
+    assert stop in stopped.run() and stopped.done == stop
     resumed.restore(stopped.state())
     assert same(trained(resumed).state(), trained(make_trainer(condition)).state())
 

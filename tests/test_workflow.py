@@ -5,9 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
-import time
 from collections import Counter
-from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -34,24 +32,9 @@ from qpwm.study import layout
 from qpwm.study.jobs import jobs_for
 from qpwm.study.targets import TARGETS
 from tests.conftest import CONDITIONS, VARIANTS
+from tests.running import RESULTS, ROOT, planned, snakemake
 
-ROOT = Path(__file__).parents[1]
-RESULTS = "it's here"
 RUNNABLE = [name for name, entry in SUITE.items() if has_gl() or not entry.needs_gl]
-
-
-def snakemake(folder, *arguments, config=(), check=True):
-    command = [sys.executable, "-m", "snakemake", "-s", ROOT / "Snakefile", "--cores", "2"]
-    command += [*arguments, "--config", "preset=smoke", f"results={RESULTS}", *config]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-    assert (done.returncode == 0) == check, done.stdout + done.stderr
-    return done.stdout + done.stderr
-
-
-def planned(folder, target, *config):
-    """The jobs of a dry run, by the names of their benchmark files."""
-    output = snakemake(folder, "-n", target, config=config)
-    return set(re.findall(rf"^ +benchmark: {RESULTS}/benchmarks/(.*)\.tsv$", output, re.M))
 
 
 def stages(jobs):
@@ -262,6 +245,7 @@ def test_a_trained_agent_can_be_watched(results, tmp_path):
         ("selection={candidates: [1, 2]}", {"train", "evaluate", "select", "table_main"}),
         ("domains=[keybox]", {"table_main"}),
         ("memory={depth: 2}", set()),
+        ("cluster={account: lab}", set()),
         (
             "vae={epochs: 1}",
             {"vae", "posteriors", "responses", "pairs", "train", "evaluate", "table_main"},
@@ -276,6 +260,12 @@ def test_a_changed_setting_reruns_only_what_reads_it(folder, config, rules):
 def test_a_second_run_does_nothing(folder):
     output = snakemake(folder, "quickstart", "all")
     assert "Nothing to be done" in output and "workflow specific profile" in output
+
+
+def test_a_repeated_key_fails_before_any_job(tmp_path):
+    (tmp_path / "mine.yaml").write_text("seeds: [1]\ndata_seed: 3\nseeds: [2]\n")
+    output = snakemake(tmp_path, "--configfile", "mine.yaml", check=False)
+    assert "'seeds' is set twice, on lines 1 and 3" in output and "Traceback" not in output
 
 
 def test_a_misspelt_key_fails_before_any_job(tmp_path):
@@ -294,7 +284,7 @@ def test_a_misspelt_key_fails_before_any_job(tmp_path):
         ),
         ("episodes", {"conditions": ["base"]}),
         ("all", {"domains": ["keybox"], "conditions": ["qp"], "coefficients": "published"}),
-        ("table_isolation", {}),
+        ("table_histories", {"shards": 3}),
     ],
 )
 def test_the_estimate_counts_the_jobs_that_snakemake_plans(tmp_path, target, overrides):
@@ -358,31 +348,6 @@ def test_a_loaded_agent_acts_in_the_real_environment(results):
     assert episode(first) == episode(second)  # reset forgets everything
     with pytest.raises(qpwm.QpwmError, match="one observation of 4 numbers"):
         first.act([0, 0])
-
-
-def test_a_killed_training_job_resumes_to_the_same_weights(results, tmp_path):
-    settings = load_settings({"preset": "smoke", "training.updates": 300})
-    recipe = layout.as_json(layout.recipe(settings, layout.TERMINAL, "qp", "1"))
-    command = [sys.executable, ROOT / "workflow/scripts/train.py", results / "data/gridworld"]
-    command += ["qp", recipe, "--checkpoint-seconds", "0", "--device", "cpu"]
-    killed, whole = tmp_path / "killed/10", tmp_path / "whole/10"
-    with subprocess.Popen([*command, killed], stderr=subprocess.DEVNULL) as job:
-        while job.poll() is None and not (killed / "checkpoint.safetensors").exists():
-            time.sleep(0.01)
-        job.kill()
-    assert "Resuming from update" in subprocess.check_output([*command, killed], text=True)
-    subprocess.check_output([*command, whole])
-    for name in ("snapshots.safetensors", "losses.parquet"):
-        assert (killed / name).read_bytes() == (whole / name).read_bytes()
-    assert load_tensors(killed / "model.safetensors", "model")[1]["seed"] == 10
-
-
-def test_one_job_trains_a_stack_of_seeds(folder, results):
-    run = "runs/keybox/base/0"
-    snakemake(folder, f"{RESULTS}/{run}/12/model.safetensors", config=["seeds=[12,13]"])
-    stack = [load_tensors(results / run / s / "model.safetensors", "model") for s in ("12", "13")]
-    assert [made_by["seed"] for _, made_by in stack] == [12, 13]
-    assert not torch.equal(stack[0][0]["w_z"], stack[1][0]["w_z"])
 
 
 def test_exact_responses_are_an_option(tmp_path):

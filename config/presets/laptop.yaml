@@ -13,3 +13,4 @@ planner: { population: 64, iterations: 3, elites: 8 }
 evaluation: { curves: id }
 compute: { stack: 3, checkpoint_seconds: 15 }
 selection: { domains: [gridworld, keybox] }
+shards: 1

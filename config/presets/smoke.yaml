@@ -26,3 +26,4 @@ memory: { episodes: 40 }
 calibration: { pairs: 1000, visits: 8 }
 oracle: { states: 30, masses: 5, returns: 5, iterations: 2 }
 reliability: { restarts: 2 }
+shards: 1

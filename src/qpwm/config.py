@@ -7,17 +7,19 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_origin
 
-import yaml
 from pydantic import TypeAdapter, ValidationError
 
 from qpwm.domains import DOMAINS
 from qpwm.errors import QpwmError, nearest
 from qpwm.objectives import OBJECTIVES
+from qpwm.reading import as_count, as_list, known_spelling, read_yaml
 from qpwm.settings import TARGETS, YARDSTICKS, Settings
 
 _T = TypeVar("_T")
-_PACKAGED = Path(__file__).parent / "_config"  # in a wheel
-FOLDER = _PACKAGED if _PACKAGED.exists() else Path(__file__).parents[2] / "config"
+_PACKAGED = Path(__file__).parent / "_workflow"  # in a wheel
+ROOT = _PACKAGED if _PACKAGED.exists() else Path(__file__).parents[2]  # where the Snakefile is
+FOLDER = ROOT / "config"
+_OPTIONAL = "objective", "like", "results", "account", "partition", "gpu_partition"
 PRESETS = sorted(path.stem for path in (FOLDER / "presets").glob("*.yaml"))
 
 
@@ -25,9 +27,10 @@ def load_settings(*overrides: Mapping[str, Any]) -> Settings:
     """config.yaml, then the preset, then each of the overrides."""
     defaults = read_yaml(FOLDER / "config.yaml")
     defaults["definitions"] = read_yaml(FOLDER / "conditions.yaml")
-    preset = _merged(defaults, *overrides)["preset"]
+    preset = known_spelling(_merged(defaults, *overrides)["preset"], PRESETS)
     _raise(_unknown("preset", [str(preset)], PRESETS))
     values = _merged(defaults, read_yaml(FOLDER / "presets" / f"{preset}.yaml"), *overrides)
+    values = _respelt(values, values["definitions"]) | {"preset": preset}
     if values["results"] is None:
         values["results"] = f"results/{preset}"
 
@@ -50,16 +53,6 @@ def parse_section(cls: type[_T], text: str) -> _T:
         raise QpwmError("\n".join(map(_explain, error.errors()))) from None
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
-    try:
-        values = yaml.safe_load(path.read_bytes()) or {}
-    except (OSError, yaml.YAMLError) as error:
-        raise QpwmError(f"{path} cannot be read as YAML: {error}") from None
-    if not isinstance(values, dict):
-        raise QpwmError(f"{path} must hold 'key: value' lines, like config/config.yaml.")
-    return values
-
-
 def _merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
     """Later layers win. `a.b: 1` means `a: {b: 1}`, and one item stands for a list of it."""
     merged: dict[str, Any] = {}
@@ -67,18 +60,32 @@ def _merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
         for dotted, value in layer.items():
             key, _, rest = str(dotted).partition(".")
             value, before = {rest: value} if rest else value, merged.get(key)
-            if value == "null" and key in (
-                "objective",
-                "like",
-                "results",
-            ):  # --config gives only text
+            if value == "null" and key in _OPTIONAL:  # --config gives only text
                 value = None
             if isinstance(value, Mapping):
                 value = _merged(before if isinstance(before, dict) else {}, value)
             elif isinstance(before, list) and not isinstance(value, list):
-                value = [value]
+                value = as_list(value)
+            elif type(before) is int:
+                value = as_count(value)
             merged[key] = value
     return merged
+
+
+def _respelt(section: Mapping[str, Any], definitions: Any) -> dict[str, Any]:
+    """With the names of domains, conditions and objectives in their own spelling."""
+    conditions = list(definitions) if isinstance(definitions, dict) else []
+    names = {"domain": list(DOMAINS), "objective": list(OBJECTIVES), "like": conditions}
+    names |= {"domains": list(DOMAINS), "conditions": conditions}
+    respelt: dict[str, Any] = {}
+    for key, value in section.items():
+        if isinstance(value, dict):
+            respelt[key] = _respelt(value, definitions)
+        elif isinstance(value, list):
+            respelt[key] = [known_spelling(item, names.get(key, [])) for item in value]
+        else:
+            respelt[key] = known_spelling(value, names.get(key, []))
+    return respelt
 
 
 def _resolved(values: Mapping[str, Any], name: str, heirs: tuple[str, ...] = ()) -> Any:
@@ -139,6 +146,8 @@ def _explain(error: Any) -> str:
     if error["type"] == "literal_error":
         choices = re.findall(r"'(\w+)'", error["ctx"]["expected"])
         return next(_unknown(key, [str(error["input"])], choices))
+    if error["type"] == "less_than_equal":
+        return f"{key} cannot be {error['input']}: the limit is {error['ctx']['le']:,}."
     if error["type"] == "dataclass_type":
         return f"{key} is a section: write {key}: {{key: value}}, not {error['input']!r}."
     return f"{key} cannot be {error['input']!r}. {error['msg']}."
@@ -193,6 +202,12 @@ def _conflicts(s: Settings) -> Iterator[str]:
         ("planner.elites", s.planner.elites, "planner.population", s.planner.population),
         ("training.snapshots", s.training.snapshots, "training.updates", s.training.updates),
         ("pairs.heldout", s.pairs.heldout, "the pairs of histories.heldout", all_pairs),
+        (
+            "shards",
+            s.shards,
+            "the histories of a part",
+            min(s.histories.train, s.histories.heldout),
+        ),
         ("oracle.states", s.oracle.states, "histories.heldout", s.histories.heldout),
     ]:
         if value > limit:

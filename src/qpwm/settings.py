@@ -42,24 +42,24 @@ class ReplaySettings(_Strict):
 
 @dataclass(frozen=True)
 class HistorySettings(_Strict):
-    train: int = _within(ge=2)
-    heldout: int = _within(ge=2)
+    train: int = _within(ge=2, le=50_000)
+    heldout: int = _within(ge=2, le=50_000)
 
 
 @dataclass(frozen=True)
 class FilterSettings(_Strict):
-    particles: int = _within(ge=1)
+    particles: int = _within(ge=1, le=1_000_000)
 
 
 @dataclass(frozen=True)
 class VaeSettings(_Strict):
-    frames: int = _within(ge=2)
-    epochs: int = _within(ge=1)
+    frames: int = _within(ge=2, le=10_000_000)
+    epochs: int = _within(ge=1, le=10_000)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ResponseSettings(_Strict):
-    rollouts: int = _within(ge=1)
+    rollouts: int = _within(ge=1, le=10_000)
     pseudocount: float = _within(ge=0)
     exact: bool
 
@@ -70,15 +70,15 @@ class ResponseSettings(_Strict):
 
 @dataclass(frozen=True)
 class PairSettings(_Strict):
-    groups: int = _within(ge=1)
-    heldout: int = _within(ge=1)
+    groups: int = _within(ge=1, le=1000)
+    heldout: int = _within(ge=1, le=100_000)
 
 
 @dataclass(frozen=True)
 class ModelSettings(_Strict):
-    deterministic: int = _within(ge=1)
-    stochastic: int = _within(ge=1)
-    hidden: int = _within(ge=1)
+    deterministic: int = _within(ge=1, le=8192)
+    stochastic: int = _within(ge=1, le=8192)
+    hidden: int = _within(ge=1, le=8192)
 
     @property
     def latent(self) -> int:
@@ -87,14 +87,14 @@ class ModelSettings(_Strict):
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingSettings(_Strict):
-    updates: int = _within(ge=1)
-    batch: int = _within(ge=1)
-    auxiliary_batch: int = _within(ge=2)
-    return_samples: int = _within(ge=1)
+    updates: int = _within(ge=1, le=100_000_000)
+    batch: int = _within(ge=1, le=10_000)
+    auxiliary_batch: int = _within(ge=2, le=4096)
+    return_samples: int = _within(ge=1, le=10_000)
     learning_rate: float = _within(gt=0)
     kl_weight: float = _within(ge=0)
     discount: float = _within(gt=0, lt=1)
-    snapshots: int = _within(ge=1)
+    snapshots: int = _within(ge=1, le=100)
     precision: Literal["fp32", "tf32"]
 
     @property
@@ -105,25 +105,33 @@ class TrainingSettings(_Strict):
 
 @dataclass(frozen=True)
 class PlannerSettings(_Strict):
-    horizon: int = _within(ge=1)
-    population: int = _within(ge=1)
-    iterations: int = _within(ge=1)
+    horizon: int = _within(ge=1, le=100)
+    population: int = _within(ge=1, le=100_000)
+    iterations: int = _within(ge=1, le=1000)
     elites: int = _within(ge=1)
 
 
 @dataclass(frozen=True)
 class EvaluationSettings(_Strict):
     curves: Literal["all", "id"]
-    episodes: int = _within(ge=1)
-    replicates: int = _within(ge=1)
+    episodes: int = _within(ge=1, le=100_000)
+    replicates: int = _within(ge=1, le=1_000_000)
 
 
 @dataclass(frozen=True)
 class ComputeSettings(_Strict):
     device: Literal["auto", "cpu", "cuda"]
-    stack: int = _within(ge=1)
-    threads: int = _within(ge=1)
+    stack: int = _within(ge=1, le=100)
+    threads: int = _within(ge=1, le=1024)
     checkpoint_seconds: float = _within(ge=0)
+
+
+@dataclass(frozen=True)
+class ClusterSettings(_Strict):
+    account: str | None
+    partition: str | None
+    gpu_partition: str | None
+    max_minutes: int = _within(ge=1)
 
 
 @dataclass(frozen=True)
@@ -175,26 +183,26 @@ class Comparison(_Strict):
 class MemorySettings(_Strict):
     conditions: list[str] = _within(min_length=1)
     depth: int = _within(ge=1, le=40)
-    episodes: int = _within(ge=20)
+    episodes: int = _within(ge=20, le=100_000)
 
 
 @dataclass(frozen=True)
 class CalibrationSettings(_Strict):
-    pairs: int = _within(ge=1)
-    visits: int = _within(ge=1)
+    pairs: int = _within(ge=1, le=10_000_000)
+    visits: int = _within(ge=1, le=100_000)
 
 
 @dataclass(frozen=True)
 class OracleSettings(_Strict):
     states: int = _within(ge=2)
-    masses: int = _within(ge=1)
-    returns: int = _within(ge=1)
-    iterations: int = _within(ge=1)
+    masses: int = _within(ge=1, le=10_000)
+    returns: int = _within(ge=1, le=10_000)
+    iterations: int = _within(ge=1, le=1000)
 
 
 @dataclass(frozen=True)
 class ReliabilitySettings(_Strict):
-    restarts: int = _within(ge=1)
+    restarts: int = _within(ge=1, le=1000)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -213,12 +221,14 @@ class Settings(_Strict):
     beliefs: FilterSettings
     vae: VaeSettings
     responses: ResponseSettings
+    shards: int = _within(ge=1, le=1000)
     pairs: PairSettings
     model: ModelSettings
     training: TrainingSettings
     planner: PlannerSettings
     evaluation: EvaluationSettings
     compute: ComputeSettings
+    cluster: ClusterSettings
     quickstart: QuickstartSettings
     sensitivity: SensitivitySettings
     selection: SelectionSettings

@@ -19,7 +19,7 @@ from qpwm.simulation.episodes import Episodes, Histories
 from qpwm.simulation.task import Task, Worlds
 from qpwm.store.arrays import load, provenance
 from qpwm.store.frames import run_columns, save_frame
-from qpwm.store.runs import load_snapshots, save_settings
+from qpwm.store.runs import discard_checkpoint, load_snapshots, save_settings
 
 
 def main(
@@ -67,6 +67,7 @@ def main(
     }.items():
         save_frame(run / f"{name}.parquet", run_columns(frame, made_by), made_by)
     save_settings(run, made_by)
+    discard_checkpoint(run)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,8 @@ def main(
     if name not in REPORTS:
         raise QpwmError(f"There is no '{name}'. {nearest(name, REPORTS)}")
     make = resolve_name(f"qpwm.reporting.{REPORTS[name].function}")
-    save_report(out, make(load_results(inputs, preset, replicates)))
+    results = load_results(inputs, preset, replicates)
+    save_report(out, make(results), results.provenance())
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 from dataclasses import asdict
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
+
+from typer import Option
 
 from qpwm.cli import script
 from qpwm.config import parse_section
@@ -19,11 +21,14 @@ def main(
     out: Path,
     part: Literal["train", "heldout"],
     settings: str,
+    shard: Annotated[int, Option(min=0, help="Which share of the histories to build.")] = 0,
+    shards: Annotated[int, Option(min=1)] = 1,
     threads: int = 1,
 ) -> None:
     """Build response profiles. SETTINGS is the config's `responses` section as JSON."""
     section = parse_section(ResponseSettings, settings)
     compiled, beliefs = load(task, Task), load(posteriors, Categoricals)
+    beliefs = beliefs.take(slice(*(len(beliefs) * i // shards for i in (shard, shard + 1))))
     made_by = provenance(posteriors)
     made_by["responses"] = asdict(section)
     key = stream(made_by["data_seed"], "responses", part)

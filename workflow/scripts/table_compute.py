@@ -8,7 +8,9 @@ from qpwm.store.reports import save_report
 
 def main(out: Path, preset: str, finished: list[Path]) -> None:
     """Add up the benchmark files of the results folder that OUT is in. FINISHED is not read."""
-    save_report(out, compute_table(load_costs(out.absolute().parents[1]), preset))
+    save_report(
+        out, compute_table(load_costs(out.absolute().parents[1]), preset), {"preset": preset}
+    )
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ def main(out: Path, preset: str, data: list[Path]) -> None:
         beliefs = load(folder / "task.zarr", Task).belief_target.marginals(posteriors)
         domains[folder.name] = beliefs, load(folder / "train/pairs.zarr", TrainingPairs).groups
     seed = provenance(data[0] / "train/posteriors.zarr")["data_seed"]
-    save_report(out, histories_table(domains, preset, seed))
+    save_report(out, histories_table(domains, preset, seed), {"preset": preset, "data_seed": seed})
 
 
 if __name__ == "__main__":

@@ -1,3 +1,5 @@
+import signal
+import sys
 from dataclasses import asdict, replace
 from pathlib import Path
 from time import monotonic
@@ -24,7 +26,7 @@ from qpwm.store.profiles import load_profiles
 from qpwm.store.runs import Checkpoint, save_weights
 from qpwm.study.controls import Sources, transformed
 from qpwm.training.batches import Experience
-from qpwm.training.trainer import Trainer
+from qpwm.training.trainer import Diverged, Trainer
 
 
 def main(
@@ -64,19 +66,13 @@ def main(
     checkpoint = Checkpoint(runs[0], recipe, seeds, experience, supervision)
     if state := checkpoint.load():
         trainer.restore(state)
-        print(f"Resuming from update {trainer.done}")
+        print(f"Resuming from update {trainer.done}", flush=True)
     elif checkpoint.path.exists():
         print(f"Starting afresh: {checkpoint.path} is from other settings, seeds or data")
-    label, saved = f"{data.name} {name} {seeds}", monotonic()
-    with tqdm(
-        desc=label, total=recipe.training.updates, initial=trainer.done, mininterval=5
-    ) as bar:
-        for done in trainer.run():
-            bar.set_postfix(loss=f"{trainer.log[-1][0].mean():.3f}", refresh=False)
-            bar.update(done - bar.n)
-            if monotonic() - saved >= checkpoint_seconds and done < recipe.training.updates:
-                checkpoint.save(trainer.state())
-                saved = monotonic()
+    try:
+        _train(trainer, checkpoint, checkpoint_seconds, f"{data.name} {name} {seeds}")
+    except Diverged as error:
+        raise QpwmError(f"No model was written to {runs[0].parent}. {error}") from None
 
     for m, (run, seed) in enumerate(zip(runs, seeds, strict=True)):
         made_by = provenance(*inputs) | asdict(recipe) | {"name": name, "seed": seed}
@@ -85,7 +81,25 @@ def main(
         save_weights(run, snapshots, trainer.head(m), made_by)
         losses = pd.DataFrame(trainer.losses(m), columns=["update", "term", "value"])
         save_frame(run / "losses.parquet", run_columns(losses, made_by), made_by)
-    checkpoint.path.unlink(missing_ok=True)
+
+
+def _train(trainer: Trainer, checkpoint: Checkpoint, seconds: float, label: str) -> None:
+    """Saves every so many seconds, and before it obeys SIGTERM or Ctrl-C."""
+    stops: list[int] = []
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda number, _: stops.append(number))
+    updates, saved = trainer.recipe.training.updates, monotonic()
+    with tqdm(desc=label, total=updates, initial=trainer.done, mininterval=5) as bar:
+        for done in trainer.run():
+            stopping = bool(stops)
+            if (stopping or monotonic() - saved >= seconds) and done < updates:
+                checkpoint.save(trainer.state())
+                saved = monotonic()
+                if stopping:
+                    sys.exit(f"\nStopped at update {done}. The same command goes on from there.")
+            if trainer.logged_at[-1:] == [done]:
+                bar.set_postfix(loss=f"{trainer.log[-1][0].mean():.3f}", refresh=False)
+            bar.update()
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from qpwm.settings import PlannerSettings
 from qpwm.simulation.task import Worlds
 from qpwm.store.arrays import load
 from qpwm.store.frames import run_columns, save_frame
-from qpwm.store.runs import load_models
+from qpwm.store.runs import discard_checkpoint, load_models
 
 
 def main(
@@ -33,6 +33,7 @@ def main(
     frame = pd.DataFrame({"split": VALIDATION, "update": trained["training"]["updates"], **columns})
     made_by = {**trained, "planner": asdict(cem), "episodes": episodes, "device": on.type}
     save_frame(run / "episodes.parquet", run_columns(frame, made_by), made_by)
+    discard_checkpoint(run)
 
 
 if __name__ == "__main__":

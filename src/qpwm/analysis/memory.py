@@ -22,7 +22,7 @@ from qpwm.responses.pairs import HeldoutPairs
 from qpwm.settings import ResponseSettings
 from qpwm.simulation.episodes import Episodes, Histories, play
 from qpwm.simulation.streams import stream, uniform
-from qpwm.simulation.tables import Categoricals, Tables, choose
+from qpwm.simulation.tables import Tables, choose
 from qpwm.simulation.task import Task
 
 _OVERSAMPLING = 4  # episodes played for each that must see the cue in time
@@ -84,8 +84,7 @@ def memory_trial(
 
     measured, pairs = slice(count // 2, None), []
     for row in nodes[kept, times][:, measured]:
-        posteriors = Categoricals(beliefs.values[row], beliefs.probabilities[row])
-        profiles = profiles_of(task, posteriors, responses, stream(key, "responses"))
+        profiles = profiles_of(task, beliefs.take(row), responses, stream(key, "responses"))
         most = len(row) * (len(row) - 1) // 2
         pairs.append(heldout_pairs(profiles, min(n_pairs, most), stream(key, "pairs")))
     goals = marginals[nodes[kept, cue]].argmax(1)

@@ -25,7 +25,9 @@ def run(app: typer.Typer) -> None:
     except QpwmError as error:
         sys.exit(f"Error: {error}")
     except ModuleNotFoundError as error:
-        sys.exit(f"Error: this needs {error.name}. In the checkout, run: pip install '.[all]'")
+        sys.exit(
+            f"Error: this needs {error.name}. Install qpwm with its extra: pip install '.[all]'"
+        )
 
 
 def script(main: Callable[..., None]) -> None:

@@ -1,10 +1,12 @@
 """The qpwm command. Each subcommand imports what it needs, so that --help answers at once."""
 
 import os
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Context, Option
+from typer import Argument, Context, Exit, Option
 
 from qpwm.cli import new_app, run
 from qpwm.errors import QpwmError
@@ -15,6 +17,35 @@ app = new_app()
 @app.callback()
 def qpwm() -> None:
     """Measure and train world models that keep the distinctions control needs."""
+
+
+@app.command("run", context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def run_workflow(
+    context: Context,
+    slurm: Annotated[bool, Option("--slurm", help="Submit the jobs to SLURM.")] = False,
+) -> None:
+    """Run the workflow in this folder. Other arguments go to Snakemake, as in: quickstart -n."""
+    from qpwm.config import ROOT
+
+    if not find_spec("snakemake"):
+        raise ModuleNotFoundError(name="snakemake")
+    where = ["--profile", str(ROOT / "workflow/profiles/slurm")] if slurm else ["--cores", "all"]
+    command = [sys.executable, "-m", "snakemake", "--quiet", "rules", "-s", str(ROOT / "Snakefile")]
+    os.execv(sys.executable, [*command, *where, *context.args])
+
+
+@app.command()
+def doctor(
+    results: Annotated[Path, Option(help="The folder whose disk is checked.")] = Path("results"),
+) -> None:
+    """Check the packages, GL, CUDA, the compiler, SLURM and the disk, and say what to do."""
+    from qpwm.cli.doctor import findings
+
+    levels = []
+    for topic, level, text in findings(results):
+        print(f"{topic:9}{level:9}{text}", flush=True)
+        levels.append(level)
+    raise Exit("problem" in levels)
 
 
 # Extra arguments, so that one --config takes several pairs as Snakemake's does.
@@ -30,7 +61,8 @@ def estimate(
     cores: Annotated[int | None, Option(min=1, help="[default: all]")] = None,
 ) -> None:
     """Time a few updates, and print the jobs, hours and disk that TARGET needs from scratch."""
-    from qpwm.config import load_settings, read_yaml
+    from qpwm.config import load_settings
+    from qpwm.reading import read_yaml
     from qpwm.study.jobs import jobs_for
     from qpwm.study.layout import runnable
 

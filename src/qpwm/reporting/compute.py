@@ -76,4 +76,6 @@ def _rows(jobs: pd.DataFrame) -> Iterator[dict[str, Any]]:
             yield figure(f"{unit}_per_seed", method, each.mean())
     for stage, label in {"posteriors": "posterior", "responses": "responses"}.items():
         built = select(in_suite, stage=stage, part="train")
-        yield figure("core_hours_per_domain", label, built["core_hours"].mean())
+        yield figure(
+            "core_hours_per_domain", label, built.groupby("domain")["core_hours"].sum().mean()
+        )

@@ -61,6 +61,13 @@ class Results:
     def interval(self, values: np.ndarray, where: np.ndarray | None = None) -> Interval:
         return nested_bootstrap(values, self.replicates, where=where)
 
+    def provenance(self) -> dict[str, Any]:
+        own = "domain", "name", "seed", "condition", "selected", "coefficient", "device"
+        shared = {key: value for key, value in self.settings.items() if key not in own}
+        return (
+            shared | self.stamp() | {"conditions": self.conditions, "replicates": self.replicates}
+        )
+
     def stamp(self) -> dict[str, Any]:
         """Columns for every row of a table."""
         if "training" not in self.settings:

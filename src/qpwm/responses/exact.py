@@ -19,8 +19,7 @@ def build_exact_responses(
     responses = state_responses(tables, tests)
     for start in range(0, len(posteriors), CHUNK):
         rows = slice(start, start + CHUNK)
-        chunk = Categoricals(posteriors.values[rows], posteriors.probabilities[rows])
-        write(rows, chunk.expect(responses))
+        write(rows, posteriors.take(rows).expect(responses))
 
 
 def state_responses(tables: Tables, tests: TestFamily) -> np.ndarray:

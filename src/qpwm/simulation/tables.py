@@ -48,8 +48,8 @@ class Categoricals:
         cumulative = self.probabilities.cumsum(axis=1)
         return self.values, cumulative / cumulative[:, -1:]
 
-    def head(self, rows: int) -> Self:
-        return type(self)(*(part[:rows] for part in vars(self).values()))
+    def take(self, rows: slice | np.ndarray) -> Self:
+        return type(self)(*(part[rows] for part in vars(self).values()))
 
     def expect(self, function: np.ndarray) -> np.ndarray:
         """Each row's mean of `function[value]`: [values, ...] -> [rows, ...]."""

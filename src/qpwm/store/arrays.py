@@ -50,14 +50,14 @@ def provenance(*paths: Path) -> dict[str, Any]:
     for path in paths:
         with reading(path):
             attributes: Any = zarr.open_group(path, mode="r").attrs
-            merged |= attributes["qpwm"]["settings"]
+            merged |= check_header(path, attributes["qpwm"], attributes["qpwm"]["format"])
     return merged
 
 
 @contextmanager
 def new_group(path: Path, kind: str, settings: Provenance) -> Iterator[zarr.Group]:
     with writing(path) as scratch:
-        yield zarr.create_group(scratch, attributes={"qpwm": header(kind, settings)})
+        yield zarr.create_group(scratch, attributes={"qpwm": header(path, kind, settings)})
 
 
 @contextmanager

@@ -29,6 +29,6 @@ def load_costs(results: Path) -> pd.DataFrame:
             row |= {"seeds": seeds, "gpu": made_by["device"] == "cuda"}
             row["updates"] = made_by["training"]["updates"]
         else:
-            row |= {"stage": stage, "domain": key[0], "part": key[-1]}
+            row |= {"stage": stage, "domain": key[0], "part": "".join(key[1:2])}
         rows.append(row)
     return pd.DataFrame(rows)

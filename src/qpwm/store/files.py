@@ -1,12 +1,16 @@
 """What all formats share: atomic writes, and a header that says what a file is and what made it."""
 
+import json
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from importlib.metadata import version
+from contextlib import contextmanager, suppress
+from functools import cache
+from glob import escape
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from qpwm.errors import QpwmError
 
@@ -29,14 +33,39 @@ FORMATS = {
     "snapshots": 1,
     "run": 1,
     "table": 1,
+    "report": 1,
+    "stacks": 1,
 }
 
 Provenance = Mapping[str, Any]  # as JSON: the settings of a stage and of every stage before it
 
 
-def header(kind: str, settings: Provenance) -> dict[str, Any]:
-    packages = {name: version(name) for name in ("qpwm", "numpy", "torch")}
-    return {"format": kind, "version": FORMATS[kind], "settings": settings, "packages": packages}
+_PACKAGES = (
+    *("qpwm", "numpy", "scipy", "torch", "numba", "scikit-learn", "pandas", "zarr"),
+    *("gymnasium", "minigrid", "miniworld", "matplotlib"),
+)
+_opened: set[Path] = set()  # by this process. A job is one process, so they are its inputs
+
+
+def header(path: Path, kind: str, settings: Provenance) -> dict[str, Any]:
+    """For a file that is about to be written. Its inputs are named from its own folder."""
+    inputs = (os.path.relpath(one, path.parent) for one in _opened if one.stem != "checkpoint")
+    return {
+        "format": kind,
+        "version": FORMATS[kind],
+        "settings": settings,
+        "inputs": sorted(inputs),
+        "packages": _versions(),
+    }
+
+
+@cache
+def _versions() -> dict[str, str]:
+    found = {}
+    for name in _PACKAGES:
+        with suppress(PackageNotFoundError):
+            found[name] = version(name)
+    return found
 
 
 def check_header(path: Path, found: Mapping[str, Any], kind: str) -> Provenance:
@@ -76,6 +105,7 @@ def reading(path: Path, *damage: type[Exception]) -> Iterator[None]:
     """Turns a missing file, or the errors that a damaged one raises, into advice."""
     if not path.exists():
         raise QpwmError(f"{path} does not exist. Check the path, or run the workflow to make it.")
+    _opened.add(path.absolute())
     unreadable: tuple[type[Exception], ...] = (OSError, KeyError, ValueError, *damage)
     try:
         yield
@@ -91,10 +121,12 @@ def reading(path: Path, *damage: type[Exception]) -> Iterator[None]:
 @contextmanager
 def writing(path: Path) -> Iterator[Path]:
     """Yields a scratch path, for a file or a folder, that becomes `path` once it is complete."""
-    scratch = path.with_name(f".partial-{path.name}")
+    # A name of its own, since a job that outlived a killed run may still be writing.
+    scratch = path.with_name(f".partial-{uuid4().hex[:8]}-{path.name}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        _remove(scratch)
+        for abandoned in path.parent.glob(f".partial-????????-{escape(path.name)}"):
+            _remove(abandoned)
         yield scratch
         if scratch.is_dir():
             if path.is_dir() and any(path.iterdir()) and not (path / "zarr.json").exists():
@@ -117,8 +149,18 @@ def write_text(path: Path, text: str) -> None:
         scratch.write_text(text, encoding="utf-8")
 
 
+def write_header(path: Path, kind: str, settings: Provenance) -> None:
+    """A JSON file that is a header and nothing else."""
+    write_text(path, json.dumps(header(path, kind, settings), indent=2) + "\n")
+
+
+def read_header(path: Path, kind: str) -> Provenance:
+    with reading(path):
+        return check_header(path, json.loads(path.read_text(encoding="utf-8")), kind)
+
+
 def _remove(path: Path) -> None:
     if path.is_dir():
         shutil.rmtree(path)
     elif path.exists():
-        path.unlink()
+        path.unlink(missing_ok=True)

@@ -14,7 +14,7 @@ from qpwm.store.files import Provenance, check_header, header, reading, writing
 
 def save_frame(path: Path, frame: pd.DataFrame, settings: Provenance) -> None:
     table = pa.Table.from_pandas(frame, preserve_index=False)
-    table = table.replace_schema_metadata({"qpwm": json.dumps(header("table", settings))})
+    table = table.replace_schema_metadata({"qpwm": json.dumps(header(path, "table", settings))})
     with writing(path) as scratch:
         pq.write_table(table, scratch, write_page_checksum=True)
 

@@ -12,7 +12,7 @@ from qpwm.simulation.episodes import Episodes, FrameCodes, Histories, Origins
 from qpwm.simulation.tables import Categoricals
 from qpwm.simulation.task import Task, Worlds
 from qpwm.store.arrays import load
-from qpwm.store.files import check_alike, reading, write_text, writing
+from qpwm.store.files import Provenance, check_alike, reading, write_header, write_text, writing
 from qpwm.store.frames import conditions_of, load_frames
 
 _RUN_TABLES = "episodes", "diagnostics", "geometry", "losses"
@@ -61,8 +61,9 @@ def load_stored(data: Path) -> Stored:
     )
 
 
-def save_report(stem: Path, report: Table | Figure) -> None:
-    """A table as .csv, .md and .tex; a figure as .png and .pdf."""
+def save_report(stem: Path, report: Table | Figure, settings: Provenance) -> None:
+    """A table as .csv, .md and .tex; a figure as .png and .pdf; and a header as .json."""
+    write_header(stem.with_suffix(".json"), "report", settings)
     if isinstance(report, Table):
         for suffix, text in report.renderings().items():
             write_text(stem.with_suffix(suffix), text)

@@ -1,6 +1,5 @@
 """A run's folder: one seed's weights and settings, and a checkpoint while it trains."""
 
-import json
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import is_dataclass
@@ -19,11 +18,11 @@ from qpwm.objectives.objective import Objective, Supervision
 from qpwm.planning.agent import Agent
 from qpwm.planning.planner import Planner
 from qpwm.settings import Condition, ModelSettings, PlannerSettings, Recipe, TrainingSettings
-from qpwm.store.files import Provenance, check_alike, check_header, header, reading, write_text
+from qpwm.store.files import Provenance, check_alike, read_header, write_header
 from qpwm.store.tensors import load_tensors, save_tensors
 
 MODEL, SNAPSHOTS, SETTINGS = "model.safetensors", "snapshots.safetensors", "settings.json"
-HEAD = "head.safetensors"
+HEAD, CHECKPOINT = "head.safetensors", "checkpoint.safetensors"
 
 
 def save_weights(
@@ -67,12 +66,11 @@ def load_snapshots(folder: Path, device: str = "cpu") -> tuple[dict[int, FrozenM
 
 
 def save_settings(folder: Path, settings: Provenance) -> None:
-    write_text(folder / SETTINGS, json.dumps(header("run", settings), indent=2) + "\n")
+    write_header(folder / SETTINGS, "run", settings)
 
 
 def load_run_settings(folder: Path) -> Provenance:
-    with reading(path := folder / SETTINGS):
-        return check_header(path, json.loads(path.read_text(encoding="utf-8")), "run")
+    return read_header(folder / SETTINGS, "run")
 
 
 def load_agent(run_folder: str | PathLike[str]) -> Agent:
@@ -84,11 +82,16 @@ def load_agent(run_folder: str | PathLike[str]) -> Agent:
     return Agent(Planner(frozen(weights), planner, discount))
 
 
+def discard_checkpoint(folder: Path) -> None:
+    """For the job after training, which may run again until the workflow has it as done."""
+    (folder / CHECKPOINT).unlink(missing_ok=True)
+
+
 class Checkpoint:
     """A training state that is only ever resumed with the settings and data that made it."""
 
     def __init__(self, folder: Path, *depends_on: Any) -> None:
-        self.path = folder / "checkpoint.safetensors"
+        self.path = folder / CHECKPOINT
         self._identity = {"fingerprint": _fingerprint(depends_on).hex()}
 
     def load(self) -> dict[str, Tensor] | None:

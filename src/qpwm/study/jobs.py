@@ -85,6 +85,9 @@ class _Plan:
             }.get(kind, (f"compile/{domain}", []))
             if job not in self.jobs:
                 self._stores(domain, reads)
+                if kind == "profiles" and (count := self._settings.shards) > 1:
+                    for shard in range(count):
+                        self._add(f"{job}/{shard}-of-{count}", domain)
                 self._add(job, domain)
 
     def _train(self, run: Run) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from itertools import product
 from pathlib import Path
@@ -103,11 +104,14 @@ def codes(domain: str) -> list[str]:
     return ["codes"] * (DOMAINS[domain].inference == "vae")
 
 
-def stacks(settings: Settings) -> list[list[int]]:
-    """The groups of seeds that are trained in one job."""
-    size = settings.compute.stack
-    lists = settings.seeds, settings.tuning_seeds
-    return [seeds[i : i + size] for seeds in lists for i in range(0, len(seeds), size)]
+def stacks(settings: Settings, earlier: Sequence[list[int]] = ()) -> list[list[int]]:
+    """The groups of seeds that are trained in one job. New seeds never join an earlier group."""
+    size, found = settings.compute.stack, []
+    for seeds in (settings.seeds, settings.tuning_seeds):
+        found += [kept for stack in earlier if (kept := [s for s in stack if s in seeds])]
+        new = [seed for seed in seeds if not any(seed in stack for stack in earlier)]
+        found += [new[i : i + size] for i in range(0, len(new), size)]
+    return found
 
 
 def report_files(target: str) -> list[str]:
@@ -115,7 +119,7 @@ def report_files(target: str) -> list[str]:
     if target == "episodes":
         return ["episodes.parquet"]
     kind, name = target.split("_", 1)
-    suffixes = {"table": ("csv", "md", "tex"), "figure": ("png", "pdf")}[kind]
+    suffixes = {"table": ("csv", "md", "tex", "json"), "figure": ("png", "pdf", "json")}[kind]
     return [f"{kind}s/{name}.{suffix}" for suffix in suffixes]
 
 

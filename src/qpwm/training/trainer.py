@@ -18,6 +18,10 @@ from qpwm.training.learner import Learner
 LOG_EVERY = 25  # updates; only then does the host wait for the device
 
 
+class Diverged(QpwmError):
+    pass
+
+
 class Trainer:
     def __init__(
         self,
@@ -49,25 +53,26 @@ class Trainer:
         self.done = 0
         self.term_names: list[str] = []
         self.log: list[Tensor] = []  # [terms, M] each: means since the entry before
+        self._total: Tensor | None = None  # of the terms since the last entry
         self.logged_at: list[int] = []
         self.snapshots: dict[str, Tensor] = {}  # "<update>/<weight>": [M, ...]
 
     def run(self) -> Iterator[int]:
-        """Train to the end, pausing with the updates done wherever `state` can be saved."""
-        settings = self.recipe.training
-        pauses = {*range(0, settings.updates, LOG_EVERY), *settings.snapshot_updates}
-        for pause in sorted(update for update in pauses if update > self.done):
-            count = pause - self.done
-            total = self.update().clone()
-            for _ in range(count - 1):
-                total += self.update()
-            self.log.append(total.cpu() / count)
-            self.logged_at.append(pause)
-            self._check_finite()
-            if pause in settings.snapshot_updates:
+        """Train to the end, pausing after each update with the number done."""
+        settings, snapshots = self.recipe.training, set(self.recipe.training.snapshot_updates)
+        while self.done < settings.updates:
+            terms = self.update()
+            self._total = terms.clone() if self._total is None else self._total + terms
+            if self.done % LOG_EVERY == 0 or self.done in snapshots:
+                self.log.append(self._total.cpu() / (self.done - sum(self.logged_at[-1:])))
+                self.logged_at.append(self.done)
+                self._total = None
+                self._check_finite([self.log[-1].T])
+            if self.done in snapshots:
+                self._check_finite(self._weights)
                 for name, weight in self.learner.model.state_dict().items():
-                    self.snapshots[f"{pause}/{name}"] = weight.to("cpu", copy=True)
-            yield pause
+                    self.snapshots[f"{self.done}/{name}"] = weight.to("cpu", copy=True)
+            yield self.done
 
     def update(self) -> Tensor:
         """One update of every seed. Returns the terms of its loss, [terms, M], on the device."""
@@ -122,8 +127,10 @@ class Trainer:
         return {
             **{name: tensor.to("cpu", copy=True) for name, tensor in self._live().items()},
             **{f"snapshot/{name}": tensor for name, tensor in self.snapshots.items()},
-            "log": torch.stack(self.log),
-            "logged_at": torch.tensor(self.logged_at),
+            **({} if self._total is None else {"total": self._total.cpu()}),
+            "log": torch.stack(self.log) if self.log else torch.empty(0),
+            "logged_at": torch.tensor(self.logged_at, dtype=torch.long),
+            "done": torch.tensor(self.done),
         }
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
@@ -132,7 +139,8 @@ class Trainer:
         kept = [name for name in state if name.startswith("snapshot/")]
         self.snapshots = {name.removeprefix("snapshot/"): state[name] for name in kept}
         self.log, self.logged_at = list(state["log"]), state["logged_at"].tolist()
-        self.done = self.logged_at[-1]
+        self._total = state["total"].to(self._device) if "total" in state else None
+        self.done = int(state["done"])
 
     def _live(self) -> dict[str, Tensor]:
         tensors = dict(self.learner.state_dict())
@@ -140,10 +148,10 @@ class Trainer:
             tensors |= {f"adam/{kind}/{i}": tensor for i, tensor in enumerate(values)}
         return tensors
 
-    def _check_finite(self) -> None:
-        for seed, terms in zip(self.seeds, self.log[-1].T, strict=True):
-            if not terms.isfinite().all():
-                raise QpwmError(
-                    f"Seed {seed} diverged: its loss was not finite by update {self.done}. "
+    def _check_finite(self, stacks: Sequence[Tensor]) -> None:
+        for m, seed in enumerate(self.seeds):
+            if not all(stack[m].isfinite().all() for stack in stacks):
+                raise Diverged(
+                    f"Seed {seed} diverged: it was not finite by update {self.done}. "
                     "Lower training.learning_rate, or the condition's coefficient."
                 )

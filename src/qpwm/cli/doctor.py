@@ -1,0 +1,116 @@
+"""`qpwm doctor`: what this machine lacks, and what to do about it."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from qpwm.domains import INSTALL_GL, has_gl
+
+_WORKFLOW = (
+    "snakemake",
+    "numba",
+    "pandas",
+    "pyarrow",
+    "sklearn",
+    "matplotlib",
+    "minigrid",
+    "miniworld",
+)
+_LAPTOP_GB, _PATIENCE = 5, 120
+_DRAW = "import gymnasium, qpwm; gymnasium.make('qpwm/MiniWorld-v0').reset()"
+_CUDA = (
+    "import torch; print(torch.version.cuda or '', "
+    "torch.cuda.get_device_name() if torch.cuda.is_available() else '', sep='|')"
+)
+
+
+class Finding(NamedTuple):
+    topic: str
+    level: Literal["ok", "note", "problem"]  # a note: something optional is missing
+    text: str
+
+
+def findings(folder: Path) -> Iterator[Finding]:
+    if missing := [name for name in _WORKFLOW if not find_spec(name)]:
+        advice = "Install qpwm again with its extra, as in: pip install '.[all]'"
+        yield Finding("packages", "problem", f"The workflow needs {', '.join(missing)}. {advice}")
+    else:
+        yield Finding("packages", "ok", f"Python {sys.version.split()[0]}, with the workflow's.")
+    yield from (check() for check in (_gl, _cuda, _compiler, _slurm))
+    yield _disk(folder)
+
+
+def _gl() -> Finding:
+    if not has_gl():
+        return Finding("GL", "note", f"Missing; only MiniWorld needs it. Run: {INSTALL_GL}")
+    worked, said = _ask(sys.executable, "-c", _DRAW)
+    if not worked:
+        return Finding("GL", "problem", f"MiniWorld cannot draw ({said}). Run: {INSTALL_GL}")
+    return Finding("GL", "ok", "MiniWorld draws without a display.")
+
+
+def _cuda() -> Finding:
+    worked, said = _ask(sys.executable, "-c", _CUDA)
+    if not worked:
+        return Finding("CUDA", "problem", f"torch does not load ({said}). Install it again.")
+    build, _, card = said.partition("|")
+    if card:
+        return Finding("CUDA", "ok", f"{card}, with CUDA {build}.")
+    if _ask("nvidia-smi", "-L")[0]:
+        fix = f"Update the driver to one for CUDA {build}." if build else "Install its CUDA build."
+        return Finding("CUDA", "problem", f"There is a GPU, but torch cannot use it. {fix}")
+    kind = f"CUDA {build} build" if build else "CPU build; a cluster's GPUs need the CUDA one"
+    return Finding("CUDA", "note", f"No GPU here, so models run on the CPU. torch is the {kind}.")
+
+
+def _compiler() -> Finding:
+    worked, said = _ask(os.environ.get("CXX", "g++"), "-dumpversion")
+    if worked:
+        return Finding("compiler", "ok", f"C++ {said}.")
+    advice = "Only torch.compile needs one, in your own code. Install g++, or name one in CXX."
+    return Finding("compiler", "note", f"None found. {advice}")
+
+
+def _slurm() -> Finding:
+    if not shutil.which("sbatch"):
+        return Finding(
+            "SLURM", "note", "No sbatch, so jobs run here. For a cluster, use its login node."
+        )
+    worked, said = _ask("sinfo", "--noheader", "--summarize", "--format=%R")
+    if not worked:
+        return Finding(
+            "SLURM", "note", f"It does not answer ({said}). To use it, get sinfo to work."
+        )
+    if not find_spec("snakemake_executor_plugin_slurm"):
+        return Finding("SLURM", "problem", "Run: pip install snakemake-executor-plugin-slurm")
+    return Finding(
+        "SLURM", "ok", f"Partitions: {', '.join(said.split())}. Name yours under `cluster`."
+    )
+
+
+def _disk(folder: Path) -> Finding:
+    existing = next(
+        path for path in (folder.absolute(), *folder.absolute().parents) if path.exists()
+    )
+    free, other = shutil.disk_usage(existing).free / 1e9, "name another folder in `results`."
+    if not os.access(existing, os.W_OK):
+        return Finding("disk", "problem", f"{existing} cannot be written. Change that, or {other}")
+    if free < _LAPTOP_GB:
+        text = f"{free:.1f} GB free in {existing}. Make room for {_LAPTOP_GB}, or {other}"
+        return Finding("disk", "problem", text)
+    return Finding("disk", "ok", f"{free:,.0f} GB free. `qpwm estimate` says what a target needs.")
+
+
+def _ask(*command: str) -> tuple[bool, str]:
+    """Whether a program succeeded, and its output or its last words."""
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, timeout=_PATIENCE)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return False, str(error)
+    last_words = "".join(done.stderr.strip().splitlines()[-1:])
+    return (False, last_words) if done.returncode else (True, done.stdout.strip())

@@ -1,0 +1,36 @@
+"""What a results folder keeps between runs of the workflow: its lock, and its stacks of seeds."""
+
+import fcntl
+import sys
+from pathlib import Path
+from typing import IO
+
+from qpwm.errors import QpwmError
+from qpwm.store.files import read_header, write_header
+
+_STACKS = "stacks.json"
+
+
+def lock(results: Path) -> IO[str]:
+    """Held while the file is open. Unlike Snakemake's own lock, it ends with a killed process."""
+    results.mkdir(parents=True, exist_ok=True)
+    file = (results / ".lock").open("w")
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise QpwmError(
+            f"Another run is working in {results}. Wait for it, or name another `results` folder."
+        ) from None
+    except OSError as error:
+        print(f"{results} cannot be locked ({error}). Start no second run in it.", file=sys.stderr)
+    return file
+
+
+def load_stacks(results: Path, size: int) -> list[list[int]]:
+    """The stacks of earlier runs, if they had this size."""
+    found = read_header(path, "stacks") if (path := results / _STACKS).exists() else {}
+    return found["stacks"] if found.get("size") == size else []
+
+
+def save_stacks(results: Path, size: int, stacks: list[list[int]]) -> None:
+    write_header(results / _STACKS, "stacks", {"size": size, "stacks": stacks})

@@ -1,0 +1,80 @@
+"""What a job asks of a cluster. Sizes follow from the settings, so they suit any preset.
+
+The rates are a few times those of docs/performance.md, which were measured on one CPU core.
+"""
+
+from math import ceil
+from typing import NamedTuple
+
+from qpwm.domains import DOMAINS
+from qpwm.settings import Settings
+
+_PYTHON_MB, _STARTING_MINUTES = 1000, 10
+_PAPER_LATENT = 256
+
+
+class Request(NamedTuple):
+    mem_mb: int
+    runtime: int  # minutes
+    gpu: int | None
+    slurm_account: str | None
+    slurm_partition: str | None
+
+
+def request(s: Settings, stage: str, domain: str | None, seeds: int, attempt: int) -> Request:
+    """Each further attempt asks for the first one's memory and time once more."""
+    megabytes, minutes = _need(s, stage, domain, seeds)
+    gpu, cluster = uses_gpu(s, stage), s.cluster
+    return Request(
+        attempt * ceil(_PYTHON_MB + megabytes),
+        min(attempt * ceil(_STARTING_MINUTES + minutes), cluster.max_minutes),
+        1 if gpu else None,
+        cluster.account,
+        (cluster.gpu_partition if gpu else None) or cluster.partition,
+    )
+
+
+def uses_gpu(s: Settings, stage: str) -> bool:
+    """With `auto`, planning stays on CPUs, which are easier to get."""
+    planning = stage in ("evaluate", "validate") and s.compute.device == "cuda"
+    return planning or (stage == "train" and s.compute.device != "cpu")
+
+
+def _need(s: Settings, stage: str, domain: str | None, seeds: int) -> tuple[float, float]:
+    """Megabytes and minutes, beyond those of starting Python."""
+    entry = DOMAINS.get(domain or "")
+    horizon, images = (entry.horizon, entry.inference == "vae") if entry else (0, False)
+    # CartPole and some controls keep a distance for every two histories.
+    distances_mb = 4e-6 * s.histories.train**2
+    profiles_mb = (
+        1e-4 * s.histories.train * (s.responses.rollouts if entry and not entry.finite else 10)
+    )
+    width = s.model.latent / _PAPER_LATENT
+    plans = s.planner.population * s.planner.iterations * s.planner.horizon
+    minutes_to_play = s.evaluation.episodes * horizon * plans * width * 3e-8
+
+    if stage == "train":
+        pairs = s.training.auxiliary_batch**2 / 256**2
+        each_mb = width * (200 + 300 * pairs + 60 * images * s.training.snapshots)
+        if entry and not entry.finite:
+            each_mb += 6e-3 * s.training.auxiliary_batch * s.training.return_samples
+        seconds = 0.1 if uses_gpu(s, stage) else seeds * width * (0.3 + pairs) * horizon / 50
+        return (
+            2 * distances_mb + 10 * profiles_mb + seeds * each_mb,
+            s.training.updates * seconds / 60,
+        )
+    rollout_minutes = 2e-7 * s.histories.train * s.responses.rollouts * horizon
+    oracle_minutes = (
+        1e-7 * s.oracle.states * s.oracle.returns * s.oracle.masses * s.oracle.iterations
+    )
+    return {
+        "evaluate": (1000 * width, 3 * s.training.snapshots * minutes_to_play),
+        "validate": (500 * width, minutes_to_play),
+        "yardsticks": (500, 3 * minutes_to_play),
+        "posteriors": (200, 2e-6 * s.histories.train * s.beliefs.particles),
+        "vae": (500, 1e-5 * s.vae.frames * s.vae.epochs),
+        "responses": (2 * profiles_mb, rollout_minutes),
+        "pairs": (2 * distances_mb + 12 * profiles_mb, distances_mb * profiles_mb / 2000),
+        "oracle": (500, oracle_minutes),
+        "audit": (2000, oracle_minutes + len(s.seeds) * 2 * s.memory.depth * minutes_to_play),
+    }.get(stage, (1000, 0))

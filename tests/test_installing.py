@@ -1,0 +1,122 @@
+"""The wheel, the set-up script and `qpwm doctor`."""
+
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from typer.testing import CliRunner
+
+from qpwm.cli import doctor
+from qpwm.cli.main import app
+from qpwm.config import load_settings
+from qpwm.study.resources import request
+from tests.running import ROOT
+
+# Stands in for Python and for the pip of the venv that it makes. It records what pip is asked for.
+PYTHON = """#!/bin/bash
+if [[ $2 == venv ]]; then mkdir -p .venv/bin; cp "$0" .venv/bin/python; fi
+if [[ $2 == pip ]]; then echo "$*" >> asked; [[ ! -f cut-short || $* != *editable* ]]; fi
+"""
+
+
+def test_qpwm_run_works_from_a_wheel_in_an_empty_folder(tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path],
+        cwd=ROOT,
+        check=True,
+    )
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(site := tmp_path / "site packages")
+    (folder := tmp_path / "my study").mkdir()
+    (folder / "mine.yaml").write_bytes(b"\xef\xbb\xbfpreset: smoke\r\ndomains: Key-Box\r\n")
+    target = "results/smoke/data/keybox/train/replay.zarr"
+    command = [sys.executable, "-c", "from qpwm.cli.main import main; main()", "run", target]
+    command += ["-p", "--configfile", "mine.yaml"]
+    done = subprocess.run(
+        command,
+        cwd=folder,
+        env=os.environ | {"PYTHONPATH": str(site)},
+        capture_output=True,
+        text=True,
+    )
+    assert (folder / target).exists(), done.stderr
+    assert f"{site}/qpwm/_workflow/workflow/scripts/replay.py" in done.stdout + done.stderr
+    assert (site / "qpwm/_workflow/workflow/profiles/slurm/config.yaml").exists()
+
+
+def test_the_command_and_the_package_load_without_torch():
+    code = "import sys, qpwm, qpwm.cli.main; print({'torch', 'pandas', 'zarr', 'numba'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.fixture
+def set_up(tmp_path):
+    shutil.copytree(ROOT / "envs", tmp_path / "envs")
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+
+    def run(gpu=False, **variables):
+        for name, text in {
+            "python3": PYTHON,
+            "nvidia-smi": f"#!/bin/sh\nexit {int(not gpu)}",
+        }.items():
+            (tmp_path / name).write_text(text)
+            (tmp_path / name).chmod(0o755)
+        (tmp_path / "asked").write_text("")
+        script = ["bash", "-euc", "source envs/setup.sh; set_up all"]
+        subprocess.run(script, cwd=tmp_path, env={"PATH": f"{tmp_path}:{os.defpath}", **variables})
+        return (tmp_path / "asked").read_text()
+
+    return run
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere torch has one build")
+def test_the_set_up_picks_torchs_build_and_installs_once(set_up):
+    assert "+cpu" in set_up()
+    assert set_up() == set_up(gpu=True) == ""
+    asked = set_up(QPWM_TORCH="cuda")
+    assert "editable" in asked and "+cpu" not in asked
+
+
+def test_an_install_that_was_cut_short_starts_over(set_up, tmp_path):
+    (tmp_path / "cut-short").touch()
+    assert "+cpu" not in set_up(gpu=True)
+    (tmp_path / "cut-short").rename(half_written := tmp_path / ".venv/package")
+    assert "editable" in set_up(gpu=True) and not half_written.exists()
+    assert set_up(gpu=True) == ""
+
+
+def test_the_doctor_says_what_to_do(monkeypatch, tmp_path):
+    answers = {doctor._CUDA: (True, "|"), "-L": (True, "GPU 0")}
+    monkeypatch.setattr(doctor, "_ask", lambda *command: answers.get(command[-1], (False, "no")))
+    monkeypatch.setattr(doctor, "_LAPTOP_GB", 10**9)
+    monkeypatch.setattr(shutil, "which", lambda name: None)
+    result = CliRunner().invoke(app, ["doctor", "--results", str(tmp_path / "not/yet")])
+    assert result.exit_code == 1
+    for advice in (
+        "apt-get install libegl1",
+        "Install its CUDA build",
+        "Install g++",
+        "login node",
+        "Make room",
+    ):
+        assert advice in result.output
+
+
+def test_requests_grow_with_the_preset_the_stack_and_the_attempt():
+    smoke, paper = (load_settings({"preset": name}) for name in ("smoke", "paper"))
+    small, one, ten, again = (
+        request(s, "train", "miniworld", seeds, attempt)
+        for s, seeds, attempt in [(smoke, 1, 1), (paper, 1, 1), (paper, 10, 1), (paper, 10, 2)]
+    )
+    assert (
+        small.mem_mb < one.mem_mb < ten.mem_mb == again.mem_mb / 2 and small.runtime < one.runtime
+    )
+    assert ten.mem_mb > 6700 and ten.gpu == 1  # docs/performance.md: 6.2 GiB
+    on_cpu = request(
+        load_settings({"preset": "paper", "compute.device": "cpu"}), "train", "keybox", 10, 1
+    )
+    assert (on_cpu.gpu, on_cpu.runtime) == (None, paper.cluster.max_minutes)
+    assert request(paper, "evaluate", "keybox", 1, 1).gpu is None

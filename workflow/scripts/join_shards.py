@@ -1,0 +1,22 @@
+from pathlib import Path
+
+from qpwm.cli import script
+from qpwm.settings import ResponseSettings
+from qpwm.simulation.task import Task
+from qpwm.store.arrays import load, provenance
+from qpwm.store.profiles import load_profiles, profile_writer
+
+
+def main(task: Path, out: Path, shards: list[Path]) -> None:
+    """Lay the SHARDS of a response build end to end."""
+    made_by, compiled = provenance(*shards), load(task, Task)
+    parts, done = [load_profiles(shard).responses for shard in shards], 0
+    section = ResponseSettings(**made_by["responses"])
+    with profile_writer(out, sum(map(len, parts)), compiled, section, made_by) as write:
+        for part in parts:
+            write(slice(done, done := done + len(part)), part)
+    print(f"{done:,} profiles")
+
+
+if __name__ == "__main__":
+    script(main)
