@@ -79,9 +79,12 @@ def test_a_mistake_names_the_key_and_the_fix(overrides, message):
 @pytest.mark.parametrize(
     "text",
     [
-        "\ufeffconditions: [QP, BD-S]\r\ndomains: Key-Box\r\ntraining:\r\n  learning_rate: 3e-4\r\n  updates: 200_000\r\n",
-        "preset: Laptop\nconditions: qp, bds\ndomains: KeyBox\ntraining: {learning_rate: 3E-4, updates: 2e5}",
-        '{"conditions": ["qp", "bds"], "domains": "keybox", "training.updates": "200_000", "training.learning_rate": 0.0003}',
+        "\ufeffconditions: [QP, BD-S]\r\ndomains: Key-Box\r\n"
+        "training:\r\n  learning_rate: 3e-4\r\n  updates: 200_000\r\n",
+        "preset: Laptop\nconditions: qp, bds\ndomains: KeyBox\n"
+        "training: {learning_rate: 3E-4, updates: 2e5}",
+        '{"conditions": ["qp", "bds"], "domains": "keybox", '
+        '"training.updates": "200_000", "training.learning_rate": 0.0003}',
     ],
 )
 def test_settings_as_people_write_them_give_the_same_run(tmp_path, text):

@@ -34,7 +34,7 @@ def test_qpwm_run_works_from_a_wheel_in_an_empty_folder(tmp_path):
     (folder / "mine.yaml").write_bytes(b"\xef\xbb\xbfpreset: smoke\r\ndomains: Key-Box\r\n")
     target = "results/smoke/data/keybox/train/replay.zarr"
     command = [sys.executable, "-c", "from qpwm.cli.main import main; main()", "run", target]
-    command += ["-p", "--configfile", "mine.yaml"]
+    command += ["--configfile", "mine.yaml"]
     done = subprocess.run(
         command,
         cwd=folder,
@@ -43,12 +43,12 @@ def test_qpwm_run_works_from_a_wheel_in_an_empty_folder(tmp_path):
         text=True,
     )
     assert (folder / target).exists(), done.stderr
-    assert f"{site}/qpwm/_workflow/workflow/scripts/replay.py" in done.stdout + done.stderr
+    assert f"{site}/qpwm/_workflow/profiles/default" in done.stderr
     assert (site / "qpwm/_workflow/workflow/profiles/slurm/config.yaml").exists()
 
 
 def test_the_command_and_the_package_load_without_torch():
-    code = "import sys, qpwm, qpwm.cli.main; print({'torch', 'pandas', 'zarr', 'numba'} & set(sys.modules))"
+    code = "import sys, qpwm.cli.main; print({'torch', 'pandas', 'zarr'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 

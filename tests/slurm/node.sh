@@ -4,7 +4,7 @@
 # FOLDER and in a network namespace that has loopback alone. Its one GPU is only declared.
 set -euo pipefail
 if [[ -z ${NODE_IS_ISOLATED:-} ]]; then
-    NODE_IS_ISOLATED=1 exec unshare --net --uts "$0" "$@"
+    NODE_IS_ISOLATED=1 exec unshare --net --uts --mount "$0" "$@"
 fi
 hostname localhost
 ip link set lo up
@@ -13,8 +13,9 @@ ip address add 127.0.0.2/8 dev lo # SLURM resolves no name on a host with 127.0.
 mkdir -p "$1/state" "$1/spool"
 node=$(realpath "$1")
 shift
-export SLURM_CONF=$node/slurm.conf
-cat > "$SLURM_CONF" << END
+# Seen in this namespace alone. SLURM_CONF would not do: Snakemake's plugin drops it before srun.
+mount --bind "$node" /etc/slurm
+cat > "$node/slurm.conf" << END
 ClusterName=scratch
 SlurmctldHost=localhost(127.0.0.1)
 SlurmUser=root

@@ -47,7 +47,7 @@ def test_a_table_through_slurm_with_a_cancelled_job_equals_a_local_one(tmp_path)
             subprocess.run(["scancel", job["JobId"]], check=True)
     assert run.returncode == 0, (tmp_path / "output.txt").read_text()
 
-    # No checkpoint was due yet, so it is the one that SIGTERM made. And the job ran once, not twice.
+    # No checkpoint was due yet, so this is the one that SIGTERM made.
     (resumed,) = re.findall(r"Resuming from update (\d+)", log.read_text())
     assert 0 < int(resumed) < 1500
     jobs = submitted()

@@ -1,0 +1,40 @@
+"""What earlier code stored, today's code opens whole. make.py wrote the archives."""
+
+import json
+import pickle
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from qpwm import load_agent
+from qpwm.store.files import FORMATS
+from tests.stored.make import RUN, contents
+
+ARCHIVES = sorted(Path(__file__).parent.glob("*.zip"))
+
+
+@pytest.fixture(scope="module", params=ARCHIVES, ids=lambda path: path.stem)
+def stored(request, tmp_path_factory):
+    with zipfile.ZipFile(request.param) as archive:
+        archive.extractall(folder := tmp_path_factory.mktemp("stored"))
+    return folder
+
+
+def test_every_format_has_an_example():
+    with zipfile.ZipFile(ARCHIVES[-1]) as archive:
+        assert json.loads(archive.read("expected.json")).keys() == FORMATS.keys()
+
+
+def test_every_example_opens_whole_and_without_pickle(stored, monkeypatch):
+    for name in ("load", "loads", "Unpickler"):
+        monkeypatch.setattr(pickle, name, None)
+    for kind, (path, expected) in json.loads((stored / "expected.json").read_text()).items():
+        found = contents(stored / path, kind)
+        for key, value in expected.items():
+            assert found[key] == pytest.approx(value), f"{path}: {key}"
+
+
+def test_a_stored_agent_acts(stored):
+    assert load_agent(stored / RUN).act(np.zeros(14)) in range(4)
