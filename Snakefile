@@ -33,5 +33,9 @@ onstart:
         workflow.scheduler.job_rate_limiter = None
 
 
+onerror:
+    explain_failure()
+
+
 onsuccess:
     print(f"Results are in {RESULTS}; the quickstart keeps its own in {RESULTS}/quickstart.")

@@ -33,7 +33,7 @@ responses:
   pseudocount: 0.1 # added to each outcome's count (ours)
   exact: false # true computes responses exactly, with no rollouts (not in CartPole)
 
-shards: 4 # jobs that share each response build. The result is the same, but a change rebuilds it
+shards: 4 # jobs that share each response build. A change gives the same result, but reruns all after it
 
 pairs:
   groups: 20 # k-means groups that an auxiliary batch draws equally from
@@ -76,7 +76,7 @@ cluster: # for workflow/profiles/slurm; changing these reruns nothing. null is S
   account: null
   partition: null
   gpu_partition: null # null means `partition`
-  max_minutes: 2880 # the longest that those partitions allow; training that needs more is resumed
+  max_minutes: 2880 # the longest that those partitions allow; a retry goes on from the checkpoint
 
 quickstart:
   domain: gridworld

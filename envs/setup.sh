@@ -1,32 +1,48 @@
 # Sourced from the checkout's root. `set_up EXTRAS` makes .venv, installs what is missing, and puts
 # it on the PATH. QPWM_TORCH=cpu or cuda chooses torch's build; by default a GPU does.
 set_up() {
-    local extras=$1 python=${PYTHON:-python3} wanted
-    local stamp=".venv/installed-$extras"
-    wanted="$PWD $(cat pyproject.toml envs/constraints.txt | cksum)"
     if [[ ${QPWM_TORCH:-cpu} != cpu && $QPWM_TORCH != cuda ]]; then
         echo "QPWM_TORCH must be cpu or cuda, not '$QPWM_TORCH'." >&2
         exit 1
     fi
-    # pip takes a half-written package for a whole one, so an install that was cut short starts over.
-    if [[ -f .venv/unfinished ]] || [[ -n ${QPWM_TORCH:-} && -f .venv/torch && $(< .venv/torch) != "$QPWM_TORCH" ]]; then
-        find .venv -mindepth 1 -maxdepth 1 ! -name unfinished -exec rm -rf {} +
-    fi
-    if [[ ! -f $stamp || $(< "$stamp") != "$wanted" ]]; then
-        if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
-            echo "qpwm needs Python 3.11 or newer. Name one, as in: PYTHON=python3.12 $0" >&2
-            exit 1
-        fi
-        echo "Installing qpwm[$extras] into .venv; this takes a few minutes, once." >&2
-        mkdir -p .venv && touch .venv/unfinished
-        [[ -x .venv/bin/python ]] || "$python" -m venv .venv
-        install_torch
-        pip_install --editable ".[$extras]"
-        echo "$wanted" > "$stamp"
-        rm .venv/unfinished
-    fi
+    mkdir -p .venv
+    {
+        flock 9 2> /dev/null || true # a second set-up waits for the first
+        install_packages "$1"
+    } 9>> .venv/lock
     install_gl
     export PATH="$PWD/.venv/bin:$PATH"
+}
+
+install_packages() {
+    local python=${PYTHON:-python3} stamp=".venv/installed-$1" wanted
+    wanted="$PWD $(cat pyproject.toml envs/constraints.txt | cksum)"
+    if [[ -n ${QPWM_TORCH:-} && -f .venv/torch && $(< .venv/torch) != "$QPWM_TORCH" ]] ||
+        [[ -n ${PYTHON:-} && -x .venv/bin/python && $("$python" -V) != "$(.venv/bin/python -V)" ]]; then
+        touch .venv/unfinished
+    fi
+    if [[ ! -f .venv/unfinished && -f $stamp && $(< "$stamp") == "$wanted" ]]; then
+        return
+    fi
+    if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
+        echo "qpwm needs Python 3.11 or newer. Name one, as in: PYTHON=python3.12 $0" >&2
+        exit 1
+    fi
+    echo "Installing qpwm[$1] into .venv; this takes a few minutes, once." >&2
+    # pip takes a half-written package for a whole one, so an install that was cut short starts over.
+    if [[ -f .venv/unfinished ]]; then
+        find .venv/ -mindepth 1 -maxdepth 1 ! -name unfinished ! -name torch ! -name lock -exec rm -rf {} +
+    fi
+    touch .venv/unfinished
+    [[ -x .venv/bin/python ]] || "$python" -m venv .venv
+    install_torch
+    pip_install --editable ".[$1]" || {
+        # pip's own failure, such as for want of a network, is no reason to lose a working .venv.
+        (($? > 128)) || ! .venv/bin/python -c 'import qpwm, snakemake' 2> /dev/null || rm .venv/unfinished
+        exit 1
+    }
+    echo "$wanted" > "$stamp"
+    rm .venv/unfinished
 }
 
 pip_install() {

@@ -38,7 +38,7 @@ for kind, audit in AUDITS.items():
         conda:
             ENVIRONMENT
         resources:
-            **asks("audit"),
+            **asks(f"audit_{kind}"),
         params:
             script=script(f"audit_{kind}"),
             data=data_folder,

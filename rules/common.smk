@@ -2,13 +2,15 @@
 
 import os
 import re
+import shutil
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 from qpwm.config import load_settings
 from qpwm.domains import DOMAINS
 from qpwm.errors import QpwmError
-from qpwm.reading import read_yaml
+from qpwm.reading import check_argument, read_yaml
 from qpwm.store.study import load_stacks, lock, save_stacks
 from qpwm.study import layout
 from qpwm.study.layout import as_json, report_files
@@ -16,9 +18,12 @@ from qpwm.study.resources import Request, request, uses_gpu
 from qpwm.study.targets import AUDITS, DATA_REPORTS, QUICKSTART, REPORTS, SUMMARIES, in_all
 
 try:
-    for file in workflow.overwrite_configfiles:
-        read_yaml(Path(file))  # Snakemake's own reader lets a repeated key pass
-    settings = layout.runnable(load_settings(config), named="domains" in config)
+    # Read again, since Snakemake's own reader lets a repeated key pass and takes 010 for 8.
+    FILES = [read_yaml(Path(file)) for file in workflow.overwrite_configfiles]
+    for argument in workflow.config_settings.config_args or []:
+        check_argument(argument)
+    settings = load_settings(*FILES, workflow.config_settings.config)
+    settings = layout.runnable(settings, named="domains" in config)
     FOLDER = Path(settings.results).expanduser()
     EARLIER_STACKS = load_stacks(FOLDER, settings.compute.stack)
 except QpwmError as error:
@@ -92,6 +97,19 @@ def begin():
         save_stacks(FOLDER, settings.compute.stack, EARLIER_STACKS + new)
     except (OSError, QpwmError) as error:
         sys.exit(str(error))
+
+    if not workflow.local_exec and uses_gpu(settings, "train") and "+cpu" in version("torch"):
+        print(
+            "Warning: training jobs will ask for a GPU, but this torch is the CPU build and cannot "
+            "use one. Install it with QPWM_TORCH=cuda, or set compute={device: cpu}.",
+            file=sys.stderr,
+        )
+
+
+def explain_failure():
+    """A job cannot write to its log that the disk is full."""
+    if FOLDER.exists() and (free := shutil.disk_usage(FOLDER).free) < 1e9:
+        print(f"The disk of {FOLDER} has only {free / 1e6:.0f} MB free. Make room, and run again.")
 
 
 def rule_name(scope, target):

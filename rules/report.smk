@@ -18,7 +18,7 @@ for scope, target in JOBS:
         benchmark:
             benchmark_of(scope + target)
         group:
-            "reports"
+            None if target == "table_main" else "reports"  # a group waits for all of its inputs
         conda:
             ENVIRONMENT
         resources:

@@ -32,9 +32,10 @@ for stack in STACKS:
             selection=lambda wildcards, input: [f"--selection={file}" for file in input.selection],
             compute=training_options,
         shell:
-            "python {params.script:q} {params.data:q} {wildcards.condition} {params.recipe:q}"
+            "trap : TERM INT;"
+            " python {params.script:q} {params.data:q} {wildcards.condition} {params.recipe:q}"
             " {params.runs:q} {params.selection:q} {params.compute} "
-            " 2>&1 | (trap '' TERM INT; tee {log:q} >&2)"
+            " 2>&1 | (trap '' TERM INT; tee {log:q} >&2)"  # the shell and tee wait while the job saves its checkpoint
 
 
 rule select:

@@ -23,6 +23,15 @@ def test_null_on_the_command_line_is_no_objective():
     assert load_settings(plain).definitions["plain"].objective is None
 
 
+def test_nothing_is_read_in_base_8_or_60(tmp_path):
+    (path := tmp_path / "mine.yaml").write_text("seeds: 010\ncluster: {account: 0123}")
+    s = load_settings(read_yaml(path), {"definitions": {"QP": {"coefficient": 3}}})
+    assert (s.seeds, s.cluster.account, s.definitions["qp"].coefficient) == ([10], "0123", 3)
+    path.write_text("cluster: {max_minutes: 48:00:00}")
+    with pytest.raises(QpwmError, match="max_minutes cannot be '48:00:00'"):
+        load_settings(read_yaml(path))
+
+
 def test_overrides_change_only_what_they_name():
     # Snakemake hands nested values over as text.
     s = load_settings({"training": {"updates": "40"}, "conditions": "qp"}, {"training.batch": 7})
@@ -68,6 +77,7 @@ def test_overrides_change_only_what_they_name():
         ({"oracle.states": 5000}, "oracle.states (5000) cannot exceed histories.heldout"),
         ({"histories.train": 10**6}, "histories.train cannot be 1000000: the limit is 50,000."),
         ({"training.updates": "2.5e0"}, "training.updates cannot be 2.5"),
+        ({"seeds": [True]}, "seeds must be a number"),
         ({"results": "a{b}"}, "results cannot hold braces"),
     ],
 )
@@ -94,7 +104,9 @@ def test_settings_as_people_write_them_give_the_same_run(tmp_path, text):
     assert load_settings(read_yaml(tmp_path / "mine.yaml")) == load_settings(clean)
 
 
-@pytest.mark.parametrize("text", ["a: [", "- a list", "training:\n  batch: 1\n  batch: 2"])
+@pytest.mark.parametrize(
+    "text", ["a: [", "- a list", "a.b: 1\na: {b: 2}", "training:\n  batch: 1\n  batch: 2"]
+)
 def test_a_file_that_is_not_settings_is_refused(tmp_path, text):
     (tmp_path / "mine.yaml").write_text(text)
     with pytest.raises(QpwmError, match=r"mine\.yaml"):

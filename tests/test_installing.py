@@ -18,7 +18,8 @@ from tests.running import ROOT
 # Stands in for Python and for the pip of the venv that it makes. It records what pip is asked for.
 PYTHON = """#!/bin/bash
 if [[ $2 == venv ]]; then mkdir -p .venv/bin; cp "$0" .venv/bin/python; fi
-if [[ $2 == pip ]]; then echo "$*" >> asked; [[ ! -f cut-short || $* != *editable* ]]; fi
+if [[ $2 == pip ]]; then echo "$*" >> asked; fi
+if [[ -f cut-short && $* == *editable* ]]; then kill -9 $$; fi
 """
 
 
@@ -84,7 +85,8 @@ def test_an_install_that_was_cut_short_starts_over(set_up, tmp_path):
     (tmp_path / "cut-short").touch()
     assert "+cpu" not in set_up(gpu=True)
     (tmp_path / "cut-short").rename(half_written := tmp_path / ".venv/package")
-    assert "editable" in set_up(gpu=True) and not half_written.exists()
+    asked = set_up()  # as on a login node: the first choice of torch holds
+    assert "editable" in asked and "+cpu" not in asked and not half_written.exists()
     assert set_up(gpu=True) == ""
 
 
@@ -112,7 +114,7 @@ def test_requests_grow_with_the_preset_the_stack_and_the_attempt():
         for s, seeds, attempt in [(smoke, 1, 1), (paper, 1, 1), (paper, 10, 1), (paper, 10, 2)]
     )
     assert (
-        small.mem_mb < one.mem_mb < ten.mem_mb == again.mem_mb / 2 and small.runtime < one.runtime
+        small.mem_mb < one.mem_mb < ten.mem_mb == again.mem_mb / 1.5 and small.runtime < one.runtime
     )
     assert ten.mem_mb > 6700 and ten.gpu == 1  # docs/performance.md: 6.2 GiB
     on_cpu = request(

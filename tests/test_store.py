@@ -79,6 +79,18 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")
 
 
+def test_a_second_writer_clears_abandoned_work_and_leaves_a_live_writers_alone(tmp_path):
+    path, abandoned = tmp_path / "store", tmp_path / ".partial-12345678-store"
+    abandoned.mkdir()
+    with files.writing(path) as first:
+        first.mkdir()
+        (first / "zarr.json").write_text("first")
+        with files.writing(path) as second:
+            second.mkdir()
+            (second / "zarr.json").write_text("second")
+    assert (list(tmp_path.iterdir()), (path / "zarr.json").read_text()) == ([path], "first")
+
+
 def test_a_store_never_replaces_a_folder_of_other_files(tmp_path, task):
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine/notes.txt").write_text("keep")

@@ -59,6 +59,7 @@ def _merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
     for layer in layers:
         for dotted, value in layer.items():
             key, _, rest = str(dotted).partition(".")
+            key = known_spelling(key, merged) if key != key.lower() else key
             value, before = {rest: value} if rest else value, merged.get(key)
             if value == "null" and key in _OPTIONAL:  # --config gives only text
                 value = None
@@ -125,6 +126,9 @@ def _misshapen(cls: Any, value: Any, key: str = "") -> Iterator[str]:
     elif get_origin(cls) is dict and isinstance(value, dict):
         for name, inner in value.items():
             yield from _misshapen(get_args(cls)[1], inner, f"{key}{name}.")
+    elif get_origin(cls) is list and isinstance(value, list):
+        for item in value:
+            yield from _misshapen(get_args(cls)[0], item, key)
     elif cls in (int, float) and isinstance(value, bool):
         yield f"{key[:-1]} must be a number, not {value}."
 

@@ -1,7 +1,8 @@
 """Settings as people write them: YAML files, and the many spellings of a value."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,11 @@ from qpwm.errors import QpwmError
 
 
 class _Loader(yaml.SafeLoader):
-    """PyYAML would keep the last of two equal keys."""
+    """PyYAML would keep the last of two equal keys, and read 010 as 8 and 48:00 as 2,880."""
+
+    def construct_whole_number(self, node: yaml.ScalarNode) -> int | str:
+        plain = re.fullmatch(r"[-+]?(0|[1-9][\d_]*)", node.value)
+        return self.construct_yaml_int(node) if plain else node.value
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node = super().compose_mapping_node(anchor)
@@ -27,6 +32,18 @@ class _Loader(yaml.SafeLoader):
         return node
 
 
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_whole_number)
+
+
+def check_argument(pair: str) -> None:
+    """Refuse a KEY=VALUE whose value sets something twice."""
+    try:
+        with suppress(yaml.YAMLError):  # it is plain text
+            yaml.load(pair.partition("=")[2], _Loader)
+    except QpwmError:
+        raise QpwmError(f"{pair} sets a key twice. Keep one.") from None
+
+
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
         values = yaml.load(path.read_bytes(), _Loader) or {}
@@ -36,7 +53,19 @@ def read_yaml(path: Path) -> dict[str, Any]:
         raise QpwmError(f"{path} cannot be read as YAML: {error}") from None
     if not isinstance(values, dict):
         raise QpwmError(f"{path} must hold 'key: value' lines, like config/config.yaml.")
+    keys = list(_dotted_keys(values))
+    if twice := [key for key in keys if keys.count(key) > 1]:
+        raise QpwmError(f"In {path}, '{twice[0]}' is set twice, in two spellings. Keep one.")
     return values
+
+
+def _dotted_keys(values: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in values.items():
+        yield from (
+            _dotted_keys(value, f"{prefix}{key}.")
+            if isinstance(value, dict)
+            else [f"{prefix}{key}"]
+        )
 
 
 def known_spelling(name: Any, valid: Iterable[str]) -> Any:

@@ -42,7 +42,7 @@ def test_a_table_through_slurm_with_a_cancelled_job_equals_a_local_one(tmp_path)
         ) as run,
     ):
         if wait_for(lambda: log.exists() and "/1500" in log.read_text(), run):
-            time.sleep(4)
+            time.sleep(2)
             (job,) = (one for one in submitted() if re.search("train.*qp", one["Comment"]))
             subprocess.run(["scancel", job["JobId"]], check=True)
     assert run.returncode == 0, (tmp_path / "output.txt").read_text()
@@ -53,7 +53,7 @@ def test_a_table_through_slurm_with_a_cancelled_job_equals_a_local_one(tmp_path)
     jobs = submitted()
     first, second = (one for one in jobs if re.search("train.*qp", one["Comment"]))
     assert (first["JobState"], second["JobState"]) == ("CANCELLED", "COMPLETED")
-    assert int(second["MinMemoryNode"][:-1]) == 2 * int(first["MinMemoryNode"][:-1])
+    assert int(second["MinMemoryNode"][:-1]) == 1.5 * int(first["MinMemoryNode"][:-1])
     for one in jobs:
         training = "train_10" in one["Comment"]
         assert ("gpu:1" in one.get("TresPerJob", "")) == training and one["NumTasks"] == "1"

@@ -123,6 +123,9 @@ def watch(
 def _pair(word: str) -> dict[str, Any]:
     import yaml
 
+    from qpwm.reading import check_argument
+
+    check_argument(word)
     key, text = word.split("=", 1)
     try:
         return {key: yaml.safe_load(text)}

@@ -121,27 +121,44 @@ def reading(path: Path, *damage: type[Exception]) -> Iterator[None]:
 @contextmanager
 def writing(path: Path) -> Iterator[Path]:
     """Yields a scratch path, for a file or a folder, that becomes `path` once it is complete."""
-    # A name of its own, since a job that outlived a killed run may still be writing.
-    scratch = path.with_name(f".partial-{uuid4().hex[:8]}-{path.name}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        for abandoned in path.parent.glob(f".partial-????????-{escape(path.name)}"):
-            _remove(abandoned)
-        yield scratch
-        if scratch.is_dir():
-            if path.is_dir() and any(path.iterdir()) and not (path / "zarr.json").exists():
-                raise QpwmError(f"{path} is a folder with other files in it. Choose a new path.")
-            _remove(path)
-        else:
-            with scratch.open("rb") as file:
-                os.fsync(file.fileno())
-        scratch.replace(path)
+        with _scratch_folder(path) as folder:
+            yield (scratch := folder / path.name)
+            if scratch.is_dir():
+                if path.is_dir() and any(path.iterdir()) and not (path / "zarr.json").exists():
+                    raise QpwmError(
+                        f"{path} is a folder with other files in it. Choose a new path."
+                    )
+                with suppress(FileNotFoundError):
+                    path.replace(folder / ".replaced")
+            else:
+                with scratch.open("rb") as file:
+                    os.fsync(file.fileno())
+            scratch.replace(path)
     except OSError as error:
         raise QpwmError(
             f"{path} could not be written ({error}). Check its folder's space and permissions."
         ) from error
+
+
+@contextmanager
+def _scratch_folder(path: Path) -> Iterator[Path]:
+    """Locked while in use: a job that outlived a killed run may be writing the same file."""
+    import fcntl  # reading works without it
+
+    folder = path.with_name(f".partial-{uuid4().hex[:8]}-{path.name}")
+    for other in path.parent.glob(f".partial-????????-{escape(path.name)}"):
+        with suppress(OSError), (other / ".lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            shutil.rmtree(other)
+    folder.mkdir(parents=True)
+    try:
+        with (folder / ".lock").open("a") as lock:
+            with suppress(OSError):  # a disk without locks keeps its abandoned folders
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            yield folder
     finally:
-        _remove(scratch)
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -157,10 +174,3 @@ def write_header(path: Path, kind: str, settings: Provenance) -> None:
 def read_header(path: Path, kind: str) -> Provenance:
     with reading(path):
         return check_header(path, json.loads(path.read_text(encoding="utf-8")), kind)
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path)
-    elif path.exists():
-        path.unlink(missing_ok=True)

@@ -1,6 +1,6 @@
 """What a job asks of a cluster. Sizes follow from the settings, so they suit any preset.
 
-The rates are a few times those of docs/performance.md, which were measured on one CPU core.
+CPU rates are a few times those of docs/performance.md. A GPU's are guesses: none was measured.
 """
 
 from math import ceil
@@ -22,11 +22,11 @@ class Request(NamedTuple):
 
 
 def request(s: Settings, stage: str, domain: str | None, seeds: int, attempt: int) -> Request:
-    """Each further attempt asks for the first one's memory and time once more."""
+    """Each further attempt adds half of the first one's memory, and all of its time."""
     megabytes, minutes = _need(s, stage, domain, seeds)
     gpu, cluster = uses_gpu(s, stage), s.cluster
     return Request(
-        attempt * ceil(_PYTHON_MB + megabytes),
+        (1 + attempt) * ceil((_PYTHON_MB + megabytes) / 2),
         min(attempt * ceil(_STARTING_MINUTES + minutes), cluster.max_minutes),
         1 if gpu else None,
         cluster.account,
@@ -58,7 +58,8 @@ def _need(s: Settings, stage: str, domain: str | None, seeds: int) -> tuple[floa
         each_mb = width * (200 + 300 * pairs + 60 * images * s.training.snapshots)
         if entry and not entry.finite:
             each_mb += 6e-3 * s.training.auxiliary_batch * s.training.return_samples
-        seconds = 0.1 if uses_gpu(s, stage) else seeds * width * (0.3 + pairs) * horizon / 50
+        on_cpu = seeds * width * (0.3 + pairs)
+        seconds = horizon / 50 * (0.03 + on_cpu / 100 if uses_gpu(s, stage) else on_cpu)
         return (
             2 * distances_mb + 10 * profiles_mb + seeds * each_mb,
             s.training.updates * seconds / 60,
@@ -76,5 +77,13 @@ def _need(s: Settings, stage: str, domain: str | None, seeds: int) -> tuple[floa
         "responses": (2 * profiles_mb, rollout_minutes),
         "pairs": (2 * distances_mb + 12 * profiles_mb, distances_mb * profiles_mb / 2000),
         "oracle": (500, oracle_minutes),
-        "audit": (2000, oracle_minutes + len(s.seeds) * 2 * s.memory.depth * minutes_to_play),
+        "audit_memory": (
+            1000,
+            len(s.seeds) * len(s.memory.conditions) * s.memory.depth * minutes_to_play / 4,
+        ),
+        "audit_calibration": (
+            2000,
+            oracle_minutes + s.calibration.visits / s.evaluation.episodes * minutes_to_play,
+        ),
+        "audit_reliability": (1000, 3 * width * s.reliability.restarts),
     }.get(stage, (1000, 0))

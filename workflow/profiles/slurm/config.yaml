@@ -11,4 +11,4 @@ slurm-pass-command-as-script: true # sbatch --wrap would expand $ and ` in a set
 group-components: # short jobs, submitted so many together
   - validation=16
   - yardsticks=16
-  - reports=32
+  - reports=8
