@@ -34,7 +34,7 @@ def memory_table(results: Results) -> Table:
     ):
         chance = select(results.audit, domain=domain)["goal_probe_chance"].iloc[0]
         heading = f"{domain}, {condition} (a constant guess recovers {chance:.2f})"
-        views[heading] = pivot(own, "depth", "quantity", digits=3)
+        views[heading] = pivot(own, "depth", "quantity", digits=None)
     sizes = results.settings["memory"]
     note = (
         "A model sees an episode up to its cue, then imagines the recorded actions that follow. "

@@ -59,6 +59,8 @@ class Results:
         return self.interval(self.matched(rows, column))
 
     def interval(self, values: np.ndarray, where: np.ndarray | None = None) -> Interval:
+        if values.size == 1:  # one seed's one figure: there is nothing to resample
+            return Interval(values.item(), np.nan, np.nan)
         return nested_bootstrap(values, self.replicates, where=where)
 
     def provenance(self) -> dict[str, Any]:
