@@ -116,6 +116,7 @@ architecture:
 coverage: # (ours)
   domains: [border-3, border-6, border-12]
   conditions: [base, bds, qp]
+  longer: 1 # these domains train for so many times training.updates
 
 alternatives: # (ours)
   domains: [gridworld]

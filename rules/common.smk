@@ -125,7 +125,7 @@ def benchmark_of(job):
 
 
 def recipe_of(wildcards):
-    run = wildcards.series, wildcards.condition, wildcards.coefficient
+    run = wildcards.series, wildcards.domain, wildcards.condition, wildcards.coefficient
     return as_json(layout.recipe(settings, *run))
 
 

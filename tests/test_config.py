@@ -5,6 +5,7 @@ import pytest
 from qpwm import QpwmError
 from qpwm.config import PRESETS, load_settings
 from qpwm.reading import read_yaml
+from qpwm.study.layout import recipe
 
 
 def test_the_default_is_the_laptop_preset():
@@ -30,6 +31,12 @@ def test_nothing_is_read_in_base_8_or_60(tmp_path):
     path.write_text("cluster: {max_minutes: 48:00:00}")
     with pytest.raises(QpwmError, match="max_minutes cannot be '48:00:00'"):
         load_settings(read_yaml(path))
+
+
+def test_the_ladder_alone_trains_for_longer():
+    s = load_settings({"coverage.longer": 3})
+    recipes = (recipe(s, "runs", domain, "qp", "1") for domain in ("gridworld", "border-6"))
+    assert [own.training.updates for own in recipes] == [2000, 6000]
 
 
 def test_overrides_change_only_what_they_name():
@@ -78,6 +85,7 @@ def test_overrides_change_only_what_they_name():
         ({"histories.train": 10**6}, "histories.train cannot be 1000000: the limit is 50,000."),
         ({"training.updates": "2.5e0"}, "training.updates cannot be 2.5"),
         ({"seeds": [True]}, "seeds must be a number"),
+        ({"domains": ["keybox", "border-3"]}, "Set coverage.longer to 1"),
         ({"results": "a{b}"}, "results cannot hold braces"),
     ],
 )

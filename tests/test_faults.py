@@ -37,7 +37,7 @@ def undisturbed(tmp_path_factory):
 
 def train(undisturbed, run, *options, **training):
     settings = load_settings({"preset": "smoke", "training": {"updates": 300, **training}})
-    recipe = layout.as_json(layout.recipe(settings, layout.TERMINAL, "qp", "1"))
+    recipe = layout.as_json(layout.recipe(settings, layout.TERMINAL, "gridworld", "qp", "1"))
     data = undisturbed / RESULTS / "data/gridworld"
     return [
         sys.executable,

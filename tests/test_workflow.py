@@ -127,7 +127,9 @@ def test_the_selection_weighs_domains_equally_and_reaches_training(results, tmp_
         files.append(tmp_path / f"sweep/{domain}/qp/{coefficient}/0/episodes.parquet")
         save_frame(files[-1], pd.concat([own] * (5 if domain == "a" else 1)), made_by)
     subprocess.run([sys.executable, scripts / "selection.py", chosen, *files], check=True)
-    recipe = layout.recipe(load_settings({"preset": "smoke"}), layout.TERMINAL, "qp", "selected")
+    recipe = layout.recipe(
+        load_settings({"preset": "smoke"}), layout.TERMINAL, "gridworld", "qp", "selected"
+    )
     command = [sys.executable, scripts / "train.py", results / "data/gridworld", "qp"]
     subprocess.run(
         [*command, layout.as_json(recipe), tmp_path / "10", "--selection", chosen], check=True

@@ -14,3 +14,4 @@ evaluation: { curves: id }
 compute: { stack: 3, checkpoint_seconds: 15 }
 selection: { domains: [gridworld, keybox] }
 shards: 1
+coverage: { longer: 4 }

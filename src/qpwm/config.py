@@ -9,7 +9,7 @@ from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import TypeAdapter, ValidationError
 
-from qpwm.domains import DOMAINS
+from qpwm.domains import DOMAINS, LADDER
 from qpwm.errors import QpwmError, nearest
 from qpwm.objectives import OBJECTIVES
 from qpwm.reading import as_count, as_list, known_spelling, read_yaml
@@ -177,6 +177,8 @@ def _conflicts(s: Settings) -> Iterator[str]:
     for name in s.definitions:
         yield from _ill_defined(s, name)
     for prefix in lists:
+        if s.coverage.longer > 1 and len({d in LADDER for d in names[f"{prefix}domains"]}) > 1:
+            yield f"{prefix}domains mixes two lengths of training. Set coverage.longer to 1."
         continuous = [
             d for d in names[f"{prefix}domains"] if d in DOMAINS and not DOMAINS[d].finite
         ]

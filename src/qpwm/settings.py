@@ -180,6 +180,11 @@ class Comparison(_Strict):
 
 
 @dataclass(frozen=True)
+class CoverageSettings(Comparison):
+    longer: int = _within(ge=1, le=100)
+
+
+@dataclass(frozen=True)
 class MemorySettings(_Strict):
     conditions: list[str] = _within(min_length=1)
     depth: int = _within(ge=1, le=40)
@@ -234,7 +239,7 @@ class Settings(_Strict):
     selection: SelectionSettings
     controls: Comparison
     architecture: Comparison
-    coverage: Comparison
+    coverage: CoverageSettings
     alternatives: Comparison
     memory: MemorySettings
     calibration: CalibrationSettings

@@ -32,7 +32,7 @@ from qpwm.store.arrays import save
 from qpwm.store.profiles import load_profiles, profile_writer
 from qpwm.study.data import training_data
 from qpwm.study.jobs import DATA_STAGES, Job
-from qpwm.study.layout import SWEEP, TERMINAL, Run
+from qpwm.study.layout import SWEEP, TERMINAL, Run, updates
 from qpwm.training.trainer import Trainer
 
 _WARM_UP_UPDATES = 100  # before planning is timed: a fresh model thinks that every episode ends
@@ -109,7 +109,7 @@ class _Timings:
         timed = len(stack) if self._device.type == "cuda" else min(3, len(stack))
         own = self._settings.definitions[stack[0].condition]  # its targets cost an update nothing
         seconds = self._update_seconds(Condition(own.objective, 1, own.backbone), timed)
-        return seconds * len(stack) / timed * self._settings.training.updates
+        return seconds * len(stack) / timed * updates(self._settings, stack[0].domain)
 
     def evaluation_seconds(self, run: Run) -> float:
         splits = self._n_splits if run.series == TERMINAL else 1

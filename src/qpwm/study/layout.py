@@ -8,7 +8,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from qpwm.domains import DOMAINS, INSTALL_GL, has_gl
+from qpwm.domains import DOMAINS, INSTALL_GL, LADDER, has_gl
 from qpwm.objectives import is_supervised
 from qpwm.settings import Condition, Recipe, Settings
 
@@ -82,9 +82,15 @@ def sensitivity_runs(settings: Settings) -> list[Run]:
     ]
 
 
-def recipe(settings: Settings, series: str, condition: str, coefficient: str) -> Recipe:
+def updates(settings: Settings, domain: str) -> int:
+    return settings.training.updates * (settings.coverage.longer if domain in LADDER else 1)
+
+
+def recipe(
+    settings: Settings, series: str, domain: str, condition: str, coefficient: str
+) -> Recipe:
     """A selected coefficient is 0 here; the training job reads it from the selection."""
-    training = settings.training
+    training = replace(settings.training, updates=updates(settings, domain))
     if series.startswith("kl-"):
         training = replace(training, kl_weight=float(series.removeprefix("kl-")))
     number = 0.0 if coefficient == SELECTED else float(coefficient)

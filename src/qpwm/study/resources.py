@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from qpwm.domains import DOMAINS
 from qpwm.settings import Settings
+from qpwm.study.layout import updates
 
 _PYTHON_MB, _STARTING_MINUTES = 1000, 10
 _PAPER_LATENT = 256
@@ -62,7 +63,7 @@ def _need(s: Settings, stage: str, domain: str | None, seeds: int) -> tuple[floa
         seconds = horizon / 50 * (0.03 + on_cpu / 100 if uses_gpu(s, stage) else on_cpu)
         return (
             2 * distances_mb + 10 * profiles_mb + seeds * each_mb,
-            s.training.updates * seconds / 60,
+            updates(s, domain or "") * seconds / 60,
         )
     rollout_minutes = 2e-7 * s.histories.train * s.responses.rollouts * horizon
     oracle_minutes = (
