@@ -1,4 +1,5 @@
 # One rule per stack of seeds. The checkpoint is no output: Snakemake deletes those before a rerun.
+# The traps make the shell and tee wait while a job that was told to stop saves its checkpoint.
 for stack in STACKS:
     label = "_".join(map(str, stack))
 
@@ -35,7 +36,7 @@ for stack in STACKS:
             "trap : TERM INT;"
             " python {params.script:q} {params.data:q} {wildcards.condition} {params.recipe:q}"
             " {params.runs:q} {params.selection:q} {params.compute} "
-            " 2>&1 | (trap '' TERM INT; tee {log:q} >&2)"  # the shell and tee wait while the job saves its checkpoint
+            " 2>&1 | (trap '' TERM INT; tee {log:q} >&2)"
 
 
 rule select:
