@@ -94,11 +94,11 @@ def begin():
         workflow.results_lock = lock(FOLDER)
         known = {seed for stack in EARLIER_STACKS for seed in stack}
         new = [stack for stack in STACKS if known.isdisjoint(stack)]
-        save_stacks(FOLDER, settings.compute.stack, EARLIER_STACKS + new)
+        save_stacks(FOLDER, settings.compute.stack, [*EARLIER_STACKS, *new])
     except (OSError, QpwmError) as error:
         sys.exit(str(error))
 
-    if not workflow.local_exec and uses_gpu(settings, "train") and "+cpu" in version("torch"):
+    if not workflow.local_exec and uses_gpu(settings, "train") and "cpu" in version("torch"):
         print(
             "Warning: training jobs will ask for a GPU, but this torch is the CPU build and cannot "
             "use one. Install it with QPWM_TORCH=cuda, or set compute={device: cpu}.",

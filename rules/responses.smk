@@ -49,7 +49,8 @@ rule posteriors:
 
 # Each shard is a store of its own, so that no two jobs ever write to one.
 SHARDED = settings.shards > 1
-SHARD = f"/{{shard}}-of-{settings.shards}" if SHARDED else ""
+SHARD = f"{{shard}}-of-{settings.shards}"
+BUILD = f"responses/{{domain}}/{{part}}/{SHARD}" if SHARDED else "responses/{domain}/{part}"
 PROFILES = f"{DATA}/{{part}}/profiles.zarr"
 
 
@@ -58,11 +59,11 @@ rule responses:
         rules.compile.output.task,
         rules.posteriors.output,
     output:
-        temp(directory(f"{DATA}/{{part}}/shards{SHARD}.zarr")) if SHARDED else directory(PROFILES),
+        temp(directory(f"{DATA}/{{part}}/shards/{SHARD}.zarr")) if SHARDED else directory(PROFILES),
     log:
-        log_of("responses/{domain}/{part}" + SHARD),
+        log_of(BUILD),
     benchmark:
-        benchmark_of("responses/{domain}/{part}" + SHARD)
+        benchmark_of(BUILD)
     group:
         None if SHARDED else "profiles"
     conda:
