@@ -318,7 +318,7 @@ def test_a_table_plans_only_what_it_needs(tmp_path):
     assert {job for job in jobs if job.startswith(("train", "evaluate", "audit"))} == {
         name for d in audited for name in (f"train/runs/{d}/tr/0.5/10", f"audit/calibration/{d}")
     }
-    assert {job.split("/")[1] for job in jobs - {"table_calibration"}} == set(audited)
+    assert {part for job in jobs for part in job.split("/")} & set(SUITE) == set(audited)
     assert all("cartpole" in job for job in jobs if "heldout" in job or "oracle" in job)
     # With the sweep, it adds TR's and no other method's.
     swept = planned(tmp_path, "table_calibration") - jobs
