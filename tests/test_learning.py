@@ -47,10 +47,12 @@ def test_qp_lowers_heldout_iqd_against_base(make_trainer, task):
     assert scores["qp"] < scores["base"] - 0.03
 
 
-@pytest.mark.parametrize("condition", ["base", "tdmpc-value"])
-def test_an_agent_learns_to_remember_on_another_task(make_trainer, corridor, condition):
+@pytest.mark.parametrize(("condition", "rate"), [("base", 0.01), ("tdmpc-value", 0.003)])
+def test_an_agent_learns_to_remember_on_another_task(make_trainer, corridor, condition, rate):
     data, worlds = corridor
-    model = trained(make_trainer(condition, on=data, **QUICK, updates=1000))
+    model = trained(
+        make_trainer(condition, on=data, **QUICK | {"learning_rate": rate}, updates=1000)
+    )
     played = evaluate_model(worlds.splits["id"], Planner(model, LAPTOP.planner, 0.9), 0, "id", 50)
     assert played["success"].mean() > 0.9
 
