@@ -58,7 +58,8 @@ def memory_figure(results: Results) -> Figure:
                     mean.index, seeds.min(), seeds.max(), color=style["color"], alpha=0.12, lw=0
                 )
             axes.set(title=domain, xlabel="imagined steps", ylabel=_HEADINGS[quantity])
-            axes.set_ylim((0, None) if quantity == "observation_mse" else (-0.03, 1.03))
+            top = axes.get_ylim()[1] if quantity == "observation_mse" else 1
+            axes.set_ylim(-0.03 * top, 1.03 * top)
             axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5]))
         chance = audit["goal_probe_chance"].iloc[0]
         own_panels[1].axhline(chance, color="black", lw=0.7, ls=":", label="constant guess")
