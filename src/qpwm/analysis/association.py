@@ -36,7 +36,8 @@ def association(
     for done in range(0, replicates, _REPLICATES_AT_ONCE):
         size = min(_REPLICATES_AT_ONCE, replicates - done), n_cells, n_seeds
         draws.append(rho(both[:, np.c_[:n_cells], rng.integers(n_seeds, size=size)]))
-    defined = np.concatenate(draws)[np.isfinite(np.concatenate(draws))]
+    drawn = np.concatenate(draws)
+    defined = drawn[np.isfinite(drawn)]
     if n_seeds == 1 or not len(defined):
         return Interval(estimate, np.nan, np.nan)
     return Interval(estimate, *map(float, np.quantile(defined, [0.025, 0.975])))

@@ -26,7 +26,7 @@ def finite_pairs(
     assert isinstance(task.simulator, Tables)
     oracle = belief_values(graph := BeliefGraph(task.simulator))
     profiles = profiles_of(task, graph.distributions(), responses, stream(key, "responses"))
-    running = played.histories.lengths - played.terminal[played.histories.offsets[1:] - 1]
+    running = played.histories.lengths - played.ended
     seen = played.histories.prefixes(np.arange(len(running)), running)
     visited = np.concatenate([graph.trace(*seen[i]) for i in range(len(seen))])
     uniform, by_visit = (

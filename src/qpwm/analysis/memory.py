@@ -66,7 +66,7 @@ def memory_trial(
         raise QpwmError("The memory audit needs a finite domain with a cue. Choose another.")
     played, graph = _wander(tables, _OVERSAMPLING * count, key), BeliefGraph(tables)
     whole = played.histories
-    (lasted,) = np.nonzero(~played.terminal[whole.offsets[1:] - 1])
+    (lasted,) = np.nonzero(~played.ended)
     nodes = np.array([graph.trace(*whole[i]) for i in lasted.tolist()], np.int64).reshape(
         -1, tables.horizon + 1
     )
@@ -98,10 +98,12 @@ def memory_curve(
     """One model's measures at depths 1, 2, ..."""
     model, bank, half = planner.model, trial.tables.observations, len(trial.goals) // 2
     latents, choosing = encode(model, bank, trial.prefixes), slice(half, half + n_choices)
+    evidence = model.embed(bank)
     for step, pairs in enumerate(trial.pairs):
         latents = model.imagine(latents, torch.tensor(trial.actions[step]).long())
         errors = model.observation_errors(latents[half:], bank[trial.frames[step, half:]])
-        last = _play_on(planner, trial.tables, latents[choosing], trial.states[step, choosing], key)
+        states = trial.states[step, choosing]
+        last = _play_on(planner, trial.tables, evidence, latents[choosing], states, key)
         yield {
             "depth": step + 1,
             "observation_mse": float(errors.mean()),
@@ -131,11 +133,15 @@ def _wander(tables: Tables, count: int, key: int) -> Episodes:
 
 
 def _play_on(
-    planner: Planner, tables: Tables, latents: Tensor, states: np.ndarray, key: int
+    planner: Planner,
+    tables: Tables,
+    evidence: Tensor,
+    latents: Tensor,
+    states: np.ndarray,
+    key: int,
 ) -> np.ndarray:
     """The last states of agents that start from these latents, and then observe and plan."""
     model, last, running = planner.model, states.copy(), np.arange(len(states))
-    evidence = model.embed(tables.observations)
     for time in range(tables.horizon):
         actions = planner(latents, plan_draws(planner.settings, key, running, time))
         last[running], _ = tables.advance(last[running], actions.numpy(), key, running, time)

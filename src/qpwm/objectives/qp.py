@@ -68,9 +68,8 @@ class QuotientLoss(nn.Module):
         if (self.scale.device, self.scale.dtype) != (latents.device, dtype):
             self.scale = self.scale.to(latents.device, dtype)
         with torch.autocast(latents.device.type, enabled=False):
-            return quotient_loss(euclidean(latents.to(dtype)), targets, self.scale, self.training)[
-                0
-            ]
+            distances = euclidean(latents.to(dtype))
+            return quotient_loss(distances, targets, self.scale, self.training)[0]
 
 
 class QuotientPreservation(PairObjective):

@@ -27,7 +27,7 @@ def evaluate_policy(
         "episode": np.arange(count),
         "cued": world.simulator.was_cued(episodes.states[first]),
         "success": success,
-        "timeout": ~episodes.terminal[last] & ~success,
+        "timeout": ~episodes.ended & ~success,
         "total_reward": np.add.reduceat(episodes.rewards, first),
         "steps": last - first,
     }

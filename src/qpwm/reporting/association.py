@@ -5,6 +5,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from qpwm.analysis.association import association
+from qpwm.analysis.bootstrap import Interval
 from qpwm.reporting.main import FOCUS
 from qpwm.reporting.results import Results, select, suite_name
 from qpwm.reporting.style import canvas, finish, line_style
@@ -12,6 +13,7 @@ from qpwm.reporting.table import Table, pivot, row
 
 _CELL, _MODEL = ["domain", "condition"], ["domain", "condition", "seed"]
 _SPLITS = {"": ["id", "shift"], "id": ["id"], "shift": ["shift"]}  # that the error is over
+_WITHIN = "within-cell-non-qp"
 _TITLE = "IQD and planning error"
 _NOTES = [
     "Spearman's rho over final models; planning error is 1 minus success. Brackets are 95% "
@@ -26,8 +28,7 @@ def association_table(results: Results) -> Table:
     name, found = suite_name(results.values("domain")), []
     for split, played in _SPLITS.items():
         for subset, models in _subsets(results, played).items():
-            iqd, error = (_by_cell(results, models, column) for column in ("iqd", "error"))
-            rho = association(iqd, error, subset.startswith("within"), results.replicates)
+            rho = _rho(results, subset, models)
             found.append(row("iqd_error_rho", name, subset, split, rho) | {"models": len(models)})
     rows = pd.DataFrame(found).assign(**results.stamp())
     named = rows.assign(subset=rows["condition"] + " (" + rows["models"].astype(str) + " models)")
@@ -41,10 +42,8 @@ def association_figure(results: Results) -> Figure:
     subsets = _subsets(results, _SPLITS[""])
     figure, (panels,) = canvas(1, len(subsets), height=3.2)
     for (subset, models), axes in zip(subsets.items(), panels, strict=True):
-        within, labels = subset.startswith("within"), ("IQD", "planning error, id and shift")
-        both = [_by_cell(results, models, column) for column in ("iqd", "error")]
-        rho = association(both[0], both[1], within, results.replicates)
-        if within and len(models):
+        rho, labels = _rho(results, subset, models), ("IQD", "planning error, id and shift")
+        if subset == _WITHIN and len(models):
             ranks = models.groupby(_CELL)[["iqd", "error"]].rank()
             ranks += np.random.default_rng(0).uniform(-0.15, 0.15, ranks.shape)
             models, labels = models.assign(**ranks), ("rank of IQD", "rank of planning error")
@@ -66,11 +65,16 @@ def _subsets(results: Results, splits: list[str]) -> dict[str, pd.DataFrame]:
     aligned = [name for name, objective in objectives.items() if objective.startswith(FOCUS)]
     return {
         "all-models": models,
-        "within-cell-non-qp": models[~models["condition"].isin(aligned)],
+        _WITHIN: models[~models["condition"].isin(aligned)],
         "high-value-range": results.audit.merge(errors, on=_MODEL)
         if len(results.audit)
         else models[:0],
     }
+
+
+def _rho(results: Results, subset: str, models: pd.DataFrame) -> Interval:
+    iqd, error = (_by_cell(results, models, column) for column in ("iqd", "error"))
+    return association(iqd, error, subset == _WITHIN, results.replicates)
 
 
 def _by_cell(results: Results, models: pd.DataFrame, column: str) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from qpwm.reporting.table import Table, exactly, pivot, row
+from qpwm.responses.pairs import equal_shares
 
 _LISTED = 20  # belief classes; the rest are summed
 _HEADINGS = {"history_share": "share of histories", "sampler_share": "share of auxiliary batches"}
@@ -33,10 +34,7 @@ def histories_table(
 
 
 def _shares(domain: str, beliefs: np.ndarray, groups: np.ndarray) -> Iterator[dict[str, Any]]:
-    sizes = np.bincount(groups)
-    shares = pd.DataFrame(
-        {"history_share": 1 / len(groups), "sampler_share": 1 / (len(sizes) * sizes[groups])}
-    )
+    shares = pd.DataFrame({"history_share": 1 / len(groups), "sampler_share": equal_shares(groups)})
     shares = shares.groupby([" ".join(f"{p:.2f}" for p in belief) for belief in beliefs]).sum()
     shares = shares.sort_values("history_share", ascending=False, kind="stable")
     if len(shares) > _LISTED:

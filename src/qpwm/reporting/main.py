@@ -93,9 +93,9 @@ def planning(results: Results, domain: str) -> Iterator[dict[str, Any]]:
             yield row("success", *key, results.interval(success))
             yield row("success_cued", *key, results.interval(success, cued))
             yield row("success_uncued", *key, results.interval(success, ~cued))
-            yield row("timeout", *key, results.interval(results.matched(final, "timeout")))
+            yield row("timeout", *key, results.mean(final, "timeout"))
             if curve is not None and _is_curve(results, curve):
-                yield row("curve_area", *key, results.interval(results.matched(curve, "success")))
+                yield row("curve_area", *key, results.mean(curve, "success"))
 
 
 def contrasts(results: Results, name: str, domains: list[str]) -> Iterator[dict[str, Any]]:
@@ -116,7 +116,7 @@ def contrasts(results: Results, name: str, domains: list[str]) -> Iterator[dict[
 def _geometry(results: Results, domain: str) -> Iterator[dict[str, Any]]:
     finals = select(results.diagnostics, domain=domain, update=results.updates)
     for condition, own in finals.groupby("condition", sort=False):
-        yield row("iqd", domain, condition, "", results.interval(results.matched(own, "iqd")))
+        yield row("iqd", domain, condition, "", results.mean(own, "iqd"))
     for other, gaps in _gaps(results, finals, "iqd"):
         yield row("iqd_difference", domain, f"{other}-minus-{FOCUS}", "", results.interval(-gaps))
     for condition, own in finals.groupby("condition", sort=False):

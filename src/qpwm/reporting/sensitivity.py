@@ -66,8 +66,8 @@ def _rows(results: Results) -> pd.DataFrame:
             for quantity, figure in {
                 "success": results.interval(success),
                 "success_cued": results.interval(success, results.matched(final, "cued") > 0),
-                "curve_area": results.interval(results.matched(curve, "success")),
-                "iqd": results.interval(results.matched(diagnostics, "iqd")),
+                "curve_area": results.mean(curve, "success"),
+                "iqd": results.mean(diagnostics, "iqd"),
             }.items():
                 estimates[quantity].append(figure.estimate)
                 rows.append(row(quantity, domain, condition, split, figure) | {"kl_weight": weight})

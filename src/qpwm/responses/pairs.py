@@ -20,6 +20,12 @@ class HeldoutPairs:
     distances: np.ndarray  # [pairs]
 
 
+def equal_shares(groups: np.ndarray) -> np.ndarray:
+    """Each member's share when every group has the same: its chance under `StratifiedSampler`."""
+    sizes = np.bincount(groups)
+    return 1 / (len(sizes) * sizes[groups])
+
+
 class StratifiedSampler:
     """Draws equally from every group; the groups that fill an uneven remainder are random."""
 

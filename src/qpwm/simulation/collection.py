@@ -82,7 +82,7 @@ def _random_histories(simulator: Simulator, count: int, key: int) -> tuple[Histo
     policy = random_policy(simulator.n_actions, stream(key, "actions"))
     episodes = play(simulator, policy, count, key)
     whole, rows = episodes.histories, np.arange(count)
-    usable = whole.lengths - episodes.terminal[whole.offsets[1:] - 1]
+    usable = whole.lengths - episodes.ended
     cut = (uniform(stream(key, "cut"), rows) * usable).astype(int)
     return whole.prefixes(rows, cut + 1), episodes.states[whole.offsets[:-1] + cut]
 

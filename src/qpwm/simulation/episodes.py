@@ -46,6 +46,11 @@ class Episodes:
     terminal: np.ndarray  # [steps]; an episode that ran out of time has no terminal step
     states: np.ndarray  # [steps] privileged: for scoring and checks, never for a model
 
+    @property
+    def ended(self) -> np.ndarray:
+        """[E]: false for an episode that ran out of time."""
+        return self.terminal[self.histories.offsets[1:] - 1]
+
 
 @dataclass(frozen=True)
 class Origins:

@@ -9,7 +9,7 @@ import numpy as np
 
 from qpwm.errors import QpwmError
 from qpwm.objectives.objective import Supervision
-from qpwm.responses.pairs import TrainingPairs
+from qpwm.responses.pairs import TrainingPairs, equal_shares
 from qpwm.responses.profiles import RETURN_LEVELS, Profiles
 from qpwm.settings import Condition
 from qpwm.simulation.episodes import Origins
@@ -51,12 +51,9 @@ def _realised(s: Supervision, sources: Sources) -> Supervision:
 def _family_balanced(s: Supervision, sources: Sources) -> Supervision:
     """A family is one probe with its fixed sequences, or with its heuristics."""
     tests = sources.task.tests
-    _, family, sizes = np.unique(
-        2 * tests.probe_numbers + (tests.actions[:, 0] == REACTIVE),
-        return_inverse=True,
-        return_counts=True,
-    )
-    return _with(replace(s.profiles, weights=1 / (len(sizes) * sizes[family])), s, sources)
+    kinds = 2 * tests.probe_numbers + (tests.actions[:, 0] == REACTIVE)
+    _, family = np.unique(kinds, return_inverse=True)
+    return _with(replace(s.profiles, weights=equal_shares(family)), s, sources)
 
 
 def _probe_removed(s: Supervision, sources: Sources) -> Supervision:
@@ -102,8 +99,7 @@ def _spurious(equal_energy: bool, s: Supervision, sources: Sources) -> Supervisi
     mixed = all_distances(scaled(statistics[chosen.which]))  # nu, until the loop below
     classes, true, groups = s.pairs.classes, s.pairs.distances, s.pairs.groups
     if equal_energy:
-        sizes = np.bincount(groups)
-        chances = 1 / (len(sizes) * sizes[groups])
+        chances = equal_shares(groups)
         ratio = _energy(true, np.bincount(classes, chances)) / _energy(mixed, chances)
         of_true, of_spurious = 1 / 2, ratio**0.5 / 2
     else:
