@@ -9,9 +9,11 @@ from typing import Annotated, Any
 from typer import Argument, Context, Exit, Option
 
 from qpwm.cli import new_app, run
+from qpwm.cli.xq import app as xq_app
 from qpwm.errors import QpwmError
 
 app = new_app()
+app.add_typer(xq_app, name="xq")
 
 
 @app.callback()
