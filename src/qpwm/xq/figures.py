@@ -1,0 +1,132 @@
+"""Numbers as people write them, each with the rounding that its last digit allows."""
+
+import re
+import reprlib
+import unicodedata
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from typing import Literal, NamedTuple
+
+from qpwm.errors import QpwmError
+
+Kind = Literal["amount", "multiple", "return", "probability"]
+
+# "0.3" means 30%, not anything from 25% to 35%; and a price of "$10" is not 5% in doubt.
+MAX_ROUNDING = 0.005
+
+_EXAMPLES = {
+    "amount": "$1,200.50 or 1.2bn",
+    "multiple": "15x or 15",
+    "return": "12%, 0.12 or (12%)",
+    "probability": "25% or 0.25",
+}
+_RATES = {"%": -2, "percent": -2, "per cent": -2, "pct": -2, "bp": -4, "bps": -4}
+_SCALES = {"k": 3, "m": 6, "mm": 6, "mn": 6, "b": 9, "bn": 9, "tn": 12}
+_SCALES |= {"thousand": 3, "million": 6, "billion": 9, "trillion": 12}
+_CURRENCIES = {"$": "USD", "US$": "USD", "€": "EUR", "£": "GBP", "¥": "JPY", "₹": "INR"}
+
+_CURRENCY = r"US\$|[$€£¥₹]|USD|EUR|GBP|JPY|INR|CHF|CAD|AUD|CNY|HKD"
+_UNIT = "|".join(sorted([*_RATES, *_SCALES, "x"], key=len, reverse=True))
+_PLAIN = r"(?:\d+(?:\.\d+)?|\.\d+)(?:e[-+]?\d{1,2})?"
+_NUMBER = re.compile(
+    rf"(?P<before>{_CURRENCY})? ?(?P<digits>[1-9]\d{{0,2}}(?:[, '_]\d{{3}})+(?:\.\d+)?|{_PLAIN})"
+    rf" ?(?P<unit>{_UNIT})? ?(?P<after>{_CURRENCY})?",
+    re.IGNORECASE,
+)
+_IN_PROSE = re.compile(
+    rf"(?<!\d)(?P<digits>[1-9]\d{{0,2}}(?:,\d{{3}})+(?!\d)(?:\.\d+)?|{_PLAIN})"
+    rf"(?=(?: ?(?:-|to) ?\+?[\d.]+)?\)? ?(?P<unit>%|(?:{_UNIT})\b)|)",  # 20-30% has two rates
+    re.IGNORECASE,
+)
+_TYPESET = str.maketrans(
+    {"\N{MINUS SIGN}": "-", "\N{EN DASH}": "-", "\N{MULTIPLICATION SIGN}": "x"}
+    | {"\N{RIGHT SINGLE QUOTATION MARK}": "'"}
+)
+
+
+class Figure(NamedTuple):
+    value: float
+    rounding: float = 0.0  # how far the value may lie from the one that was meant
+    is_rate: bool = False
+    currency: str | None = None
+
+    @property
+    def doubt(self) -> float:
+        """The rounding that it carries into a calculation."""
+        return self.rounding if self.is_rate else min(self.rounding, MAX_ROUNDING * abs(self.value))
+
+    def __str__(self) -> str:
+        return f"{100 * self.value:.4g}%" if self.is_rate else f"{self.value:,.7g}"
+
+
+def derive(formula: Callable[..., float], *inputs: Figure) -> Figure:
+    """The formula's value, and how far the rounding of its inputs can move it, to first order."""
+    values = [one.value for one in inputs]
+    value = formula(*values)
+    moved = (
+        formula(*values[:i], one.value + one.doubt, *values[i + 1 :])
+        for i, one in enumerate(inputs)
+    )
+    return Figure(value, sum(abs(other - value) for other in moved))
+
+
+def close(a: Figure, b: Figure) -> bool:
+    float_error = 1e-9 * max(1.0, abs(a.value))
+    return abs(a.value - b.value) <= a.rounding + b.rounding + float_error
+
+
+def read_figure(written: object, field: str, kind: Kind | None = None) -> Figure:
+    """One number. Without a kind, it is a rate only if it says so."""
+    text, negative = _unsigned(_plain(str(written)).strip())
+    found = _NUMBER.fullmatch(text) if len(text) < 50 else None
+    shown = f"{field} is {reprlib.repr(written)}"
+    if not found or (found["before"] and found["after"]):
+        raise QpwmError(
+            f"{shown}, which cannot be read as one number. "
+            f"Write it like {_EXAMPLES[kind or 'amount']}, with a point for decimals."
+        )
+    symbol = (found["before"] or found["after"] or "").upper()
+    currency, unit = _CURRENCIES.get(symbol, symbol) or None, (found["unit"] or "").lower()
+    if kind and not _suits(kind, unit, currency):
+        raise QpwmError(f"{shown}, which has the wrong unit. Write it like {_EXAMPLES[kind]}.")
+    if currency == "EUR" and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", found["digits"]):
+        raise QpwmError(f"{shown}, where the point may mark thousands. Add or drop a decimal.")
+    figure = _figure(found["digits"], unit, unit in _RATES or kind in ("return", "probability"))
+    if not unit and figure.is_rate and (figure.value > 1 or (kind, figure.value) == ("return", 1)):
+        raise QpwmError(f"{shown}, which may or may not be in percent. Write it with a % sign.")
+    if kind == "probability" and (negative or figure.value > 1):
+        raise QpwmError(f"{shown}, but a probability lies between 0 and 100%.")
+    return figure._replace(value=-figure.value if negative else figure.value, currency=currency)
+
+
+def figures_in(prose: str) -> Iterator[Figure]:
+    """The size of every number in a text, with its unit and without: 12% gives 0.12 and 12."""
+    for found in _IN_PROSE.finditer(_plain(prose)):
+        unit = (found["unit"] or "").lower()
+        bare = _figure(found["digits"], "", is_rate=False)
+        yield _figure(found["digits"], "", is_rate=True) if bare.value < 1 else bare
+        if unit in _RATES or unit in _SCALES:
+            yield _figure(found["digits"], unit, unit in _RATES)
+
+
+def _plain(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).translate(_TYPESET)
+
+
+def _unsigned(text: str) -> tuple[str, bool]:
+    """Takes off one sign: -$5, $-5, 5-, +5, or an accountant's ($5), $(5) and (5)%."""
+    for sign in (r"([^\d(]*)\(([^()]*)\)(\D*)", r"([^\d.]*)-(.*)", r"(.*)-"):
+        if found := re.fullmatch(sign, text):
+            return "".join(part.strip() for part in found.groups()), True
+    return text.removeprefix("+").strip(), False
+
+
+def _suits(kind: Kind, unit: str, currency: str | None) -> bool:
+    units = {"amount": [*_SCALES], "multiple": ["x"]}.get(kind, [*_RATES])
+    return unit in ("", *units) and (kind == "amount" or not currency)
+
+
+def _figure(digits: str, unit: str, is_rate: bool) -> Figure:
+    number = Decimal(re.sub("[, '_]", "", digits)).scaleb((_RATES | _SCALES).get(unit, 0))
+    rounding = float(Decimal("0.5").scaleb(int(number.as_tuple().exponent)))
+    return Figure(float(number), min(rounding, MAX_ROUNDING) if is_rate else rounding, is_rate)

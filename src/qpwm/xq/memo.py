@@ -1,0 +1,257 @@
+"""A structured memo, read from YAML, JSON or a mapping."""
+
+import json
+import re
+import reprlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import fsum, isclose
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from qpwm.errors import QpwmError, nearest
+from qpwm.reading import known_spelling
+from qpwm.xq.figures import Figure, Kind, read_figure
+
+SIGNS = {
+    **dict.fromkeys(["buy", "strong buy", "long", "overweight", "outperform"], 1),
+    **dict.fromkeys(["hold", "neutral", "equal weight", "market perform"], 0),
+    **dict.fromkeys(["sell", "strong sell", "short", "underweight", "underperform"], -1),
+}
+_SEVERITIES = {"worst": 2, "bear": 1, "downside": 1, "base": 0}
+_SEVERITIES |= {"bull": -1, "upside": -1, "best": -2}
+
+_MEMO = (
+    *("company", "notes", "spot", "target", "bridge", "weighted_value", "expected_return"),
+    *("recommendation", "return_band", "direction", "scenarios"),
+)
+_SCENARIO = "name", "notes", "severity", "probability", "band", "price", "bridge"
+_BRIDGE = "metric", "multiple", "net_debt", "shares"
+_BUCKETS = "up", "flat", "down"
+
+
+@dataclass(frozen=True)
+class Bridge:
+    """price = (metric * multiple - net_debt) / shares"""
+
+    metric: Figure
+    multiple: Figure
+    net_debt: Figure
+    shares: Figure
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    severity: float  # higher is worse
+    probability: Figure
+    band: tuple[float, float] | None
+    price: Figure
+    bridge: Bridge | None
+
+
+@dataclass(frozen=True)
+class Memo:
+    spot: Figure
+    target: Figure
+    bridge: Bridge | None
+    weighted_value: Figure | None
+    expected_return: Figure | None
+    recommendation: str | None
+    return_band: tuple[float, float] | None
+    direction: dict[str, Figure]  # the probability of each stated bucket
+    flat_within: float
+    scenarios: list[Scenario]  # from the worst to the best
+
+
+def read_memo(source: str | PathLike[str] | Mapping[str, Any]) -> Memo:
+    if isinstance(source, Mapping):
+        return _memo(source)
+    if not isinstance(source, str | PathLike):
+        raise QpwmError(f"A memo is a path or a mapping, not {reprlib.repr(source)}.")
+    try:
+        return _memo(_load(Path(source)))
+    except QpwmError as error:
+        raise QpwmError(f"{source}: {error}") from None
+
+
+def sum_to_one(probabilities: Iterable[Figure]) -> bool:
+    """If they do so as written, they were chosen and not rounded, and so are exact."""
+    return isclose(fsum(one.value for one in probabilities), 1)
+
+
+class _Loader(yaml.BaseLoader):
+    """Leaves every value as text, because 12.50 says more about its precision than 12.5."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        return _unique(self.construct_pairs(node, deep))
+
+
+def _unique(pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
+    values = {}
+    for key, value in pairs:
+        if str(key) in values:
+            raise QpwmError(f"'{key}' is set twice in one place. Keep one.")
+        values[str(key)] = value
+    return values
+
+
+def _load(path: Path) -> Any:
+    is_json = path.suffix.lower() == ".json"
+    try:
+        if is_json:
+            return json.loads(path.read_bytes(), parse_float=str, object_pairs_hook=_unique)
+        return yaml.load(path.read_bytes(), _Loader)
+    except QpwmError:
+        raise
+    except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
+        raise QpwmError(f"cannot be read as {'JSON' if is_json else 'YAML'}: {error}") from None
+
+
+class _Fields:
+    """One mapping of the memo. It knows where it stands, so that an error can name the field."""
+
+    def __init__(self, raw: Any, where: str, keys: Sequence[str], currencies: dict[str, str]):
+        if not isinstance(raw, Mapping):
+            raise QpwmError(f"{where or 'a memo'} must hold keys among {', '.join(keys)}.")
+        self.prefix, self.currencies = f"{where}." if where else "", currencies
+        given = _unique((known_spelling(key, keys), value) for key, value in raw.items())
+        for key in (key for key in given if key not in keys):
+            split = "Inside { }, put quotes around a number with a comma."
+            advice = split if key[:1].isdigit() else nearest(key, keys)
+            raise QpwmError(f"'{self.prefix}{key}' is not a field. {advice}")
+        self.values = {k: v for k, v in given.items() if v not in (None, "", "null", "~")}
+
+    def required(self, key: str) -> Any:
+        if key not in self.values:
+            raise QpwmError(f"{self.prefix}{key} is missing.")
+        return self.values[key]
+
+    def within(self, key: str, keys: Sequence[str]) -> "_Fields":
+        return _Fields(self.values.get(key, {}), self.prefix + key, keys, self.currencies)
+
+    def figure(self, key: str, kind: Kind) -> Figure:
+        field = self.prefix + key
+        figure = read_figure(self.required(key), field, kind)
+        if figure.currency:
+            self.currencies.setdefault(figure.currency, field)
+        if len(self.currencies) > 1:
+            both = " and ".join(f"{where} is in {one}" for one, where in self.currencies.items())
+            raise QpwmError(f"{both}. Use one currency.")
+        return figure
+
+    def optional(self, key: str, kind: Kind) -> Figure | None:
+        return self.figure(key, kind) if key in self.values else None
+
+    def positive(self, key: str) -> Figure:
+        if (figure := self.figure(key, "amount")).value <= 0:
+            raise QpwmError(f"{self.prefix}{key} must be above 0, not {figure}.")
+        return figure
+
+    def price(self, key: str) -> Figure:
+        if (figure := self.figure(key, "amount")).value < 0:
+            raise QpwmError(f"{self.prefix}{key} is a price, and cannot be {figure}.")
+        return figure
+
+    def band(self, key: str, kind: Kind) -> tuple[float, float] | None:
+        if (ends := self.values.get(key)) is None:
+            return None
+        field = self.prefix + key
+        if not isinstance(ends, list | tuple) or len(ends) != 2:
+            raise QpwmError(f"{field} must be a list of two, like [20%, 40%].")
+        low, high = (read_figure(end, field, kind) for end in ends)
+        if low.value > high.value:
+            raise QpwmError(f"{field} runs from {low} down to {high}. Put the lower end first.")
+        return low.value, high.value
+
+
+def _memo(raw: Any) -> Memo:
+    fields = _Fields(raw, "", _MEMO, {})
+    direction = fields.within("direction", [*_BUCKETS, "flat_within"])
+    return Memo(
+        spot=fields.positive("spot"),
+        target=fields.price("target"),
+        bridge=_bridge(fields),
+        weighted_value=fields.optional("weighted_value", "amount"),
+        expected_return=fields.optional("expected_return", "return"),
+        recommendation=_recommendation(fields),
+        return_band=fields.band("return_band", "return"),
+        direction={k: p for k in _BUCKETS if (p := direction.optional(k, "probability"))},
+        flat_within=_flat_within(direction),
+        scenarios=_scenarios(fields),
+    )
+
+
+def _flat_within(direction: _Fields) -> float:
+    flat = direction.optional("flat", "probability")
+    if "flat_within" in direction.values or (flat and flat.value):
+        return abs(direction.figure("flat_within", "return").value)
+    return 0.0
+
+
+def _recommendation(fields: _Fields) -> str | None:
+    if "recommendation" not in fields.values:
+        return None
+    word = known_spelling(str(fields.values["recommendation"]), SIGNS)
+    if word not in SIGNS:
+        raise QpwmError(f"recommendation cannot be '{word}'. {nearest(word, SIGNS)}")
+    return word
+
+
+def _bridge(owner: _Fields) -> Bridge | None:
+    fields = owner.within("bridge", _BRIDGE)
+    if not fields.values:
+        return None
+    return Bridge(
+        fields.figure("metric", "amount"),
+        fields.figure("multiple", "multiple"),
+        fields.optional("net_debt", "amount") or Figure(0),
+        fields.positive("shares") if "shares" in fields.values else Figure(1),
+    )
+
+
+def _scenarios(memo: _Fields) -> list[Scenario]:
+    listed = memo.required("scenarios")
+    if not isinstance(listed, list | tuple) or len(listed) < 2:
+        raise QpwmError("scenarios must list at least 2, each with a name, probability and price.")
+    rows = [
+        _Fields(raw, f"scenarios[{k}]", _SCENARIO, memo.currencies) for k, raw in enumerate(listed)
+    ]
+    for key in ("severity", "band"):
+        lacking = [row for row in rows if key not in row.values]
+        if 0 < len(lacking) < len(rows):
+            raise QpwmError(f"{lacking[0].prefix}{key} is missing. Give it for all or for none.")
+    scenarios = sorted(map(_scenario, rows), key=lambda one: -one.severity)
+    if len({one.severity for one in scenarios}) < len(scenarios):
+        raise QpwmError("two scenarios are equally severe. Give each its own severity.")
+    if sum_to_one(one.probability for one in scenarios):
+        return [replace(s, probability=s.probability._replace(rounding=0.0)) for s in scenarios]
+    return scenarios
+
+
+def _scenario(fields: _Fields) -> Scenario:
+    name = str(fields.required("name")).strip()
+    return Scenario(
+        name,
+        _severity(fields, name),
+        fields.figure("probability", "probability"),
+        fields.band("band", "probability"),
+        fields.price("price"),
+        _bridge(fields),
+    )
+
+
+def _severity(fields: _Fields, name: str) -> float:
+    """Never from the order of the list: memos run from bear to bull as often as the other way."""
+    if given := fields.optional("severity", "amount"):
+        return given.value
+    word = known_spelling(re.sub("(?i)(case|scenario)$", "", name), _SEVERITIES)
+    if word not in _SEVERITIES:
+        raise QpwmError(
+            f"{fields.prefix}name is '{name}', which does not say how severe it is. Give each "
+            f"scenario a severity (higher is worse), or a name among {', '.join(_SEVERITIES)}."
+        )
+    return _SEVERITIES[word]
