@@ -1,5 +1,24 @@
 """Explanation quality: whether a model's predictions follow a mechanism. See docs/xq.md."""
 
-from qpwm.xq.score import combine
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+from typing import Any as _Any
 
-__all__ = ["combine"]
+from qpwm.xq.score import combine
+from qpwm.xq.simplex import simplex_fraction
+from qpwm.xq.static import score_memo
+
+if _TYPE_CHECKING:
+    from qpwm.xq.judge.loop import judge_memo
+    from qpwm.xq.judge.replay import replay_log
+
+__all__ = ["combine", "judge_memo", "replay_log", "score_memo", "simplex_fraction"]
+
+# Loaded on first use, because they bring in pydantic.
+_HOMES = {"judge_memo": "qpwm.xq.judge.loop", "replay_log": "qpwm.xq.judge.replay"}
+
+
+def __getattr__(name: str) -> _Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'qpwm.xq' has no attribute {name!r}")
+    return getattr(_import_module(_HOMES[name]), name)
