@@ -6,6 +6,16 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 Schemas = Mapping[str, tuple[str, dict[str, Any]]]  # each tool's description and arguments
 Message = dict[str, Any]
+Outcome = Literal["complete", "truncated", "refused", "failed"]
+
+
+class Request(NamedTuple):
+    model: str
+    system: str
+    history: list[Any]
+    tools: Schemas
+    limit: int  # in tokens
+    timeout: float
 
 
 class Call(NamedTuple):
@@ -15,7 +25,7 @@ class Call(NamedTuple):
 
 
 class Reply(NamedTuple):
-    outcome: Literal["complete", "truncated", "refused", "failed"]
+    outcome: Outcome
     stop: str  # in the API's own words
     text: str
     calls: list[Call]
@@ -25,15 +35,7 @@ class Reply(NamedTuple):
 class Api(Protocol):
     key_variable: str
 
-    def send(
-        self,
-        client: Any,
-        system: str,
-        history: list[Any],
-        tools: Schemas,
-        limit: int,
-        **request: Any,
-    ) -> Reply: ...
+    def send(self, client: Any, request: Request) -> Reply: ...
 
     def results(self, results: list[tuple[Call, dict[str, Any]]]) -> list[Message]: ...
 
@@ -41,34 +43,30 @@ class Api(Protocol):
 class Anthropic:
     key_variable = "ANTHROPIC_API_KEY"
 
-    def send(
-        self,
-        client: Any,
-        system: str,
-        history: list[Any],
-        tools: Schemas,
-        limit: int,
-        **request: Any,
-    ) -> Reply:
-        if tools:
-            request["tools"] = [
-                {"name": name, "description": about, "input_schema": schema}
-                for name, (about, schema) in tools.items()
-            ]
-        got = client.messages.create(system=system, messages=history, max_tokens=limit, **request)
+    def send(self, client: Any, request: Request) -> Reply:
+        tools = [
+            {"name": name, "description": about, "input_schema": schema}
+            for name, (about, schema) in request.tools.items()
+        ]
+        got = client.messages.create(
+            model=request.model,
+            system=request.system,
+            messages=request.history,
+            max_tokens=request.limit,
+            timeout=request.timeout,
+            **({"tools": tools} if tools else {}),
+        )
         text = "".join(block.text for block in got.content if block.type == "text")
         calls = [
             Call(block.id, str(block.name), _arguments(json.dumps(block.input)))
             for block in got.content
             if block.type == "tool_use"
         ]
-        outcomes: dict[str, Any] = {"end_turn": "complete", "tool_use": "complete"}
+        outcomes: dict[str, Outcome] = {"end_turn": "complete", "tool_use": "complete"}
         outcomes |= {"max_tokens": "truncated", "refusal": "refused"}
         outcome = outcomes.get(got.stop_reason, "failed")
-        # The API rejects an empty message in the history.
-        return Reply(
-            outcome, str(got.stop_reason), text, calls, [got.to_param()] if text or calls else []
-        )
+        kept = [got.to_param()] if text or calls else []  # the API rejects an empty message
+        return Reply(outcome, str(got.stop_reason), text, calls, kept)
 
     def results(self, results: list[tuple[Call, dict[str, Any]]]) -> list[Message]:
         blocks = [
@@ -88,23 +86,17 @@ class OpenAI:
 
     key_variable = "OPENAI_API_KEY"
 
-    def send(
-        self,
-        client: Any,
-        system: str,
-        history: list[Any],
-        tools: Schemas,
-        limit: int,
-        **request: Any,
-    ) -> Reply:
-        if tools:
-            request["tools"] = [
-                {"type": "function", "function": {"name": n, "description": d, "parameters": s}}
-                for n, (d, s) in tools.items()
-            ]
-        messages = [{"role": "system", "content": system}, *history]
+    def send(self, client: Any, request: Request) -> Reply:
+        tools = [
+            {"type": "function", "function": {"name": name, "description": about, "parameters": of}}
+            for name, (about, of) in request.tools.items()
+        ]
         got = client.chat.completions.create(
-            messages=messages, max_completion_tokens=limit, **request
+            model=request.model,
+            messages=[{"role": "system", "content": request.system}, *request.history],
+            max_completion_tokens=request.limit,
+            timeout=request.timeout,
+            **({"tools": tools} if tools else {}),
         )
         stop, message = got.choices[0].finish_reason, got.choices[0].message
         calls = []
@@ -113,8 +105,8 @@ class OpenAI:
             # Some servers parse the history, and would reject all of it for one bad call.
             valid = isinstance(calls[-1].arguments, dict)
             one.function.arguments = json.dumps(calls[-1].arguments if valid else {})
-        outcomes: dict[str, Any] = {"length": "truncated", "content_filter": "refused"}
-        outcome: Any = "refused" if message.refusal else outcomes.get(stop, "complete")
+        outcomes: dict[str, Outcome] = {"length": "truncated", "content_filter": "refused"}
+        outcome: Outcome = "refused" if message.refusal else outcomes.get(stop, "complete")
         text = str(message.refusal or message.content or "")
         kept = [message.to_dict(exclude_none=True)] if text or calls else []
         return Reply(outcome, str(stop), text, calls, kept)

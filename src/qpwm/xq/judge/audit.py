@@ -42,9 +42,7 @@ class Audit:
         self._stated, self._ask = Stated(memo), ask
         self._expressions: dict[str, str] = {}
         self._prices: dict[str, Figure] = {}  # from the worst scenario to the best
-        self._totals: dict[
-            str | None, float
-        ] = {}  # what the checks over all scenarios must compute
+        self._totals: dict[str, float] = {}  # what each sum over the scenarios must come to
         self._absent: dict[str, str] = {}
         self._headlines: dict[tuple[str, str, float], Finding] = {}
         self._checks: dict[str, list[tuple[bool, str]]] = {}
@@ -59,7 +57,7 @@ class Audit:
             if self.report:
                 raise QpwmError("The audit is finished.")
             call = tools.parse_call(name, arguments)
-            return getattr(self, f"_{name}")(call)
+            return getattr(self, f"_{name}")(call)  # each tool has a method of its name
         except QpwmError as error:
             return {"error": str(error)}
 
@@ -95,14 +93,14 @@ class Audit:
         computed = self._stated.computed(expression)
         stated = _CONSTANT_SIDE.get(call.check or "") or self._stated.quoted(call.stated, "stated")
         self._admit(call, expression, stated)
-        passed = {
-            "equal": close(computed, stated),
-            "at_most": computed.value <= stated.value,
-            "at_least": computed.value >= stated.value,
+        passed, relation = {
+            "equal": (close(computed, stated), "stated as"),
+            "at_most": (computed.value <= stated.value, "must be at most"),
+            "at_least": (computed.value >= stated.value, "must be at least"),
         }[call.relation]
-        sign = {"equal": "stated as", "at_most": "must be <=", "at_least": "must be >="}
-        value = computed._replace(is_rate=stated.is_rate)
-        detail = f"{expression} = {value}, {sign[call.relation]} {stated}"
+        value = str(computed._replace(is_rate=stated.is_rate))
+        working = "" if expression == value else f"{expression} = "
+        detail = f"{working}{value}, {relation} {stated}"
         if call.headline:
             # Known by its number, so that a new label cannot count it twice. One success is enough.
             key = call.headline, call.label.lower() * (call.headline == _DIRECTION), stated.value
@@ -128,11 +126,10 @@ class Audit:
             raise QpwmError(f"The relation must be {' or '.join(relations)} here.")
         if call.headline and call.check in (*_CONSTANT_SIDE, _ORDER):
             raise QpwmError("This check reconstructs no headline.")
-        if call.check == _ORDER and (evaluate(expression), stated.value) not in self._neighbours():
+        value = evaluate(expression)
+        if call.check == _ORDER and (value, stated.value) not in self._neighbours():
             raise QpwmError("Evaluate a scenario's price, and state the next better scenario's.")
-        if call.check in self._totals and not isclose(
-            evaluate(expression), self._totals[call.check]
-        ):
+        if not isclose(value, self._totals.get(call.check or "", value)):
             raise QpwmError("Evaluate the sum over all the scenarios that you recorded.")
         counts_for = {call.headline, call.check} - {None}
         repeated = counts_for <= _MAY_REPEAT and self._stated.twice(stated)

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from qpwm.errors import QpwmError
-from qpwm.xq.judge.apis import APIS, Call, Reply, Schemas
+from qpwm.xq.judge.apis import APIS, Call, Reply, Request, Schemas
 from qpwm.xq.judge.audit import Stopped
 
 FORECASTER_KEY = "QPWM_FORECASTER_API_KEY"
@@ -35,9 +35,9 @@ class Endpoint:
         self._client.close()
 
     def send(self, system: str, history: list[Any], tools: Schemas, limit: int) -> Reply:
-        request = {"model": self._name, "timeout": self._timeout}
+        request = Request(self._name, system, history, tools, limit, self._timeout)
         try:
-            reply = self.api.send(self._client, system, history, tools, limit, **request)
+            reply = self.api.send(self._client, request)
         except self._library.APIError as error:
             fault = self._explained(error)
         except (AttributeError, LookupError, TypeError, ValueError):
