@@ -5,6 +5,7 @@ preset: laptop # smoke, laptop or paper
 results: null # the output folder; null means results/<preset>
 
 domains: [gridworld, keybox, cartpole, visual-gridworld, miniworld, minigrid]
+tasks: {} # your own, which `domains` can then name: see docs/your-task.md
 conditions: [base, rnc, tr, md, bds, qp] # defined in conditions.yaml
 coefficients: selected # by the sweep; or published, as the quickstart's always are
 extras: false # true adds the targets that go beyond the paper to `all`

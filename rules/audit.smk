@@ -20,15 +20,15 @@ rule oracle:
 
 
 # One job per audit and domain.
-for kind, audit in AUDITS.items():
+for kind in AUDITS:
 
     rule:
         name:
             f"audit_{kind}"
         input:
-            lambda w, audit=audit: store_files(w.domain, audit.stores(w.domain)),
-            models=lambda w, a=audit: run_files(a.runs(settings, w.domain), "model.safetensors"),
-            heads=lambda w, a=audit: run_files(a.runs(settings, w.domain), "head.safetensors"),
+            lambda w, kind=kind: store_files(w.domain, audit_of(kind, w.domain).stores(w.domain)),
+            models=audited_files(kind, "model.safetensors"),
+            heads=audited_files(kind, "head.safetensors"),
         output:
             f"{RESULTS}/audits/{kind}/{{domain}}.parquet",
         log:
@@ -40,9 +40,11 @@ for kind, audit in AUDITS.items():
         resources:
             **asks(f"audit_{kind}"),
         params:
-            script=script(f"audit_{kind}"),
+            script=script(
+                lambda domain, kind=kind: audit_of(kind, domain).script or f"audit_{kind}"
+            ),
             data=data_folder,
-            arguments=audit.arguments(settings),
+            arguments=lambda w, kind=kind: audit_of(kind, w.domain).arguments(settings),
             runs=lambda wildcards, input: [str(Path(model).parent) for model in input.models],
         shell:
             "python {params.script:q} {params.data:q} {output:q} {params.arguments:q}"

@@ -10,12 +10,14 @@ from pathlib import Path
 from qpwm.config import load_settings
 from qpwm.domains import DOMAINS
 from qpwm.errors import QpwmError
+from qpwm.plugins import file_of, is_code
 from qpwm.reading import check_argument, read_yaml
 from qpwm.store.study import load_stacks, lock, save_stacks
 from qpwm.study import layout
 from qpwm.study.layout import as_json, report_files
 from qpwm.study.resources import Request, request, uses_gpu
-from qpwm.study.targets import AUDITS, DATA_REPORTS, QUICKSTART, REPORTS, SUMMARIES, in_all
+from qpwm.study.targets import AUDITS, DATA_REPORTS, EXPORTED, EXPORTS, QUICKSTART, REPORTS
+from qpwm.study.targets import SUMMARIES, audit_of, data_domains, in_all
 
 try:
     # Read again, since Snakemake's own reader lets a repeated key pass and takes 010 for 8.
@@ -47,7 +49,7 @@ ENVIRONMENT = f"{workflow.basedir}/envs/qpwm.yaml"
 
 wildcard_constraints:
     series=rf"{layout.TERMINAL}|{layout.SWEEP}|kl-[^/]+",
-    domain="|".join(map(re.escape, DOMAINS)),
+    domain="|".join(map(re.escape, [*DOMAINS, *settings.tasks])),
     condition="|".join(map(re.escape, settings.definitions)),
     coefficient=rf"{layout.SELECTED}|\d[\d.e+-]*",
     seed=r"\d+",
@@ -55,9 +57,16 @@ wildcard_constraints:
 
 
 # Snakemake reruns a job when a param changes, unless that param is a function of the job's inputs,
-# outputs or threads. These five use that: moving the checkout or changing `compute` reruns nothing.
+# outputs or threads. These use that: moving the checkout or changing `compute` reruns nothing.
 def script(name):
-    return lambda wildcards, output: str(SCRIPTS / f"{name}.py")
+    """The name may be a function of the domain."""
+    return lambda w, output: str(SCRIPTS / f"{name(w.domain) if callable(name) else name}.py")
+
+
+def sizes_to_estimate(wildcards, output):
+    histories, rollouts = sum(vars(settings.histories).values()), settings.responses.rollouts
+    sizes = f"--sizes {histories} {settings.beliefs.particles} {rollouts}"
+    return sizes if wildcards.domain in settings.tasks else ""
 
 
 def first_output(wildcards, output):
@@ -130,7 +139,30 @@ def recipe_of(wildcards):
 
 
 def particles_of(wildcards):
-    return 0 if DOMAINS[wildcards.domain].inference == "exact" else settings.beliefs.particles
+    entry = DOMAINS.get(wildcards.domain)
+    return 0 if entry and entry.inference == "exact" else settings.beliefs.particles
+
+
+def task_of(wildcards):
+    return [as_json(own) for name, own in settings.tasks.items() if name == wildcards.domain]
+
+
+def task_file(domain):
+    return [file_of(own.source) for name, own in settings.tasks.items() if name == domain]
+
+
+def objective_file(wildcards):
+    source = settings.definitions[wildcards.condition].objective or ""
+    return [file_of(source)] if is_code(source) else []
+
+
+def shown_if_own(wildcards):
+    """What is said of a user's own task goes to the terminal as well as to the log."""
+    return ">&2" if wildcards.domain in settings.tasks else "> /dev/null"
+
+
+def audited_files(kind, name):
+    return lambda w: run_files(audit_of(kind, w.domain).runs(settings, w.domain), name)
 
 
 def store_files(domain, stores):

@@ -1,4 +1,6 @@
 rule compile:
+    input:
+        lambda wildcards: task_file(wildcards.domain),
     output:
         task=directory(f"{DATA}/task.zarr"),
         worlds=directory(f"{DATA}/worlds.zarr"),
@@ -14,9 +16,13 @@ rule compile:
     resources:
         **asks("compile"),
     params:
-        script=script("compile"),
+        script=script(lambda domain: "compile" if domain in DOMAINS else "compile_own"),
+        task=task_of,
+        sizes=sizes_to_estimate,
+        shown=shown_if_own,
     shell:
-        "python {params.script:q} {wildcards.domain:q} {output:q} > {log:q} 2>&1"
+        "python {params.script:q} {wildcards.domain:q} {output:q} {params.task:q} {params.sizes}"
+        " 2>&1 | tee {log:q} {params.shown}"
 
 
 rule replay:

@@ -60,14 +60,15 @@ for scope, own in SCOPES.items():
 
 
 for target, stores in DATA_REPORTS.items():
+    domains = data_domains(settings, target)
 
     rule:
         name:
             target
         input:
-            expand(f"{DATA}/{{store}}.zarr", domain=settings.domains, store=stores),
-            [codes for domain in settings.domains for codes in codes_of(domain)],
-            tasks=expand(rules.compile.output.task, domain=settings.domains),
+            expand(f"{DATA}/{{store}}.zarr", domain=domains, store=stores),
+            [codes for domain in domains for codes in codes_of(domain)],
+            tasks=expand(rules.compile.output.task, domain=domains),
         output:
             outputs_of([target]),
         log:

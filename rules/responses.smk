@@ -42,9 +42,10 @@ rule posteriors:
         script=script("posteriors"),
         particles=particles_of,
         codes=lambda wildcards, input: [f"--codes={path}" for path in input.codes],
+        shown=shown_if_own,
     shell:
         "python {params.script:q} {input.task:q} {input.histories:q} {output:q} {wildcards.part}"
-        " --particles {params.particles} {params.codes:q} > {log:q} 2>&1"
+        " --particles {params.particles} {params.codes:q} 2>&1 | tee {log:q} {params.shown}"
 
 
 # Each shard is a store of its own, so that no two jobs ever write to one.
@@ -124,3 +125,33 @@ rule pairs:
         size=lambda w: settings.pairs.groups if w.part == "train" else settings.pairs.heldout,
     shell:
         "python {params.script:q} {input:q} {output:q} {wildcards.part} {params.size} > {log:q} 2>&1"
+
+
+rule export:
+    input:
+        rules.compile.output.task,
+        [f"{DATA}/{{part}}/{store}.zarr" for store in EXPORTED],
+    output:
+        f"{RESULTS}/{layout.export_file('{domain}', '{part}')}",
+    log:
+        log_of("export/{domain}/{part}"),
+    benchmark:
+        benchmark_of("export/{domain}/{part}")
+    conda:
+        ENVIRONMENT
+    resources:
+        **asks("export"),
+    params:
+        script=script("export"),
+        groups=settings.pairs.groups,
+    shell:
+        "python {params.script:q} {input:q} {output:q} {params.groups} > {log:q} 2>&1"
+
+
+for target, part in EXPORTS.items():
+
+    rule:
+        name:
+            target
+        input:
+            [f"{RESULTS}/{layout.export_file(domain, part)}" for domain in settings.domains],

@@ -8,6 +8,7 @@ for stack in STACKS:
             f"train_{label}"
         input:
             training_data_of,
+            objective_file,
             selection=selection_of,
         output:
             models=[f"{RESULTS}/{RUN}/{seed}/model.safetensors" for seed in stack],

@@ -143,7 +143,7 @@ def test_the_splits_hold_the_published_values(name, training, held_out):
 def test_the_metric_separates_just_the_cues_that_call_for_different_choices(name):
     task, (_, states) = task_of(name), compile_training_split(domain_of(name))
     just_cued = [i for i, state in enumerate(states) if state.held == WAIT - 1]
-    responses = state_responses(task.simulator, task.tests)[just_cued]
+    responses = np.stack(list(state_responses(task.simulator, task.tests)), axis=1)[just_cued]
     spread = responses[..., :-1] + responses[..., -1:] / task.tests.n_outcomes
     distances = np.abs(spread[:, None] - spread).sum(-1) @ task.tests.weights / 2
     choice = task.belief_target.of_state[just_cued]

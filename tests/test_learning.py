@@ -1,5 +1,6 @@
 """Short real trainings: the parts, put together, learn what they should."""
 
+import numpy as np
 import pytest
 
 from qpwm import iqd
@@ -36,7 +37,7 @@ def corridor():
 def test_qp_lowers_heldout_iqd_against_base(make_trainer, task):
     _, heldout, _ = collect_histories(task.simulator, SMOKE.histories, SMOKE.data_seed)
     responses = exact_posteriors(task.simulator, heldout).expect(
-        state_responses(task.simulator, task.tests)
+        np.stack(list(state_responses(task.simulator, task.tests)), axis=1)
     )
     pairs = heldout_pairs(Profiles(responses, task.tests.weights, 0), 1000, 0)
     scores = {}

@@ -73,7 +73,9 @@ class Random:
         )
         self.graph = graph = BeliefGraph(self.tables)
         self.q = belief_values(graph, DISCOUNT, tolerance=1e-13).values
-        responses = graph.distributions().expect(state_responses(self.tables, tests))
+        responses = graph.distributions().expect(
+            np.stack(list(state_responses(self.tables, tests)), axis=1)
+        )
         self.d = Profiles(responses, tests.weights, 0).distances(range(len(responses)))
         self.gaps = cdist(self.q, self.q, "chebyshev")
 

@@ -11,7 +11,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from qpwm.domains import DOMAINS, LADDER
 from qpwm.errors import QpwmError, nearest
-from qpwm.objectives import OBJECTIVES
+from qpwm.objectives import OBJECTIVES, is_supervised
+from qpwm.plugins import check_source, is_code
 from qpwm.reading import as_count, as_list, known_spelling, read_yaml
 from qpwm.settings import TARGETS, YARDSTICKS, Settings
 
@@ -20,6 +21,8 @@ _PACKAGED = Path(__file__).parent / "_workflow"  # in a wheel
 ROOT = _PACKAGED if _PACKAGED.exists() else Path(__file__).parents[2]  # where the Snakefile is
 FOLDER = ROOT / "config"
 _OPTIONAL = "objective", "like", "results", "account", "partition", "gpu_partition"
+_FOR_THE_SUITE = {"ph", "tr-mean", "realised", "spurious", "spurious-equal-energy"}
+_NAME = r"[a-z][a-z0-9-]*"
 PRESETS = sorted(path.stem for path in (FOLDER / "presets").glob("*.yaml"))
 
 
@@ -30,7 +33,10 @@ def load_settings(*overrides: Mapping[str, Any]) -> Settings:
     preset = known_spelling(_merged(defaults, *overrides)["preset"], PRESETS)
     _raise(_unknown("preset", [str(preset)], PRESETS))
     values = _merged(defaults, read_yaml(FOLDER / "presets" / f"{preset}.yaml"), *overrides)
-    values = _respelt(values, values["definitions"]) | {"preset": preset}
+    tasks = values["tasks"] or {}
+    if isinstance(tasks, dict):  # a file's name alone stands for its section
+        tasks = {name: {"source": t} if isinstance(t, str) else t for name, t in tasks.items()}
+    values = _respelt(values, values["definitions"]) | {"preset": preset, "tasks": tasks}
     if values["results"] is None:
         values["results"] = f"results/{preset}"
 
@@ -167,13 +173,17 @@ def _unknown(key: str, names: Iterable[str], valid: Iterable[str]) -> Iterator[s
 def _conflicts(s: Settings) -> Iterator[str]:
     lists = {"": s} | {f"{f.name}.": getattr(s, f.name) for f in fields(s) if is_dataclass(f.type)}
     names: dict[str, list[Any]] = {}
-    for kind, valid in {"domains": list(DOMAINS), "conditions": list(s.definitions)}.items():
+    domains = [*DOMAINS, *s.tasks]
+    for kind, valid in {"domains": domains, "conditions": list(s.definitions)}.items():
         for prefix, section in lists.items():
             names[prefix + kind] = getattr(section, kind, [])
             yield from _unknown(prefix + kind, names[prefix + kind], valid)
     yield from _unknown("selection.published", s.selection.published, s.definitions)
-    yield from _unknown("quickstart.domain", [s.quickstart.domain], DOMAINS)
+    yield from _unknown("quickstart.domain", [s.quickstart.domain], domains)
     yield from _unknown("sensitivity.domain", [s.sensitivity.domain], DOMAINS)
+    yield from _unknown("coverage.domains", set(s.coverage.domains) & set(s.tasks), DOMAINS)
+    for name in s.tasks:
+        yield from _ill_posed(s, name)
     for name in s.definitions:
         yield from _ill_defined(s, name)
     for prefix in lists:
@@ -182,9 +192,13 @@ def _conflicts(s: Settings) -> Iterator[str]:
         continuous = [
             d for d in names[f"{prefix}domains"] if d in DOMAINS and not DOMAINS[d].finite
         ]
+        tasks = [d for d in names[f"{prefix}domains"] if d in s.tasks]
         for name in set(names[f"{prefix}conditions"]) & set(s.definitions):
-            if continuous and s.definitions[name].targets.startswith("spurious"):
+            own = s.definitions[name]
+            if continuous and own.targets.startswith("spurious"):
                 yield f"{name} needs an exact oracle. Take {continuous[0]} out of {prefix}domains."
+            if tasks and {own.objective, own.targets} & _FOR_THE_SUITE:
+                yield f"{name} is for the paper's tasks. Take {tasks[0]} out of {prefix}domains."
 
     numbers: dict[str, list[Any]] = {
         "seeds": s.seeds,
@@ -204,6 +218,7 @@ def _conflicts(s: Settings) -> Iterator[str]:
         )
 
     all_pairs = s.histories.heldout * (s.histories.heldout - 1) // 2
+    oracle_states = s.oracle.states if set(s.domains) - set(s.tasks) else 0  # for CartPole alone
     for key, value, limit_name, limit in [
         ("planner.elites", s.planner.elites, "planner.population", s.planner.population),
         ("training.snapshots", s.training.snapshots, "training.updates", s.training.updates),
@@ -214,7 +229,7 @@ def _conflicts(s: Settings) -> Iterator[str]:
             "the histories of a part",
             min(s.histories.train, s.histories.heldout),
         ),
-        ("oracle.states", s.oracle.states, "histories.heldout", s.histories.heldout),
+        ("oracle.states", oracle_states, "histories.heldout", s.histories.heldout),
     ]:
         if value > limit:
             yield f"{key} ({value}) cannot exceed {limit_name} ({limit})."
@@ -222,25 +237,48 @@ def _conflicts(s: Settings) -> Iterator[str]:
         yield f"results cannot hold braces, which Snakemake reads as wildcards: '{s.results}'."
 
 
+def _unreadable(key: str, source: str) -> Iterator[str]:
+    try:
+        check_source(source)
+    except QpwmError as error:
+        yield f"{key}: {error}"
+
+
+def _ill_posed(s: Settings, name: str) -> Iterator[str]:
+    if not re.fullmatch(_NAME, name) or name in DOMAINS or name.startswith(("suite", "chosen-")):
+        yield (
+            f"tasks cannot name a task '{name}'. Use lower-case letters, digits and hyphens, "
+            "and no name of the paper's domains or of their means."
+        )
+    yield from _unreadable(f"tasks.{name}.source", s.tasks[name].source)
+    if s.tasks[name].arguments and not is_code(s.tasks[name].source):
+        yield f"tasks.{name}.arguments are for an environment in a .py file. Remove them."
+
+
 def _ill_defined(s: Settings, name: str) -> Iterator[str]:
     own, key = s.definitions[name], f"definitions.{name}"
-    if not re.fullmatch(r"[a-z][a-z0-9-]*", name) or name in YARDSTICKS or "-minus-" in name:
+    in_file = is_code(objective := own.objective or "")
+    if not re.fullmatch(_NAME, name) or name in YARDSTICKS or "-minus-" in name:
         yield (
             f"definitions cannot name a condition '{name}'. Use lower-case letters, digits "
             "and hyphens, with no '-minus-' and no yardstick's name."
         )
     if unknown := [
-        *_unknown(f"{key}.objective", filter(None, [own.objective]), OBJECTIVES),
+        *(
+            _unreadable(f"{key}.objective", objective)
+            if in_file
+            else _unknown(f"{key}.objective", filter(None, [objective]), OBJECTIVES)
+        ),
         *_unknown(f"{key}.targets", [own.targets], TARGETS),
         *_unknown(f"{key}.selected_as", filter(None, [own.selected_as]), s.definitions),
     ]:
         yield from unknown
         return
-    reads = OBJECTIVES[own.objective].reads if own.objective else "replay"
-    if reads not in TARGETS[own.targets]:
+    reads = OBJECTIVES[objective].reads if objective in OBJECTIVES else "replay"
+    if not in_file and reads not in TARGETS[own.targets]:
         valid = ", ".join(targets for targets, changes in TARGETS.items() if reads in changes)
         yield f"{key}.targets would change nothing that its objective reads. Valid: {valid}."
-    if own.sampler != "stratified" and reads == "replay":
+    if own.sampler != "stratified" and not is_supervised(own.objective):
         yield f"{key}.sampler would change nothing: its objective samples no histories."
     if own.objective and own.like and own.coefficient == 0:
         yield f"{key} has an objective and the coefficient 0. Give it a coefficient."

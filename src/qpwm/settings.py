@@ -3,10 +3,10 @@
 These are plain dataclasses, so that the library needs no validator; `qpwm.config` checks them.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import MISSING, dataclass, field
 from typing import Any, ClassVar, Literal
 
-YARDSTICKS = ("random", "memoryless", "simulator-cem", "optimal")  # shown beside the conditions
+YARDSTICKS = ("random", "memoryless", "simulator-cem", "optimal", "solver")  # beside the conditions
 # The transforms of study/controls.py, and what each changes of what objectives read.
 TARGETS = {
     "plain": {"distances", "responses", "beliefs", "replay"},
@@ -21,8 +21,8 @@ TARGETS = {
 }
 
 
-def _within(**bounds: float) -> Any:
-    return field(metadata=bounds)
+def _within(default: Any = MISSING, **bounds: float) -> Any:
+    return field(default=default, metadata=bounds)
 
 
 class _Strict:
@@ -31,6 +31,19 @@ class _Strict:
         "allow_inf_nan": False,
         "coerce_numbers_to_str": True,
     }
+
+
+@dataclass(frozen=True)
+class TaskSettings(_Strict):
+    """A user's own task: see docs/your-task.md."""
+
+    source: str
+    arguments: dict[str, Any] = field(default_factory=dict)
+    horizon: int = _within(50, ge=1, le=1000)
+    episodes: int = _within(5000, ge=1, le=1_000_000)
+    test_steps: int = _within(5, ge=1, le=50)
+    select: int = _within(0, ge=0, le=100)
+    bandwidth: float = _within(0.25, gt=0)
 
 
 @dataclass(frozen=True)
@@ -215,6 +228,7 @@ class Settings(_Strict):
     preset: str
     results: str = _within(min_length=1)
     domains: list[str] = _within(min_length=1)
+    tasks: dict[str, TaskSettings]
     conditions: list[str] = _within(min_length=1)
     coefficients: Literal["selected", "published"]
     extras: bool

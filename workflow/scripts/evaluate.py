@@ -38,7 +38,8 @@ def main(
     models, trained = load_snapshots(run, str(on))
     made_by = {**provenance(data / "heldout/pairs.zarr"), **trained}
     made_by |= {"planner": asdict(cem), "episodes": episodes, "curves": curves, "device": on.type}
-    bank = load(data / "task.zarr", Task).simulator.observations
+    simulator = load(data / "task.zarr", Task).simulator
+    bank = simulator.observations
     worlds = load(data / "worlds.zarr", Worlds)
     validation = load(data / "validation/replay.zarr", Episodes)
     histories = load(data / "heldout/histories.zarr", Histories)
@@ -57,7 +58,7 @@ def main(
         value, scale = iqd(distances, pairs.distances)
         diagnostics.append(
             {"update": update, "iqd": value, "iqd_scale": scale, "latent_scale": distances.mean()}
-            | open_loop_errors(model, bank, validation, cem.horizon)
+            | open_loop_errors(model, bank, validation, cem.horizon, simulator.reward_unit)
         )
 
     for name, frame in {

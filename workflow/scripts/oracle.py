@@ -12,6 +12,7 @@ from qpwm.settings import OracleSettings
 from qpwm.simulation.episodes import Histories
 from qpwm.simulation.streams import stream
 from qpwm.simulation.systems import System
+from qpwm.simulation.tables import Tables
 from qpwm.simulation.task import Task
 from qpwm.store.arrays import load, provenance, save
 
@@ -33,6 +34,7 @@ def main(
         solved = monte_carlo_values(simulator, seen, section, key)
         made_by["oracle"] = asdict(section)
     else:
+        assert isinstance(simulator, Tables)
         solved = history_values(simulator, seen)
     save(out, solved, made_by)
     print(f"{solved.iterations} iterations, residual {solved.residual:.2g}")

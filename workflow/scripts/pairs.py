@@ -2,6 +2,7 @@ from pathlib import Path
 from typing import Literal
 
 from qpwm.cli import script
+from qpwm.errors import QpwmError
 from qpwm.responses.pairing import heldout_pairs, training_pairs
 from qpwm.simulation.streams import stream
 from qpwm.store.arrays import provenance, save
@@ -13,6 +14,11 @@ def main(profiles: Path, out: Path, part: Literal["train", "heldout"], count: in
     made_by = provenance(profiles)
     build = training_pairs if part == "train" else heldout_pairs
     pairs = build(load_profiles(profiles), count, stream(made_by["data_seed"], "pairs", part))
+    if not pairs.distances.any():
+        raise QpwmError(
+            f"The tests of {made_by['domain']} tell none of these histories apart, so there is no "
+            "geometry to learn or measure. table_calibration shows what they miss."
+        )
     save(out, pairs, made_by | {"pair_groups" if part == "train" else "heldout_pairs": count})
     print(f"test distances up to {pairs.distances.max():.3f}")
 

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from qpwm.analysis.selection import best_candidate
+from qpwm.analysis.selection import RETURN, SUCCESS, best_candidate, candidate_scores
 from qpwm.cli import script
 from qpwm.errors import QpwmError
 from qpwm.store.files import check_alike
@@ -14,9 +14,9 @@ def main(out: Path, episodes: list[Path]) -> None:
     if set(played["split"]) != {"validation"} or played["update"].nunique() > 1:
         raise QpwmError("Only validation episodes may choose a coefficient. Give a sweep's runs.")
     keys = ["domain", "condition", "coefficient", "seed"]
-    rows = played.groupby(keys, sort=False, as_index=False)["success"].mean()
-    by_domain = rows.groupby(["coefficient", "domain"])["success"].mean()
-    chosen = best_candidate(by_domain.groupby("coefficient").mean().to_dict())
+    measures = [name for name in (SUCCESS, RETURN) if name in played]
+    rows = played.groupby(keys, sort=False, as_index=False)[measures].mean()
+    chosen = best_candidate(candidate_scores(rows).mean(axis=1).to_dict())
     shared = {
         key: runs[0][key] for key in ("data_seed", "model", "training", "planner", "episodes")
     }

@@ -15,6 +15,7 @@ from qpwm.config import parse_section
 from qpwm.models.devices import use_device
 from qpwm.objectives import is_supervised
 from qpwm.objectives.objective import Supervision
+from qpwm.plugins import checksum, is_code
 from qpwm.responses.pairs import TrainingPairs
 from qpwm.settings import Recipe
 from qpwm.simulation.episodes import Episodes, Histories, Origins
@@ -63,7 +64,9 @@ def main(
         supervision = transformed(recipe.condition, plain, sources)
 
     trainer = Trainer(recipe, seeds, experience, supervision, on)
-    checkpoint = Checkpoint(runs[0], recipe, seeds, experience, supervision)
+    source = recipe.condition.objective or ""
+    own_code = {"objective_file": checksum(source)} if is_code(source) else {}
+    checkpoint = Checkpoint(runs[0], recipe, seeds, experience, supervision, *own_code.values())
     if state := checkpoint.load():
         trainer.restore(state)
         print(f"Resuming from update {trainer.done}", flush=True)
@@ -76,7 +79,7 @@ def main(
 
     for m, (run, seed) in enumerate(zip(runs, seeds, strict=True)):
         made_by = provenance(*inputs) | asdict(recipe) | {"name": name, "seed": seed}
-        made_by |= {"selected": selection is not None, "device": on.type}
+        made_by |= {"selected": selection is not None, "device": on.type, **own_code}
         snapshots = {key: stack[m] for key, stack in trainer.snapshots.items()}
         save_weights(run, snapshots, trainer.head(m), made_by)
         losses = pd.DataFrame(trainer.losses(m), columns=["update", "term", "value"])

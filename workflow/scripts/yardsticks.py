@@ -1,8 +1,10 @@
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
+from qpwm.analysis.selection import measure_of
 from qpwm.analysis.yardsticks import yardsticks
 from qpwm.cli import script
 from qpwm.config import parse_section
@@ -24,11 +26,13 @@ def main(
     played = []
     for split, world in load(worlds, Worlds).splits.items():
         policies = yardsticks(world, cem, behaviour, discount, stream(seed, "planner", split))
+        bound = np.nan if world.memoryless is None else world.memoryless
         for name, policy in policies.items():
             key = {"domain": made_by["domain"], "condition": name, "seed": seed, "split": split}
             columns = evaluate_policy(world, policy, seed, split, episodes)
-            played.append(pd.DataFrame(key | columns | {"memoryless": world.memoryless}))
-            print(f"{split} {name}: success {columns['success'].mean():.2f}")
+            played.append(pd.DataFrame(key | columns | {"memoryless": bound}))
+            measure = measure_of(played[-1])
+            print(f"{split} {name}: {measure} {columns[measure].mean():.2f}")
     save_frame(out, pd.concat(played), made_by)
 
 

@@ -16,7 +16,7 @@ from qpwm.simulation.systems import System
 from qpwm.simulation.tables import Tables
 from qpwm.simulation.task import Task
 
-Columns = dict[str, np.ndarray | float]
+Columns = dict[str, np.ndarray | float | str]
 
 
 def finite_pairs(
@@ -32,7 +32,7 @@ def finite_pairs(
     uniform, by_visit = (
         sample_pairs(n, count, stream(key, "pairs")) for n in (len(profiles), len(visited))
     )
-    return _measured(profiles, oracle, uniform), _measured(profiles, oracle, visited[by_visit])
+    return measured(profiles, oracle, uniform), measured(profiles, oracle, visited[by_visit])
 
 
 def system_pairs(
@@ -58,12 +58,12 @@ def system_pairs(
         monte_carlo_values(task.simulator, visited, oracle, stream(key, "oracle")),
     )
     return (
-        _measured(*heldout, sample_pairs(oracle.states, count, stream(key, "pairs"))),
-        _measured(*own, sample_pairs(len(visited), count, stream(key, "pairs"))),
+        measured(*heldout, sample_pairs(oracle.states, count, stream(key, "pairs"))),
+        measured(*own, sample_pairs(len(visited), count, stream(key, "pairs"))),
     )
 
 
-def _measured(profiles: Profiles, oracle: ActionValues, pairs: np.ndarray) -> Columns:
+def measured(profiles: Profiles, oracle: ActionValues, pairs: np.ndarray) -> Columns:
     rows, inverse = np.unique(pairs, return_inverse=True)
     pairs = inverse.reshape(pairs.shape)
     values = oracle.values[rows]

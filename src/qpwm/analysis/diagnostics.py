@@ -33,7 +33,7 @@ def latent_distances(latents: Tensor, pairs: HeldoutPairs) -> np.ndarray:
 
 
 def open_loop_errors(
-    model: FrozenModel, bank: np.ndarray, episodes: Episodes, depth: int
+    model: FrozenModel, bank: np.ndarray, episodes: Episodes, depth: int, reward_unit: float = 1
 ) -> dict[str, float]:
     """Mean squared errors over each episode's last `depth` steps, imagined from actions alone."""
     histories = episodes.histories
@@ -47,7 +47,8 @@ def open_loop_errors(
         latents[rows] = imagined = model.imagine(latents[rows], actions)
         observations = look(bank, histories.observations[steps])
         observation_errors.append(model.observation_errors(imagined, observations).cpu().numpy())
-        reward_errors.append(model.outcome(imagined)[0].cpu().numpy() - episodes.rewards[steps])
+        rewards = reward_unit * model.outcome(imagined)[0].cpu().numpy()
+        reward_errors.append(rewards - episodes.rewards[steps])
     return {
         "open_loop_observation_mse": float(np.concatenate(observation_errors).mean()),
         "open_loop_reward_mse": float(np.square(np.concatenate(reward_errors)).mean()),

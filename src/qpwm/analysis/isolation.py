@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from qpwm.simulation.episodes import Episodes, FrameCodes, Histories, Origins
+from qpwm.simulation.live import Live
+from qpwm.simulation.sequences import Walks
 from qpwm.simulation.systems import ReturnTests, System
 from qpwm.simulation.tables import Categoricals, Tables
 from qpwm.simulation.task import Task, World
@@ -31,6 +33,9 @@ class Check(NamedTuple):
 def audit(stored: Stored) -> dict[str, Check]:
     """For each place: how many states, frames or values it holds, and how many are held out."""
     task, simulator, shift = stored.task, stored.task.simulator, stored.shift.simulator
+    prior = stored.shift.prior
+    assert not isinstance(simulator, Live) and not isinstance(shift, Live)
+    assert not isinstance(prior, Live) and not isinstance(task.tests, Walks)
     held_out = _start_values(shift)
 
     def leaking(values: np.ndarray) -> np.ndarray:
@@ -38,8 +43,8 @@ def audit(stored: Stored) -> dict[str, Check]:
 
     # What posteriors and BD-S targets range over: states, or a system's parameters.
     support = leaking(_all_values(simulator))
-    leaky_prior = leaking(_all_values(stored.shift.prior))
-    leaky_frames = _held_out_frames(simulator, stored.shift.prior, leaky_prior)
+    leaky_prior = leaking(_all_values(prior))
+    leaky_frames = _held_out_frames(simulator, prior, leaky_prior)
 
     def in_states(states: np.ndarray) -> np.ndarray:
         return leaking(simulator.hidden_values(states))

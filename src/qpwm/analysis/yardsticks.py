@@ -1,21 +1,25 @@
 """Policies that bracket the methods. Each acts on the exact belief, never on the true state."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
+from qpwm.analysis.solver import solve
 from qpwm.analysis.system_yardsticks import SimulatorCem, controller
 from qpwm.beliefs.exact import BeliefGraph
 from qpwm.planning.cem import cem, plan_draws
 from qpwm.settings import PlannerSettings, ReplaySettings
 from qpwm.simulation.collection import behave, behaviour_shares, random_policy
 from qpwm.simulation.episodes import NO_ACTION, Policy
+from qpwm.simulation.live import Live
+from qpwm.simulation.pomdp import Pomdp, as_matrix
 from qpwm.simulation.streams import stream
 from qpwm.simulation.systems import System
-from qpwm.simulation.tables import Categoricals, Tables
+from qpwm.simulation.tables import Categoricals, OwnTables, Tables
 from qpwm.simulation.task import World
 
 _IMPATIENCE = 1 - 1e-9  # of equally safe routes, the optimum takes the shortest
@@ -28,6 +32,10 @@ def yardsticks(
     """Fresh policies for one call of `play` each. The fourth yardstick, memoryless, is a bound."""
     prior, experts = world.prior, world.prior_experts
     random = random_policy(prior.n_actions, stream(key, "random"))
+    if isinstance(prior, Live):
+        return {"random": random}
+    if isinstance(prior, OwnTables):
+        return {"random": random, "solver": _solver(Pomdp.of(prior))}
     if isinstance(prior, System):
         planned = SimulatorCem(prior, experts, planner, replay, discount, key)
         return {"random": random, "simulator-cem": planned, "optimal": controller(prior, experts)}
@@ -35,7 +43,7 @@ def yardsticks(
     chances, simulator = success_chances(graph), TableScorer(prior, experts, replay, discount)
 
     def plan(time: int, episodes: np.ndarray, nodes: list[int]) -> np.ndarray:
-        beliefs = _matrix(Categoricals.of([graph.beliefs[n] for n in nodes]), prior.n_states)
+        beliefs = as_matrix(Categoricals.of([graph.beliefs[n] for n in nodes]), prior.n_states)
         draws = plan_draws(planner, key, episodes, time)
         actions = cem(
             lambda plans: simulator.score(beliefs, plans),
@@ -70,7 +78,7 @@ class TableScorer:
         self, tables: Tables, experts: np.ndarray, replay: ReplaySettings, discount: float
     ) -> None:
         self._tables, self._discount = tables, discount
-        self._transition = _matrix(tables.transition, tables.n_states)
+        self._transition = as_matrix(tables.transition, tables.n_states)
         shares, states = behaviour_shares(len(experts), replay), np.arange(tables.n_states)
         policies = [
             behave(tables, experts, replay.epsilon, np.full_like(states, which), states)
@@ -118,7 +126,18 @@ def _on_beliefs(
     return policy
 
 
-def _matrix(rows: Categoricals, n_columns: int) -> csr_array:
-    row, entry = np.nonzero(rows.probabilities)
-    entries = rows.probabilities[row, entry], (row, rows.values[row, entry])
-    return csr_array(entries, shape=(len(rows), n_columns))
+def _solver(pomdp: Pomdp) -> Policy:
+    """Greedy in the discounted values, which is not quite optimal for a finite horizon."""
+    solution = solve(pomdp, observed_start=True)
+    last: list[Any] = []  # the episodes that ran, their beliefs and their actions
+
+    def policy(time: int, episodes: np.ndarray, _: np.ndarray, seen: np.ndarray) -> np.ndarray:
+        if time == 0:
+            beliefs = pomdp.given(pomdp.start[0 * episodes], 0, seen)
+        else:
+            rows = np.searchsorted(last[0], episodes)
+            beliefs = pomdp.update(last[1][rows], last[2][rows], seen)
+        last[:] = episodes, beliefs, solution.action_values(beliefs).argmax(1)
+        return last[2]
+
+    return policy

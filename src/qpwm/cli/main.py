@@ -8,12 +8,14 @@ from typing import Annotated, Any
 
 from typer import Argument, Context, Exit, Option
 
-from qpwm.cli import new_app, run
+from qpwm.cli import new_app, own, run
 from qpwm.cli.xq import app as xq_app
 from qpwm.errors import QpwmError
 
 app = new_app()
 app.add_typer(xq_app, name="xq")
+app.command()(own.iqd)
+app.command()(own.solve)
 
 
 @app.callback()

@@ -18,6 +18,7 @@ from torch import Tensor
 from qpwm.models.layers import MLP, take
 
 CODE_LEVELS = 11  # MiniGrid's objects; its colours and states are fewer
+_CONSTANT = 1e-20  # a variance that is only rounding
 _WIDE = 256  # with more features than this, a prediction is not worth forming
 
 
@@ -32,9 +33,9 @@ def fit_features(kind: str, bank: np.ndarray, frames: np.ndarray) -> dict[str, T
     if kind == "raw":
         offset = torch.zeros_like(offset)
     elif kind == "standardised":
-        gain = variance.rsqrt()
+        gain = torch.where(variance > _CONSTANT, variance.rsqrt(), 1)
     else:
-        gain, unit = gain * variance.sum().rsqrt(), len(gain) ** -0.5
+        gain, unit = gain * variance.sum().clamp(min=_CONSTANT).rsqrt(), len(gain) ** -0.5
     # `unit` is a feature's typical size. A decoder predicts in it, to suit Adam's fixed step.
     constants = {"levels": levels, "offset": offset, "gain": gain, "unit": torch.tensor(unit)}
     return {f"feature_{name}": x.to(torch.get_default_dtype()) for name, x in constants.items()}

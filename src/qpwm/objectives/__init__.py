@@ -4,6 +4,8 @@ from collections.abc import Callable
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from qpwm.plugins import is_code
+
 if TYPE_CHECKING:
     from qpwm.objectives.objective import Objective
 
@@ -26,12 +28,17 @@ OBJECTIVES = {
     "qp-l1": Entry("qpwm.objectives.qp:Manhattan", "distances"),
     "bisimulation": Entry("qpwm.objectives.bisimulation:Bisimulation", "replay"),
 }
+_OWN = Entry("qpwm.objectives.own:OwnObjective", "distances")  # for any `file.py:Name`
 
 
 def is_supervised(objective: str | None) -> bool:
     """Whether it reads privileged targets, and not the replay alone."""
-    return objective is not None and OBJECTIVES[objective].reads != "replay"
+    return objective is not None and _entry(objective).reads != "replay"
 
 
 def load_objective(name: str) -> "Callable[..., Objective]":
-    return resolve_name(OBJECTIVES[name].name)
+    return resolve_name(_entry(name).name)
+
+
+def _entry(name: str) -> Entry:
+    return _OWN if is_code(name) else OBJECTIVES[name]

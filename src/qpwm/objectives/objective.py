@@ -1,6 +1,6 @@
 """What every objective is given, and what the pairwise ones share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +11,6 @@ from qpwm.responses.pairs import TrainingPairs
 from qpwm.responses.profiles import Profiles
 from qpwm.settings import Recipe
 from qpwm.simulation.episodes import Histories
-from qpwm.simulation.systems import ReturnTests
 from qpwm.simulation.tables import Categoricals
 from qpwm.simulation.task import BeliefTarget, Task
 
@@ -39,8 +38,7 @@ class Supervision:
         profiles: Profiles,
         pairs: TrainingPairs,
     ) -> "Supervision":
-        target = task.belief_target
-        values = None if isinstance(task.tests, ReturnTests) else task.tests.outcome_values
+        target, values = task.belief_target, task.tests.outcome_values
         return cls(histories, pairs, profiles, target.marginals(posteriors), target, values)
 
 
@@ -57,6 +55,9 @@ class Objective(nn.Module):
         """Hold a target on the module's device, but out of its checkpoints."""
         dtype = torch.get_default_dtype() if target.dtype.kind == "f" else torch.long
         self.register_buffer(name, torch.as_tensor(target, dtype=dtype), persistent=False)
+
+    def weights(self, model: int) -> Mapping[str, Tensor]:
+        return {name: stack[model] for name, stack in self.state_dict().items()}
 
 
 class PairObjective(Objective):

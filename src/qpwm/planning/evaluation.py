@@ -19,15 +19,15 @@ def world_of(worlds: Worlds, split: str) -> World:
 def evaluate_policy(
     world: World, policy: Policy, seed: int, split: str, count: int
 ) -> dict[str, np.ndarray]:
-    """Columns with one entry per episode."""
+    """Columns with one entry per episode. A task that defines no success has no such column."""
     episodes = play(world.simulator, policy, count, stream(seed, "evaluation", split))
     first, last = episodes.histories.offsets[:-1], episodes.histories.offsets[1:] - 1
     success = world.simulator.succeeded(episodes.states[last])
     return {
         "episode": np.arange(count),
         "cued": world.simulator.was_cued(episodes.states[first]),
-        "success": success,
-        "timeout": ~episodes.ended & ~success,
+        **({} if success is None else {"success": success}),
+        "timeout": ~episodes.ended if success is None else ~episodes.ended & ~success,
         "total_reward": np.add.reduceat(episodes.rewards, first),
         "steps": last - first,
     }

@@ -17,9 +17,11 @@ from qpwm.analysis.calibration import (
     miss_rate,
 )
 from qpwm.analysis.oracle import DISCOUNT
+from qpwm.domains import DOMAINS
 from qpwm.reporting.results import Results, select
 from qpwm.reporting.style import canvas, finish
 from qpwm.reporting.table import Table, exactly, pivot, row
+from qpwm.reporting.witnesses import WITNESS_NOTE, verdict, witness_view
 
 _SCALES = {"": "gap", "_scaled": "scaled_gap"}  # a quantity's ending: the audit's column
 _SUMMARY = {
@@ -33,10 +35,13 @@ _ORACLE = {
     "iterations": "iterations",
     "residual": "residual",
 }
-_NOTES = [
+_OWN = "uniform", "witness"  # the samples of a user's task
+_MISS = (
     "A miss is a pair whose test distance is below delta T, and whose Q* differs by more than "
-    f"delta Q for some action. Q* is discounted by {DISCOUNT}; scaled, it runs from 0 to 1 in each "
-    "sample. A blank rate had no pair below delta T.",
+    f"delta Q for some action. Q* is discounted by {DISCOUNT}, or as a .pomdp file says; scaled, "
+    "it runs from 0 to 1 in each sample. A blank rate had no pair below delta T."
+)
+_SUITE_NOTES = [
     "uniform pairs are of reachable beliefs, and in CartPole of random histories. tr-visitation "
     "pairs are of the steps that TR's planner takes; no model enters the uniform ones.",
     "CartPole's oracle is a Monte Carlo fit, so its rows describe and prove nothing. The residual "
@@ -46,9 +51,17 @@ _TITLE = "Calibration of the tests against optimal values"
 
 
 def calibration_table(results: Results) -> Table:
-    samples = results.audit.groupby(["domain", "sample"], sort=False)
+    samples = _pairs(results).groupby(["domain", "sample"], sort=False)
     rows = pd.DataFrame(one for (d, s), pairs in samples for one in _rows(d, s, pairs))
     named, views = rows.assign(sample=rows["domain"] + ", " + rows["condition"]), {}
+    verdicts = []
+    for domain in results.values("domain"):
+        if domain not in DOMAINS:
+            uniform, shown = (select(results.audit, domain=domain, sample=s) for s in _OWN)
+            verdicts.append(verdict(domain, uniform, shown))
+            if len(shown):
+                views[f"{domain}, the worst misses"] = witness_view(shown)
+    verdicts += [WITNESS_NOTE] * bool(views)
     for heading, names, digits in [
         ("raw Q*", _SUMMARY, 3),
         ("scaled Q*", {f"{quantity}_scaled": name for quantity, name in _SUMMARY.items()}, 3),
@@ -70,17 +83,23 @@ def calibration_table(results: Results) -> Table:
             own.assign(**labels), "delta T", "delta Q", 3
         )
     sizes = results.settings["calibration"]
-    counts = f"{sizes['pairs']:,} pairs per sample; the planner plays {sizes['visits']} episodes."
-    notes = [*results.notes(intervals=False), counts, *_NOTES]
+    notes = [*results.notes(intervals=False), *verdicts, _MISS]
+    notes.append(f"There are {sizes['pairs']:,} pairs per sample.")
+    if "visits" in sizes:
+        notes += [f"The planner plays {sizes['visits']} episodes.", *_SUITE_NOTES]
     return Table(_TITLE, rows.assign(**results.stamp()), views, notes)
 
 
 def calibration_figure(results: Results) -> Figure:
-    domains, samples = results.values("domain"), results.values("sample")
+    domains, samples = results.values("domain"), _pairs(results)["sample"].unique()
     figure, panels = canvas(len(samples), len(domains))
     for (sample, domain), axes in zip(product(samples, domains), panels.flat, strict=True):
         pairs = select(results.audit, domain=domain, sample=sample)
-        distances, gaps = pairs["test_distance"].to_numpy(), pairs["gap"].to_numpy()
+        if pairs.empty:
+            axes.remove()
+            continue
+        gap = "gap" if domain in DOMAINS else "scaled_gap"  # a user's rewards have any size
+        distances, gaps = pairs["test_distance"].to_numpy(), pairs[gap].to_numpy()
         axes.scatter(distances, gaps, s=3, alpha=0.08, lw=0, color="#555555", rasterized=True)
         x, y, _ = envelope(distances, gaps)
         axes.plot(x, y, ".", ms=4, color="#0072B2", label="95th percentile of a bin")
@@ -96,9 +115,14 @@ def calibration_figure(results: Results) -> Figure:
             lw=0,
             label=f"misses at {PRIMARY}",
         )
-        axes.set(title=f"{domain}, {sample}", xlabel="test distance", ylabel="largest gap in Q*")
+        axes.set(title=f"{domain}, {sample}", xlabel="test distance")
+        axes.set_ylabel(f"largest {gap.replace('_', ' ')} in Q*")
         axes.set(xlim=(-0.02 * right, right), ylim=(-0.02 * top, top))
     return finish(figure, results, _TITLE, "Each grey point is a pair.", intervals=False)
+
+
+def _pairs(results: Results) -> pd.DataFrame:
+    return results.audit[results.audit["sample"] != _OWN[1]]
 
 
 def _rows(domain: str, sample: str, pairs: pd.DataFrame) -> Iterator[dict[str, Any]]:

@@ -11,7 +11,7 @@ from qpwm.reporting.results import SMOKE, select, suite_name
 from qpwm.reporting.table import NOT_RUN, Table, exactly, pivot, row
 
 _STAGES = [
-    *("compile", "replay", "histories", "vae", "posteriors", "responses", "pairs"),
+    *("compile", "replay", "histories", "vae", "posteriors", "responses", "pairs", "export"),
     *("train", "evaluate", "select", "yardsticks", "oracle", "audit", "report"),
 ]
 _SERIES = {"runs": "reported models", "sweep": "coefficient sweep"}

@@ -4,6 +4,8 @@ from math import ceil
 
 from matplotlib.figure import Figure
 
+from qpwm.analysis.selection import SUCCESS
+from qpwm.reporting.main import QUANTITIES
 from qpwm.reporting.results import Results, select
 from qpwm.reporting.style import YARDSTICK_DASHES, canvas, finish, line_style
 
@@ -14,13 +16,14 @@ def curves_figure(results: Results) -> Figure:
     domains, splits = results.values("domain"), results.values("split")
     figure, panels = canvas(len(domains), len(splits))
     for domain, row in zip(domains, panels, strict=True):
+        measure = results.measure(domain)
         for split, axes in zip(splits, row, strict=True):
             if split not in results.splits(domain):
                 axes.remove()
                 continue
             episodes = select(results.episodes, domain=domain, split=split)
             for condition, own in episodes.groupby("condition", sort=False):
-                seeds = own.groupby(["update", "seed"])["success"].mean().unstack()
+                seeds = own.groupby(["update", "seed"])[measure].mean().unstack()
                 style = line_style(condition)
                 axes.plot(seeds.mean(axis=1), **style)
                 band = seeds.min(axis=1), seeds.max(axis=1)
@@ -28,15 +31,16 @@ def curves_figure(results: Results) -> Figure:
                 if len(seeds) == 1:  # only the final model played this split
                     axes.vlines(seeds.index, *band, color=style["color"], alpha=0.3)
             yardsticks = select(results.yardsticks, domain=domain, split=split)
-            means = yardsticks.groupby("condition")["success"].mean()
+            means = yardsticks.groupby("condition")[measure].mean()
             means["memoryless"] = yardsticks["memoryless"].iloc[0]
-            for name, dashes in YARDSTICK_DASHES.items():
-                axes.axhline(means[name], color="black", lw=0.7, ls=dashes, label=name, zorder=1)
-            axes.set(
-                title=f"{domain}, {split}", xlabel="updates", ylim=(-0.03, 1.03), xlim=(0, None)
-            )
-        row[0].set_ylabel("success")
-    return finish(figure, results, "Planning success: mean and range over seeds")
+            for name, level in means.reindex(list(YARDSTICK_DASHES)).dropna().items():
+                dashes = YARDSTICK_DASHES[name]
+                axes.axhline(level, color="black", lw=0.7, ls=dashes, label=name, zorder=1)
+            axes.set(title=f"{domain}, {split}", xlabel="updates", xlim=(0, None))
+            if measure == SUCCESS:
+                axes.set_ylim(-0.03, 1.03)
+        row[0].set_ylabel(QUANTITIES[measure].level)
+    return finish(figure, results, "Planning: mean and range over seeds")
 
 
 def losses_figure(results: Results) -> Figure:

@@ -7,7 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from qpwm.reporting.main import FOCUS, contrasts, suites
+from qpwm.analysis.selection import SUCCESS
+from qpwm.reporting.main import FOCUS, QUANTITIES, contrasts, suites
 from qpwm.reporting.results import Results, select
 from qpwm.reporting.style import canvas, finish, line_style
 from qpwm.reporting.variants import parents, variant_rows
@@ -17,24 +18,38 @@ _BARS = "Bars are 95% bootstrap intervals."
 
 def contrasts_figure(results: Results) -> Figure:
     domains, splits = results.values("domain"), results.values("split")
-    groups = {domain: [domain] for domain in domains} | dict(list(suites(domains).items())[:1])
+    by_return = [domain for domain in domains if results.measure(domain) != SUCCESS]
+    shared = {domain: [domain] for domain in domains if domain not in by_return}
+    shared |= dict(list(suites(results).items())[:1])
+    # Returns differ in their units, so each such task has a row of panels to itself.
+    blocks = [shared] * bool(shared) + [{domain: [domain]} for domain in by_return]
+    others = [name for name in results.values("condition") if name != FOCUS]
+    heights = [1.2 + len(groups) * (0.2 + 0.1 * len(others)) for groups in blocks]
+    figure, panels = canvas(len(blocks), len(splits), float(np.mean(heights)))
+    panels[0, 0].get_gridspec().set_height_ratios(heights)
+    for groups, own_panels in zip(blocks, panels, strict=True):
+        _contrast_panels(results, groups, others, own_panels)
+    return finish(figure, results, f"Paired contrasts: right of 0, {FOCUS} is ahead", _BARS)
+
+
+def _contrast_panels(
+    results: Results, groups: dict[str, list[str]], others: list[str], panels: np.ndarray
+) -> None:
+    measure = results.measure(next(iter(groups)))
     rows = pd.DataFrame(
         one for name, own in groups.items() for one in contrasts(results, name, own)
     )
-    others = [name for name in results.values("condition") if name != FOCUS]
-    height = 1.2 + len(groups) * (0.2 + 0.1 * len(others))
-    figure, (panels,) = canvas(1, len(splits), height)
-    for split, axes in zip(splits, panels, strict=True):
+    for split, axes in zip(results.values("split"), panels, strict=True):
         for i, other in enumerate(others):
-            key = {"quantity": "contrast_points", "condition": f"{FOCUS}-minus-{other}"}
+            key = {"quantity": QUANTITIES[measure].contrast, "condition": f"{FOCUS}-minus-{other}"}
             own = select(rows, split=split, **key)
             places = np.array([list(groups).index(name) for name in own["domain"]])
             offset = 0.7 * ((i + 0.5) / len(others) - 0.5)
             _draw(axes, own, places + offset, other, f"{FOCUS} minus {other}")
+        unit = "success (points)" if measure == SUCCESS else "return"
         axes.axvline(0, color="black", lw=0.7)
-        axes.set(title=split, xlabel="difference in success (points)")
+        axes.set(title=split, xlabel=f"difference in {unit}")
     _name_rows(panels, list(groups))
-    return finish(figure, results, f"Paired contrasts: right of 0, {FOCUS} is ahead", _BARS)
 
 
 def controls_figure(results: Results) -> Figure:
@@ -42,8 +57,9 @@ def controls_figure(results: Results) -> Figure:
     rows, family = variant_rows(results, []), dict(parents(results))
     figure, panels = canvas(len(domains), len(splits) + 1, 1.2 + 0.24 * len(names))
     for domain, own_panels in zip(domains, panels, strict=True):
+        level = QUANTITIES[results.measure(domain)].level
         for split, axes in zip([*splits, ""], own_panels, strict=True):
-            cells = select(rows, domain=domain, split=split, quantity="success" if split else "iqd")
+            cells = select(rows, domain=domain, split=split, quantity=level if split else "iqd")
             for place, name in enumerate(names):
                 method = family.get(name, name)
                 _draw(
@@ -54,8 +70,9 @@ def controls_figure(results: Results) -> Figure:
                     method,
                     name != method,
                 )
-            axes.set(title=f"{domain}, {split or 'latent'}", xlim=(-0.04, 1.04))
-            axes.set_xlabel("success" if split else "IQD")
+            axes.set(title=f"{domain}, {split or 'latent'}", xlabel=level if split else "IQD")
+            if level == SUCCESS or not split:
+                axes.set_xlim(-0.04, 1.04)
         _name_rows(own_panels, names)
     return finish(figure, results, "Controls (hollow) and the methods that they vary", _BARS)
 

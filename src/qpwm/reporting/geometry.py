@@ -1,12 +1,19 @@
 """`figure_geometry`: latent against test distance, for the held-out pairs."""
 
 from math import ceil
+from typing import Any
 
+import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from qpwm.analysis.calibration import sample_pairs
 from qpwm.analysis.distortion import iqd
+from qpwm.analysis.ruler import Measured
 from qpwm.reporting.results import Results, select
 from qpwm.reporting.style import canvas, finish, line_style
+
+_DRAWN = 5000
 
 
 def geometry_figure(results: Results) -> Figure:
@@ -17,24 +24,36 @@ def geometry_figure(results: Results) -> Figure:
     figure, panels = canvas(ceil(len(models) / columns), columns)
     for ((domain, condition), pairs), axes in zip(models, panels.flat, strict=False):
         distortion = iqd(pairs["latent_distance"], pairs["test_distance"])
-        axes.scatter(
-            pairs["test_distance"],
-            distortion.scale * pairs["latent_distance"],
-            s=6,
-            alpha=0.25,
-            lw=0,
-            color=line_style(condition)["color"],
-            rasterized=True,
-        )
-        axes.axline((0, 0), slope=1, color="black", lw=0.7)
-        limit = pairs["test_distance"].max()
-        axes.set(
-            title=f"{domain}, {condition}: IQD {distortion.value:.2f}",
-            xlabel="test distance",
-            ylabel=f"latent distance x {distortion.scale:.2g}",
-            xlim=(-0.05 * limit, 1.05 * limit),
-            ylim=(0, max(1.3 * limit, axes.get_ylim()[1])),
-        )
+        latent, colour = distortion.scale * pairs["latent_distance"], line_style(condition)["color"]
+        _scatter(axes, pairs["test_distance"], latent, distortion.scale, colour)
+        axes.set_title(f"{domain}, {condition}: IQD {distortion.value:.2f}")
     for axes in panels.flat[len(models) :]:
         axes.remove()
     return finish(figure, results, f"Held-out pairs of histories, seed {seed}")
+
+
+def ruler_figure(measured: Measured, worst: list[tuple[int, int]], origin: str) -> Figure:
+    """The same plot for `qpwm iqd`."""
+    figure, ((axes,),) = canvas(1, 1, height=4)
+    pairs = tuple(sample_pairs(len(measured.test), _DRAWN, 0).T)
+    _scatter(axes, measured.test[pairs], measured.latent[pairs], measured.scale, "#0072B2")
+    if worst:
+        at = tuple(np.transpose(worst))
+        style: dict[str, Any] = {"color": "#D55E00", "label": "worst pairs", "clip_on": False}
+        axes.plot(measured.test[at], measured.latent[at], "x", **style)
+        axes.legend(frameon=False, loc="upper left")
+    axes.set_title("IQD {:.3f} [{:.3f}, {:.3f}]".format(*measured.iqd))
+    note = f"{_DRAWN:,} random pairs; {origin}. Below the line, the model has a pair too close."
+    figure.supxlabel(note, fontsize=7.5, color="#555555")
+    return figure
+
+
+def _scatter(axes: Axes, test: np.ndarray, latent: np.ndarray, scale: float, colour: str) -> None:
+    axes.scatter(test, latent, s=6, alpha=0.25, lw=0, color=colour, rasterized=True)
+    axes.axline((0, 0), slope=1, color="black", lw=0.7)
+    axes.set(
+        xlabel="test distance",
+        ylabel=f"latent distance x {scale:.2g}",
+        xlim=(-0.05 * test.max(), 1.05 * test.max()),
+        ylim=(0, max(1.3 * test.max(), axes.get_ylim()[1])),
+    )

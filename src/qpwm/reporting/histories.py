@@ -27,15 +27,24 @@ def histories_table(
     }
     notes = [
         f"Preset {preset}; data seed {data_seed}; no training is involved.",
-        "A belief lists the posterior probability of each value of the hidden variable.",
+        "A belief lists the posterior probability of each value of the hidden variable; of "
+        "many values, the likeliest three as value:probability.",
     ]
     rows = rows.assign(preset=preset, data_seed=data_seed)
     return Table("Belief classes of the training histories", rows, views, notes)
 
 
+def belief_labels(beliefs: np.ndarray) -> list[str]:
+    """Of [H, V]: all the chances, or of many values the likeliest as value:chance."""
+    if beliefs.shape[1] <= _LISTED:
+        return [" ".join(f"{p:.2f}" for p in belief) for belief in beliefs]
+    likeliest = zip(beliefs, np.argsort(-beliefs, kind="stable")[:, :3], strict=True)
+    return [" ".join(f"{v}:{own[v]:.2f}" for v in top if own[v]) for own, top in likeliest]
+
+
 def _shares(domain: str, beliefs: np.ndarray, groups: np.ndarray) -> Iterator[dict[str, Any]]:
     shares = pd.DataFrame({"history_share": 1 / len(groups), "sampler_share": equal_shares(groups)})
-    shares = shares.groupby([" ".join(f"{p:.2f}" for p in belief) for belief in beliefs]).sum()
+    shares = shares.groupby(belief_labels(beliefs)).sum()
     shares = shares.sort_values("history_share", ascending=False, kind="stable")
     if len(shares) > _LISTED:
         shares, rest = shares.iloc[:_LISTED].copy(), shares.iloc[_LISTED:]

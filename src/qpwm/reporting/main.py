@@ -1,12 +1,13 @@
 """`table_main`: each method's planning success beside the yardsticks, and its IQD."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from qpwm.domains import SUITE
+from qpwm.analysis.selection import RETURN, SUCCESS
+from qpwm.domains import DOMAINS, SUITE
 from qpwm.reporting.results import Results, select
 from qpwm.reporting.table import Table, exactly, pivot, row
 from qpwm.settings import YARDSTICKS
@@ -19,27 +20,57 @@ _HEADINGS = {
     "success_uncued": "uncued",
     "timeout": "time-outs",
     "curve_area": "curve area",
+    "return": "return",
+    "return_area": "curve area",
     "iqd": "IQD",
     "iqd_difference": f"IQD minus {FOCUS}'s",
     "latent_scale": "mean latent distance",
     "open_loop_observation_mse": "open-loop observation MSE",
     "open_loop_reward_mse": "open-loop reward MSE",
 }
+
+
+class Quantities(NamedTuple):
+    level: str
+    area: str
+    contrast: str
+    area_contrast: str
+    unit: int  # of the contrasts
+
+
+QUANTITIES = {
+    SUCCESS: Quantities("success", "curve_area", "contrast_points", "curve_area_points", 100),
+    RETURN: Quantities("return", "return_area", "contrast_return", "contrast_return_area", 1),
+}
+CONTRASTS = {  # heading, decimals
+    "contrast_points": ("success contrasts in points", 1),
+    "curve_area_points": ("curve area contrasts in points", 1),
+    "contrast_return": ("return contrasts", 2),
+    "contrast_return_area": ("curve area contrasts", 2),
+}
 _NOTES = [
     "Brackets are 95% bootstrap intervals over seeds, then episodes; contrasts are paired.",
     "Cued episodes start by showing the cue; in Key-Box and CartPole all count as cued. "
     "Time-outs reach the horizon with no ending and no success. "
     "Curve area is the mean success of evenly spaced snapshots, on the splits that they played.",
-    "memoryless is a proved upper bound. On shift it averages over all hidden values, and "
-    "simulator-cem and optimal start from a prior over all of them. "
-    "CartPole's optimal is a fixed controller.",
 ]
+_YARDSTICK_NOTES = {
+    "optimal": "memoryless is a proved upper bound. On shift it averages over all hidden values, "
+    "and simulator-cem and optimal start from a prior over all of them. "
+    "CartPole's optimal is a fixed controller.",
+    "solver": "solver acts on the exact belief, greedily in discounted values, which may be a "
+    "point-based bound.",
+}
+_RETURN_NOTE = (
+    "A task that defines no success has its return instead: the undiscounted sum of an episode's "
+    "rewards. No mean over domains includes it."
+)
 _SUITE_NOTES = ["A mean over domains weighs them equally. On delay it leaves out CartPole."]
 
 
 def main_table(results: Results) -> Table:
     domains = results.values("domain")
-    means = suites(domains)
+    means = suites(results)
     found = [one for name, members in means.items() for one in contrasts(results, name, members)]
     for domain in domains:
         found += planning(results, domain)
@@ -49,7 +80,7 @@ def main_table(results: Results) -> Table:
 
     views = {}
     for domain, own in rows.groupby("domain", sort=False):
-        in_points = own["quantity"].str.endswith("_points")
+        in_points = own["quantity"].isin(CONTRASTS)
         named = own[~in_points].replace({"quantity": _HEADINGS})
         for split, cells in named.groupby("split", sort=False):
             if split:
@@ -60,14 +91,17 @@ def main_table(results: Results) -> Table:
                 cells, "condition", "quantity", digits=3
             )
         for quantity, points in own[in_points].groupby("quantity", sort=False):
-            what = "success" if quantity == "contrast_points" else "curve area"
-            views[f"{domain}, {what} contrasts in points"] = pivot(points, "condition", "split", 1)
-    notes = results.notes() + _NOTES + _SUITE_NOTES * bool(means)
+            heading, digits = CONTRASTS[quantity]
+            views[f"{domain}, {heading}"] = pivot(points, "condition", "split", digits)
+    notes = results.notes() + _NOTES
+    notes += [note for name, note in _YARDSTICK_NOTES.items() if name in set(rows["condition"])]
+    notes += _SUITE_NOTES * bool(means) + [_RETURN_NOTE] * ("return" in set(rows["quantity"]))
     return Table("Planning success and latent geometry", rows, views, notes)
 
 
-def suites(domains: list[str]) -> dict[str, list[str]]:
+def suites(results: Results) -> dict[str, list[str]]:
     """The paper's names go only to the paper's sets of domains."""
+    domains = [name for name in results.values("domain") if results.measure(name) == SUCCESS]
     named = {
         "suite": list(SUITE),
         "suite-without-miniworld": [name for name in SUITE if name != "miniworld"],
@@ -77,11 +111,12 @@ def suites(domains: list[str]) -> dict[str, list[str]]:
 
 
 def planning(results: Results, domain: str) -> Iterator[dict[str, Any]]:
+    measure = results.measure(domain)
     for split in results.splits(domain):
         yardsticks = select(results.yardsticks, domain=domain, split=split)
         for condition in [*results.values("condition"), *YARDSTICKS]:
             key = domain, condition, split
-            if condition == "memoryless":
+            if condition == "memoryless" and domain in DOMAINS:
                 yield row("success", *key, exactly(yardsticks["memoryless"].iloc[0]))
                 continue
             if condition in YARDSTICKS:
@@ -89,27 +124,41 @@ def planning(results: Results, domain: str) -> Iterator[dict[str, Any]]:
             else:
                 curve = select(results.episodes, domain=domain, condition=condition, split=split)
                 final = select(curve, update=results.updates)
-            success, cued = results.matched(final, "success"), results.matched(final, "cued") > 0
-            yield row("success", *key, results.interval(success))
-            yield row("success_cued", *key, results.interval(success, cued))
-            yield row("success_uncued", *key, results.interval(success, ~cued))
-            yield row("timeout", *key, results.mean(final, "timeout"))
+            if curve is not None or len(final):  # not every task has every yardstick
+                yield from scores(results, final, key)
             if curve is not None and _is_curve(results, curve):
-                yield row("curve_area", *key, results.mean(curve, "success"))
+                yield row(QUANTITIES[measure].area, *key, results.mean(curve, measure))
+
+
+def scores(
+    results: Results, final: pd.DataFrame, key: tuple[str, str, str]
+) -> Iterator[dict[str, Any]]:
+    """Of the last episodes of one domain, condition and split."""
+    values = results.matched(final, measure := results.measure(key[0]))
+    yield row(QUANTITIES[measure].level, *key, results.interval(values))
+    if key[0] in DOMAINS:  # a user's task marks no cue
+        cued = results.matched(final, "cued") > 0
+        yield row("success_cued", *key, results.interval(values, cued))
+        yield row("success_uncued", *key, results.interval(values, ~cued))
+    if measure == SUCCESS:
+        yield row("timeout", *key, results.mean(final, "timeout"))
 
 
 def contrasts(results: Results, name: str, domains: list[str]) -> Iterator[dict[str, Any]]:
     """With equal weight on each of the domains that has the split."""
+    names = QUANTITIES[measure := results.measure(domains[0])]
     for split in results.values("split"):
         curves = [select(results.episodes, domain=domain, split=split) for domain in domains]
         curves = [curve for curve in curves if len(curve)]
-        measures = {"contrast_points": [select(curve, update=results.updates) for curve in curves]}
+        measures = {names.contrast: [select(curve, update=results.updates) for curve in curves]}
         if all(_is_curve(results, curve) for curve in curves):
-            measures["curve_area_points"] = curves
+            measures[names.area_contrast] = curves
         for quantity, tasks in measures.items():
-            gaps = [dict(_gaps(results, episodes, "success")) for episodes in tasks]
+            gaps = [dict(_gaps(results, episodes, measure)) for episodes in tasks]
             for other in gaps[0] if gaps else ():
-                points = results.interval(100 * np.concatenate([task[other] for task in gaps]))
+                points = results.interval(
+                    names.unit * np.concatenate([task[other] for task in gaps])
+                )
                 yield row(quantity, name, f"{FOCUS}-minus-{other}", split, points)
 
 

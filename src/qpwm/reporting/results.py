@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from qpwm.analysis.bootstrap import MIN_SEEDS, Interval, nested_bootstrap
+from qpwm.analysis.selection import measure_of
 from qpwm.domains import SUITE
 from qpwm.errors import QpwmError
 
@@ -30,7 +31,12 @@ class Results:
     conditions: dict[str, Any] = field(default_factory=dict)  # as each was trained
 
     def values(self, column: str) -> list[Any]:
-        return list((self.episodes if len(self.episodes) else self.audit)[column].unique())
+        found = (self.episodes if len(self.episodes) else self.audit)[column].dropna().unique()
+        return list(found.astype(int) if column == "seed" else found)
+
+    def measure(self, domain: str) -> str:
+        """The column of the episodes that says how well an agent did."""
+        return measure_of(select(self.episodes, domain=domain))
 
     def splits(self, domain: str) -> list[str]:
         return list(select(self.episodes, domain=domain)["split"].unique())
@@ -64,7 +70,16 @@ class Results:
         return nested_bootstrap(values, self.replicates, where=where)
 
     def provenance(self) -> dict[str, Any]:
-        own = "domain", "name", "seed", "condition", "selected", "coefficient", "device"
+        own: tuple[str, ...] = (
+            "domain",
+            "name",
+            "seed",
+            "condition",
+            "selected",
+            "coefficient",
+            "device",
+        )
+        own += "task", "objective_file"
         shared = {key: value for key, value in self.settings.items() if key not in own}
         return (
             shared | self.stamp() | {"conditions": self.conditions, "replicates": self.replicates}

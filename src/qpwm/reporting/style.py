@@ -19,6 +19,7 @@ _STYLES = {
     "qp": ("#D55E00", "*"),
 }
 YARDSTICK_DASHES = {"optimal": "-", "simulator-cem": "--", "memoryless": "-.", "random": ":"}
+YARDSTICK_DASHES["solver"] = "-"  # a user's task has it in place of the first three
 _OTHERS = [(colour, marker) for marker in "xP<>" for colour in ("#0072B2", "#000000", "#999933")]
 
 

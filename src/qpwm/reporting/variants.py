@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from qpwm.reporting.main import CONTRASTS, QUANTITIES, scores
 from qpwm.reporting.results import Results, select
 from qpwm.reporting.table import Table, pivot, row
 
@@ -45,18 +46,15 @@ def _against(results: Results, focus: str) -> list[Contrast]:
 
 
 def _rows(results: Results, domain: str, contrasts: list[Contrast]) -> Iterator[dict[str, Any]]:
-    names = results.values("condition")
+    names, measure = results.values("condition"), results.measure(domain)
     for split in results.splits(domain):
         played = {name: results.final(domain=domain, condition=name, split=split) for name in names}
-        success = {name: results.matched(own, "success") for name, own in played.items()}
+        values = {name: results.matched(own, measure) for name, own in played.items()}
         for name, own in played.items():
-            key, cued = (domain, name, split), results.matched(own, "cued") > 0
-            yield row("success", *key, results.interval(success[name]))
-            yield row("success_cued", *key, results.interval(success[name], cued))
-            yield row("timeout", *key, results.mean(own, "timeout"))
+            yield from scores(results, own, (domain, name, split))
         for a, b in contrasts:
-            points = results.interval(100 * (success[a] - success[b]))
-            yield row("contrast_points", domain, f"{a}-minus-{b}", split, points)
+            points = results.interval(QUANTITIES[measure].unit * (values[a] - values[b]))
+            yield row(QUANTITIES[measure].contrast, domain, f"{a}-minus-{b}", split, points)
     finals = select(results.diagnostics, domain=domain, update=results.updates)
     for name in names:
         yield row("iqd", domain, name, "", results.mean(select(finals, condition=name), "iqd"))
@@ -65,10 +63,11 @@ def _rows(results: Results, domain: str, contrasts: list[Contrast]) -> Iterator[
 def _table(results: Results, title: str, contrasts: list[Contrast]) -> Table:
     rows, views = variant_rows(results, contrasts).assign(**results.stamp()), {}
     for domain, own in rows.groupby("domain", sort=False):
-        main = own[own["quantity"].isin(["success", "iqd"])].replace({"split": {"": "IQD"}})
-        views[f"{domain}, success and IQD"] = pivot(main, "condition", "split")
+        names = QUANTITIES[results.measure(domain)]
+        main = own[own["quantity"].isin([names.level, "iqd"])].replace({"split": {"": "IQD"}})
+        views[f"{domain}, {names.level} and IQD"] = pivot(main, "condition", "split")
         for quantity, heading, digits in [
-            ("contrast_points", "success contrasts in points", 1),
+            (names.contrast, *CONTRASTS[names.contrast]),
             ("success_cued", "success on cued episodes", 2),
             ("timeout", "time-outs", 2),
         ]:

@@ -1,18 +1,22 @@
-"""One entry to the response build, for either kind of task."""
+"""One entry to the response build, for any kind of task."""
 
 from collections.abc import Callable
 
 import numpy as np
 
+from qpwm.beliefs.live import ParticlePosteriors
 from qpwm.beliefs.parameters import ParameterPosteriors
 from qpwm.responses.exact import build_exact_responses
 from qpwm.responses.profiles import Profiles, profile_layout
 from qpwm.responses.returns import build_returns
 from qpwm.responses.rollouts import build_responses, draws_for
+from qpwm.responses.sequences import build_projections
 from qpwm.settings import ResponseSettings
+from qpwm.simulation.live import Live
+from qpwm.simulation.sequences import CodedWalks, Walks
 from qpwm.simulation.systems import ReturnTests, System
 from qpwm.simulation.tables import Categoricals, Tables
-from qpwm.simulation.task import Task
+from qpwm.simulation.task import Task, TestFamily
 
 
 def profiles_of(
@@ -38,8 +42,11 @@ def build_profiles(
     if isinstance(tests, ReturnTests):  # these have no exact form
         assert isinstance(simulator, System) and isinstance(posteriors, ParameterPosteriors)
         return build_returns(simulator, tests, posteriors, settings.rollouts, key, write, threads)
-    assert isinstance(simulator, Tables)
-    if settings.exact:
+    if isinstance(simulator, Live):
+        assert isinstance(tests, Walks) and isinstance(posteriors, ParticlePosteriors)
+        return build_projections(simulator, tests, posteriors, settings.rollouts, key, write)
+    assert isinstance(simulator, Tables) and isinstance(tests, TestFamily | CodedWalks)
+    if settings.exact or isinstance(tests, CodedWalks):
         build_exact_responses(simulator, tests, posteriors, write)
         return 0
     draws = draws_for(tests, settings.rollouts, key)

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from qpwm.errors import QpwmError
 from qpwm.settings import ResponseSettings
-from qpwm.simulation.systems import ReturnTests
 from qpwm.simulation.task import Task
 
 CHUNK = 500  # histories built, and stored, as one piece
@@ -25,9 +24,9 @@ def by_chunk(build: Callable[[slice], int], n_histories: int, threads: int) -> i
 
 def profile_layout(task: Task, settings: ResponseSettings) -> tuple[tuple[int, int], type]:
     """The shape and type of one history's responses."""
-    if isinstance(task.tests, ReturnTests):
+    if task.tests.outcome_values is None:
         return (len(task.tests.weights), settings.rollouts), np.uint16
-    return (len(task.tests.weights), task.tests.n_outcomes + 1), np.float32
+    return (len(task.tests.weights), len(task.tests.outcome_values) + 1), np.float32
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,9 @@ class Profiles:
 
     def targets(self, rows: ArrayLike | None = None) -> np.ndarray:
         """Returns in [0, 1], or smoothed probabilities, in which "nothing seen" counts evenly."""
-        responses = self.responses if rows is None else self.responses[self._checked(rows)]
+        responses = (
+            self.responses if rows is None else self.responses[checked_rows(rows, len(self))]
+        )
         if self.scalar:
             return responses * np.float32(1 / RETURN_LEVELS)
         seen, unseen = responses[..., :-1].astype(float), responses[..., -1:].astype(float)
@@ -75,11 +76,12 @@ class Profiles:
         vectors = self.vectors(rows)
         return squareform(pdist(vectors, "cityblock")) if len(vectors) else np.zeros((0, 0))
 
-    def _checked(self, rows: ArrayLike) -> np.ndarray:
-        rows = np.asarray(rows)
-        if rows.ndim != 1 or (rows.size and rows.dtype.kind not in "iu"):
-            raise QpwmError(f"Rows must be a list of integers, not {rows.dtype} of {rows.shape}.")
-        outside = rows[(rows < 0) | (rows >= len(self))]
-        if outside.size:
-            raise QpwmError(f"There is no row {outside[0]}: rows run from 0 to {len(self) - 1}.")
-        return rows.astype(int)
+
+def checked_rows(rows: ArrayLike, count: int) -> np.ndarray:
+    rows = np.asarray(rows)
+    if rows.ndim != 1 or (rows.size and rows.dtype.kind not in "iu"):
+        raise QpwmError(f"Rows must be a list of integers, not {rows.dtype} of {rows.shape}.")
+    outside = rows[(rows < 0) | (rows >= count)]
+    if outside.size:
+        raise QpwmError(f"There is no row {outside[0]}: rows run from 0 to {count - 1}.")
+    return rows.astype(int)

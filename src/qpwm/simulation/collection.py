@@ -61,11 +61,11 @@ def collect_histories(
     simulator: Simulator, settings: HistorySettings, seed: int
 ) -> tuple[Histories, Histories, Origins]:
     """Training and held-out histories, never the same sequence, and the origins of them all."""
-    train, states = _random_histories(simulator, settings.train, stream(seed, "histories", "train"))
+    train, states = random_histories(simulator, settings.train, stream(seed, "histories", "train"))
     known = {_content(train, i) for i in range(len(train))}
     for oversampling in _HELDOUT_OVERSAMPLING:
         count = oversampling * settings.heldout
-        pool, more = _random_histories(simulator, count, stream(seed, "histories", "heldout"))
+        pool, more = random_histories(simulator, count, stream(seed, "histories", "heldout"))
         fresh = np.flatnonzero([_content(pool, i) not in known for i in range(count)])
         if len(fresh) >= settings.heldout:
             rows = fresh[: settings.heldout]
@@ -77,7 +77,7 @@ def collect_histories(
     )
 
 
-def _random_histories(simulator: Simulator, count: int, key: int) -> tuple[Histories, np.ndarray]:
+def random_histories(simulator: Simulator, count: int, key: int) -> tuple[Histories, np.ndarray]:
     """One history per episode, cut at a uniformly drawn step that is not terminal."""
     policy = random_policy(simulator.n_actions, stream(key, "actions"))
     episodes = play(simulator, policy, count, key)

@@ -13,6 +13,10 @@ class Simulator(Protocol):
     @property
     def n_actions(self) -> int: ...
     @property
+    def reward_unit(self) -> float:
+        """Models learn rewards in this unit, so that one loss weight suits every task."""
+
+    @property
     def observations(self) -> np.ndarray:
         """The bank of distinct observations; it has no rows if they are continuous."""
 
@@ -24,7 +28,9 @@ class Simulator(Protocol):
         """The next states and the rewards."""
 
     def ended(self, states: np.ndarray) -> np.ndarray: ...
-    def succeeded(self, last_states: np.ndarray) -> np.ndarray: ...
+    def succeeded(self, last_states: np.ndarray) -> np.ndarray | None:
+        """None if the task defines no success."""
+
     def was_cued(self, first_states: np.ndarray) -> np.ndarray: ...
     def hidden_values(self, states: np.ndarray) -> np.ndarray:
         """[n, factors]: the factors of which `shift` holds values out."""

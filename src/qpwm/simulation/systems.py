@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 
@@ -18,6 +18,7 @@ class ReturnTests:
     gains: np.ndarray  # [T, X]
     lengths: np.ndarray  # [T]
     weights: np.ndarray  # [T], summing to 1
+    outcome_values: ClassVar[None] = None  # as for all scalar outcomes
 
     @property
     def probed(self) -> np.ndarray:
@@ -75,6 +76,10 @@ class System:
     @property
     def dynamics(self) -> Dynamics:
         return import_module(f"qpwm.domains.{self.domain}").DYNAMICS
+
+    @property
+    def reward_unit(self) -> float:
+        return 1.0
 
     @property
     def n_actions(self) -> int:

@@ -72,6 +72,10 @@ class Tables:
     horizon: int
 
     @property
+    def reward_unit(self) -> float:
+        return 1.0
+
+    @property
     def n_states(self) -> int:
         return self.reward.shape[0]
 
@@ -101,7 +105,7 @@ class Tables:
     def ended(self, states: np.ndarray) -> np.ndarray:
         return self.terminal[states]
 
-    def succeeded(self, last_states: np.ndarray) -> np.ndarray:
+    def succeeded(self, last_states: np.ndarray) -> np.ndarray | None:
         return self.success[last_states]
 
     def was_cued(self, first_states: np.ndarray) -> np.ndarray:
@@ -113,3 +117,20 @@ class Tables:
     def advice(self, experts: np.ndarray, which: np.ndarray, states: np.ndarray) -> np.ndarray:
         """Experts are policies [experts, S, A]."""
         return experts[which, states]
+
+
+@dataclass(frozen=True)
+class OwnTables(Tables):
+    """Of a user's task, whose beliefs may be too many to list and whose rewards have any size."""
+
+    has_success: bool
+    discount: float  # of its oracle
+    action_names: list[str]
+    observation_names: list[str]
+
+    @property
+    def reward_unit(self) -> float:
+        return float(np.abs(self.reward).max()) or 1.0
+
+    def succeeded(self, last_states: np.ndarray) -> np.ndarray | None:
+        return super().succeeded(last_states) if self.has_success else None

@@ -4,11 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from qpwm.simulation.live import Live
+from qpwm.simulation.sequences import CodedWalks, Walks
 from qpwm.simulation.systems import ReturnTests, System
-from qpwm.simulation.tables import Categoricals, Tables
+from qpwm.simulation.tables import Categoricals, OwnTables, Tables
 
 UNSEEN = -1  # in `TestFamily.outcomes`: this state reveals nothing
 REACTIVE = -1  # in `TestFamily.actions`: ask the test's heuristic
+
+AnySimulator = OwnTables | Tables | System | Live  # a store takes the first whose fields it has
 
 
 @dataclass(frozen=True)
@@ -43,13 +47,16 @@ class BeliefTarget:
 
     def marginals(self, posteriors: Categoricals) -> np.ndarray:
         """Each posterior over the values alone: [H, V]."""
-        return posteriors.expect(np.eye(len(self.values))[self.of_state])
+        marginals = np.zeros((len(posteriors), len(self.values)))
+        cells = np.c_[: len(posteriors)], self.of_state[posteriors.values]
+        np.add.at(marginals, cells, posteriors.probabilities)
+        return marginals
 
 
 @dataclass(frozen=True)
 class Task:
-    simulator: Tables | System
-    tests: TestFamily | ReturnTests
+    simulator: AnySimulator
+    tests: TestFamily | ReturnTests | CodedWalks | Walks
     experts: np.ndarray  # as the simulator's `advice` reads them
     features: str  # how a model takes observations in: see models/features.py
     belief_target: BeliefTarget
@@ -61,11 +68,11 @@ class Task:
 class World:
     """One evaluation split, and the prior under which its yardsticks act."""
 
-    simulator: Tables | System
-    prior: Tables | System
+    simulator: AnySimulator
+    prior: AnySimulator
     prior_experts: np.ndarray
     prior_targets: np.ndarray  # [S or V, D] what BD-S would distil, for the isolation audit
-    memoryless: float
+    memoryless: float | None  # None for a user's task
 
 
 @dataclass(frozen=True)

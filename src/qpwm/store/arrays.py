@@ -11,6 +11,7 @@ import zarr
 from zarr.codecs import ZstdCodec
 
 from qpwm.analysis.oracle import ActionValues
+from qpwm.beliefs.live import ParticlePosteriors
 from qpwm.beliefs.parameters import ParameterPosteriors
 from qpwm.responses.pairs import HeldoutPairs, TrainingPairs
 from qpwm.simulation.episodes import Episodes, FrameCodes, Histories, Origins
@@ -28,6 +29,7 @@ _KINDS: dict[type, str] = {
     FrameCodes: "codes",
     Categoricals: "posteriors",
     ParameterPosteriors: "posteriors",
+    ParticlePosteriors: "posteriors",
     ActionValues: "values",
     TrainingPairs: "training-pairs",
     HeldoutPairs: "heldout-pairs",

@@ -16,17 +16,18 @@ from qpwm.errors import QpwmError
 
 # Raise a format's version with any change to what it stores, and migrate the older ones on load.
 FORMATS = {
-    "task": 1,
-    "worlds": 1,
+    "task": 2,
+    "worlds": 2,
     "episodes": 1,
     "histories": 1,
     "origins": 1,
     "codes": 1,
-    "posteriors": 1,
+    "posteriors": 2,
     "profiles": 1,
     "training-pairs": 1,
     "heldout-pairs": 1,
     "values": 1,
+    "export": 1,
     "checkpoint": 1,
     "head": 1,
     "model": 1,
@@ -44,6 +45,7 @@ _PACKAGES = (
     *("qpwm", "numpy", "scipy", "torch", "numba", "scikit-learn", "pandas", "zarr"),
     *("gymnasium", "minigrid", "miniworld", "matplotlib"),
 )
+_SCOPES = {"condition": "name", "selected": "name", "objective_file": "name", "task": "domain"}
 _opened: set[Path] = set()  # by this process. A job is one process, so they are its inputs
 
 
@@ -71,7 +73,7 @@ def _versions() -> dict[str, str]:
 def check_header(path: Path, found: Mapping[str, Any], kind: str) -> Provenance:
     if found.get("format") != kind:
         holds = f"holds {found['format']}" if "format" in found else "was not written by qpwm"
-        raise QpwmError(f"{path} {holds}, where {kind} were expected. Check the path.")
+        raise QpwmError(f"{path} {holds}, where the format '{kind}' was expected. Check the path.")
     if found["version"] > FORMATS[kind]:
         raise QpwmError(
             f"{path} has {kind} format {found['version']}, and this qpwm reads up to "
@@ -91,7 +93,7 @@ def check_alike(paths: list[Path], settings: list[Provenance]) -> None:
                 value = value | {"kl_weight": None}
             if key == "condition" and series == "sweep":
                 value = value | {"coefficient": None}
-            scope = made_by["name"] if key in ("condition", "selected") else ""
+            scope = made_by.get(_SCOPES.get(key, ""), "")
             expected, source = first.setdefault((key, scope), (value, path))
             if value != expected:
                 raise QpwmError(

@@ -52,4 +52,7 @@ def load_frames(paths: list[Path]) -> tuple[pd.DataFrame, list[Provenance]]:
             found = json.loads((table.schema.metadata or {}).get(b"qpwm", "{}"))
             settings.append(check_header(path, found, "table"))
             frames.append(table.to_pandas(use_threads=False))
-    return pd.concat(frames, ignore_index=True), settings
+    frame = pd.concat(frames, ignore_index=True)
+    if "success" in frame and frame["success"].dtype == object:  # some task defines none
+        frame["success"] = frame["success"].astype(float)
+    return frame, settings

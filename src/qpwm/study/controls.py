@@ -13,7 +13,9 @@ from qpwm.responses.pairs import TrainingPairs, equal_shares
 from qpwm.responses.profiles import RETURN_LEVELS, Profiles
 from qpwm.settings import Condition
 from qpwm.simulation.episodes import Origins
+from qpwm.simulation.sequences import CodedWalks
 from qpwm.simulation.streams import stream
+from qpwm.simulation.systems import System
 from qpwm.simulation.tables import Tables
 from qpwm.simulation.task import REACTIVE, BeliefTarget, Task
 from qpwm.store.files import Provenance
@@ -43,7 +45,7 @@ def _categorical(s: Supervision, _: Sources) -> Supervision:
 
 def _realised(s: Supervision, sources: Sources) -> Supervision:
     simulator, states = sources.task.simulator, sources.origins().states[: len(s.histories)]
-    if not isinstance(simulator, Tables):
+    if isinstance(simulator, System):
         states = np.abs(simulator.hidden_values(states) - simulator.parameters).argmin(1)
     return replace(s, beliefs=np.eye(s.beliefs.shape[1])[s.belief_target.of_state[states]])
 
@@ -77,7 +79,9 @@ def _corrupted(s: Supervision, sources: Sources) -> Supervision:
             hit = rng.random(own.shape) < CORRUPTED_SHARE
             own[hit] = rng.integers(RETURN_LEVELS + 1, size=hit.sum())
             own.sort()
-        elif build["exact"]:  # the limit of many rollouts
+        elif build["exact"] or isinstance(
+            sources.task.tests, CodedWalks
+        ):  # the limit of many rollouts
             own[:] = (1 - CORRUPTED_SHARE) * own + CORRUPTED_SHARE * np.append(uniform, 0)
         else:
             counts = rng.binomial(np.rint(n * own).astype(int), 1 - CORRUPTED_SHARE)

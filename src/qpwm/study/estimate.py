@@ -15,7 +15,8 @@ import numpy as np
 import torch
 
 from qpwm.analysis.monte_carlo_oracle import monte_carlo_values
-from qpwm.domains import DOMAINS, load_domain
+from qpwm.analysis.own_calibration import LIVE_BELIEFS
+from qpwm.domains import load_domain
 from qpwm.models.devices import use_device
 from qpwm.models.frozen import frozen
 from qpwm.models.vae import train_vae
@@ -23,16 +24,18 @@ from qpwm.planning.agent import Agents
 from qpwm.planning.planner import Planner
 from qpwm.responses.building import build_profiles
 from qpwm.responses.pairing import training_pairs
-from qpwm.settings import Condition, HistorySettings, Recipe, Settings, VaeSettings
+from qpwm.settings import Condition, FilterSettings, HistorySettings, Recipe, Settings, VaeSettings
 from qpwm.simulation.collection import collect_replay
 from qpwm.simulation.compiler import compile_task, compile_worlds
+from qpwm.simulation.live import Live
 from qpwm.simulation.simulator import look
 from qpwm.simulation.systems import System
 from qpwm.store.arrays import save
 from qpwm.store.profiles import load_profiles, profile_writer
 from qpwm.study.data import training_data
 from qpwm.study.jobs import DATA_STAGES, Job
-from qpwm.study.layout import SWEEP, TERMINAL, Run, updates
+from qpwm.study.layout import SWEEP, TERMINAL, Run, codes, updates
+from qpwm.study.own_tasks import compile_own, live_seconds
 from qpwm.training.trainer import Trainer
 
 _WARM_UP_UPDATES = 100  # before planning is timed: a fresh model thinks that every episode ends
@@ -86,22 +89,28 @@ def estimate(settings: Settings, jobs: list[Job]) -> tuple[list[Cost], torch.dev
 
 class _Timings:
     def __init__(self, settings: Settings, name: str, device: torch.device) -> None:
-        self._settings, self._device, domain = settings, device, load_domain(name)
+        self._settings, self._device = settings, device
         self._update_seconds, self._planner = cache(self._time_update), cache(self._warm_planner)
         self._action_seconds = cache(self._time_action)
         self._oracle_seconds = cache(self._time_oracle)
         began = perf_counter()
-        self._task, self._n_splits = compile_task(domain), len(compile_worlds(domain).splits)
-        sample = HistorySettings(min(settings.histories.train, _SAMPLE_HISTORIES), 2)
-        self._data = training_data(self._task, replace(settings, histories=sample))
+        if name in settings.tasks:
+            self._task, worlds, _ = compile_own(settings.tasks[name])
+        else:
+            self._task, worlds = compile_task(domain := load_domain(name)), compile_worlds(domain)
+        self._n_splits, live = len(worlds.splits), isinstance(self._task.simulator, Live)
+        self._data = training_data(self._task, _sampled(settings, live))
         self.data_seconds = perf_counter() - began
         with TemporaryDirectory() as folder:
             save(
                 Path(folder, "replay"), collect_replay(self._task, settings.replay, 0, "train"), {}
             )
             self.data_bytes: float = _size(Path(folder))
-            self._time_profiles(Path(folder))
-        if DOMAINS[name].inference == "vae":
+            if live:
+                self._time_live()
+            else:
+                self._time_profiles(Path(folder))
+        if codes(name):
             self._time_vae()
 
     def training_seconds(self, stack: Sequence[Run]) -> float:
@@ -120,6 +129,9 @@ class _Timings:
     def audit_seconds(self, job: Job) -> float:
         """Of an audit's planning and Monte Carlo oracle. The rest of it takes seconds."""
         s, kind = self._settings, job.name.rpartition("/")[0]
+        if job.domain in s.tasks:  # the solver takes seconds
+            live = isinstance(self._task.simulator, Live)
+            return LIVE_BELIEFS * self._live_history_seconds() if live else 0
         episodes = {
             "audit/memory": s.memory.depth * s.evaluation.episodes,
             "audit/calibration": s.calibration.visits,
@@ -192,12 +204,31 @@ class _Timings:
             self.data_seconds += _PAIRING_GROWTH * scale * pairing
             self.data_bytes += 4 * settings.histories.train**2
 
+    def _live_history_seconds(self) -> float:
+        s, each = self._settings, live_seconds(self._task)
+        return each.filter * s.beliefs.particles + each.responses * s.responses.rollouts
+
+    def _time_live(self) -> None:
+        s = self._settings
+        count = s.histories.train + s.histories.heldout
+        self.data_seconds += count * self._live_history_seconds()
+        self.data_bytes += 4 * s.histories.train**2 + count * 200 * s.responses.rollouts
+
     def _time_vae(self) -> None:
         section, experience = self._settings.vae, self._data.experience
         short = VaeSettings(min(section.frames, 10_000), 1)
         frames = experience.histories.observations
         seconds = _seconds(lambda: train_vae(experience.bank, frames, short, 0))
         self.data_seconds += seconds * section.epochs * section.frames / short.frames
+
+
+def _sampled(s: Settings, live: bool) -> Settings:
+    """Settings for a little data. Steps of a live environment are timed apart."""
+    count = min(s.histories.train, _SAMPLE_HISTORIES // (10 if live else 1))
+    if live:
+        responses = replace(s.responses, rollouts=min(s.responses.rollouts, 10))
+        s = replace(s, beliefs=FilterSettings(20), responses=responses)
+    return replace(s, histories=HistorySettings(count, 2))
 
 
 def _size(folder: Path) -> int:

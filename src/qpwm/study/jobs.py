@@ -7,9 +7,20 @@ from qpwm.errors import QpwmError, nearest
 from qpwm.settings import Settings
 from qpwm.study import layout
 from qpwm.study.layout import SELECTED, SWEEP, Run
-from qpwm.study.targets import AUDITS, DATA_REPORTS, QUICKSTART, REPORTS, SUMMARIES, TARGETS, in_all
+from qpwm.study.targets import (
+    DATA_REPORTS,
+    EXPORTED,
+    EXPORTS,
+    QUICKSTART,
+    REPORTS,
+    SUMMARIES,
+    TARGETS,
+    audit_of,
+    data_domains,
+    in_all,
+)
 
-DATA_STAGES = "compile", "replay", "histories", "vae", "posteriors", "responses", "pairs"
+DATA_STAGES = "compile", "replay", "histories", "vae", "posteriors", "responses", "pairs", "export"
 
 
 class Job(NamedTuple):
@@ -24,12 +35,15 @@ class Job(NamedTuple):
 
 
 def jobs_for(settings: Settings, target: str) -> list[Job]:
-    if target not in TARGETS:
-        raise QpwmError(f"There is no target '{target}'. {nearest(target, TARGETS)}")
+    if target not in (known := [*TARGETS, *EXPORTS]):
+        raise QpwmError(f"There is no target '{target}'. {nearest(target, known)}")
     plan = _Plan(settings)
     if target == "quickstart":
         for name in QUICKSTART:
             plan.report(name, layout.quickstart(settings), "quickstart/")
+    elif target in EXPORTS:
+        for domain in settings.domains:
+            plan.export(domain, EXPORTS[target])
     else:
         for name in in_all(settings) if target == "all" else [target]:
             plan.report(name, settings)
@@ -51,7 +65,7 @@ class _Plan:
             for earlier in in_all(s, before=name):
                 self.report(earlier, s)
         elif name in DATA_REPORTS:
-            for domain in s.domains:
+            for domain in data_domains(s, name):
                 self._stores(domain, DATA_REPORTS[name])
         elif name == "episodes":
             self._evaluate(layout.terminal_runs(s, s.domains, s.conditions))
@@ -65,6 +79,10 @@ class _Plan:
             for method in needs.selections:
                 self._select(method)
         self._add(scope + name)
+
+    def export(self, domain: str, part: str) -> None:
+        self._stores(domain, [f"{part}/{store}" for store in EXPORTED])
+        self._add(f"export/{domain}/{part}", domain)
 
     def _add(self, name: str, domain: str = "", runs: Sequence[Run] = ()) -> None:
         self.jobs.setdefault(name, Job(name, domain, runs))
@@ -111,7 +129,7 @@ class _Plan:
             self._add(f"select/{method}")
 
     def _audit(self, name: str, domain: str) -> None:
-        self._stores(domain, AUDITS[name].stores(domain))
-        for run in (runs := AUDITS[name].runs(self._settings, domain)):
+        self._stores(domain, audit_of(name, domain).stores(domain))
+        for run in (runs := audit_of(name, domain).runs(self._settings, domain)):
             self._train(run)
         self._add(f"audit/{name}/{domain}", domain, runs)

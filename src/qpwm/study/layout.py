@@ -30,11 +30,18 @@ class Run(NamedTuple):
         return "/".join(map(str, self))
 
 
+def ours(domains: list[str]) -> list[str]:
+    """Without the user's own tasks."""
+    return [domain for domain in domains if domain in DOMAINS]
+
+
 def runnable(settings: Settings, named: bool) -> Settings:
     """Without the domains that cannot be compiled here for want of GL, unless they were named."""
     data = Path(settings.results).expanduser() / "data"
     pending = [
-        d for d in settings.domains if DOMAINS[d].needs_gl and not (data / d / "task.zarr").exists()
+        d
+        for d in ours(settings.domains)
+        if DOMAINS[d].needs_gl and not (data / d / "task.zarr").exists()
     ]
     if named or not pending or has_gl():
         return settings
@@ -107,7 +114,7 @@ def training_stores(condition: Condition) -> list[str]:
 
 
 def codes(domain: str) -> list[str]:
-    return ["codes"] * (DOMAINS[domain].inference == "vae")
+    return ["codes"] * (domain in DOMAINS and DOMAINS[domain].inference == "vae")
 
 
 def stacks(settings: Settings, earlier: Sequence[list[int]] = ()) -> list[list[int]]:
@@ -127,6 +134,10 @@ def report_files(target: str) -> list[str]:
     kind, name = target.split("_", 1)
     suffixes = {"table": ("csv", "md", "tex", "json"), "figure": ("png", "pdf", "json")}[kind]
     return [f"{kind}s/{name}.{suffix}" for suffix in suffixes]
+
+
+def export_file(domain: str, part: str) -> str:
+    return f"exports/{domain}-{part}.npz"
 
 
 def as_json(section: Any) -> str:

@@ -1,12 +1,13 @@
 """What a job asks of a cluster. Sizes follow from the settings, so they suit any preset.
 
-CPU rates are a few times those of docs/performance.md. A GPU's are guesses: none was measured.
+The rates are a few times those of docs/performance.md.
 """
 
 from math import ceil
 from typing import NamedTuple
 
 from qpwm.domains import DOMAINS
+from qpwm.plugins import is_code
 from qpwm.settings import Settings
 from qpwm.study.layout import updates
 
@@ -50,6 +51,10 @@ def _need(s: Settings, stage: str, domain: str | None, seeds: int) -> tuple[floa
     profiles_mb = (
         1e-4 * s.histories.train * (s.responses.rollouts if entry and not entry.finite else 10)
     )
+    if domain in s.tasks:  # how fast a user's environment steps is unknown
+        horizon, profiles_mb = s.tasks[domain].horizon, 10 * profiles_mb
+        if stage not in ("train", "pairs", "export", "replay", "histories"):
+            return 4000, s.cluster.max_minutes / 4 if is_code(s.tasks[domain].source) else 60
     width = s.model.latent / _PAPER_LATENT
     plans = s.planner.population * s.planner.iterations * s.planner.horizon
     minutes_to_play = s.evaluation.episodes * horizon * plans * width * 3e-8
@@ -77,6 +82,7 @@ def _need(s: Settings, stage: str, domain: str | None, seeds: int) -> tuple[floa
         "vae": (500, 1e-5 * s.vae.frames * s.vae.epochs),
         "responses": (2 * profiles_mb, rollout_minutes),
         "pairs": (2 * distances_mb + 12 * profiles_mb, distances_mb * profiles_mb / 2000),
+        "export": (2 * distances_mb + 12 * profiles_mb, distances_mb * profiles_mb / 2000),
         "oracle": (500, oracle_minutes),
         "audit_memory": (
             1000,

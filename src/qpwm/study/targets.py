@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from qpwm.domains import DOMAINS, LADDER
+from qpwm.domains import DOMAINS, LADDER, SUITE
 from qpwm.settings import Comparison, Settings
-from qpwm.study.layout import SELECTED, Run, as_json, codes, sensitivity_runs, terminal_runs
+from qpwm.study.layout import SELECTED, Run, as_json, codes, ours, sensitivity_runs, terminal_runs
 
 METHODS = "base", "rnc", "tr", "md", "bds", "qp"
 WITH_ORACLE = ["gridworld", "keybox", "cartpole"]
@@ -19,6 +19,7 @@ class Audit(NamedTuple):
     conditions: Callable[[Settings], list[str]]  # whose terminal models it looks at
     arguments: Callable[[Settings], list[str | int]]
     seeds: int | None = None  # the first so many; by default all
+    script: str = ""  # if it is not named after the audit
 
     def stores(self, domain: str) -> list[str]:
         return ["task", *self.reads(domain)]
@@ -57,12 +58,24 @@ AUDITS = {
         lambda s: [],
         lambda s: [s.beliefs.particles, s.model.latent, s.reliability.restarts],
     ),
+    "test_selection": Audit(lambda _: [], lambda s: [], lambda s: [s.data_seed]),
     "spurious": Audit(
         lambda _: ["train/histories", "train/profiles", *_heldout("histories", "profiles")],
         lambda s: [],
         lambda s: [],
     ),
 }
+_OWN_CALIBRATION = Audit(
+    lambda _: [],
+    lambda s: [],
+    lambda s: [s.calibration.pairs, as_json(s.responses), s.beliefs.particles, s.data_seed],
+    script="audit_own_calibration",
+)
+
+
+def audit_of(name: str, domain: str) -> Audit:
+    """Calibration is the one audit of a user's own task, and needs no model there."""
+    return AUDITS[name] if domain in DOMAINS else _OWN_CALIBRATION
 
 
 class Needs(NamedTuple):
@@ -92,9 +105,23 @@ def _audited(audit: str, domains: list[str]) -> Callable[[Settings], Needs]:
     return lambda s: Needs(audit=audit, audited=[d for d in domains if d in s.domains] or domains)
 
 
+def _calibration(s: Settings) -> Needs:
+    return _audited("calibration", [*WITH_ORACLE, *(d for d in s.domains if d in s.tasks)])(s)
+
+
 def _association(s: Settings) -> Needs:
-    audited = [domain for domain in WITH_ORACLE if domain in s.domains]
-    return _compared(s, s)._replace(audit="value_range", audited=audited)
+    compared = Comparison(with_shift(s), s.conditions)
+    audited = [domain for domain in WITH_ORACLE if domain in compared.domains]
+    return _compared(s, compared)._replace(audit="value_range", audited=audited)
+
+
+def with_shift(s: Settings) -> list[str]:
+    """A user's task holds nothing out. A study of those alone falls back on the paper's."""
+    return ours(s.domains) or list(SUITE)
+
+
+def data_domains(s: Settings, report: str) -> list[str]:
+    return with_shift(s) if report == "table_isolation" else s.domains
 
 
 def _selection(s: Settings) -> Needs:
@@ -133,7 +160,8 @@ REPORTS = {
     "table_target_fit": Report("audits:target_fit_table", _audited("target_fit", ["gridworld"])),
     "table_reliability": Report("audits:reliability_table", _audited("reliability", WITH_CUE)),
     **_both("memory", "memory", _audited("memory", ["gridworld"])),
-    **_both("calibration", "calibration", _audited("calibration", WITH_ORACLE)),
+    **_both("calibration", "calibration", _calibration),
+    **_both("test_selection", "families", _audited("test_selection", ["gridworld", "keybox"])),
     **_both("association", "association", _association),
     **_both("sensitivity", "sensitivity", lambda s: Needs(sensitivity_runs(s))),
     **_both("coverage", "coverage", lambda s: _with_yardsticks(s, s.coverage)),
@@ -156,6 +184,8 @@ DATA_REPORTS = {
         "heldout/posteriors",
     ],
 }
+EXPORTS = {"export_heldout": "heldout", "export_train": "train"}  # for models of any framework
+EXPORTED = ["histories", "posteriors", "profiles"]  # the stores of that part which they read
 SUMMARIES = ["table_compute", "table_published"]  # each of all that comes before it
 QUICKSTART = ["table_main", "figure_curves", "figure_geometry", "figure_losses", "episodes"]
 TARGETS = ["all", "quickstart", *REPORTS, *DATA_REPORTS, "episodes", *SUMMARIES]
@@ -164,7 +194,10 @@ TARGETS = ["all", "quickstart", *REPORTS, *DATA_REPORTS, "episodes", *SUMMARIES]
 def in_all(settings: Settings, before: str | None = None) -> list[str]:
     """The targets of a whole run, or those that come before one of the summaries."""
     names = [name for name, report in REPORTS.items() if _wanted(settings, report)]
-    names += [*DATA_REPORTS, "episodes", *SUMMARIES]
+    names += [
+        name for name in DATA_REPORTS if set(data_domains(settings, name)) <= set(settings.domains)
+    ]
+    names += ["episodes", *SUMMARIES]
     return names[: names.index(before)] if before else names
 
 
@@ -174,7 +207,7 @@ def _wanted(s: Settings, report: Report) -> bool:
     if (report.extra and not s.extras) or (needs.selections and s.coefficients != SELECTED):
         return False
     names = {*needs.selections, *(run.condition for run in needs.runs)}
-    names.update(AUDITS[needs.audit].conditions(s) if needs.audited else [])
+    names.update(*(audit_of(needs.audit, domain).conditions(s) for domain in needs.audited))
     methods = {s.definitions[name].like or name for name in names - set(s.conditions)}
     domains = {*needs.audited, *(run.domain for run in needs.runs)}
     known = {*s.domains, *(LADDER if "gridworld" in s.domains else [])}

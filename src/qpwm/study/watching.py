@@ -45,6 +45,8 @@ def choose_subject(what: str, agent: str | None) -> Subject:
     if agent:
         raise QpwmError("A run's folder has its own agent. Leave out --agent.")
     settings = load_run_settings(Path(what))
+    if "task" in settings:
+        raise QpwmError("watch draws the paper's tasks only. Play yours with qpwm.load_agent.")
     return Subject(settings["domain"], settings["name"], Path(what))
 
 
@@ -67,7 +69,7 @@ def play_episode(subject: Subject, split: str, seed: int) -> list[Moment]:
 
     env: Any = domain.make(split)
     env.render_mode, moments = "rgb_array", []
-    ending = "success" if world.simulator.succeeded(episode.states[-1:])[0] else "no success"
+    ending = "success" if world.simulator.succeeded(episode.states[-1:]) else "no success"
     for time, (state, belief) in enumerate(zip(states, beliefs, strict=True)):
         env.set_state(state)
         caption = f"step {time}, return {episode.rewards[: time + 1].sum():.2f}"

@@ -30,12 +30,12 @@ class Experience:
     features: str
     n_actions: int
     histories: Histories
-    rewards: np.ndarray  # [steps]
+    rewards: np.ndarray  # [steps], in the task's unit
     terminal: np.ndarray  # [steps]
 
     @classmethod
     def of(cls, task: Task, replay: Episodes) -> "Experience":
-        visible = replay.histories, replay.rewards, replay.terminal
+        visible = replay.histories, replay.rewards / task.simulator.reward_unit, replay.terminal
         return cls(task.simulator.observations, task.features, task.simulator.n_actions, *visible)
 
 

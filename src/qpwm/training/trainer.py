@@ -41,7 +41,8 @@ class Trainer:
         self._captured = device.type == "cuda" and (objective is None or objective.capturable)
         sizes = recipe.model.stochastic, objective.n_uniforms if objective else 0
         self.batches = Batches(*data, recipe.training, *sizes, static or self._captured)
-        self._weights: list[Tensor] = list(self.learner.to(device).parameters())
+        weights = self.learner.to(device).parameters()
+        self._weights: list[Tensor] = [weight for weight in weights if weight.requires_grad]
         self._adam = {
             "mean": [torch.zeros_like(weight) for weight in self._weights],
             "square": [torch.zeros_like(weight) for weight in self._weights],
@@ -69,7 +70,7 @@ class Trainer:
                 self._total = None
                 self._check_finite([self.log[-1].T])
             if self.done in snapshots:
-                self._check_finite(self._weights)
+                self._check_finite(list(self.learner.model.parameters()))
                 for name, weight in self.learner.model.state_dict().items():
                     self.snapshots[f"{self.done}/{name}"] = weight.to("cpu", copy=True)
             yield self.done
@@ -119,8 +120,8 @@ class Trainer:
 
     def head(self, model: int) -> dict[str, Tensor]:
         """One seed's auxiliary weights, which only the audit of their fit reads."""
-        weights = self.learner.objective.state_dict() if self.learner.objective else {}
-        return {name: stack[model].cpu() for name, stack in weights.items()}
+        weights = self.learner.objective.weights(model) if self.learner.objective else {}
+        return {name: weight.cpu() for name, weight in weights.items()}
 
     def state(self) -> dict[str, Tensor]:
         """All that `restore` needs to go on as if never stopped."""

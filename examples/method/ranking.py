@@ -1,0 +1,18 @@
+"""A method of one's own: keep only the order of the test distances, as seen from each history."""
+
+import torch
+from torch import nn
+
+
+class Ranking(nn.Module):
+    def __init__(self, latent_size):
+        super().__init__()
+        self.projection = nn.Linear(latent_size, 16)
+
+    def forward(self, latents, test_distances):
+        points = self.projection(latents)
+        distances = torch.cdist(points, points)
+        rivals = torch.randperm(len(latents), device=latents.device)
+        nearer = test_distances < test_distances[:, rivals]
+        violations = (1 + distances - distances[:, rivals]).relu()
+        return (violations * nearer).sum() / nearer.sum().clamp(min=1)

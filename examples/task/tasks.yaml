@@ -1,0 +1,13 @@
+tasks:
+  tiger: { source: tiger.pomdp, horizon: 20 }
+  maze: { source: maze.py:Maze, horizon: 20 }
+  probed-maze: { source: maze.py:ProbedMaze, horizon: 20, arguments: { length: 3 } }
+  drift: { source: drift.py:Drift, horizon: 12, test_steps: 3 }
+domains: [tiger, probed-maze, drift]
+conditions: [base, qp]
+coefficients: published
+
+# Small, because each step of drift is plain Python.
+histories: { train: 500, heldout: 100 }
+beliefs: { particles: 100 }
+responses: { rollouts: 10 }

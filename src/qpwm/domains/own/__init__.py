@@ -1,0 +1,1 @@
+"""Users' own tasks: `.pomdp` files, and Gymnasium environments that can save their state."""

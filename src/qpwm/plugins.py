@@ -1,0 +1,58 @@
+"""Code in a user's own file, named as `file.py:Name`."""
+
+import re
+import sys
+from functools import cache
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+from zlib import crc32
+
+from qpwm.errors import QpwmError, nearest
+
+
+def is_code(source: str) -> bool:
+    return bool(re.search(r"\.py(:\w*)?$", source))
+
+
+def file_of(source: str) -> Path:
+    """Of `file.py:Name`, or of any other file."""
+    return Path(re.sub(r"(?<=\.py):\w*$", "", source)).expanduser()
+
+
+def check_source(source: str) -> None:
+    """All that can be checked without running the file."""
+    file = file_of(source)
+    if not file.is_file():
+        raise QpwmError(f"There is no file {file}. Paths start from {Path.cwd()}.")
+    if is_code(source) and not re.search(r":\w+$", source):
+        raise QpwmError(f"Say what to take from {file}, as in {file}:Name.")
+
+
+def checksum(source: str) -> int:
+    return crc32(file_of(source).read_bytes())
+
+
+def load_object(source: str) -> Any:
+    check_source(source)
+    module, name = _module(file_of(source).resolve()), source.rpartition(":")[2]
+    if not hasattr(module, name):
+        names = [one for one in vars(module) if not one.startswith("_")]
+        advice = nearest(name, names) if names else "It is empty."
+        raise QpwmError(f"{file_of(source)} defines no '{name}'. {advice}")
+    return getattr(module, name)
+
+
+@cache
+def _module(file: Path) -> ModuleType:
+    """Under a name that hides no other module, and able to import the files beside it."""
+    spec = spec_from_file_location(f"_own_{file.stem}_{crc32(bytes(file))}", file)
+    assert spec and spec.loader
+    sys.modules[spec.name] = module = module_from_spec(spec)
+    sys.path.append(str(file.parent))
+    try:
+        spec.loader.exec_module(module)
+    except ModuleNotFoundError as error:
+        raise QpwmError(f"{file} imports {error.name}, which is not installed here.") from None
+    return module

@@ -1,0 +1,94 @@
+"""`table_test_selection` and `figure_test_selection`: a few selected tests against the hundred."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from qpwm.analysis.bootstrap import Interval
+from qpwm.analysis.calibration import PRIMARY
+from qpwm.analysis.families_audit import HALVINGS, HAND_MADE, LARGEST, ORDINARY
+from qpwm.reporting.results import Results, select
+from qpwm.reporting.style import canvas, finish
+from qpwm.reporting.table import Table, exactly, pivot, row
+
+_TITLE = "Selected tests against the hand-made hundred"
+_POOLS = (
+    f"The ordinary pool has {ORDINARY} generated action-observation tests, with no probe and no "
+    "hand-made outcome; both adds the hand-made 100."
+)
+_NOTES = [
+    f"The reachable beliefs are halved at random, {HALVINGS} times. Tests are selected on the "
+    "pairs of one half and scored on those of the other. Responses and Q* are exact, and the miss "
+    f"rate is at {PRIMARY} on raw Q*. Brackets hold 95% of the halvings that had a close pair.",
+    _POOLS,
+    "Tests to match: the fewest whose mean miss rate is no higher than the hand-made family's; "
+    f"blank if {LARGEST} are too few. A family can lower its miss rate by leaving few pairs close, "
+    "so the share of close pairs stands beside it.",
+]
+_SUMMARY = {
+    "tests_to_match": "tests to match",
+    "miss_rate_matched": "miss rate",
+    "close_share_matched": "close pairs",
+    "miss_rate_random": "as many at random",
+    "tests_to_match_random": "random tests to match",
+}
+_COLOURS = {"selected": "#0072B2", "random": "#E69F00"}
+
+
+def families_table(results: Results) -> Table:
+    domains = results.audit.groupby("domain", sort=False)
+    rows, views = pd.DataFrame(one for name, own in domains for one in _rows(name, own)), {}
+    for domain, own in rows.groupby("domain", sort=False):
+        summary = own[own["quantity"].isin(_SUMMARY)].replace({"quantity": _SUMMARY})
+        view = pivot(summary.rename(columns={"condition": "pool"}), "pool", "quantity", 3)
+        for name in (name for name in view if name.endswith("to match")):
+            view[name] = view[name].str.removesuffix(".000")
+        views[domain] = view
+    for domain, own in select(rows, quantity="family_miss_rate").groupby("domain", sort=False):
+        own = own.assign(tests=own["tests"].astype(int))
+        views[f"{domain}, miss rate by number of tests"] = pivot(own, "tests", "condition", 3)
+    return Table(_TITLE, rows.assign(**results.stamp()), views, [*results.notes(), *_NOTES])
+
+
+def families_figure(results: Results) -> Figure:
+    domains = results.values("domain")
+    figure, (panels,) = canvas(1, len(domains), height=3.2)
+    for domain, axes in zip(domains, panels, strict=True):
+        own = select(results.audit, domain=domain)
+        for (pool, choice), some in own.groupby(["pool", "choice"], sort=False):
+            means = some.groupby("tests")["miss_rate"].mean()
+            if pool == HAND_MADE:
+                axes.axhline(means.item(), color="black", lw=1, label="the hand-made 100")
+            else:
+                style = {"color": _COLOURS[choice], "ls": "-" if pool == "ordinary" else "--"}
+                axes.plot(means, label=f"{choice}, {pool}", **style)
+        axes.set(title=domain, xlabel="tests", ylabel="held-out miss rate", ylim=(0, None))
+        axes.set_xticks([1, *range(5, LARGEST + 1, 5)])
+    return finish(figure, results, _TITLE, f"Means of {HALVINGS} halvings. {_POOLS}")
+
+
+def _rows(domain: str, audit: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    audit = audit.assign(close_share=audit["close"] / audit["pairs"])
+    target = select(audit, pool=HAND_MADE)["miss_rate"].mean()
+
+    def fewest(own: pd.DataFrame) -> float:
+        means = own.groupby("tests")["miss_rate"].mean()
+        return means.index[means <= target].min()
+
+    for pool, own in audit.groupby("pool", sort=False):
+        chosen, random = own[own["choice"] != "random"], select(own, choice="random")
+        count = fewest(chosen)
+        figures = [exactly(count)]
+        figures += [_spread(select(chosen, tests=count)[c]) for c in ("miss_rate", "close_share")]
+        figures += [_spread(select(random, tests=count)["miss_rate"]), exactly(fewest(random))]
+        for quantity, figure in zip(_SUMMARY, figures, strict=True):
+            yield row(quantity, domain, pool, "heldout", figure)
+        for (choice, tests), some in own.groupby(["choice", "tests"], sort=False):
+            key = domain, f"{pool}-{choice}", f"heldout-{tests}"
+            yield row("family_miss_rate", *key, _spread(some["miss_rate"])) | {"tests": tests}
+
+
+def _spread(values: pd.Series) -> Interval:
+    return Interval(values.mean(), *values.quantile([0.025, 0.975]))

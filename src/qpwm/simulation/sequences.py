@@ -1,0 +1,73 @@
+"""Ordinary action-observation tests: take fixed actions, and record all that is then observed."""
+
+from dataclasses import dataclass, replace
+from itertools import chain, islice, product, zip_longest
+from typing import ClassVar, Self
+
+import numpy as np
+
+from qpwm.simulation.streams import stream, uniform
+
+N_OUTCOMES = 16
+
+
+@dataclass(frozen=True)
+class Walks:
+    """As they are for a live environment, whose observations are projected to one number."""
+
+    probe_numbers: np.ndarray  # [T]; 0 is the no-op
+    actions: np.ndarray  # [T, L]
+    lengths: np.ndarray  # [T]
+    weights: np.ndarray  # [T], summing to 1
+    outcome_values: ClassVar[np.ndarray | None] = None
+
+    @property
+    def probed(self) -> np.ndarray:
+        return self.probe_numbers > 0
+
+
+@dataclass(frozen=True)
+class CodedWalks(Walks):
+    """For tables. The outcome is the sum of the observations' codes, modulo N_OUTCOMES.
+
+    That tells all sequences of observations apart if there are few enough, and else hashes them.
+    """
+
+    codes: np.ndarray  # [T, L, O + 1]; the last is for each step after an episode's end
+    probes: np.ndarray  # [probes, S] the state that each probe leaves
+    outcome_values: ClassVar[np.ndarray | None] = np.arange(N_OUTCOMES, dtype=np.float32)[:, None]
+
+    def take(self, tests: list[int]) -> Self:
+        names = "probe_numbers", "actions", "lengths", "codes"
+        own = {name: getattr(self, name)[tests] for name in names}
+        return replace(self, **own, weights=np.full(len(tests), 1 / len(tests)))
+
+
+def walks(n_actions: int, n_probes: int, steps: int, count: int) -> Walks:
+    """Up to `count` distinct tests, dealt round the lengths 1 to `steps` and the probes."""
+    each = (_sequences(n_actions, length, count) for length in range(1, steps + 1))
+    dealt = filter(None, chain.from_iterable(zip_longest(*each)))
+    sequences, probes = zip(*islice(product(dealt, range(n_probes)), count), strict=True)
+    return Walks(
+        np.array(probes, np.int32),
+        np.array([own + (0,) * (steps - len(own)) for own in sequences], np.int32),
+        np.array([len(own) for own in sequences], np.int32),
+        np.full(len(sequences), 1 / len(sequences)),
+    )
+
+
+def coded(tests: Walks, probes: np.ndarray, n_observations: int) -> CodedWalks:
+    (n_tests, longest), symbols = tests.actions.shape, n_observations + 1
+    codes = np.empty((n_tests, longest, symbols), np.uint8)
+    for t, length in enumerate(tests.lengths.tolist()):
+        codes[t] = N_OUTCOMES * uniform(stream(0, "codes"), t, *np.ogrid[:longest, :symbols])
+        if symbols**length <= N_OUTCOMES:
+            codes[t, :length] = np.outer(symbols ** np.arange(length), np.arange(symbols))
+    return CodedWalks(**vars(tests), codes=codes, probes=probes)
+
+
+def _sequences(n_actions: int, length: int, count: int) -> list[tuple[int, ...]]:
+    """Each action repeated, since chance would seldom give that, and then random sequences."""
+    draws = uniform(stream(0, "sequences", length), *np.ogrid[: 20 * count, :length])
+    random = map(tuple, (n_actions * draws).astype(int).tolist())
+    return list(dict.fromkeys([*((a,) * length for a in range(n_actions)), *random]))[:count]
