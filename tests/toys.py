@@ -5,7 +5,7 @@ import numpy as np
 
 from qpwm.simulation import task as compiled
 from qpwm.simulation.domain import Domain, Split, StructuralTest
-from qpwm.simulation.tables import Categoricals, Tables
+from qpwm.simulation.tables import Categoricals, OwnTables, Tables
 
 
 def noisy_task(seed=0):
@@ -96,3 +96,9 @@ CORRIDOR = Domain(
     hidden=lambda state: (state[1],),
     describe=lambda state: f"side {state[1]}",
 )
+
+
+def as_own(tables):
+    """The same tables, for the code that serves a user's task."""
+    actions, seen = (list(map(str, range(n))) for n in (tables.n_actions, len(tables.observations)))
+    return OwnTables(*vars(tables).values(), True, 0.9, actions, seen)

@@ -15,13 +15,18 @@ from qpwm.store.arrays import load, provenance
 from qpwm.store.frames import save_audit
 
 
-def main(data: Path, out: Path, pairs: int, responses: str, particles: int, seed: int) -> None:
-    """Pair test distances with gaps in Q* on a user's task, and find the worst misses."""
+def main(
+    data: Path, out: Path, pairs: int, responses: str, histories: int, particles: int, seed: int
+) -> None:
+    """Pair test distances with gaps in Q* on a user's task, and find the worst misses.
+
+    A task that is not finite is audited on at most HISTORIES, each filtered with PARTICLES.
+    """
     build, key = parse_section(ResponseSettings, responses), stream(seed, "calibration")
     task, made_by = load(data / "task.zarr", Task), provenance(data / "task.zarr")
     assert isinstance(task.simulator, Live | OwnTables)
     if isinstance(task.simulator, Live):
-        audited = sampled_beliefs(task, build, particles, key)
+        audited = sampled_beliefs(task, build, histories, particles, key)
     else:
         audited = solved_beliefs(task, build, key)
     uniform = pd.DataFrame({"sample": "uniform", **uniform_pairs(audited, pairs, key)})

@@ -8,6 +8,7 @@ from qpwm.simulation.pomdp import Branches, Pomdp
 
 DECIMALS = 10  # beliefs that agree to this many are one
 _ROOT = -1
+_MAX_ROUNDS = 2000  # an endless chain of beliefs adds only one or two in each
 _ENTRIES_AT_ONCE = 2_000_000
 
 
@@ -47,7 +48,9 @@ class BeliefSet:
         """Add all that can be reached, nearest first. False if that passes a limit."""
         pomdp = self.pomdp
         at_once = max(1, _ENTRIES_AT_ONCE // max(1, *(e.nnz for e in pomdp.emissions)))
-        while (first := self._expanded) < len(self):
+        for _ in range(_MAX_ROUNDS):
+            if (first := self._expanded) == len(self):
+                return True
             batch = self.beliefs[first : min(len(self), first + min(at_once, max_beliefs // 8 + 1))]
             for action in range(pomdp.n_actions):
                 if len(self) > max_beliefs or self.entries > max_entries:
@@ -58,7 +61,7 @@ class BeliefSet:
                     (found.chances, found.parents * pomdp.n_actions + action, nodes)
                 )
             self._expanded += batch.shape[0]
-        return True
+        return False
 
     def onward(self) -> csr_array:
         """P(next | node, action) as [nodes * A, nodes], once the set is closed."""

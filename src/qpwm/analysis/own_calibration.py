@@ -49,11 +49,13 @@ def solved_beliefs(task: Task, responses: ResponseSettings, key: int) -> Audited
     )
 
 
-def sampled_beliefs(task: Task, responses: ResponseSettings, particles: int, key: int) -> Audited:
+def sampled_beliefs(
+    task: Task, responses: ResponseSettings, count: int, particles: int, key: int
+) -> Audited:
     """A live environment cannot be solved, so the random policy's values stand in for Q*."""
     live = task.simulator
     assert isinstance(live, Live)
-    histories = random_histories(live, LIVE_BELIEFS, stream(key, "histories"))[0]
+    histories = random_histories(live, min(count, LIVE_BELIEFS), stream(key, "histories"))[0]
     posteriors = live_posteriors(live, histories, particles, stream(key, "particles"))
     values = [_random_values(live, own, stream(key, "values")) for own in posteriors.particles]
 
@@ -75,7 +77,7 @@ def uniform_pairs(audited: Audited, count: int, key: int) -> Columns:
 
 
 def witnesses(audited: Audited, actions: list[str]) -> Iterator[dict[str, Any]]:
-    """Of all pairs, those that the tests cannot tell apart, and then the other misses.
+    """Of all pairs, those that the tests cannot tell apart, then other misses; no belief twice.
 
     `regret` is the least that any one action loses, in the worse of the two beliefs.
     """
@@ -86,17 +88,27 @@ def witnesses(audited: Audited, actions: list[str]) -> Iterator[dict[str, Any]]:
     missed = np.flatnonzero(blind | ((distances < PRIMARY[0]) & (scaled > PRIMARY[1])))
     losses = q.max(1, keepdims=True) - q
     regret = np.maximum(*losses[pairs[missed].T]).min(1)
-    for i in np.lexsort((-gaps[missed].round(9), -regret.round(9), ~blind[missed]))[:_SHOWN]:
-        pair = pairs[at := missed[i]]
+    # Of pairs that are about as bad, the first have the shortest histories.
+    keys = -scaled[missed].round(1), -(regret / (regret.max(initial=0) or 1)).round(1)
+    order = np.lexsort((*keys, ~blind[missed]))
+    for _ in range(_SHOWN):
+        if not len(order):
+            return
+        pair = pairs[at := missed[i := order[0]]]
+        order = order[~np.isin(pairs[missed[order]], pair).any(1)]
         yield {
             "test_distance": distances[at],
             "gap": gaps[at],
             "scaled_gap": scaled[at],
             "regret": regret[i],
             "blind": blind[at],
-            **{f"history_{n}": " ".join(audited.history(row)) for n, row in enumerate(pair, 1)},
+            **{f"history_{n}": _told(audited.history(row)) for n, row in enumerate(pair, 1)},
             **{f"best_{n}": actions[q[row].argmax()] for n, row in enumerate(pair, 1)},
         }
+
+
+def _told(history: list[str]) -> str:
+    return " ".join(f"[{name}]" if i % 2 else name for i, name in enumerate(history))
 
 
 def _random_values(live: Live, particles: np.ndarray, key: int) -> np.ndarray:

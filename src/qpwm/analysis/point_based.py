@@ -11,7 +11,7 @@ from qpwm.simulation.pomdp import Branches, as_categoricals
 
 MAX_POINTS, MAX_ENTRIES = 2048, 10_000_000  # entries of the vectors, or of the points' successors
 WORK = 3e11  # about so many multiplications; a limit on time would make the result vary
-_FIRST_POINTS, _WALKERS, _EXPLORATION = 32, 16, 0.2
+_FIRST_POINTS, _WALKERS, _PATIENCE = 32, 8, 100  # the last in steps of the walkers
 _SLOW, _OVERHEAD = 20, 3e6  # the work of a product outside BLAS, and of one action's calls
 
 
@@ -28,6 +28,11 @@ class PointBased:
         for a, vector in enumerate(self._vectors):
             for _ in range(3 * self._steps):
                 vector[:] = pomdp.rewards[:, a] + pomdp.discount * (pomdp.transitions[a] @ vector)
+        # The action values if the state were seen, which lead walkers to distant rewards.
+        self._seeing = pomdp.rewards
+        for _ in range(self._steps):
+            later = np.column_stack([t @ self._seeing.max(1) for t in pomdp.transitions])
+            self._seeing = pomdp.rewards + pomdp.discount * later
 
     def improve(self) -> None:
         """Double the points and back them up, until they, the work or the room run out."""
@@ -35,12 +40,14 @@ class PointBased:
         tolerance = 1e-7 * np.abs(pomdp.rewards).max()
         self.points.close(_FIRST_POINTS // 2, MAX_ENTRIES)
         while self._work < WORK:
+            before = len(self.points)
             self._explore(wanted)
             beliefs = self.points.beliefs[: min(wanted, len(self.points))]
             ahead = [_densest(pomdp.branches(beliefs, a)) for a in range(pomdp.n_actions)]
             entries = sum(one.beliefs.size for one in ahead)
             entries += wanted * max(pomdp.n_states, pomdp.n_observations)
-            last = wanted == MAX_POINTS or len(self.points) < wanted or 2 * entries > MAX_ENTRIES
+            stalled = len(self.points) < min(wanted, 1.1 * before)
+            last = wanted == MAX_POINTS or stalled or 2 * entries > MAX_ENTRIES
             for _ in range(self._steps * (10 if last else 1)):
                 self._back_up(beliefs, ahead)
                 if self.residual <= tolerance or self._work >= WORK:
@@ -97,25 +104,29 @@ class PointBased:
         self.iterations, self.residual = self.iterations + 1, max(0.0, float(gains.max()))
 
     def _explore(self, wanted: int) -> None:
-        """Walk from the start, mostly as the bound advises, until there are so many points."""
+        """Walk until there are so many points: by the bound, by `_seeing` and at random."""
         points, rng, pomdp = self.points, self._rng, self._pomdp
         nodes = rng.choice(points.roots, _WALKERS)
-        for _ in range(max(wanted, 2 * self._steps)):
+        for _ in range(_PATIENCE + wanted // 4):
             if len(points) >= wanted or self._work >= WORK:
                 return
             beliefs = points.beliefs[nodes]
             ahead = [pomdp.branches(beliefs, a) for a in range(pomdp.n_actions)]
             actions = self._look_ahead(beliefs, ahead)[0].argmax(1)
-            wander = rng.random(_WALKERS) < _EXPLORATION
+            actions[::2] = (beliefs @ self._seeing).argmax(1)[::2]
+            wander = rng.random(_WALKERS) < np.linspace(0, 1, _WALKERS) ** 2
             actions[wander] = rng.integers(pomdp.n_actions, size=wander.sum())
-            following = rng.choice(points.roots, _WALKERS)  # where an episode ends, or is cut
-            for i in np.flatnonzero(rng.random(_WALKERS) > 1 / self._steps):
-                one = ahead[actions[i]]
-                own = np.flatnonzero(one.parents == i)
-                pick = np.searchsorted(one.chances[own].cumsum(), rng.random())
-                if len(at := own[pick : pick + 1]):
-                    step = nodes[[i]], one.observations[at], one.chances[at], one.beliefs[at]
-                    following[i] = points.add(Branches(*step), actions[i])[0]
+            # A walk that ends, or is cut, begins again at the start or at any point.
+            fresh = rng.choice(points.roots, _WALKERS), rng.integers(len(points), size=_WALKERS)
+            following, cut = np.where(wander, *fresh[::-1]), rng.random(_WALKERS) < 1 / self._steps
+            for action, one in enumerate(ahead):
+                draws = rng.random(_WALKERS)[one.parents]
+                above = one.chances.cumsum()
+                above -= (above - one.chances)[np.searchsorted(one.parents, one.parents)]
+                drawn = (above - one.chances <= draws) & (draws < above)
+                if len(at := np.flatnonzero(drawn & ((actions == action) & ~cut)[one.parents])):
+                    step = nodes[one.parents[at]], *(part[at] for part in one[1:])
+                    following[one.parents[at]] = points.add(Branches(*step), action)
             nodes = following
 
 

@@ -67,8 +67,10 @@ class QuotientLoss(nn.Module):
             )
         if (self.scale.device, self.scale.dtype) != (latents.device, dtype):
             self.scale = self.scale.to(latents.device, dtype)
+        # Compiled, the backward pass is autocast after all, unless it is in double precision.
+        exposed = torch.compiler.is_compiling() and torch.is_autocast_enabled(latents.device.type)
         with torch.autocast(latents.device.type, enabled=False):
-            distances = euclidean(latents.to(dtype))
+            distances = euclidean(latents.to(torch.float64 if exposed else dtype)).to(dtype)
             return quotient_loss(distances, targets, self.scale, self.training)[0]
 
 

@@ -11,8 +11,9 @@ _ORACLES = {
     "so this is evidence and no proof.",
 }
 WITNESS_NOTE = (
-    "A history lists observations with the actions between them. Regret is the least that any one "
-    "action loses in the worse of the two, and so what an agent that merges them must lose."
+    "A history lists observations with the actions between them in brackets. Regret is the least "
+    "that any one action loses in the worse of the two: an agent that merges them loses that much "
+    "at this step alone."
 )
 
 

@@ -16,6 +16,7 @@ import torch
 
 from qpwm.analysis.monte_carlo_oracle import monte_carlo_values
 from qpwm.analysis.own_calibration import LIVE_BELIEFS
+from qpwm.beliefs.live import KEPT
 from qpwm.domains import load_domain
 from qpwm.models.devices import use_device
 from qpwm.models.frozen import frozen
@@ -130,8 +131,11 @@ class _Timings:
         """Of an audit's planning and Monte Carlo oracle. The rest of it takes seconds."""
         s, kind = self._settings, job.name.rpartition("/")[0]
         if job.domain in s.tasks:  # the solver takes seconds
-            live = isinstance(self._task.simulator, Live)
-            return LIVE_BELIEFS * self._live_history_seconds() if live else 0
+            if not isinstance(live := self._task.simulator, Live):
+                return 0
+            steps = min(KEPT, s.beliefs.particles) * live.n_actions * live.horizon
+            each = self._live_history_seconds() + steps * live_seconds(self._task).step
+            return min(LIVE_BELIEFS, s.histories.heldout) * each
         episodes = {
             "audit/memory": s.memory.depth * s.evaluation.episodes,
             "audit/calibration": s.calibration.visits,

@@ -68,7 +68,13 @@ AUDITS = {
 _OWN_CALIBRATION = Audit(
     lambda _: [],
     lambda s: [],
-    lambda s: [s.calibration.pairs, as_json(s.responses), s.beliefs.particles, s.data_seed],
+    lambda s: [
+        s.calibration.pairs,
+        as_json(s.responses),
+        s.histories.heldout,
+        s.beliefs.particles,
+        s.data_seed,
+    ],
     script="audit_own_calibration",
 )
 

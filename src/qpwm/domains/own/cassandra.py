@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import chain, islice
+from math import prod
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -34,7 +35,7 @@ Index = int | slice
 class _Reward(NamedTuple):
     order: int
     at: tuple[Index, ...]  # the next state and the observation, as far as they were given
-    values: np.ndarray
+    values: np.ndarray | float
 
 
 def read_pomdp(path: str | PathLike[str]) -> Pomdp:
@@ -62,7 +63,7 @@ class _Reader:
             raise one.error(f"{quoted(words[at - 1])} is no keyword of the format.", at - 1)
         if missing := [name for name in PREAMBLE if name not in preamble]:
             raise last.error(f"'{missing[0]}:' is missing. It must come before any T, O or R.")
-        self._last, self._discount = last, float(preamble["discount"].numbers(1, 0, 1)[0])
+        self._last, self._discount = last, float(preamble["discount"].number(0, 1))
         if (kind := preamble["values"].body.strip()) not in ("reward", "cost"):
             raise preamble["values"].error(f"values must be reward or cost, not {quoted(kind)}.")
         self._sign = 1 if kind == "reward" else -1
@@ -74,8 +75,8 @@ class _Reader:
                 f"{a:,} actions x {s:,} states x ({s:,} states + {o:,} observations) is over the "
                 f"limit of {MAX_ENTRIES:,}."
             )
-        self._index = {
-            kind: {name: i for i, own in enumerate(names) for name in (own, str(i))}
+        self._index: dict[str, dict[str, Index]] = {
+            kind: {"*": _ALL, **{name: i for i, own in enumerate(names) for name in (own, str(i))}}
             for kind, names in self._names.items()
         }
         self._start = self._read_start(preamble["start"]) if "start" in preamble else np.ones(s) / s
@@ -93,14 +94,11 @@ class _Reader:
         if not found or not len(axes) - 2 <= len(words) <= len(axes):
             form = " : ".join(kind[:-1] for kind in axes)
             raise statement.error(f"write '{head}: {form}', or all but the last one or two.")
-        at = tuple(
-            self._find(statement, kind, word, 2 * i)
-            for i, (kind, word) in enumerate(zip(axes, words, strict=False))
-        )
+        at = tuple([self._find(statement, axes[i], word, 2 * i) for i, word in enumerate(words)])
         shape = [len(self._names[kind]) for kind in axes[len(at) :]]
-        rest = statement._replace(start=found.end())
+        rest = Statement(statement.path, statement.text, head, found.end(), statement.stop)
         if head == "R":
-            values = rest.numbers(int(np.prod(shape))).reshape(shape)
+            values = rest.numbers(prod(shape)).reshape(shape) if shape else rest.number()
             key = tuple(None if isinstance(one, slice) else one for one in at[:2])
             self._rewards[key].append(_Reward(order, at[2:], values))
         else:
@@ -122,9 +120,8 @@ class _Reader:
         )
 
     def _find(self, statement: Statement, kind: str, word: str, place: int) -> Index:
-        if word == "*":
-            return _ALL
-        index = self._index[kind].get(str(int(word)) if _COUNT.fullmatch(word) else word)
+        if (index := self._index[kind].get(word)) is None and _COUNT.fullmatch(word):
+            index = self._index[kind].get(str(int(word)))
         if index is None:
             names = self._names[kind]
             shown = ", ".join(names) if len(names) <= 8 else f"{names[0]} to {names[-1]}"
@@ -152,8 +149,9 @@ class _Reader:
         return chosen / chosen.sum()
 
     def _read_chances(self, rest: Statement, shape: list[int]) -> np.ndarray | float:
-        word = rest.body.strip() if shape else ""
-        if word == "uniform":
+        if not shape:
+            return rest.number(0, 1)
+        if (word := rest.body.strip()) == "uniform":
             return 1 / shape[-1]
         if word == "identity":
             if shape != [shape[0]] * 2:
@@ -163,7 +161,7 @@ class _Reader:
             if rest.head != "T":
                 raise rest.error("reset is for T alone.", 0)
             return self._start
-        return rest.numbers(int(np.prod(shape)), 0, 1).reshape(shape)
+        return rest.numbers(prod(shape), 0, 1).reshape(shape)
 
     def _normalised(self, head: str) -> np.ndarray:
         chances = self._chances[head]

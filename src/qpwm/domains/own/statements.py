@@ -45,6 +45,13 @@ class Statement(NamedTuple):
         line = self.text.count("\n", 0, at) + 1
         return QpwmError(f"{self.path}, line {line}: {cause}")
 
+    def number(self, low: float = -1e100, high: float = 1e100) -> float:
+        """As `numbers(1)`, but quick enough for a file of a million such lines."""
+        with suppress(ValueError):
+            if low <= (value := float(body := self.body)) <= high and "_" not in body:
+                return value
+        return self.numbers(1, low, high)[0]
+
     def numbers(self, count: int, low: float = -1e100, high: float = 1e100) -> np.ndarray:
         """All that is left of the statement."""
         if (values := self._plain_numbers(count)) is None:

@@ -1,0 +1,97 @@
+"""The four ways in, each run from a copy of its folder under examples/, at the smoke preset."""
+
+import re
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import qpwm
+from qpwm.config import load_settings
+from qpwm.reading import read_yaml
+from qpwm.study.jobs import jobs_for
+from tests.running import RESULTS, ROOT, snakemake
+
+QPWM = [sys.executable, "-c", "from qpwm.cli.main import main; main()"]
+TINY = ["histories={train: 60, heldout: 30}", "beliefs={particles: 20}", "responses={rollouts: 4}"]
+
+
+def run(folder, *command):
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def copied(name, tmp_path_factory):
+    return shutil.copytree(ROOT / "examples" / name, tmp_path_factory.mktemp("my work") / name)
+
+
+def table(folder, name):
+    rows = pd.read_csv(folder / RESULTS / f"tables/{name}.csv")
+    return rows.set_index(["quantity", "domain", "condition"]).sort_index()["value"]
+
+
+@pytest.fixture(scope="module")
+def method(tmp_path_factory):
+    folder = copied("method", tmp_path_factory)
+    snakemake(folder, "table_main", "export_train", "export_heldout", "--configfile", "method.yaml")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def exports(method):
+    return [method / RESULTS / f"exports/gridworld-{part}.npz" for part in ("train", "heldout")]
+
+
+def iqd_of(folder, heldout):
+    return float(run(folder, *QPWM, "iqd", heldout, "latents.npy").split()[1])
+
+
+def test_your_method_stands_beside_qp_and_an_edit_retrains_it_alone(method):
+    main = table(method, "main")
+    assert 0 < main["iqd", "gridworld", "ranking"].item() != main["iqd", "gridworld", "base"].item()
+    assert main["contrast_points", "gridworld", "qp-minus-ranking"].notna().sum() == 3
+    with (method / "ranking.py").open("a") as file:
+        file.write("# edited\n")
+    plan = snakemake(method, "-n", "table_main", "--configfile", "method.yaml")
+    assert set(re.findall(r"benchmarks/train/runs/gridworld/(\w+)", plan)) == {"ranking"}
+
+
+def test_your_model_is_measured_and_our_loss_trains_a_better_one(exports, tmp_path_factory):
+    model, loss = copied("model", tmp_path_factory), copied("loss", tmp_path_factory)
+    run(model, sys.executable, "encode.py", exports[1], "latents.npy")
+    compiled = ["--compile"] if shutil.which("g++") else []
+    run(loss, sys.executable, "train.py", *exports, "--updates", "150", "--autocast", *compiled)
+    assert iqd_of(loss, exports[1]) < 0.35 < iqd_of(model, exports[1])
+    assert torch.load(loss / "gru.pt")["quotient"]["scale"] != 1
+    assert len((loss / "train.py").read_text().splitlines()) <= 60
+
+
+def test_your_tasks_go_through_the_whole_workflow(tmp_path_factory, monkeypatch):
+    monkeypatch.chdir(folder := copied("task", tmp_path_factory))
+    sweep = {"coefficients": "selected", "selection": "{domains: [tiger]}"}
+    config = [*TINY, *(f"{key}={value}" for key, value in sweep.items())]
+    output = snakemake(folder, "--configfile", "tasks.yaml", config=config)
+    assert output.index("core-minutes to filter") < output.index("logs/posteriors/drift")
+
+    main = table(folder, "main")
+    assert set(main["return"].index.unique("domain")) == {"tiger", "drift"}
+    assert set(main["success"].index.unique("domain")) == {"probed-maze"}
+    assert main["return", "tiger", "solver"].item() > 0 > main["return", "tiger", "random"].item()
+    assert table(folder, "selection")["scaled_return", "tiger", "qp"].min() == 0
+    verdicts = (folder / RESULTS / "tables/calibration.md").read_text()
+    assert "probed-maze, over" in verdicts and "(start) [listen] growl-left" in verdicts
+    episodes = pd.read_parquet(folder / RESULTS / "episodes.parquet")
+    assert episodes["success"].notna().equals(episodes["domain"] == "probed-maze")
+    agent = qpwm.load_agent(folder / RESULTS / "runs/tiger/qp/selected/10")
+    assert agent.act(np.zeros(2)) in range(3)
+
+    own = {"preset": "smoke", "coefficients": "selected", "selection.domains": "tiger"}
+    benchmarks = folder / RESULTS / "benchmarks"
+    ran = {str(path.relative_to(benchmarks).with_suffix("")) for path in benchmarks.rglob("*.tsv")}
+    settings = load_settings(read_yaml(folder / "tasks.yaml"), own)
+    assert ran == {job.name for job in jobs_for(settings, "all")}

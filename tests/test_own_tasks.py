@@ -1,0 +1,249 @@
+"""A user's task: its tables or particles, its ordinary tests, and its calibration."""
+
+from collections import defaultdict, namedtuple
+from dataclasses import dataclass, replace
+from functools import cache
+from statistics import NormalDist
+
+import numpy as np
+import pytest
+
+from qpwm import QpwmError, read_pomdp
+from qpwm.analysis import point_based, solver
+from qpwm.analysis.own_calibration import sampled_beliefs, solved_beliefs, witnesses
+from qpwm.analysis.yardsticks import yardsticks
+from qpwm.beliefs.exact import exact_posteriors
+from qpwm.beliefs.live import live_posteriors
+from qpwm.config import load_settings
+from qpwm.domains.own.states import key_of, numbers_of, rebuilt
+from qpwm.planning.evaluation import evaluate_policy
+from qpwm.plugins import load_object
+from qpwm.responses.building import profiles_of
+from qpwm.responses.sequences import coded_responses
+from qpwm.settings import TaskSettings
+from qpwm.simulation.collection import collect_replay, random_histories
+from qpwm.simulation.pomdp import as_matrix
+from qpwm.simulation.sequences import N_OUTCOMES, coded, walks
+from qpwm.simulation.streams import normal, stream
+from qpwm.study.jobs import jobs_for
+from qpwm.study.own_tasks import compile_own
+from qpwm.training.batches import Experience
+from tests.running import ROOT
+from tests.toys import as_own, noisy_task
+
+EXAMPLES, SMOKE = ROOT / "examples/task", load_settings({"preset": "smoke"})
+
+
+@pytest.fixture(autouse=True)
+def little_work(monkeypatch):
+    monkeypatch.setattr(solver, "MAX_BELIEFS", 200)
+    monkeypatch.setattr(point_based, "MAX_POINTS", 32)
+
+
+@cache
+def example(source, **settings):
+    return compile_own(TaskSettings(f"{EXAMPLES}/{source}", horizon=12, **settings))
+
+
+def changed(tmp_path, file, name, *edits, **settings):
+    text = (EXAMPLES / file).read_text()
+    for old, new in edits:
+        assert old in text
+        text = text.replace(old, new)
+    (tmp_path / file).write_text(text)
+    return compile_own(TaskSettings(f"{tmp_path / file}:{name}", horizon=12, **settings))
+
+
+def test_the_matrix_filter_equals_the_graph():
+    tables = noisy_task()[0]
+    histories = random_histories(tables, 200, 0)[0]
+    ours, theirs = (as_matrix(exact_posteriors(t, histories), 6) for t in (as_own(tables), tables))
+    assert ours.toarray() == pytest.approx(theirs.toarray())
+
+
+def test_a_file_as_tables_gives_the_beliefs_and_rewards_of_the_file():
+    task, tiger = example("tiger.pomdp").task, read_pomdp(EXAMPLES / "tiger.pomdp")
+    histories = random_histories(task.simulator, 50, 0)[0]
+    posteriors = exact_posteriors(task.simulator, histories)
+    expected = np.array([tiger.belief(histories[h][1], histories[h][0][1:]) for h in range(50)])
+    assert task.belief_target.marginals(posteriors) == pytest.approx(expected)
+    assert posteriors.expect(task.simulator.reward) == pytest.approx(expected @ tiger.rewards)
+    learned = Experience.of(task, collect_replay(task, SMOKE.replay, 0, "train")).rewards
+    assert np.unique(learned) == pytest.approx([-1, -0.01, 0, 0.1])
+
+
+def test_ordinary_tests_equal_a_sum_over_every_path():
+    tables, probes = noisy_task()[0], np.array([range(6), [1, 2, 3, 4, 0, 5]])
+    tests = coded(walks(2, 2, 3, 100), probes, 3)
+    assert len(tests.lengths) == 2 * (2 + 4 + 8)
+    for t, responses in enumerate(coded_responses(tables, tests)):
+        for start, response in zip(probes[tests.probe_numbers[t]], responses, strict=True):
+            paths = {(start, ()): 1.0}
+            for action in tests.actions[t, : tests.lengths[t]]:
+                paths, before = defaultdict(float), paths
+                for (state, seen), chance in before.items():
+                    for after, p in tables.transition.row(2 * state + action).items():
+                        shown = {3: 1} if tables.terminal[state] else tables.emission.row(after)
+                        for observation, q in shown.items():
+                            paths[after, (*seen, observation)] += chance * p * q
+            expected, sequences = np.zeros(N_OUTCOMES + 1), defaultdict(set)
+            for (_, seen), chance in paths.items():
+                outcome = tests.codes[t, range(len(seen)), seen].sum() % N_OUTCOMES
+                expected[outcome] += chance
+                sequences[outcome].add(seen)
+            assert response == pytest.approx(expected)
+            assert tests.lengths[t] == 3 or max(map(len, sequences.values())) == 1
+
+
+def test_a_finite_environment_becomes_tables_with_its_chances():
+    tables = example("maze.py:Maze").task.simulator
+    assert tables.n_states == 2 * (4 + 2) and tables.success.sum() == 2 == tables.terminal.sum() / 2
+    assert list(tables.start.row(0).values()) == pytest.approx([0.5, 0.5], abs=0.01)
+    assert sorted(tables.transition.row(2).values()) == pytest.approx([0.1, 0.9], abs=0.02)
+    assert tables.transition.row(0) == {0: 1} and tables.reward.sum() == 2
+
+
+@pytest.mark.parametrize(("source", "solved"), [("maze.py:Maze", 1), ("tiger.pomdp", 12)])
+def test_the_solver_plays_well_and_success_is_reported_only_if_defined(source, solved):
+    world = example(source).worlds.splits["id"]
+    policies = yardsticks(world, SMOKE.planner, SMOKE.replay, 0.9, 0)
+    random, best = (evaluate_policy(world, policy, 0, "id", 2000) for policy in policies.values())
+    assert best["total_reward"].mean() == pytest.approx(solved, rel=0.3)
+    assert random["total_reward"].mean() < solved / 2 and ("success" in best) == (solved == 1)
+
+
+def test_the_audit_proves_that_ordinary_tests_miss_the_sign_and_a_probe_mends_it():
+    def worst(source, **settings):
+        task = example(source, **settings).task
+        return list(witnesses(solved_beliefs(task, SMOKE.responses, 0), list("LRF")))
+
+    first = worst("maze.py:Maze")[0]
+    assert first["blind"] and first["gap"] == pytest.approx(1) and first["test_distance"] == 0
+    assert {(first[f"history_{n}"], first[f"best_{n}"]) for n in (1, 2)} == {
+        ("1 [2] 0 [2] 0 [2] 3", "L"),
+        ("2 [2] 0 [2] 0 [2] 3", "R"),
+    }
+    assert not worst("maze.py:ProbedMaze")
+    assert not any(pair["regret"] for pair in worst("maze.py:ProbedMaze", select=3))
+    assert len(example("maze.py:ProbedMaze", select=3).task.tests.lengths) <= 3
+
+
+def test_a_mutable_state_behind_wrappers_gives_the_same_tables(tmp_path):
+    wrapped = "import gymnasium\ndef make(): return gymnasium.wrappers.TimeLimit(Maze(), 3)"
+    edits = [
+        ("return self.position, self.side", "return {'at': [self.position], 'side': self.side}"),
+        ("self.side = state", "self.side = state['at'].pop(), state['side']"),
+        ("import gymnasium", wrapped),
+    ]
+    tables = changed(tmp_path, "maze.py", "make", *edits).task.simulator
+    plain = example("maze.py:Maze").task.simulator
+    assert np.array_equal(tables.transition.probabilities, plain.transition.probabilities)
+
+
+@pytest.mark.parametrize(
+    ("name", "edits", "message"),
+    [
+        ("Mase", [], "defines no 'Mase'. Did you mean 'Maze'"),
+        ("Maze", [("def set_state", "def put_state")], "has no set_state"),
+        ("Maze", [("length=3", "length")], "cannot be made from the task's arguments"),
+        ("Maze", [("Discrete(3)", "Box(0, 1)")], "needs a Discrete action_space"),
+        ("Maze", [("(gymnasium.Env)", "")], "must make a gymnasium.Env"),
+        ("Maze", [("import gymnasium", "import no_such_thing")], "imports no_such_thing"),
+        ("Maze", [("float(won)", "float('nan')")], "not finite"),
+        ("Maze", [("self.position, self.side = state", "self.position = state[0]")], "not repeat"),
+        ("Maze", [("self.np_random.random()", "__import__('random').random()")], "not repeat"),
+    ],
+)
+def test_a_faulty_environment_is_told_what_to_mend(tmp_path, name, edits, message):
+    with pytest.raises(QpwmError, match=message):
+        changed(tmp_path, "maze.py", name, *edits)
+
+
+def test_any_state_of_numbers_survives_the_trip_through_a_row():
+    @dataclass(frozen=True)
+    class Boat:
+        at: np.ndarray
+        oars: int
+
+    pair = namedtuple("Pair", "a b")
+    like = {"boat": Boat(np.zeros((1, 2), np.float32), 2), "rest": pair([0, False], np.int64(1))}
+    state = {"boat": Boat(np.float32([[1, 0.1]]), 1), "rest": pair([0.5, True], np.int64(7))}
+    back = rebuilt(like, iter(numbers_of(state)))
+    assert repr(back) == repr(state) and key_of(back) == key_of(state) != key_of(like)
+    with pytest.raises(QpwmError, match="numbers alone, not 'north'"):
+        numbers_of((1, "north"))
+
+
+def test_the_particle_filter_follows_the_exact_posterior_of_the_current():
+    live = example("drift.py:Drift").task.simulator
+    histories = random_histories(live, 12, 0)[0]
+    posteriors = live_posteriors(replace(live, bandwidth=0.05), histories, 1000, 0)
+    currents = np.linspace(-0.4, 0.4, 801)
+    for h, particles in enumerate(posteriors.particles):
+        seen, actions = histories[h]
+        rowed = np.cumsum([0, *(0.5 * (a - 1) for a in actions)])
+        errors = np.ravel(seen) - rowed - np.outer(currents, range(len(seen)))
+        exact = np.exp(-np.square(errors / 0.2).sum(1) / 2)
+        assert particles[:, 1].mean() == pytest.approx(currents @ exact / exact.sum(), abs=0.04)
+    assert not posteriors.collapsed.any()
+    far = replace(histories, observations=histories.observations + 50)
+    assert live_posteriors(live, far, 5, 0).collapsed.all()
+
+
+def test_live_responses_equal_plain_rollouts(tmp_path):
+    """Without noise, so that a certain belief has one outcome."""
+    probe = "    def probes(self): return [lambda s: (1.0, s[1])]\n    def observe"
+    edits = ("self.np_random.normal(0, 0.2)", "0"), ("    def observe", probe)
+    task = changed(tmp_path, "drift.py", "Drift", *edits, test_steps=2).task
+    live, tests, env = task.simulator, task.tests, load_object(f"{tmp_path}/drift.py:Drift")()
+    posteriors = live_posteriors(live, random_histories(live, 3, 0)[0], 1, 0)
+    outcomes = profiles_of(task, posteriors, SMOKE.responses, 0).targets()
+    for (h, t), outcome in np.ndenumerate(outcomes[..., 0]):
+        position, current = posteriors.particles[h, 0, :2]
+        env.set_state((1.0 if tests.probed[t] else position, current))
+        seen = [env.step(action)[0] for action in tests.actions[t, : tests.lengths[t]]]
+        direction = normal(stream(0, "projections"), t, *np.ogrid[: len(seen), :2])
+        projected = live.standardised(np.array(seen))[:, 0] @ direction[:, 0]
+        expected = NormalDist(0, np.linalg.norm(direction)).cdf(projected)
+        assert outcome == pytest.approx(expected, abs=1e-4)
+    assert tests.probed.sum() == 12
+
+
+def test_a_live_audit_finds_a_reward_that_no_observation_shows(tmp_path):
+    edits = [
+        ("-abs(self.position)", "self.current * (action - 1)"),
+        (
+            "[self.position + self.np_random.normal(0, 0.2)]",
+            "[0 if self.position else self.current]",
+        ),
+        ("self.current + 0.5 * (action - 1)", "1"),
+    ]
+    task = changed(tmp_path, "drift.py", "Drift", *edits, test_steps=1).task
+    audited = sampled_beliefs(task, SMOKE.responses, 10, 20, 0)
+    assert next(witnesses(audited, list("abc")))["blind"]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"tasks": {"a": "none.pomdp"}}, "tasks.a.source: There is no file none.pomdp"),
+        ({"tasks": {"a": "maze.py"}}, "as in maze.py:Name"),
+        ({"tasks": {"keybox": "tiger.pomdp"}}, "cannot name a task 'keybox'"),
+        ({"tasks": {"a": {"source": "tiger.pomdp", "horizen": 3}}}, "mean 'tasks.a.horizon'"),
+        ({"tasks": {"a": {"horizon": 3}}}, "tasks.a.source is missing"),
+        ({"tasks": {"a": {"source": "tiger.pomdp", "arguments": {"b": 1}}}}, "for an environment"),
+        ({"tasks": {"tiger": "tiger.pomdp"}, "domains": "tigre"}, "Did you mean 'tiger'"),
+        ({"tasks": {"a": "tiger.pomdp"}, "controls.domains": "a"}, "is for the paper's tasks"),
+        ({"definitions.a": {"objective": "none.py:A", "coefficient": 1}}, "no file none.py"),
+    ],
+)
+def test_bad_settings_name_the_cause(monkeypatch, overrides, message):
+    monkeypatch.chdir(EXAMPLES)
+    with pytest.raises(QpwmError, match=message):
+        load_settings(overrides)
+
+
+def test_the_audit_of_a_task_needs_no_training(monkeypatch):
+    monkeypatch.chdir(EXAMPLES)
+    jobs = jobs_for(load_settings({"tasks.a": "tiger.pomdp", "domains": "a"}), "table_calibration")
+    assert [job.name for job in jobs] == ["compile/a", "audit/calibration/a", "table_calibration"]
