@@ -140,3 +140,6 @@ oracle: # CartPole's; the finite tasks are solved exactly
 
 reliability:
   restarts: 20 # of SMACOF
+
+xq:
+  samples: 1000 # histories behind each prediction that table_xq scores (ours)

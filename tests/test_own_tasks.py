@@ -68,8 +68,9 @@ def test_a_file_as_tables_gives_the_beliefs_and_rewards_of_the_file():
     expected = np.array([tiger.belief(histories[h][1], histories[h][0][1:]) for h in range(50)])
     assert task.belief_target.marginals(posteriors) == pytest.approx(expected)
     assert posteriors.expect(task.simulator.reward) == pytest.approx(expected @ tiger.rewards)
-    learned = Experience.of(task, collect_replay(task, SMOKE.replay, 0, "train")).rewards
-    assert np.unique(learned) == pytest.approx([-1, -0.01, 0, 0.1])
+    learned = Experience.of(task, collect_replay(task, SMOKE.replay, 0, "train"))
+    assert np.unique(learned.rewards) == pytest.approx([-1, -0.01, 0, 0.1])
+    assert learned.terminal.reshape(-1, 13).all(0).tolist() == [False] * 12 + [True]
 
 
 def test_ordinary_tests_equal_a_sum_over_every_path():

@@ -27,3 +27,4 @@ calibration: { pairs: 1000, visits: 8 }
 oracle: { states: 30, masses: 5, returns: 5, iterations: 2 }
 reliability: { restarts: 2 }
 shards: 1
+xq: { samples: 32 }

@@ -223,6 +223,11 @@ class ReliabilitySettings(_Strict):
     restarts: int = _within(ge=1, le=1000)
 
 
+@dataclass(frozen=True)
+class XqSettings(_Strict):
+    samples: int = _within(ge=2, le=100_000)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings(_Strict):
     preset: str
@@ -259,4 +264,5 @@ class Settings(_Strict):
     calibration: CalibrationSettings
     oracle: OracleSettings
     reliability: ReliabilitySettings
+    xq: XqSettings
     definitions: dict[str, Condition]

@@ -17,7 +17,7 @@ from qpwm.simulation.task import Task, TestFamily
 
 ORDINARY, STEPS = 400, 7  # the generated tests, and the longest, which is the hand-made ones' too
 LARGEST, HALVINGS = 20, 50
-HAND_MADE = "hand-made"
+ALL = "all"  # as the pool and the choice of the paper's own family
 
 
 def family_misses(task: Task, key: int) -> Iterator[dict[str, Any]]:
@@ -35,13 +35,14 @@ def family_misses(task: Task, key: int) -> Iterator[dict[str, Any]]:
         distances_by_test((beliefs @ own for own in state_responses(tables, tests)), pairs)
         for tests in (task.tests, generated)
     )
-    pools = {"ordinary": ordinary, "both": np.concatenate([hand_made, ordinary])}
+    pools = {"hand-made": hand_made, "ordinary": ordinary}
+    pools["both"] = np.concatenate([hand_made, ordinary])
 
     rng = np.random.default_rng(key)
     for halving in range(HALVINGS):
         side = (rng.permutation(len(oracle.values)) % 2 == 0)[pairs]
         seen, heldout = side.all(1), ~side.any(1)
-        families = [(HAND_MADE, "all", hand_made)]
+        families = [(ALL, ALL, hand_made)]
         for name, pool in pools.items():
             chosen = greedy_order(pool[:, seen], gaps[seen] > PRIMARY[1], LARGEST, PRIMARY[0])[0]
             orders = {"selected": chosen, "random": rng.permutation(len(pool)).tolist()}

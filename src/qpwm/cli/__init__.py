@@ -3,6 +3,7 @@
 import gc
 import sys
 from collections.abc import Callable
+from pathlib import Path
 
 import typer
 
@@ -16,6 +17,11 @@ def new_app() -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
+
+
+def check_plot(path: Path) -> None:
+    if path.suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise QpwmError(f"--plot must name a .png, .pdf or .svg file, not {path}.")
 
 
 def run(app: typer.Typer) -> None:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from qpwm.cli import check_plot
 from qpwm.errors import QpwmError
 
 
@@ -16,8 +17,7 @@ def iqd(
     worst: Annotated[int, Option(min=0, max=1000, help="How many pairs to list.")] = 10,
 ) -> None:
     """Print the IQD of your model's latents and its worst pairs, and draw the distance plot."""
-    if plot.suffix.lower() not in (".png", ".pdf", ".svg"):
-        raise QpwmError(f"--plot must name a .png, .pdf or .svg file, not {plot}.")
+    check_plot(plot)
     from qpwm.analysis.ruler import MAX_HISTORIES, measure, worst_pairs
     from qpwm.store.exports import load_histories
     from qpwm.store.latents import load_latents

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from qpwm.cli import new_app
+from qpwm.cli import check_plot, new_app
 from qpwm.errors import QpwmError
 
 if TYPE_CHECKING:
@@ -21,6 +21,34 @@ AsJson = Annotated[bool, Option("--json", help="Print JSON, one line for each ca
 @app.callback()
 def xq() -> None:
     """Score explanation quality: whether predictions follow a mechanism."""
+
+
+@app.command()
+def model(
+    source: Annotated[str, Argument(help="FILE.py:NAME, where NAME is a qpwm.xq.Model.")],
+    samples: Annotated[int, Option(min=2, help="The sampling budget that is scored.")] = 10_000,
+    seed: Annotated[int, Option(min=0)] = 0,
+    plot: Annotated[
+        Path | None, Option(help="Draw latency against error over budgets: .png, .pdf or .svg.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score an executable model, and show which input or intervention lost each point."""
+    from qpwm.plugins import is_code, load_object
+    from qpwm.xq import budget_curve, score_model
+
+    if not is_code(source):
+        raise QpwmError(f"Name the model as FILE.py:NAME, not {source}. For a memo: qpwm xq memo.")
+    if plot:
+        check_plot(plot)
+    _show(score_model(subject := load_object(source), samples, seed), as_json)
+    if plot:
+        from qpwm.reporting.explanation import budget_figure
+        from qpwm.store.files import writing
+
+        curve = budget_curve(subject, samples, seed)
+        with writing(plot) as scratch:
+            budget_figure(curve, subject.tolerance).savefig(scratch, dpi=150)
 
 
 @app.command()

@@ -102,6 +102,11 @@ class FrozenRSSM(FrozenModel):
         targets = self._features(observations).div_(self._constants["feature_unit"])
         return _run(self._decoder, latents).sub_(targets).square_().mean(1)
 
+    def decoded(self, latents: Tensor) -> Tensor:
+        """The predicted observations, flat and in their own units."""
+        unit, gain, offset = (self._constants[f"feature_{k}"] for k in ("unit", "gain", "offset"))
+        return _run(self._decoder, latents) * unit / gain + offset
+
 
 class FrozenDecoderFree(FrozenModel):
     def __init__(self, weights: Mapping[str, Tensor]) -> None:

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from qpwm.analysis.bootstrap import Interval
 from qpwm.analysis.calibration import PRIMARY
-from qpwm.analysis.families_audit import HALVINGS, HAND_MADE, LARGEST, ORDINARY
+from qpwm.analysis.families_audit import ALL, HALVINGS, LARGEST, ORDINARY
 from qpwm.reporting.results import Results, select
 from qpwm.reporting.style import canvas, finish
 from qpwm.reporting.table import Table, exactly, pivot, row
@@ -16,7 +16,7 @@ from qpwm.reporting.table import Table, exactly, pivot, row
 _TITLE = "Selected tests against the hand-made hundred"
 _POOLS = (
     f"The ordinary pool has {ORDINARY} generated action-observation tests, with no probe and no "
-    "hand-made outcome; both adds the hand-made 100."
+    "hand-made outcome; both has those and the hand-made 100."
 )
 _NOTES = [
     f"The reachable beliefs are halved at random, {HALVINGS} times. Tests are selected on the "
@@ -34,6 +34,7 @@ _SUMMARY = {
     "miss_rate_random": "as many at random",
     "tests_to_match_random": "random tests to match",
 }
+_DASHES = {"hand-made": ":", "ordinary": "--", "both": "-"}
 _COLOURS = {"selected": "#0072B2", "random": "#E69F00"}
 
 
@@ -59,10 +60,10 @@ def families_figure(results: Results) -> Figure:
         own = select(results.audit, domain=domain)
         for (pool, choice), some in own.groupby(["pool", "choice"], sort=False):
             means = some.groupby("tests")["miss_rate"].mean()
-            if pool == HAND_MADE:
+            if pool == ALL:
                 axes.axhline(means.item(), color="black", lw=1, label="the hand-made 100")
             else:
-                style = {"color": _COLOURS[choice], "ls": "-" if pool == "ordinary" else "--"}
+                style = {"color": _COLOURS[choice], "ls": _DASHES[pool]}
                 axes.plot(means, label=f"{choice}, {pool}", **style)
         axes.set(title=domain, xlabel="tests", ylabel="held-out miss rate", ylim=(0, None))
         axes.set_xticks([1, *range(5, LARGEST + 1, 5)])
@@ -71,7 +72,7 @@ def families_figure(results: Results) -> Figure:
 
 def _rows(domain: str, audit: pd.DataFrame) -> Iterator[dict[str, Any]]:
     audit = audit.assign(close_share=audit["close"] / audit["pairs"])
-    target = select(audit, pool=HAND_MADE)["miss_rate"].mean()
+    target = select(audit, pool=ALL)["miss_rate"].mean()
 
     def fewest(own: pd.DataFrame) -> float:
         means = own.groupby("tests")["miss_rate"].mean()
@@ -79,14 +80,14 @@ def _rows(domain: str, audit: pd.DataFrame) -> Iterator[dict[str, Any]]:
 
     for pool, own in audit.groupby("pool", sort=False):
         chosen, random = own[own["choice"] != "random"], select(own, choice="random")
-        count = fewest(chosen)
+        count, name = fewest(chosen), "all-100" if pool == ALL else pool
         figures = [exactly(count)]
         figures += [_spread(select(chosen, tests=count)[c]) for c in ("miss_rate", "close_share")]
         figures += [_spread(select(random, tests=count)["miss_rate"]), exactly(fewest(random))]
         for quantity, figure in zip(_SUMMARY, figures, strict=True):
-            yield row(quantity, domain, pool, "heldout", figure)
+            yield row(quantity, domain, name, "heldout", figure)
         for (choice, tests), some in own.groupby(["choice", "tests"], sort=False):
-            key = domain, f"{pool}-{choice}", f"heldout-{tests}"
+            key = domain, name if pool == ALL else f"{pool}-{choice}", f"heldout-{tests}"
             yield row("family_miss_rate", *key, _spread(some["miss_rate"])) | {"tests": tests}
 
 

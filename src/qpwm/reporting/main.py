@@ -50,12 +50,12 @@ CONTRASTS = {  # heading, decimals
 }
 _NOTES = [
     "Brackets are 95% bootstrap intervals over seeds, then episodes; contrasts are paired.",
-    "Cued episodes start by showing the cue; in Key-Box and CartPole all count as cued. "
     "Time-outs reach the horizon with no ending and no success. "
-    "Curve area is the mean success of evenly spaced snapshots, on the splits that they played.",
+    "Curve area is the mean over evenly spaced snapshots, on the splits that they played.",
 ]
 _YARDSTICK_NOTES = {
-    "optimal": "memoryless is a proved upper bound. On shift it averages over all hidden values, "
+    "optimal": "Cued episodes start by showing the cue; in Key-Box and CartPole all count as cued. "
+    "memoryless is a proved upper bound. On shift it averages over all hidden values, "
     "and simulator-cem and optimal start from a prior over all of them. "
     "CartPole's optimal is a fixed controller.",
     "solver": "solver acts on the exact belief, greedily in discounted values, which may be a "

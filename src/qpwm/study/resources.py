@@ -92,5 +92,6 @@ def _need(s: Settings, stage: str, domain: str | None, seeds: int) -> tuple[floa
             2000,
             oracle_minutes + s.calibration.visits / s.evaluation.episodes * minutes_to_play,
         ),
+        "audit_xq": (1000, 2e-3 * len(s.seeds) * len(s.conditions) * s.xq.samples * width),
         "audit_reliability": (1000, 3 * width * s.reliability.restarts),
     }.get(stage, (1000, 0))

@@ -58,6 +58,11 @@ AUDITS = {
         lambda s: [],
         lambda s: [s.beliefs.particles, s.model.latent, s.reliability.restarts],
     ),
+    "xq": Audit(
+        lambda _: [],
+        lambda s: [name for name in s.conditions if s.definitions[name].backbone == "rssm"],
+        lambda s: [s.xq.samples, s.data_seed],
+    ),
     "test_selection": Audit(lambda _: [], lambda s: [], lambda s: [s.data_seed]),
     "spurious": Audit(
         lambda _: ["train/histories", "train/profiles", *_heldout("histories", "profiles")],
@@ -168,6 +173,7 @@ REPORTS = {
     **_both("memory", "memory", _audited("memory", ["gridworld"])),
     **_both("calibration", "calibration", _calibration),
     **_both("test_selection", "families", _audited("test_selection", ["gridworld", "keybox"])),
+    **_both("xq", "explanation", _audited("xq", ["cartpole"])),
     **_both("association", "association", _association),
     **_both("sensitivity", "sensitivity", lambda s: Needs(sensitivity_runs(s))),
     **_both("coverage", "coverage", lambda s: _with_yardsticks(s, s.coverage)),

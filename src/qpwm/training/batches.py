@@ -16,7 +16,9 @@ from qpwm.objectives.objective import Supervision
 from qpwm.responses.pairs import StratifiedSampler
 from qpwm.settings import TrainingSettings
 from qpwm.simulation.episodes import Episodes, Histories, ragged
+from qpwm.simulation.live import Live
 from qpwm.simulation.streams import stream
+from qpwm.simulation.tables import OwnTables
 from qpwm.simulation.task import Task
 
 _FEW_FRAMES = 32  # a batch's list of frames is padded to at least this many
@@ -35,7 +37,11 @@ class Experience:
 
     @classmethod
     def of(cls, task: Task, replay: Episodes) -> "Experience":
-        visible = replay.histories, replay.rewards / task.simulator.reward_unit, replay.terminal
+        terminal = replay.terminal.copy()
+        if isinstance(task.simulator, OwnTables | Live):
+            # Where no episode ends, each last value is a target that nothing anchors, and diverges.
+            terminal[replay.histories.offsets[1:] - 1] = True
+        visible = replay.histories, replay.rewards / task.simulator.reward_unit, terminal
         return cls(task.simulator.observations, task.features, task.simulator.n_actions, *visible)
 
 

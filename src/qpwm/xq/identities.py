@@ -1,0 +1,67 @@
+"""The identities of the do-calculus that a causal graph implies, tested on samples."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+from scipy.stats import ks_2samp, norm
+
+from qpwm.xq.model import Inputs, Model, Samples
+
+LEVEL = 1e-4  # each test's chance of a false alarm
+_MAX_STRATA, _MIN_DRAWS = 50, 30  # of the adjustment formula, and in each of them
+
+
+def violations(model: Model, do: Inputs, after: Samples, before: Samples) -> Iterator[str]:
+    """Nothing is known of an input that the graph leaves out, so it may affect any variable."""
+    for name, value in do.items():
+        if name not in model.inputs and not np.allclose(after[name], value):
+            yield f"{name} is not held at {value:g}"
+    if not model.nodes >= set(do):
+        return
+    affected = _descendants(model.parents, set(do))
+    for name in sorted(model.nodes - affected - set(model.inputs)):
+        if _differ(after[name], before[name]):
+            yield f"{name} moved, though it does not descend from what was set (rule 3)"
+    if len(do) == 1 and not do.keys() & model.inputs.keys():
+        ((cause, value),) = do.items()
+        parents = [before[p] for p in model.parents.get(cause, ()) if p not in model.inputs]
+        if (strata := _strata(parents, np.isclose(before[cause], value))) is not None:
+            for name in sorted(affected - {cause}):
+                if _misadjusted(after[name], before[name], *strata):
+                    yield f"{name} is not what adjusting for the parents of {cause} gives (rule 2)"
+
+
+def _descendants(parents: Mapping[str, Sequence[str]], found: set[str]) -> set[str]:
+    """Themselves included."""
+    while more := {name for name, own in parents.items() if found & set(own)} - found:
+        found = found | more
+    return found
+
+
+def _differ(a: np.ndarray, b: np.ndarray) -> bool:
+    """In distribution. Common random numbers often make them equal, draw for draw."""
+    if a.shape == b.shape and np.allclose(a, b, rtol=1e-9, atol=0):
+        return False
+    return not ks_2samp(a.astype(float), b.astype(float), method="asymp").pvalue >= LEVEL
+
+
+def _strata(parents: list[np.ndarray], seen: np.ndarray) -> tuple[np.ndarray, list] | None:
+    """Each one's share, and its draws in which the value was seen; None if there are too few."""
+    rows = np.column_stack([np.zeros(len(seen)), *parents])
+    _, stratum, counts = np.unique(rows, axis=0, return_inverse=True, return_counts=True)
+    if len(counts) > _MAX_STRATA:
+        return None
+    members = [np.flatnonzero(seen & (stratum == i)) for i in range(len(counts))]
+    return (counts / len(seen), members) if min(map(len, members)) >= _MIN_DRAWS else None
+
+
+def _misadjusted(after: np.ndarray, before: np.ndarray, shares: np.ndarray, members: list) -> bool:
+    """E[Y | do(x)] against the sum of P(parents) E[Y | x, parents], by a z-test."""
+    means = np.array([before[own].mean() for own in members])
+    # A stratum in which a rare outcome never came up must not count as certain.
+    floor = np.ptp(np.append(after, before).astype(float)) ** 2
+    errors = [(before[own].var() + floor / len(own)) / len(own) for own in members]
+    expected = shares @ means
+    variance = shares**2 @ errors + (after.var() + shares @ (means - expected) ** 2) / len(after)
+    gap = abs(after.mean() - expected)
+    return not gap <= norm.isf(LEVEL / 2) * variance**0.5 + 1e-9 * abs(expected)
