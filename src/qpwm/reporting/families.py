@@ -23,9 +23,9 @@ _NOTES = [
     "pairs of one half and scored on those of the other. Responses and Q* are exact, and the miss "
     f"rate is at {PRIMARY} on raw Q*. Brackets hold 95% of the halvings that had a close pair.",
     _POOLS,
-    "Tests to match: the fewest whose mean miss rate is no higher than the hand-made family's; "
-    f"blank if {LARGEST} are too few. A family can lower its miss rate by leaving few pairs close, "
-    "so the share of close pairs stands beside it.",
+    "Tests to match: the fewest whose mean miss rate, and mean number of misses, are no higher "
+    f"than those of all 100; blank if {LARGEST} are too few. A family can lower both by leaving few "
+    "pairs close, so the share of close pairs stands beside them.",
 ]
 _SUMMARY = {
     "tests_to_match": "tests to match",
@@ -72,11 +72,12 @@ def families_figure(results: Results) -> Figure:
 
 def _rows(domain: str, audit: pd.DataFrame) -> Iterator[dict[str, Any]]:
     audit = audit.assign(close_share=audit["close"] / audit["pairs"])
-    target = select(audit, pool=ALL)["miss_rate"].mean()
+    audit["missed_share"] = (audit["miss_rate"] * audit["close_share"]).fillna(0)
+    target = select(audit, pool=ALL)[["miss_rate", "missed_share"]].mean()
 
     def fewest(own: pd.DataFrame) -> float:
-        means = own.groupby("tests")["miss_rate"].mean()
-        return means.index[means <= target].min()
+        means = own.groupby("tests")[list(target.index)].mean()
+        return means.index[(means <= target + 1e-12).all(axis=1)].min()
 
     for pool, own in audit.groupby("pool", sort=False):
         chosen, random = own[own["choice"] != "random"], select(own, choice="random")

@@ -47,6 +47,7 @@ def _contrast_panels(
             offset = 0.7 * ((i + 0.5) / len(others) - 0.5)
             _draw(axes, own, places + offset, other, f"{FOCUS} minus {other}")
         unit = "success (points)" if measure == SUCCESS else "return"
+        axes.locator_params(axis="x", nbins=6)
         axes.axvline(0, color="black", lw=0.7)
         axes.set(title=split, xlabel=f"difference in {unit}")
     _name_rows(panels, list(groups))
