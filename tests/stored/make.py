@@ -1,6 +1,6 @@
-"""`python -m tests.stored.make RESULTS NAME.zip`: keep one small example of each stored format.
+"""`python -m tests.stored.make RESULTS NAME.zip FORMAT=PATH ...`: keep small examples of formats.
 
-RESULTS is a smoke run that has made EXAMPLES. Add an archive with any new version of a format, and
+Each PATH is in RESULTS, a smoke run. Add an archive with any new version of a format, and
 never write an old one again: test_stored.py shows with them that later releases open them whole.
 """
 
@@ -12,38 +12,18 @@ from pathlib import Path
 
 import numpy as np
 
-from qpwm import load_profiles
+from qpwm import load_histories, load_profiles
 from qpwm.store import arrays
 from qpwm.store.files import read_header
 from qpwm.store.frames import load_frames
 from qpwm.store.tensors import load_tensors
 
-RUN = "runs/keybox/tr/0.5/10"
-EXAMPLES = {
-    "task": "data/keybox/task.zarr",
-    "worlds": "data/keybox/worlds.zarr",
-    "episodes": "data/keybox/validation/replay.zarr",
-    "histories": "data/keybox/heldout/histories.zarr",
-    "origins": "data/keybox/origins.zarr",
-    "codes": "data/visual-gridworld/codes.zarr",
-    "posteriors": "data/keybox/heldout/posteriors.zarr",
-    "profiles": "data/keybox/heldout/profiles.zarr",
-    "training-pairs": "data/keybox/train/pairs.zarr",
-    "heldout-pairs": "data/keybox/heldout/pairs.zarr",
-    "values": "data/keybox/heldout/values.zarr",
-    "checkpoint": "runs/keybox/base/0/10/checkpoint.safetensors",
-    "head": "runs/keybox/bds/0.5/10/head.safetensors",
-    "model": f"{RUN}/model.safetensors",
-    "snapshots": f"{RUN}/snapshots.safetensors",
-    "run": f"{RUN}/settings.json",
-    "table": f"{RUN}/episodes.parquet",
-    "report": "tables/histories.json",
-    "stacks": "stacks.json",
-}
-
 
 def contents(path, kind):
     """What the current code reads: each array as its shape and a sum that depends on its order."""
+    kind = kind.partition(":")[0]  # "task:live" is one more example of "task"
+    if kind == "export":
+        return _summary(asdict(load_histories(path)))
     if kind == "profiles":
         return _summary(asdict(load_profiles(path)))
     if path.suffix == ".zarr":
@@ -63,16 +43,19 @@ def _summary(value, key=""):
         return {
             k: v for name, own in value.items() for k, v in _summary(own, f"{key}/{name}").items()
         }
+    if isinstance(value, np.ndarray) and value.dtype.kind == "U":
+        value = value.tolist()
     if isinstance(value, np.ndarray):
         return {key: [*value.shape, float(value.ravel() @ np.arange(1.0, value.size + 1))]}
     return {key: json.dumps(value)}
 
 
 if __name__ == "__main__":
-    results, out = map(Path, sys.argv[1:])
+    results, out = map(Path, sys.argv[1:3])
+    examples = dict(pair.split("=") for pair in sys.argv[3:])
     with zipfile.ZipFile(out, "x", zipfile.ZIP_DEFLATED) as archive:
-        for path in (results / example for example in EXAMPLES.values()):
+        for path in (results / example for example in examples.values()):
             for file in sorted(filter(Path.is_file, [path, *path.rglob("*")])):
                 archive.write(file, file.relative_to(results))
-        expected = {kind: [path, contents(results / path, kind)] for kind, path in EXAMPLES.items()}
+        expected = {kind: [path, contents(results / path, kind)] for kind, path in examples.items()}
         archive.writestr("expected.json", json.dumps(expected))

@@ -3,6 +3,7 @@
 import json
 import pickle
 import zipfile
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 
 from qpwm import load_agent
 from qpwm.store.files import FORMATS
-from tests.stored.make import RUN, contents
+from tests.stored.make import contents
 
 ARCHIVES = sorted(Path(__file__).parent.glob("*.zip"))
 
@@ -22,9 +23,14 @@ def stored(request, tmp_path_factory):
     return folder
 
 
-def test_every_format_has_an_example():
-    with zipfile.ZipFile(ARCHIVES[-1]) as archive:
-        assert json.loads(archive.read("expected.json")).keys() == FORMATS.keys()
+def test_every_format_has_an_example_of_each_version():
+    kinds = Counter()
+    for path in ARCHIVES:
+        with zipfile.ZipFile(path) as archive:
+            kinds.update(
+                {key.partition(":")[0] for key in json.loads(archive.read("expected.json"))}
+            )
+    assert kinds == FORMATS
 
 
 def test_every_example_opens_whole_and_without_pickle(stored, monkeypatch):
@@ -36,5 +42,7 @@ def test_every_example_opens_whole_and_without_pickle(stored, monkeypatch):
             assert found[key] == pytest.approx(value), f"{path}: {key}"
 
 
-def test_a_stored_agent_acts(stored):
-    assert load_agent(stored / RUN).act(np.zeros(14)) in range(4)
+def test_a_stored_agent_acts(tmp_path):
+    with zipfile.ZipFile(ARCHIVES[0]) as archive:
+        archive.extractall(tmp_path)
+    assert load_agent(tmp_path / "runs/keybox/tr/0.5/10").act(np.zeros(14)) in range(4)

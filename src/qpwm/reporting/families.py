@@ -24,8 +24,8 @@ _NOTES = [
     f"rate is at {PRIMARY} on raw Q*. Brackets hold 95% of the halvings that had a close pair.",
     _POOLS,
     "Tests to match: the fewest whose mean miss rate, and mean number of misses, are no higher "
-    f"than those of all 100; blank if {LARGEST} are too few. A family can lower both by leaving few "
-    "pairs close, so the share of close pairs stands beside them.",
+    f"than those of all 100; blank if {LARGEST} are too few. A family can lower both by leaving "
+    "few pairs close, so the share of close pairs stands beside them.",
 ]
 _SUMMARY = {
     "tests_to_match": "tests to match",
