@@ -16,8 +16,8 @@ from qpwm.cli.main import app
 from qpwm.models.frozen import frozen
 from qpwm.plugins import load_object
 from qpwm.xq import Intervention, Model, budget_curve, combine, score_model
-from qpwm.xq.executable import elasticity
 from qpwm.xq.model import Runs
+from qpwm.xq.stiffness import elasticity
 from tests.conftest import data_of, task_of
 from tests.running import ROOT
 
@@ -53,7 +53,7 @@ def test_combine_by_hand():
 
 def test_common_random_numbers_give_a_power_laws_elasticities_through_any_noise():
     model = power_law(0.5, bands={"a": (2, 2), "b": (-0.5, 0), "c": (0, 0)})
-    assert {k: elasticity(Runs(model, 10, 0), k) for k in POWERS} == pytest.approx(POWERS)
+    assert {k: elasticity(Runs(model, 10, 0), k).value for k in POWERS} == pytest.approx(POWERS)
     report = score_model(model, 10)
     assert pytest.approx(2 / 3) == report.S and list(lost(report, "S")) == ["b"]
 
@@ -136,17 +136,16 @@ def test_a_zero_gives_minus_infinity_and_what_was_not_stated_is_not_measured():
             "'footfall' must be a finite number other than 0",
         ),
         ({"bands": {"prise": (0, 1)}}, "Did you mean 'price'"),
-        ({"bands": {"price": (1, 0)}}, r"must be \(low, high\)"),
+        ({"bands": {"price": (1, 0)}}, "must be a finite"),
         ({"invariants": [len]}, "must be a dict"),
         ({"invariants": {"it": lambda *_: None}}, "'it' must return True or False"),
         ({"interventions": [{"sun": 1}]}, "Write an intervention as"),
         ({"interventions": [Intervention({"rain": 1})]}, "cannot name 'rain'"),
         ({"parents": {"sun": ["terrace"], "terrace": ["sun"]}}, "has a cycle"),
         ({"parents": {"terrace": ["sun", "wind"]}}, "cannot name 'wind'"),
-        (
-            {"parents": {}, "invariants": {}, "interventions": [Intervention({"price": 1})]},
-            "refute",
-        ),
+        ({"bands": {"price": (-inf, inf)}}, "must be a finite"),
+        ({"interventions": Intervention({"sun": 1})}, "must be a list"),
+        ({"interventions": [Intervention({"sun": 1}, [len])]}, "dict of named functions"),
         ({"sampler": lambda x, do, n, rng: np.ones(n)}, "dict of arrays"),
         (
             {"sampler": lambda x, do, n, _: SOUND.sampler(x, do, n, np.random.default_rng())},
@@ -161,6 +160,44 @@ def test_a_badly_stated_model_is_told_what_to_mend(changes, message):
         score_model(replace(SOUND, **changes), 100)
 
 
+def formula(function, **inputs):
+    def sampler(x, do, n, rng):
+        return {"y": np.full(n, function(rng=rng, n=n, **x))}
+
+    bands = dict.fromkeys(inputs, (0.9, 1.1))
+    return replace(power_law(), sampler=sampler, inputs=inputs, bands=bands)
+
+
+def test_a_model_near_its_pole_is_steep_and_easy_to_vary():
+    model = formula(lambda d, r, g, **_: d / (r - g), d=2, r=0.06, g=0.057)
+    assert elasticity(Runs(model, 2, 0), "g").value == pytest.approx(19, rel=0.005)
+    assert (
+        pytest.approx((log(63 / 60) - log(58.5 / 60)) / 2, abs=0.001) == score_model(model, 2).HtV
+    )
+
+
+def test_an_input_near_its_limit_takes_a_shorter_step_and_a_count_is_refused():
+    chance = formula(lambda p, rng, **_: p + 0 * rng.binomial(1, p), p=0.99)
+    assert score_model(chance, 2).S == 1
+    with pytest.raises(QpwmError, match="fails when 'k' moves"):
+        score_model(formula(lambda k, **_: len(range(k)), k=10), 2)
+
+
+def test_an_elasticity_without_common_random_numbers_is_called_noisy():
+    model = formula(lambda a, rng, n: (rng.poisson(a, n) * rng.lognormal(0, 1.5, n)).mean(), a=3)
+    assert "too noisy" in score_model(model, 300).findings[0].detail
+
+
+def test_what_could_not_have_failed_is_not_measured():
+    seeded = formula(lambda a, n, **_: a * np.random.default_rng(42).random(n).mean(), a=3)
+    untested = replace(seeded, parents={"y": ["a"]}, interventions=iter([Intervention({"a": 6})]))
+    report = score_model(untested, 20)
+    assert (report.R, report.CC) == (None, None) and "nothing could refute" in str(report)
+    assert score_model(formula(lambda a, **_: a, a=3), 20).R == 1
+    broken = replace(untested, invariants={"large": lambda _, x: x["a"] > 5})
+    assert "with no intervention: breaks 'large'" in str(score_model(broken, 20))
+
+
 def test_the_command_scores_and_plots(tmp_path):
     arguments = ["xq", "model", f"{SHOP}:free_knob", "--json", "--plot", str(tmp_path / "a.png")]
     output = json.loads(CliRunner().invoke(app, arguments, catch_exceptions=False).output)
@@ -171,7 +208,7 @@ def test_the_command_scores_and_plots(tmp_path):
 def test_cartpoles_simulator_has_the_elasticities_of_the_small_angle_equations():
     model = cartpole.battery(cartpole.simulated)
     for name, (_, half) in model.bands.items():
-        assert elasticity(Runs(model, 2000, 0), name) == pytest.approx(2 * half, rel=0.1)
+        assert elasticity(Runs(model, 2000, 0), name).value == pytest.approx(2 * half, rel=0.1)
     report = score_model(model, 200)
     assert report.S == report.CC == 1 and 0 < report.HtV < 1
 
@@ -183,9 +220,36 @@ def test_a_predictor_meets_the_mass_through_the_history_alone():
     assert not lost(score_model(cartpole.battery(inferred), 200), "S")
 
 
-def test_a_model_decodes_observations_in_their_own_units(make_trainer):
+@pytest.mark.parametrize(
+    ("fault", "subject", "broken"),
+    [
+        (lambda future, seen: future * [1, -1, 1, 1], "do(action = 0)", "sign"),
+        (lambda future, seen: np.add(future, [0, 0, 0.01, 0]), "do(action = 0)", "kinematics"),
+        (
+            lambda future, seen: future + seen[0, 0] * np.eye(4)[3] / 3,
+            "do(position = 0.05)",
+            "same",
+        ),
+    ],
+)
+def test_the_battery_catches_faulty_physics(fault, subject, broken):
+    def predictor(seen, *rest):
+        return fault(cartpole.simulated(seen, *rest), seen.observations)
+
+    assert broken in lost(score_model(cartpole.battery(predictor), 32), "CC")[subject]
+
+
+def test_a_model_imagines_from_the_history_and_decodes_in_the_observations_units(make_trainer):
     data = data_of("cartpole")
     weights = make_trainer("base", on=data).learner.model.state_dict()
     model = frozen({name: stack[0] for name, stack in weights.items()})
     latents = torch.linspace(-1, 1, 48).view(3, 16)
     assert model.observation_errors(latents, model.decoded(latents).numpy()).max() < 1e-10
+
+    seen = data.supervision.histories.prefixes(np.arange(1), np.array([2]))
+    latent = model.start(1)
+    for action, observation in zip(seen.actions.tolist(), seen.observations, strict=True):
+        latent = model.observe(latent, torch.tensor([action]), model.embed(observation[None]))
+    for state in cartpole.imagined(model, seen, 1, np.nan, None):
+        latent = model.imagine(latent, torch.tensor([1]))
+        assert state == pytest.approx(model.decoded(latent).numpy(), abs=1e-6)

@@ -21,9 +21,10 @@ from qpwm.simulation.task import Task
 from qpwm.store.arrays import load
 from qpwm.store.frames import run_columns, save_audit
 from qpwm.store.runs import load_models
-from qpwm.xq.executable import budget_curve, elasticity, score_model
+from qpwm.xq.executable import budget_curve, score_model
 from qpwm.xq.model import Runs
 from qpwm.xq.score import COMPONENTS
+from qpwm.xq.stiffness import elasticity
 
 
 def main(data: Path, out: Path, samples: int, data_seed: int, runs: list[Path]) -> None:
@@ -52,7 +53,7 @@ def _rows(predictor: Predictor, samples: int, seed: int) -> Iterator[dict[str, A
     for f in report.findings:
         yield {"kind": f.component, "subject": f.subject, "value": f.score, "detail": f.detail}
     for name, (low, high) in model.bands.items():
-        value = elasticity(Runs(model, samples, seed), name)
+        value = elasticity(Runs(model, samples, seed), name).value
         yield {
             "kind": "elasticity",
             "subject": f"{name}, in [{low:.3f}, {high:.3f}]",

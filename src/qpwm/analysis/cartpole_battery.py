@@ -64,6 +64,7 @@ def battery(predictor: Predictor) -> Model:
 
     more = {"it turns more": harder}
     less = {"it turns less": lambda after, before: harder(before, after)}
+    same = {"it turns the same": lambda after, before: abs(turn(after) - turn(before)) < TOLERANCE}
     return Model(
         sampler=partial(_sampled, predictor),
         inputs=INPUTS,
@@ -78,8 +79,8 @@ def battery(predictor: Predictor) -> Model:
             Intervention({"spin": -0.04}, more),
             Intervention({"mass": 1.2, "lean": 0.04}, less),
             Intervention({"action": 0}),
-            Intervention({"position": 0.05}),
-            Intervention({"speed": 0.05}),
+            Intervention({"position": 0.05}, same),
+            Intervention({"speed": 0.05}, same),
         ],
         parents={"turn": [*INPUTS, "action"], "position": [], "speed": []},
         alternatives=[share * linear_turn(INPUTS) for share in (0.85, 1.15)],

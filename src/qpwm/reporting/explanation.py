@@ -86,6 +86,6 @@ def _rows(results: Results) -> Iterator[dict[str, Any]]:
             figure = results.interval(values) if finite else exactly(-np.inf)
             yield row(quantity, "cartpole", name, "", figure)
         for kind in _DETAILS:
-            means = select(own, kind=kind).groupby("subject", sort=False)["value"].mean()
+            means = select(own, kind=kind).groupby("subject", sort=False)["value"].mean().dropna()
             for subject, mean in means.items():
                 yield row(f"xq_each_{kind.lower()}", "cartpole", name, subject, exactly(mean))

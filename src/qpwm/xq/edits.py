@@ -14,6 +14,12 @@ from qpwm.xq.model import Runs
 
 _STEPS = 10  # from no edit to the largest
 _HALVINGS = 10  # of a step
+# Finer near no edit, where a fragile model has its poles and peaks.
+_SHARES = (
+    0,
+    *np.geomspace(0.001, 1 / _STEPS, 12, endpoint=False),
+    *np.arange(1, _STEPS + 1) / _STEPS,
+)
 
 Edit = tuple[float, ...]
 
@@ -49,9 +55,9 @@ class Search:
         return summary, isfinite(summary) and self._ignored.issuperset(broken)
 
     def _along(self, axis: np.ndarray) -> Iterator[Edit]:
-        points = [_moved(self._origin, axis * self._limit * i / _STEPS) for i in range(_STEPS + 1)]
+        points = [_moved(self._origin, axis * self._limit * share) for share in _SHARES]
         for short, far in pairwise(points):
-            if self._gap(short) > 0 >= self._gap(far):
+            if self._gap(short) > 0 and not self._gap(far) > 0:  # which is NaN if the model fails
                 yield from self._crossing(short, far)
 
     def _by_path(self) -> Iterator[Edit]:
@@ -86,9 +92,9 @@ class Search:
         """Where between them the outcome is first fitted, unless the summary jumps over it."""
         for _ in range(_HALVINGS):
             middle = _moved(short, np.subtract(far, short) / 2)
-            short, far = (short, middle) if self._gap(middle) <= 0 else (middle, far)
+            short, far = (middle, far) if self._gap(middle) > 0 else (short, middle)
         slack = max(2 * self._runs.model.tolerance, 0.01 * self._gap(self._origin))
-        if self._at(far)[1] and -self._gap(far) <= slack and size(far) <= self._limit:
+        if self._at(far)[1] and 0 <= -self._gap(far) <= slack and size(far) <= self._limit:
             yield far
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from math import exp, isfinite, log, nan
+from math import exp, isclose, isfinite
 from statistics import fmean, median
 from time import perf_counter
 from typing import NamedTuple
@@ -11,14 +11,13 @@ import numpy as np
 
 from qpwm.errors import QpwmError
 from qpwm.xq.edits import Search, size
-from qpwm.xq.identities import violations
+from qpwm.xq.identities import HELD, identities
 from qpwm.xq.model import Model, Runs, Samples, check_names, holds
 from qpwm.xq.score import COMPONENTS, Finding, Report
+from qpwm.xq.stiffness import stiffness
 
-STEP = 0.02  # of the central difference, in the input's logarithm
 REPLICATES = 100  # independent runs behind a standard error, which is then good to 7%
 _BUDGETS = 5  # each a quarter of the next
-_ROUNDING = 1e-9
 
 
 class Budget(NamedTuple):
@@ -28,16 +27,20 @@ class Budget(NamedTuple):
 
 
 def score_model(model: Model, samples: int = 10_000, seed: int = 0) -> Report:
-    """Each component is the mean of its findings, and not measured if it has none."""
+    """Each component is the mean of its findings' scores, and not measured if it has none."""
     runs = _checked_runs(model, samples, seed)
     baseline, inputs = runs.sample({})
+    broken = runs.broken(baseline, inputs)
     findings = (
-        *_stiffness(runs),
-        *_consistency(runs, baseline),
-        *_hardness(runs, runs.summary(baseline), runs.broken(baseline, inputs)),
-        _noise_control(runs),
+        *stiffness(runs),
+        *_consistency(runs, baseline, broken),
+        *_hardness(runs, runs.summary(baseline), broken),
+        _noise_control(runs, runs.summary(baseline)),
     )
-    scores = ([f.score or 0 for f in findings if f.component == name] for name in COMPONENTS)
+    scores = (
+        [f.score for f in findings if f.component == name and f.score is not None]
+        for name in COMPONENTS
+    )
     S, CC, HtV, R = (fmean(own) if own else None for own in scores)
     return Report(S, CC, HtV, R, findings)
 
@@ -49,37 +52,27 @@ def budget_curve(model: Model, samples: int = 10_000, seed: int = 0) -> list[Bud
     return [_replicated(replace(runs, n=n)) for n in budgets]
 
 
-def elasticity(runs: Runs, name: str) -> float:
-    """NaN if the summary reaches 0 or changes its sign within the step."""
-    value = runs.model.inputs[name]
-    low, high = (runs.summary(runs.sample({name: value * exp(h)})[0]) for h in (-STEP, STEP))
-    return log(high / low) / (2 * STEP) if 0 < low * high < np.inf else nan
-
-
-def _stiffness(runs: Runs) -> Iterator[Finding]:
-    for name in runs.model.inputs if runs.model.bands else ():
-        found, band = elasticity(runs, name), runs.model.bands.get(name)
-        inside = band is not None and band[0] - _ROUNDING <= found <= band[1] + _ROUNDING
-        where = (
-            f"{'within' if inside else 'outside'} [{band[0]:.3g}, {band[1]:.3g}]"
-            if band is not None
-            else "and no band"
-        )
-        detail = f"elasticity {found:z.3f}, {where}" + ": a free knob" * (not inside)
-        yield Finding("S", name, float(inside), detail)
-
-
-def _consistency(runs: Runs, baseline: Samples) -> Iterator[Finding]:
-    for one in runs.model.interventions:
+def _consistency(runs: Runs, baseline: Samples, broken: list[str]) -> Iterator[Finding]:
+    model = runs.model
+    for name in broken:
+        yield Finding("CC", "with no intervention", None, f"breaks '{name}'")
+    for one in model.interventions:
         after, inputs = runs.sample(one.do)
-        failed = [
+        own = [
             name for name, check in one.checks.items() if not holds(name, check(after, baseline))
         ]
-        faults = [f"breaks '{name}'" for name in (*runs.broken(after, inputs), *failed)]
-        faults += violations(runs.model, one.do, after, baseline)
+        rules = identities(model, one.do, after, baseline)
+        faults = [f"breaks '{name}'" for name in (*runs.broken(after, inputs), *own)]
+        faults += [fault for found in rules.values() for fault in found]
         if not isfinite(runs.summary(after)):
             faults.append("the summary is not finite")
-        yield Finding("CC", str(one), float(not faults), "; ".join(faults) or "consistent")
+        tested = [*(f"'{name}'" for name in (*model.invariants, *one.checks)), *rules]
+        if faults:
+            yield Finding("CC", str(one), 0.0, "; ".join(faults))
+        elif set(tested) - {HELD}:
+            yield Finding("CC", str(one), 1.0, f"passes {', '.join(tested)}")
+        else:
+            yield Finding("CC", str(one), None, "nothing could refute it: add invariants or checks")
 
 
 def _hardness(runs: Runs, summary: float, broken: list[str]) -> Iterator[Finding]:
@@ -96,8 +89,13 @@ def _hardness(runs: Runs, summary: float, broken: list[str]) -> Iterator[Finding
         yield Finding("HtV", subject, size(edit) / model.max_edit, detail)
 
 
-def _noise_control(runs: Runs) -> Finding:
+def _noise_control(runs: Runs, summary: float) -> Finding:
     se, tolerance = _replicated(runs).se, runs.model.tolerance
+    if se == 0 and runs.ignores_rng():
+        larger = replace(runs, n=2 * runs.n + 1)
+        if not isclose(summary, larger.summary(larger.sample({})[0])):
+            detail = "the answer depends on n and not on `rng`, so its error is unknown"
+            return Finding("R", f"{runs.n:,} samples", None, detail)
     detail = f"standard error {se:.3g}, against a tolerance of {tolerance:g}"
     return Finding(
         "R", f"{runs.n:,} samples", 1 - se / tolerance if se < tolerance else 0.0, detail

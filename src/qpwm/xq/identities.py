@@ -1,6 +1,6 @@
 """The identities of the do-calculus that a causal graph implies, tested on samples."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy.stats import ks_2samp, norm
@@ -8,27 +8,38 @@ from scipy.stats import ks_2samp, norm
 from qpwm.xq.model import Inputs, Model, Samples
 
 LEVEL = 1e-4  # each test's chance of a false alarm
+HELD = "the value set"
 _MAX_STRATA, _MIN_DRAWS = 50, 30  # of the adjustment formula, and in each of them
 
 
-def violations(model: Model, do: Inputs, after: Samples, before: Samples) -> Iterator[str]:
-    """Nothing is known of an input that the graph leaves out, so it may affect any variable."""
-    for name, value in do.items():
-        if name not in model.inputs and not np.allclose(after[name], value):
-            yield f"{name} is not held at {value:g}"
+def identities(model: Model, do: Inputs, after: Samples, before: Samples) -> dict[str, list[str]]:
+    """Each that can be tested, with its violations.
+
+    Nothing is known of an input that the graph leaves out, so it may affect any variable.
+    """
+    found, variables = {}, [name for name in do if name not in model.inputs]
+    if variables:
+        loose = (name for name in variables if not np.allclose(after[name], do[name]))
+        found[HELD] = [f"{name} is not held at {do[name]:g}" for name in loose]
     if not model.nodes >= set(do):
-        return
+        return found
     affected = _descendants(model.parents, set(do))
-    for name in sorted(model.nodes - affected - set(model.inputs)):
-        if _differ(after[name], before[name]):
-            yield f"{name} moved, though it does not descend from what was set (rule 3)"
-    if len(do) == 1 and not do.keys() & model.inputs.keys():
+    if spared := sorted(model.nodes - affected - set(model.inputs)):
+        found["rule 3"] = [
+            f"{name} moved, though it does not descend from what was set (rule 3)"
+            for name in spared
+            if _differ(after[name], before[name])
+        ]
+    if len(do) == len(variables) == 1 and (effects := sorted(affected - set(do))):
         ((cause, value),) = do.items()
         parents = [before[p] for p in model.parents.get(cause, ()) if p not in model.inputs]
-        if (strata := _strata(parents, np.isclose(before[cause], value))) is not None:
-            for name in sorted(affected - {cause}):
-                if _misadjusted(after[name], before[name], *strata):
-                    yield f"{name} is not what adjusting for the parents of {cause} gives (rule 2)"
+        if strata := _strata(parents, np.isclose(before[cause], value)):
+            found["rule 2"] = [
+                f"{name} is not what adjusting for the parents of {cause} gives (rule 2)"
+                for name in effects
+                if _misadjusted(after[name], before[name], *strata)
+            ]
+    return found
 
 
 def _descendants(parents: Mapping[str, Sequence[str]], found: set[str]) -> set[str]:

@@ -45,6 +45,10 @@ class Model:
         for name in ("inputs", "bands", "invariants", "parents"):
             if not isinstance(getattr(self, name), Mapping):
                 raise QpwmError(f"{name} must be a dict with names as its keys.")
+        for name in ("interventions", "alternatives"):
+            if not isinstance(getattr(self, name), Iterable):
+                raise QpwmError(f"{name} must be a list.")
+            object.__setattr__(self, name, tuple(getattr(self, name)))
         functions = {"sampler": self.sampler, "summary": self.summary, **self.invariants}
         for name in (name for name, function in functions.items() if not callable(function)):
             raise QpwmError(f"'{name}' must be a function.")
@@ -67,9 +71,9 @@ class Model:
                 )
         check_names("bands", self.bands, self.inputs)
         for name, band in self.bands.items():
-            pair = np.shape(band) == (2,) and all(isinstance(end, Real) for end in band)
+            pair = np.shape(band) == (2,) and all(map(_is_number, band))
             if not pair or not band[0] <= band[1]:
-                raise QpwmError(f"The band of '{name}' must be (low, high), not {band!r}.")
+                raise QpwmError(f"The band of '{name}' must be a finite (low, high), not {band!r}.")
 
     def _check_battery(self) -> None:
         for name, own in self.parents.items():
@@ -83,11 +87,11 @@ class Model:
             stated = isinstance(one, Intervention) and isinstance(one.do, Mapping) and one.do
             if not stated or not all(map(_is_number, one.do.values())):
                 raise QpwmError(f"Write an intervention as Intervention({{name: number}}): {one!r}")
+            if not isinstance(one.checks, Mapping) or not all(map(callable, one.checks.values())):
+                raise QpwmError(f"The checks of {one} must be a dict of named functions.")
             check_names(
                 f"{one}, which may set inputs and names in parents,", one.do, self._settable
             )
-            if not (one.checks or self.invariants or self.nodes >= set(one.do)):
-                raise QpwmError(f"Nothing could refute {one}. Give invariants, parents or checks.")
 
     @property
     def nodes(self) -> set[str]:
@@ -117,6 +121,12 @@ class Runs:
                 f"The sampler must return a dict of arrays, not a {type(drawn).__name__}."
             )
         return {name: np.array(values) for name, values in drawn.items()}, inputs
+
+    def ignores_rng(self) -> bool:
+        rng = np.random.default_rng(0)
+        before = rng.bit_generator.state
+        self.model.sampler(dict(self.model.inputs), {}, self.n, rng)
+        return rng.bit_generator.state == before
 
     def summary(self, samples: Samples) -> float:
         if np.size(value := self.model.summary(samples)) != 1:
