@@ -157,6 +157,8 @@ def test_a_bad_history_says_why(read, actions, observations, message):
         (HEAD + BODY + "T: 0\n1 0 0\n-1 1 1\n0 0 1", 10, "-1 is not between 0 and 1"),
         (HEAD + BODY + "R: 0 : a : a : x nan", 8, "not 'nan'"),
         (HEAD + BODY + "R: 0 : a : a : x 1e999", 8, "inf is not between"),
+        (HEAD + BODY + "r: 0 : a : a : x 1", 8, "and its colon were expected, not 'r'"),
+        (HEAD + "start 0.5 0.5 0\n" + BODY, 6, "Add its colon"),
         (HEAD + BODY + "R: 0 1", 8, "write 'R: action : state : state : observation'"),
         (HEAD + BODY + "O: 0 identity", 8, "square"),
         (HEAD + BODY + "O: 0 : a reset", 8, "for T alone"),

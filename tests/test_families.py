@@ -44,6 +44,8 @@ def test_the_audit_selects_on_one_half_of_the_beliefs_and_scores_on_the_other(ta
     monkeypatch.setattr(families_audit, "HALVINGS", 3)
     monkeypatch.setattr(families_audit, "greedy_order", spy)
     rows = pd.DataFrame(families_audit.family_misses(task, 0))
-    assert seen == [(400, 48 * 47 / 2), (500, 48 * 47 / 2)] * 3 and set(rows["pairs"]) == {47 * 23}
+    assert seen == [(n, 48 * 47 / 2) for n in (100, 400, 500)] * 3 and set(rows["pairs"]) == {
+        47 * 23
+    }
     means = rows.query("pool == 'both' and tests == 3").groupby("choice")["miss_rate"].mean()
     assert means["selected"] < means["random"]

@@ -96,6 +96,39 @@ def test_ordinary_tests_equal_a_sum_over_every_path():
             assert tests.lengths[t] == 3 or max(map(len, sequences.values())) == 1
 
 
+@pytest.mark.parametrize("sizes", [(25, 1, 5), (13, 1, 10), (6, 5, 5), (3, 1, 50), (30, 4, 1)])
+def test_the_tests_try_every_action_after_every_probe_and_mix_them(sizes):
+    (n_actions, n_probes, steps), tests = sizes, walks(*sizes, 100)
+    assert (
+        len({*zip(tests.probe_numbers, tests.actions[:, 0], strict=True)}) == n_actions * n_probes
+    )
+    mixed = sum(len(set(row[:n])) > 1 for row, n in zip(tests.actions, tests.lengths, strict=True))
+    assert tests.lengths.max() == steps and mixed >= 20 * (steps > 1)
+
+
+COUNTING = [
+    ("0, int(self.np_random.integers(2))", "0, int(self.np_random.integers(2)); self.t = 0"),
+    ("        won =", "        self.t += 1\n        won ="),
+]
+
+
+@pytest.mark.parametrize("limit", [5, 500])
+def test_a_counter_outside_the_state_truncates_nothing(tmp_path, limit):
+    edit = "ended, False,", f"ended, self.t >= {limit},"
+    tables = changed(tmp_path, "maze.py", "Maze", *COUNTING, edit).task.simulator
+    assert np.array_equal(tables.reward, example("maze.py:Maze").task.simulator.reward)
+
+
+def test_a_counter_in_the_state_truncates_and_keeps_the_task_finite(tmp_path):
+    edits = [
+        ("ended, False,", "ended, self.t >= 2,"),
+        ("return self.position, self.side", "return self.position, self.side, self.t"),
+        ("self.side = state", "self.side, self.t = state"),
+    ]
+    tables = changed(tmp_path, "maze.py", "Maze", *COUNTING, *edits).task.simulator
+    assert tables.n_states == 2 * (1 + 2 + 3) and tables.terminal.sum() == 6
+
+
 def test_a_finite_environment_becomes_tables_with_its_chances():
     tables = example("maze.py:Maze").task.simulator
     assert tables.n_states == 2 * (4 + 2) and tables.success.sum() == 2 == tables.terminal.sum() / 2
@@ -125,8 +158,8 @@ def test_the_audit_proves_that_ordinary_tests_miss_the_sign_and_a_probe_mends_it
         ("2 [2] 0 [2] 0 [2] 3", "R"),
     }
     assert not worst("maze.py:ProbedMaze")
-    assert not any(pair["regret"] for pair in worst("maze.py:ProbedMaze", select=3))
-    assert len(example("maze.py:ProbedMaze", select=3).task.tests.lengths) <= 3
+    assert not worst("maze.py:ProbedMaze", select=8)
+    assert len(example("maze.py:ProbedMaze", select=8).task.tests.lengths) <= 8
 
 
 def test_a_mutable_state_behind_wrappers_gives_the_same_tables(tmp_path):
@@ -150,6 +183,11 @@ def test_a_mutable_state_behind_wrappers_gives_the_same_tables(tmp_path):
         ("Maze", [("Discrete(3)", "Box(0, 1)")], "needs a Discrete action_space"),
         ("Maze", [("(gymnasium.Env)", "")], "must make a gymnasium.Env"),
         ("Maze", [("import gymnasium", "import no_such_thing")], "imports no_such_thing"),
+        ("Maze", [("ended, False,", "ended,")], r"step\(\) must return"),
+        ("Maze", [("self.observe(), {}", "self.observe()")], r"reset\(\) must return"),
+        ("Maze", [("Discrete(4)", "Discrete(3)")], "observation 3, which is not in"),
+        ("ProbedMaze", [("(0, state[1])", "None")], "a probe must return"),
+        ("Maze", [*COUNTING, ("ended, F", "ended or self.t > 999, F")], "gave ended = False once"),
         ("Maze", [("float(won)", "float('nan')")], "not finite"),
         ("Maze", [("self.position, self.side = state", "self.position = state[0]")], "not repeat"),
         ("Maze", [("self.np_random.random()", "__import__('random').random()")], "not repeat"),
@@ -248,3 +286,5 @@ def test_the_audit_of_a_task_needs_no_training(monkeypatch):
     monkeypatch.chdir(EXAMPLES)
     jobs = jobs_for(load_settings({"tasks.a": "tiger.pomdp", "domains": "a"}), "table_calibration")
     assert [job.name for job in jobs] == ["compile/a", "audit/calibration/a", "table_calibration"]
+    mixed = load_settings({"tasks.a": "tiger.pomdp", "domains": "a,keybox", "conditions": "qp"})
+    assert "audit/calibration/a" in [job.name for job in jobs_for(mixed, "all")]

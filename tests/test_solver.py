@@ -44,6 +44,11 @@ def test_the_bound_says_what_it_is_and_reaches_tiger_from_below(monkeypatch):
     assert "lower bound" in output and "Exact" not in output and exact - 1e-3 < bound <= exact
 
 
+def test_a_reward_too_large_for_the_beliefs_rounding_is_not_called_exact(tmp_path):
+    (path := tmp_path / "fierce.pomdp").write_text(TIGER.read_text().replace("-100", "-1e13"))
+    assert "lower bound" in solved(path)[0]
+
+
 def test_costs_by_hand_and_a_discount_of_1(tmp_path):
     (path := tmp_path / "costs.pomdp").write_text(
         "discount: 1 values: cost states: 1 actions: 2 observations: 1 T: * identity O: * uniform "

@@ -17,6 +17,7 @@ from qpwm.settings import ResponseSettings
 from qpwm.simulation.collection import random_histories, random_policy
 from qpwm.simulation.live import Live
 from qpwm.simulation.pomdp import Pomdp, as_categoricals
+from qpwm.simulation.simulator import frame_name
 from qpwm.simulation.streams import stream
 from qpwm.simulation.tables import OwnTables
 from qpwm.simulation.task import Task
@@ -61,7 +62,7 @@ def sampled_beliefs(
 
     def history(row: int) -> list[str]:
         observations, actions = histories[row]
-        seen = [f"({' '.join(f'{x:.2g}' for x in np.ravel(one)[:4])})" for one in observations]
+        seen = [frame_name(np.array(one)) for one in observations]
         steps = zip([live.action_names[a] for a in actions], seen[1:], strict=True)
         return [seen[0], *(name for step in steps for name in step)]
 

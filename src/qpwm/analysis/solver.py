@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array, identity
 from scipy.sparse.linalg import spsolve
 
-from qpwm.analysis.belief_sets import BeliefSet
+from qpwm.analysis.belief_sets import DECIMALS, BeliefSet
 from qpwm.analysis.point_based import PointBased
 from qpwm.simulation.pomdp import Branches, Pomdp
 
@@ -30,7 +30,12 @@ def solve(pomdp: Pomdp, observed_start: bool = False) -> Solution:
     known = BeliefSet(pomdp, roots)
     if known.close(MAX_BELIEFS, MAX_ENTRIES):
         values, iterations, residual = _policy_iteration(known)
-        return Solution(True, known, lambda b: values[known.nearest(b)], iterations, residual)
+        # A huge reward can hang on a chance too small for two beliefs to be told apart by it.
+        sizes = np.abs(pomdp.rewards[pomdp.rewards != 0])
+        if not len(sizes) or 10.0 ** (4 - DECIMALS) * sizes.max() <= max(
+            sizes.min(), abs(values.max())
+        ):
+            return Solution(True, known, lambda b: values[known.nearest(b)], iterations, residual)
     bound = PointBased(BeliefSet(pomdp, roots))
     bound.improve()
     return Solution(False, bound.points, bound.action_values, bound.iterations, bound.residual)

@@ -24,12 +24,12 @@ def iqd(
 
     export = load_histories(histories)
     rows = range(min(len(export), MAX_HISTORIES))
-    measured = measure(load_latents(latents, len(export))[rows], export.distances(rows))
+    read = load_latents(latents, len(export))
+    measured = measure(read[rows], export.distances(rows))
     value, low, high = measured.iqd
     print(f"IQD {value:.3f} [{low:.3f}, {high:.3f}], at scale {measured.scale:.3g}")
-    print(
-        f"All pairs of {len(rows):,} histories; {export.origin}. The 95% interval resamples them."
-    )
+    print(f"All pairs of {len(rows):,} histories; {export.origin}; latent size {read.shape[1]}.")
+    print("The 95% interval resamples histories.")
 
     if pairs := worst_pairs(measured, worst):
         print("\nPairs that the tests separate and the model merges, worst first:")
@@ -69,7 +69,7 @@ def solve(
         print(f"Exact: the reachable beliefs close, at {n:,} that differ in {DECIMALS} decimals.")
     else:
         print(
-            f"Point-based lower bound, from {n:,} beliefs: too many can be reached to list. "
+            f"Point-based lower bound, from {n:,} beliefs: they do not close. "
             f"The last backup added {solution.residual:.1g}."
         )
     print(f"The best first action is {pomdp.actions[values.argmax()]}. The start belief's value:")

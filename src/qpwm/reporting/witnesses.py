@@ -24,7 +24,7 @@ def verdict(domain: str, uniform: pd.DataFrame, witnesses: pd.DataFrame) -> str:
     elif witnesses["blind"].any():
         found = (
             "THE TESTS MISS SOMETHING THAT CONTROL NEEDS: some histories respond alike to every "
-            "test, yet differ in value. Add a probe, or raise test_steps"
+            "test, yet differ in value. Add a probe, or raise test_steps or any select"
         )
     else:
         found = (

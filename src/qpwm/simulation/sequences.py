@@ -44,10 +44,11 @@ class CodedWalks(Walks):
 
 
 def walks(n_actions: int, n_probes: int, steps: int, count: int) -> Walks:
-    """Up to `count` distinct tests, dealt round the lengths 1 to `steps` and the probes."""
-    each = (_sequences(n_actions, length, count) for length in range(1, steps + 1))
-    dealt = filter(None, chain.from_iterable(zip_longest(*each)))
-    sequences, probes = zip(*islice(product(dealt, range(n_probes)), count), strict=True)
+    """Every action alone, after every probe; then up to `count`, dealt round the longer lengths."""
+    each = (_sequences(n_actions, length, count) for length in range(steps, 1, -1))
+    dealt = chain(product(range(n_actions)), filter(None, chain.from_iterable(zip_longest(*each))))
+    tests = islice(product(dealt, range(n_probes)), max(count, n_actions * n_probes))
+    sequences, probes = zip(*tests, strict=True)
     return Walks(
         np.array(probes, np.int32),
         np.array([own + (0,) * (steps - len(own)) for own in sequences], np.int32),
@@ -67,7 +68,9 @@ def coded(tests: Walks, probes: np.ndarray, n_observations: int) -> CodedWalks:
 
 
 def _sequences(n_actions: int, length: int, count: int) -> list[tuple[int, ...]]:
-    """Each action repeated, since chance would seldom give that, and then random sequences."""
+    """Random ones, in turn with each action repeated, which chance would seldom give."""
     draws = uniform(stream(0, "sequences", length), *np.ogrid[: 20 * count, :length])
     random = map(tuple, (n_actions * draws).astype(int).tolist())
-    return list(dict.fromkeys([*((a,) * length for a in range(n_actions)), *random]))[:count]
+    repeated = [((a + length) % n_actions,) * length for a in range(n_actions)]
+    both = (random, repeated) if length % 2 else (repeated, random)
+    return list(dict.fromkeys(filter(None, chain.from_iterable(zip_longest(*both)))))[:count]

@@ -1,6 +1,7 @@
 """What playing episodes needs of a task. `Tables` and `System` both provide it."""
 
 from typing import Protocol
+from zlib import crc32
 
 import numpy as np
 
@@ -37,6 +38,13 @@ class Simulator(Protocol):
 
     def advice(self, experts: np.ndarray, which: np.ndarray, states: np.ndarray) -> np.ndarray:
         """[n, A]: how expert `which[i]` acts in `states[i]`."""
+
+
+def frame_name(frame: np.ndarray) -> str:
+    """A few numbers as they are, and many by a checksum."""
+    if frame.size > 8:
+        return f"frame-{crc32(frame.tobytes()) % 16**4:04x}"
+    return f"({' '.join(f'{x:.3g}' for x in frame.ravel())})"
 
 
 def look(bank: np.ndarray, observations: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from qpwm.errors import QpwmError
 
-ID_NAMES = "history", "history_id", "id", "idx", "index", "row", "unnamed: 0"
+ID_NAMES = "history", "history_id", "id", "ids", "idx", "index", "row", "rows", "unnamed: 0"
 _MISSING = "", "na", "n/a", "#n/a", "null", "none"
 _NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?[.,]?\d[\d.,]*([eE][-+]?\d+)?|[-+]?(nan|inf)", re.I)
 _WHOLE = re.compile(r"-?\d+")
@@ -16,22 +16,29 @@ _WHOLE = re.compile(r"-?\d+")
 Rows = dict[int, list[str]]  # by line
 
 
-def read_delimited(path: Path, n_rows: int) -> tuple[np.ndarray, np.ndarray | None]:
-    """The values, and the column that numbers the rows, if there is one."""
+def read_delimited(path: Path, n_rows: int) -> tuple[np.ndarray, list[str]]:
+    """The values, and each column's name, which is blank without a header."""
     rows, names = _rows(path), []
     for line, cells in list(rows.items()):
         if not _is_header(cells, rows, n_rows):
             break
-        names = [cell.lower() for cell in rows.pop(line)]
+        names = [] if rows.pop(line)[0].startswith("#") else cells
     if not rows:
-        raise QpwmError(f"{path} has no rows of numbers.")
-    values = _numbers(path, rows)
-    names = [""] * (len(names) == values.shape[1] - 1 > 0) + names  # R leaves the index unnamed
-    index = [i for i, name in enumerate(names) if name in ID_NAMES or (i, name) == (0, "")]
-    if len(names) != values.shape[1] or not index:
-        first = values[:, 0]
-        index = [0] * (values.shape[1] > 1 and _counts(first))
-    return np.delete(values, index, axis=1), values[:, index[-1]] if index else None
+        raise QpwmError(f"{path} has no rows of numbers. It must be UTF-8 text.")
+    width = (values := _numbers(path, rows)).shape[1]
+    if len(names) == width - 1 > 0 and counts(values[:, 0]):  # R gives the index no name
+        names = ["index", *names]
+    if len(names) not in (0, 1, width):
+        raise QpwmError(
+            f"{path} has {len(names)} names in its header, and {width} values in a row. "
+            "With decimal commas, separate the values by semicolons."
+        )
+    return values, [names[0] or "index", *names[1:]] if len(names) == width else [""] * width
+
+
+def counts(column: np.ndarray) -> bool:
+    """Whether it holds 0, 1, 2, ... or 1, 2, 3, ..., in any order."""
+    return any(np.array_equal(np.sort(column), first + np.arange(len(column))) for first in (0, 1))
 
 
 def _rows(path: Path) -> Rows:
@@ -40,7 +47,9 @@ def _rows(path: Path) -> Rows:
     body = list(lines.values())[len(lines) // 2 :][:20]
     bare = re.sub(r'"[^"]*"', "", "\n".join(body))
     delimiter = next((mark for mark in ";\t|" if mark in bare), "," if "," in bare else " ")
-    if delimiter == "," and _is_one_column(list(lines.values())[1:]):
+    if delimiter == "," and re.search(r"\d,\d+([eE][-+]?\d+)? +-?\d", bare):
+        delimiter = " "
+    elif delimiter == "," and _is_one_column(list(lines.values())[1:]):
         delimiter = ";"
     try:
         split = csv.reader(lines.values(), delimiter=delimiter, skipinitialspace=True)
@@ -64,24 +73,16 @@ def _is_header(cells: list[str], rows: Rows, n_rows: int) -> bool:
     if not any(numeric) or cells[0].startswith("#"):
         return len(rows) > n_rows or any(cell.lower() not in _MISSING for cell in cells)
     named = [cell for cell in cells if cell and cell.lower() not in ID_NAMES]
-    if all(map(_WHOLE.fullmatch, named)) and _counts(np.array(named, float), in_order=True):
+    if named in ([str(first + i) for i in range(len(named))] for first in (0, 1)):
         fractions = any(not _WHOLE.fullmatch(c) for own in list(rows.values())[1:9] for c in own)
-        return len(rows) == n_rows + 1 or len(named) < len(cells) or (fractions and len(named) > 2)
+        return len(rows) == n_rows + 1 or len(named) < len(cells) or (fractions and len(named) > 1)
     return False
-
-
-def _counts(column: np.ndarray, in_order: bool = False) -> bool:
-    """Whether it is 0, 1, 2, ... or 1, 2, 3, ..., or else a botched numbering of many rows."""
-    if in_order:
-        return any(np.array_equal(column, first + np.arange(len(column))) for first in (0, 1))
-    return bool((column == column.round()).all()) and len(set(column)) > 0.9 * len(column)
 
 
 def _numbers(path: Path, rows: Rows) -> np.ndarray:
     width = int(np.bincount([len(cells) for cells in rows.values()]).argmax())
     cells = [cell for own in rows.values() for cell in own]
-    commas = any(re.search(r",\d*([eE].*)?$", cell) for cell in cells if "," in cell)
-    commas &= not any(re.search(r",.*\.", cell) for cell in cells)
+    commas = sum("," in cell for cell in cells) > sum("." in cell for cell in cells)
     values = np.empty((len(rows), width))
     for out, (line, own) in zip(values, rows.items(), strict=True):
         if len(own) != width:
@@ -103,10 +104,6 @@ def _numbers(path: Path, rows: Rows) -> np.ndarray:
 def _number(cell: str, decimal_comma: bool) -> float:
     if cell.lower() in _MISSING:
         return np.nan
-    point, group = ",." if decimal_comma else ".,"
-    cell = cell.replace("\N{MINUS SIGN}", "-")
-    if group in cell and not re.fullmatch(
-        rf"[-+]?[1-9]\d?\d?([{group}]\d{{3}})+([{point}]\d*)?", cell
-    ):
+    if ("." if decimal_comma else ",") in cell:
         raise ValueError(cell)
-    return float(cell.replace(group, "").replace(point, "."))
+    return float(cell.replace("\N{MINUS SIGN}", "-").replace(",", "."))

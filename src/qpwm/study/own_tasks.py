@@ -8,6 +8,7 @@ import numpy as np
 from qpwm.analysis.calibration import sample_pairs, value_gaps
 from qpwm.analysis.families import distances_by_test, select_tests
 from qpwm.analysis.oracle import DISCOUNT, min_max_scaled
+from qpwm.analysis.own_calibration import ALIKE, MARGINS
 from qpwm.analysis.solver import solve
 from qpwm.domains.own.cassandra import read_pomdp
 from qpwm.domains.own.environment import Environment
@@ -107,7 +108,12 @@ def _selected(tables: OwnTables, pool: CodedWalks, count: int) -> list[int]:
     beliefs, pairs = solution.known.beliefs, sample_pairs(n, _SELECTION_PAIRS, 0)
     distances = distances_by_test((beliefs @ own for own in coded_responses(tables, pool)), pairs)
     gaps = value_gaps(min_max_scaled(solution.action_values(beliefs)), pairs)
-    return select_tests(distances, gaps, count)
+    chosen = select_tests(distances, gaps, count)
+    # The miss rate counts large gaps alone. Any room left goes to pairs that would be merged.
+    telling = distances[:, gaps > MARGINS["exact" if solution.exact else "point-based"]] >= ALIKE
+    while len(chosen) < count and (gains := telling[:, ~telling[chosen].any(0)].sum(1)).any():
+        chosen.append(int(gains.argmax()))
+    return chosen
 
 
 def _categories(of_state: np.ndarray) -> BeliefTarget:

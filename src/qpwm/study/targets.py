@@ -117,7 +117,9 @@ def _audited(audit: str, domains: list[str]) -> Callable[[Settings], Needs]:
 
 
 def _calibration(s: Settings) -> Needs:
-    return _audited("calibration", [*WITH_ORACLE, *(d for d in s.domains if d in s.tasks)])(s)
+    """The paper's domains need TR's model, so a study without it audits its own tasks alone."""
+    own = [domain for domain in s.domains if domain in s.tasks]
+    return _audited("calibration", WITH_ORACLE * ("tr" in s.conditions or not own) + own)(s)
 
 
 def _association(s: Settings) -> Needs:

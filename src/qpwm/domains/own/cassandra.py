@@ -161,6 +161,8 @@ class _Reader:
             if rest.head != "T":
                 raise rest.error("reset is for T alone.", 0)
             return self._start
+        if (words := list(islice(rest.words(), 2)))[:1] in (["uniform"], ["identity"], ["reset"]):
+            raise rest.error(f"a keyword and its colon were expected, not {quoted(words[1])}.", 1)
         return rest.numbers(prod(shape), 0, 1).reshape(shape)
 
     def _normalised(self, head: str) -> np.ndarray:
@@ -214,8 +216,10 @@ def _names(statement: Statement) -> tuple[str, ...]:
             cause = f"give one count of {kind}, or names that begin with a letter"
             raise statement.error(f"{cause}; {quoted(word)} is neither.", i)
         if word in seen or word in KEYWORDS:
-            cause = "is listed twice" if word in seen else "is a reserved word"
-            raise statement.error(f"{quoted(word)} {cause}. Choose another name.", i)
+            cause = (
+                "is listed twice, so" if word in seen else "is a reserved word. Add its colon, or"
+            )
+            raise statement.error(f"{quoted(word)} {cause} choose another name.", i)
         seen.add(word)
     return tuple(words)
 

@@ -1,7 +1,8 @@
 """An environment that is not finite, as a `Live` simulator."""
 
 import json
-from functools import cache
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +27,7 @@ class RowStepper:
     def probed(self, rows: np.ndarray, probes: np.ndarray) -> np.ndarray:
         rows = rows.copy()
         for i in np.flatnonzero(probes):
-            state = self._env.probes[probes[i]](rebuilt(self._like, iter(rows[i].tolist())))
+            state = self._env.probes[probes[i]](self._state(rows[i].tolist()))
             rows[i, : self.n_hidden] = numbers_of(state)
         return rows
 
@@ -36,9 +37,12 @@ class RowStepper:
         following, rewards = np.empty_like(rows), np.empty(len(rows))
         calls = rows[:, : self.n_hidden].tolist(), actions.tolist(), draws.tolist()
         for i, (numbers, action, draw) in enumerate(zip(*calls, strict=True)):
-            step = self._env.step(rebuilt(self._like, iter(numbers)), action, draw)
+            step = self._env.step(partial(self._state, numbers), action, draw)
             following[i], rewards[i] = self.row(step), step.reward
         return following, rewards
+
+    def _state(self, numbers: list[float]) -> Any:
+        return rebuilt(self._like, iter(numbers))
 
     def row(self, step: Step) -> list[float]:
         row = [*numbers_of(step.state), *step.observation.tolist(), step.ended, step.success]

@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 from qpwm.domains.own.environment import Environment, Step
 from qpwm.domains.own.states import key_of
+from qpwm.simulation.simulator import frame_name
 from qpwm.simulation.streams import stream, uniform
 from qpwm.simulation.tables import Categoricals, OwnTables
 
@@ -36,7 +37,10 @@ def walked_tables(env: Environment, horizon: int, discount: float) -> tuple[OwnT
             probes.append([i] * len(env.probes))
             continue
         if (key := key_of(step.state)) not in known:
-            calls = (partial(_step, env, step, action) for action in range(n_actions))
+            calls = (
+                partial(env.step, partial(deepcopy, step.state), action)
+                for action in range(n_actions)
+            )
             known[key] = [walk.sample(call, STEP_DRAWS, MAX_OUTCOMES) for call in calls]
         moves += known[key]
         probed = (probe(deepcopy(step.state)) for probe in env.probes)
@@ -58,7 +62,7 @@ def walked_tables(env: Environment, horizon: int, discount: float) -> tuple[OwnT
         has_success=env.has_success,
         discount=discount,
         action_names=list(map(str, env.actions)),
-        observation_names=[_name(env, i, frame) for i, frame in enumerate(bank)],
+        observation_names=[_name(env, frame) for frame in bank],
     )
     return tables, np.array(probes, np.int32).T
 
@@ -72,7 +76,7 @@ class _Walk:
     def visit(self, step: Step) -> int:
         index = self._index.setdefault(step.key, len(self.steps))
         if index == MAX_STATES:
-            raise NotFinite(f"it has over {MAX_STATES:,} states")
+            raise NotFinite(f"it has over {MAX_STATES:,} states; is a step counter among them?")
         if index == len(self.steps):
             self.steps.append(step.kept())
         return index
@@ -94,16 +98,12 @@ class _Walk:
         return {index: count / total for index, count in counts.items()}, reward / total
 
 
-def _step(env: Environment, start: Step, action: int, draw: float) -> Step:
-    return env.step(deepcopy(start.state), action, draw)
-
-
 def _numbered(keys: list[Hashable]) -> list[int]:
     numbers: dict[Hashable, int] = {}
     return [numbers.setdefault(key, len(numbers)) for key in keys]
 
 
-def _name(env: Environment, number: int, frame: np.ndarray) -> str:
+def _name(env: Environment, frame: np.ndarray) -> str:
     if isinstance(env.space, spaces.Discrete):
         return str(env.space.start + frame.argmax())
-    return f"({' '.join(f'{x:.3g}' for x in frame)})" if len(frame) <= 8 else f"frame {number}"
+    return frame_name(frame)
