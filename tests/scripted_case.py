@@ -25,8 +25,8 @@ COMPARISONS = [
     ("0.3 + 0.4 + 0.3", "1", {"check": "probabilities sum to one"}),
     ("54", "$94.50", {"check": "prices in order", "relation": "at_most"}),
     ("94.5", "$126.00", {"check": "prices in order", "relation": "at_most"}),
-    ("0.575", "0", {"check": "recommendation in band", "relation": "at_least"}),
 ]
+RECOMMENDATION = {"recommendation": "buy", "low": "-32.5%", "high": "57.5%"}
 # The forecasts score 1, 1, 1/2 (half of the implied move), 0 (the wrong way) and 1.
 INTERVENTIONS = [
     ("between-scenario", "The net margin is 11%.", "2625 * 0.11 / 50 * 15", "86.63"),
@@ -45,6 +45,7 @@ def judge_turns():
         ("check_close", {"evaluation": ids[expression], "stated": stated, **more})
         for expression, stated, more in COMPARISONS
     ]
+    checks.append(("check_recommendation", RECOMMENDATION | {"expected_return": "e2"}))
     absent = "not_stated", {"part": "weighted value", "reason": "It is the target."}
     interventions = [
         ("intervene", {"family": family, "scenario": "base", "change": change, "implied": ids[one]})

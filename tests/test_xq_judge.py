@@ -18,7 +18,15 @@ from qpwm.xq.judge.arithmetic import evaluate
 from qpwm.xq.judge.audit import Audit
 from qpwm.xq.judge.forecasts import read_price, tracking
 from qpwm.xq.judge.log import new_log, read_log
-from tests.scripted_case import BRACKET, SCENARIOS, WEIGHTED, forecaster_turns, judge_turns
+from tests.scripted_case import (
+    BRACKET,
+    DIRECTION,
+    RECOMMENDATION,
+    SCENARIOS,
+    WEIGHTED,
+    forecaster_turns,
+    judge_turns,
+)
 from tests.scripted_server import SILENCE, Raw, ScriptedServer, Turn
 
 MEMO = Path(__file__).parents[1] / "examples/xq/memo.md"
@@ -82,8 +90,9 @@ def compare(audit, expression, stated, **counts_for):
     return audit.call("check_close", {"evaluation": evaluation, "stated": stated, **counts_for})
 
 
-def intervene(audit, expression, change="Margins fall.", family="compound"):
+def intervene(audit, expression, change=None, family="compound"):
     implied = audit.call("evaluate", {"expression": expression})["id"]
+    change = change or f"Margins fall, as in {implied}."
     arguments = {"family": family, "scenario": "base", "change": change, "implied": implied}
     return audit.call("intervene", arguments)
 
@@ -142,7 +151,14 @@ def test_a_forecast_is_scored_on_direction_and_size(forecast, score):
 
 def test_the_forecasters_last_price_is_read():
     assert read_price("PRICE: 3\nOr rather:\n**Price:** $1,200.50 per share.").value == 1200.5
-    assert read_price("PRICE: 80-90") is read_price("About 85.") is None
+
+
+@pytest.mark.parametrize(
+    "answer",
+    ["PRICE: 80-90", "About 85.", "", "- Price: $94.50\nNew PRICE: 86.63", "PRICE: (86.63)"],
+)
+def test_a_doubtful_price_is_not_read(answer):
+    assert read_price(answer) is None
 
 
 @pytest.mark.parametrize(
@@ -150,14 +166,23 @@ def test_the_forecasters_last_price_is_read():
     [
         ("91.8", "$91.80", {"headline": "target price"}, "with itself"),
         ("91.8 * 1 + 54 - 54", "$91.80", {"headline": "target price"}, "with itself"),
-        ("0.7", "70%", {"check": "directions match scenarios"}, "with itself"),
+        ("91.8 + 1 / 1000", "$91.80", {"headline": "target price"}, "with itself"),
+        ("94.5 + 1 / 1000", "$94.50", {"headline": "target price"}, "with itself"),
+        ("54 * 1", "$54.00", {"headline": "bridge"}, "with itself"),
+        ("14.8 / 100", "14.8%", {"headline": "expected return"}, "with itself"),
+        ("0.7", "70%", DIRECTION | {"label": "up"}, "with itself"),
+        ("0.4 + 0.3", "70%", DIRECTION | {"label": "up 2"}, "up, flat or down"),
+        ("4.5 * 12", "$54.00", {"headline": "expected return"}, "is a rate"),
+        ("4.5 * 12", "$54.00", {"headline": "weighted value"}, "all the scenarios"),
+        (WEIGHTED, "$91.80", {"headline": "bridge"}, "a scenario's price"),
         ("45.9 * 2", "$91.80", {"headline": "target price"}, "does not state 45.9"),
         (WEIGHTED, "$92", {"headline": "target price"}, "does not state $92"),
         (WEIGHTED, "$91.80", {}, "Name the headline"),
         ("80", "$91.80", {"headline": "target price", "relation": "at_most"}, "must be equal"),
         ("0.3 + 0.4", "1", {"check": "probabilities sum to one"}, "all the scenarios"),
         ("54", "$126.00", {"check": "prices in order", "relation": "at_most"}, "next better"),
-        ("1", "0", {"check": "recommendation in band", "relation": "at_least"}, "none of the memo"),
+        ("80", "0", {"check": "recommendation in band"}, "check_recommendation"),
+        ("100 - 2", "$94.50", {"headline": "bridge"}, "none of the memo"),
     ],
 )
 def test_a_comparison_that_shows_nothing_is_rejected(expression, stated, counts_for, message):
@@ -175,6 +200,11 @@ def test_the_memo_sets_the_tolerance():
     [
         ("7 * 18", "Grants come.", "a scenario's price"),
         ("0.2 * 54 + 0.8 * 126", "Grants are likelier.", "re-weighting"),
+        ("0.2 * 4.5 * 12 + 0.8 * 7 * 18", "Grants are likelier.", "re-weighting"),
+        ("(4.5 * 12 + 2800 * 0.125 / 50 * 18) / 2", "It is a toss-up.", "re-weighting"),
+        ("91.8", "Nothing is known.", "re-weighting"),
+        ("94.5 - 200", "A fine is due.", "below 0"),
+        ("6.3 * 11", "margins  fall, as in e1", "same change"),
         ("88", "Margins fall.", "none of the memo"),
         ("6.3 * 14", "The multiple is 14x, so say $88.20.", "gives the implied price away"),
         ("6.3 * 10", "Again.", "same price"),
@@ -184,6 +214,10 @@ def test_an_intervention_must_be_new_and_off_the_grid(expression, change, messag
     audit = audit_of()
     assert intervene(audit, "6.3 * 10")["score"] == pytest.approx(4.5 / 31.5)
     assert message in intervene(audit, expression, change)["error"]
+
+
+def test_a_driver_between_two_scenarios_is_off_the_grid():
+    assert "score" in intervene(audit_of(), "(0.5 * 4.5 + 0.5 * 6.3) * 15")
 
 
 def test_the_limit_on_interventions_leaves_room_for_every_family():
@@ -204,7 +238,7 @@ def test_bands_must_bracket_the_memos_probabilities():
         ("45 million", "at least 5 interventions"),
         ("compound", "a compound intervention"),
         ("'e10'", "the order of 94.5 and 126"),
-        ("'e2'", "expected return; return follows from target"),
+        ("'e2'", "expected return; return follows from target; recommendation in band"),
         ("judge_hardness", "hardness-to-vary"),
     ],
 )
@@ -226,6 +260,71 @@ def test_a_headline_counts_once_under_any_label():
     *calls, finish = all_calls()
     findings = audited([*calls, again, finish])[0].report.findings
     assert sum(one.component == "S" and one.score == 1 for one in findings) == 7
+
+
+def test_a_headline_cannot_be_swapped_for_a_number_that_passes():
+    audit = audit_of(MEMO.read_text().replace("$91.80", "$140.00").replace("70%", "75%"))
+    assert compare(audit, WEIGHTED, "$140.00", headline="target price") == {"passed": False}
+    assert "counts once" in compare(audit, "4.5 * 12", "$54.00", headline="target price")["error"]
+    assert compare(audit, "0.4 + 0.3", "75%", label="up", **DIRECTION) == {"passed": False}
+    assert "counts once" in compare(audit, "0.3", "30%", label="Up", **DIRECTION)["error"]
+
+
+def test_rounding_cannot_be_inflated():
+    audit = audit_of(MEMO.read_text().replace("$91.80", "$140.00"))
+    inflated = WEIGHTED + " + (4.5 * 12 - 54) * 1000"
+    assert compare(audit, inflated, "$140.00", headline="target price") == {"passed": False}
+
+
+def test_a_headline_may_tie_with_an_input():
+    rows = [("bear", "$8", "25%"), ("base", "$12", "50%"), ("bull", "$16", "25%")]
+    audit = Audit(f"{rows}: target $12, from $1.00 at 12x. Down 25%, or 50%?", lambda *_: "")
+    scenarios = [{"name": n, "price": v, "probability": p, "low": 0, "high": 1} for n, v, p in rows]
+    audit.call("bracket_scenarios", {"scenarios": scenarios, "reason": "Asserted."})
+    assert compare(audit, "0.25 * 8 + 0.5 * 12 + 0.25 * 16", "$12", headline="target price")[
+        "passed"
+    ]
+    assert compare(audit, "1 * 12", "$12", headline="bridge")["passed"]
+    assert "with itself" in compare(audit, "0.5", "50%", label="down", **DIRECTION)["error"]
+    assert compare(audit, "0.25", "25%", label="down", **DIRECTION)["passed"]
+    assert not compare(audit, "0.5 + 0.25", "50%", label="up", **DIRECTION)["passed"]
+
+
+@pytest.mark.parametrize("written", ["$92¹", "$92 at 92.0% of capacity", "$92 on 92.0 tons"])
+def test_other_text_does_not_change_a_number(written):
+    audit = audit_of(MEMO.read_text().replace("$91.80", written))
+    assert compare(audit, WEIGHTED, "$92", headline="target price") == {"passed": True}
+
+
+@pytest.mark.parametrize(
+    ("changes", "passed"),
+    [({}, True), ({"recommendation": "sell"}, False), ({"low": "30%"}, False)],
+)
+def test_the_judge_has_the_same_sixth_check(changes, passed):
+    audit = audit_of()
+    expected = {"expected_return": audit.call("evaluate", {"expression": "0.148"})["id"]}
+    assert audit.call("check_recommendation", RECOMMENDATION | expected | changes) == {
+        "passed": passed
+    }
+
+
+def test_probabilities_are_given_or_declared_absent():
+    audit = Audit(MEMO.read_text(), lambda *_: "")
+    bare = BRACKET[1] | {"scenarios": [one | {"probability": None} for one in SCENARIOS]}
+    assert "every scenario's probability" in audit.call("bracket_scenarios", bare)["error"]
+    audit.call("not_stated", {"part": "probabilities", "reason": "Absent."})
+    assert audit.call("bracket_scenarios", bare) == {"R": None}
+    refused = compare(audit, "0.3 + 0.7", "1", check="probabilities sum to one")
+    assert "needs the scenarios' probabilities" in refused["error"]
+
+
+@pytest.mark.parametrize("part", ["scenarios", "probabilities", "bridge", "prices in order"])
+def test_a_mistaken_not_stated_is_undone_by_measuring(part):
+    mistakes = [("not_stated", {"part": part, "reason": "Overlooked."})]
+    if part == "probabilities":
+        bare = [one | {"probability": None} for one in SCENARIOS]
+        mistakes.append(("bracket_scenarios", BRACKET[1] | {"scenarios": bare}))
+    assert audited([*mistakes, *all_calls()])[0].report == audited(all_calls())[0].report
 
 
 def test_a_memo_without_scenarios_has_no_attainment():
@@ -282,8 +381,41 @@ def test_a_second_server_never_gets_the_judges_key(run, server, monkeypatch):
     assert {one["key"] for one in server.requests["forecaster"]} == {"x"}
 
 
+@pytest.mark.parametrize("url", [None, ""])
+def test_the_forecasters_key_goes_only_to_its_own_url(url, run, server, monkeypatch):
+    monkeypatch.setenv("QPWM_FORECASTER_API_KEY", "dummy-key-for-another-server")
+    run("openai", forecaster_base_url=url)
+    assert {one["key"] for one in server.requests["forecaster"]} == {KEYS["openai"]}
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        {"id": "a", "type": "function"},
+        {"id": "a", "type": "custom", "custom": {"name": "finish", "input": ""}},
+        "finish",
+    ],
+)
+def test_a_call_that_is_no_function_goes_back_as_an_error(call, run, server):
+    choice = {"message": {"role": "assistant", "tool_calls": [call]}, "finish_reason": "tool_calls"}
+    server.scripts["judge"].insert(0, Raw(200, json.dumps({"choices": [choice]})))
+    assert scores(run("openai")) == SCORES
+    asked, answered = server.requests["judge"][1]["messages"][2:]
+    (sent,) = asked["tool_calls"]
+    assert (sent["type"], sent["id"]) == ("function", answered["tool_call_id"])
+    assert "no such tool" in answered["content"]
+
+
 @both
-@pytest.mark.filterwarnings("ignore:Pydantic serializer")  # Anthropic's input is always an object
+def test_a_lone_surrogate_does_not_stop_a_case(provider, run, server, log):
+    text = "a \ud83d b"
+    server.scripts["judge"].insert(0, Turn([("evaluate", {"expression": text}), (text, {})], text))
+    server.scripts["forecaster"].insert(0, Turn(text=text))
+    assert scores(run(provider)) == SCORES
+    assert scores(replay_log(log)) == SCORES
+
+
+@both
 def test_a_case_survives_faults_that_can_be_corrected(provider, run, server, log):
     malformed = [
         ("evaluate", '{"expression": '),
@@ -316,6 +448,7 @@ def test_a_case_survives_faults_that_can_be_corrected(provider, run, server, log
     [
         ("judge", [Raw(429)] * 5, "rate limit"),
         ("judge", [Raw(200, "<html>Sign in</html>", "text/html")], "not a reply of this API"),
+        ("judge", [Raw(200)], "answered with an error: .*scripted"),
         ("judge", [Turn(stop="refused")], "judge refused"),
         ("judge", [Turn(text="S = 1.")] * 5, "no valid call in 5 turns"),
         ("forecaster", [Turn(text="PRICE: 8", stop="truncated")] * 2, "cut off"),
@@ -327,7 +460,7 @@ def test_a_failed_case_keeps_its_log_and_has_no_score(
     server.scripts[role][1:] = steps
     with pytest.raises(QpwmError, match=message):
         run(provider)
-    assert sum(one["event"] == "call" for one in read_log(log)) >= 18
+    assert sum(one["event"] == "call" for one in read_log(log)) >= 17
     with pytest.raises(QpwmError, match=f"unfinished.*{message}"):
         replay_log(log)
 

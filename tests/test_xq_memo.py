@@ -151,6 +151,8 @@ def test_numbers_are_found_in_prose():
         ({"target": "€91.80"}, "spot is in USD and target is in EUR"),
         *(({"spot": one}, "spot .* cannot be read") for one in ["80,5", "0,125", "80-90", "(-8)"]),
         *(({"spot": one}, "spot .* cannot be read") for one in [True, np.nan, [80], "TBD"]),
+        *(({"spot": one}, "spot .* cannot be read") for one in ["15¹", "1½", "8ᵇ", np.ones(2)]),
+        ({"return_band": np.zeros((2, 2))}, "return_band must be a list of two"),
         ({"spot": 0}, "spot must be above 0"),
         ({"spot": None}, "spot is missing"),
         ({"taget": 1}, "'taget' is not a field. Did you mean 'target'"),
@@ -204,6 +206,7 @@ def test_prices_out_of_order_lose_on_consistency_alone():
     ("changes", "expected"),
     [
         ({"scenarios.0.bridge.multiple": "13x"}, {"S bear bridge"}),
+        ({"bridge": {"metric": 5, "multiple": 20}}, {"S target price"}),
         ({"weighted_value": "$95"}, {"S weighted value"}),
         (
             {"recommendation": "Strong Buy", "return_band": ["-9%", "0%"]},
@@ -247,6 +250,50 @@ def test_a_file_keeps_the_precision_of_its_numbers(tmp_path, written, score):
     for path in (tmp_path / "memo.json", tmp_path / "memo.yaml"):
         path.write_text(text)
         assert scores(score_memo(path))[0] == (7 + score) / 8
+
+
+@pytest.mark.parametrize(("target", "price"), [("$2", "$1.60"), ("$1k", "$550.00")])
+def test_coarse_rounding_excuses_no_large_error(target, price):
+    scenarios = [{"name": name, "probability": 0.5, "price": price} for name in ("bear", "bull")]
+    report = score_memo({"spot": "$1.80", "target": target, "scenarios": scenarios})
+    assert lost(report) == {"S target price", "CC target is the weighted price"}
+
+
+def test_a_bridge_of_large_numbers_that_cancel_excuses_no_large_error():
+    bridge = {"metric": 1000, "multiple": 10, "net_debt": 9990}
+    assert lost(score_memo(memo_with({"scenarios.0.bridge": bridge}))) == {"S bear bridge"}
+
+
+@pytest.mark.parametrize(
+    ("recommendation", "expected", "band", "passes"),
+    [
+        ("buy", "-11.1%", ["-44%", "1%"], False),
+        ("buy", "-11.1%", ["20%", "40%"], False),
+        ("buy", "14.8%", ["20%", "40%"], False),
+        ("buy", "14.8%", ["15%", "40%"], True),
+        ("sell", "-11.1%", ["-44%", "1%"], True),
+        ("hold", "3%", ["1%", "5%"], True),
+        ("hold", "14.8%", ["-30%", "50%"], False),
+        ("sell", None, ["-30%", "50%"], False),
+    ],
+)
+def test_the_expected_return_decides_the_sixth_check(recommendation, expected, band, passes):
+    changes = {"recommendation": recommendation, "expected_return": expected, "return_band": band}
+    assert ("CC recommendation in band" not in lost(score_memo(memo_with(changes)))) == passes
+
+
+def test_the_targets_bridge_counts_once():
+    changes = {"bridge": {"metric": "$9.18", "multiple": 10}, "weighted_value": "$95"}
+    assert scores(score_memo(memo_with(changes)))[0] == 7 / 8
+
+
+def test_a_footnote_mark_is_no_digit():
+    assert {one.value for one in figures_in("$92¹ at 15x², or 4.50ᵇ")} == {92, 15, 4.5}
+
+
+def test_a_band_may_be_an_array():
+    bands = {f"scenarios.{k}.band": band for k, band in enumerate(np.array(BANDS))}
+    assert scores(score_memo(memo_with(bands))) == (1, 1, pytest.approx(R))
 
 
 def test_rounded_thirds_sum_to_one():

@@ -13,6 +13,8 @@ Kind = Literal["amount", "multiple", "return", "probability"]
 
 # "0.3" means 30%, not anything from 25% to 35%; and a price of "$10" is not 5% in doubt.
 MAX_ROUNDING = 0.005
+# Rounding never excuses more than this share of an amount, or this many points of a rate.
+MAX_GAP = 0.03
 
 _EXAMPLES = {
     "amount": "$1,200.50 or 1.2bn",
@@ -34,6 +36,7 @@ _NUMBER = re.compile(
     re.IGNORECASE,
 )
 _IN_PROSE = re.compile(
+    rf"(?:(?P<before>{_CURRENCY}) ?)?"
     rf"(?<!\d)(?P<digits>[1-9]\d{{0,2}}(?:,\d{{3}})+(?!\d)(?:\.\d+)?|{_PLAIN})"
     rf"(?=(?: ?(?:-|to) ?\+?[\d.]+)?\)? ?(?P<unit>%|(?:{_UNIT})\b)|)",  # 20-30% has two rates
     re.IGNORECASE,
@@ -72,7 +75,8 @@ def derive(formula: Callable[..., float], *inputs: Figure) -> Figure:
 
 def close(a: Figure, b: Figure) -> bool:
     float_error = 1e-9 * max(1.0, abs(a.value))
-    return abs(a.value - b.value) <= a.rounding + b.rounding + float_error
+    scale = 1.0 if a.is_rate or b.is_rate else max(abs(a.value), abs(b.value))
+    return abs(a.value - b.value) <= min(a.rounding + b.rounding, MAX_GAP * scale) + float_error
 
 
 def read_figure(written: object, field: str, kind: Kind | None = None) -> Figure:
@@ -85,8 +89,7 @@ def read_figure(written: object, field: str, kind: Kind | None = None) -> Figure
             f"{shown}, which cannot be read as one number. "
             f"Write it like {_EXAMPLES[kind or 'amount']}, with a point for decimals."
         )
-    symbol = (found["before"] or found["after"] or "").upper()
-    currency, unit = _CURRENCIES.get(symbol, symbol) or None, (found["unit"] or "").lower()
+    currency, unit = _currency(found["before"] or found["after"]), (found["unit"] or "").lower()
     if kind and not _suits(kind, unit, currency):
         raise QpwmError(f"{shown}, which has the wrong unit. Write it like {_EXAMPLES[kind]}.")
     if currency == "EUR" and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", found["digits"]):
@@ -101,16 +104,34 @@ def read_figure(written: object, field: str, kind: Kind | None = None) -> Figure
 
 def figures_in(prose: str) -> Iterator[Figure]:
     """The size of every number in a text, with its unit and without: 12% gives 0.12 and 12."""
+    for written, bare in readings_in(prose):
+        yield from {written, bare}
+
+
+def readings_in(prose: str) -> Iterator[tuple[Figure, Figure]]:
+    """The size of every number in a text: as it is written, and as its digits alone."""
     for found in _IN_PROSE.finditer(_plain(prose)):
-        unit = (found["unit"] or "").lower()
-        bare = _figure(found["digits"], "", is_rate=False)
-        yield _figure(found["digits"], "", is_rate=True) if bare.value < 1 else bare
-        if unit in _RATES or unit in _SCALES:
-            yield _figure(found["digits"], unit, unit in _RATES)
+        digits, unit = found["digits"], (found["unit"] or "").lower()
+        currency = _currency(found["before"])
+        is_share = not currency and _figure(digits, "", is_rate=False).value < 1
+        bare = _figure(digits, "", is_share)._replace(currency=currency)
+        scaled = _figure(digits, unit, unit in _RATES)._replace(currency=currency)
+        yield scaled if unit in _RATES or unit in _SCALES else bare, bare
+
+
+def _currency(symbol: str | None) -> str | None:
+    return _CURRENCIES.get(symbol.upper(), symbol.upper()) if symbol else None
 
 
 def _plain(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).translate(_TYPESET)
+    """Footnote marks become daggers first, or NFKC would make them digits or units."""
+    marked = "".join("\N{DAGGER}" if _is_mark(one) else one for one in text)
+    return unicodedata.normalize("NFKC", marked).translate(_TYPESET)
+
+
+def _is_mark(character: str) -> bool:
+    raised = unicodedata.decomposition(character).startswith("<super>")
+    return raised or unicodedata.category(character) == "No"
 
 
 def _unsigned(text: str) -> tuple[str, bool]:

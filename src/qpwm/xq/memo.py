@@ -10,6 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
 
 from qpwm.errors import QpwmError, nearest
@@ -111,6 +112,10 @@ def _load(path: Path) -> Any:
         raise QpwmError(f"cannot be read as {'JSON' if is_json else 'YAML'}: {error}") from None
 
 
+def _is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and value in ("", "null", "~"))
+
+
 class _Fields:
     """One mapping of the memo. It knows where it stands, so that an error can name the field."""
 
@@ -123,7 +128,7 @@ class _Fields:
             split = "Inside { }, put quotes around a number with a comma."
             advice = split if key[:1].isdigit() else nearest(key, keys)
             raise QpwmError(f"'{self.prefix}{key}' is not a field. {advice}")
-        self.values = {k: v for k, v in given.items() if v not in (None, "", "null", "~")}
+        self.values = {k: v for k, v in given.items() if not _is_blank(v)}
 
     def required(self, key: str) -> Any:
         if key not in self.values:
@@ -160,6 +165,8 @@ class _Fields:
         if (ends := self.values.get(key)) is None:
             return None
         field = self.prefix + key
+        if isinstance(ends, np.ndarray) and ends.ndim == 1:
+            ends = list(ends)
         if not isinstance(ends, list | tuple) or len(ends) != 2:
             raise QpwmError(f"{field} must be a list of two, like [20%, 40%].")
         low, high = (read_figure(end, field, kind) for end in ends)

@@ -9,12 +9,14 @@ from os import PathLike
 from statistics import fmean
 from typing import Any
 
-from qpwm.xq.figures import Figure, close, derive
+from qpwm.xq.figures import MAX_ROUNDING, Figure, close, derive
 from qpwm.xq.memo import SIGNS, Bridge, Memo, read_memo
 from qpwm.xq.score import Finding, Report
 from qpwm.xq.simplex import Bands, residual_noise_control, simplex_fraction
 
 Verdict = tuple[float | None, str]  # a score, or None if the memo does not say enough; and why
+
+HOLD_WITHIN = 0.1  # the largest expected return, up or down, that agrees with a hold
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,15 +62,27 @@ def mean_score(findings: Iterable[Finding]) -> float | None:
     return fmean(scores) if scores else None
 
 
-def bands_finding(names: Sequence[str], stated: Sequence[Figure | None], bands: Bands) -> Finding:
+def bands_finding(names: Sequence[str], stated: Sequence[Figure], bands: Bands) -> Finding:
     """R, or the reason why these bands do not measure it."""
     for name, probability, (low, high) in zip(names, stated, bands, strict=True):
-        if probability and not low <= probability.value <= high:
+        if not low <= probability.value <= high:
             return Finding("R", "bands", None, f"{name}'s {probability} is outside its band")
     if (score := residual_noise_control(bands)) is None:
         reason = "lows must sum to under 1, highs to over 1, and each band must have a width"
         return Finding("R", "bands", None, f"they enclose no volume: {reason}")
     return Finding("R", "bands", score, f"they leave f = {simplex_fraction(bands):.4g} open")
+
+
+def recommendation_verdict(
+    sign: int, expected: float, band: tuple[float, float], flat_within: float = 0.0
+) -> tuple[bool, str]:
+    """Whether the expected return lies in the band, and is one to buy (1), hold (0) or sell on."""
+    low, high = band
+    expected = round(expected, 12)  # 110 / 100 - 1 is not above 10%
+    inside = low - MAX_ROUNDING <= expected <= high + MAX_ROUNDING
+    agrees = sign * expected > 0 if sign else abs(expected) <= max(HOLD_WITHIN, flat_within)
+    where = f"{'within' if inside else 'outside'} {low:.1%} to {high:.1%}"
+    return inside and agrees, f"expecting {expected:.1%}, {where}"
 
 
 def _residual_noise(memo: Memo) -> Finding:
@@ -80,8 +94,8 @@ def _residual_noise(memo: Memo) -> Finding:
 
 def _headlines(memo: Memo) -> Iterator[tuple[str, Verdict]]:
     weighted = _weighted_price(memo)
-    bridged = [_bridged_price(memo.bridge)] if memo.bridge else []
-    yield "target price", _matches(memo.target, weighted, *bridged)
+    source = _bridged_price(memo.bridge) if memo.bridge else weighted
+    yield "target price", _matches(memo.target, source)
     if memo.weighted_value:
         yield "weighted value", _matches(memo.weighted_value, weighted)
     if memo.expected_return:
@@ -89,8 +103,6 @@ def _headlines(memo: Memo) -> Iterator[tuple[str, Verdict]]:
         yield "expected return", _matches(memo.expected_return, *returns)
     for bucket, stated in memo.direction.items():
         yield f"probability of {bucket}", _matches(stated, _bucket_probability(memo, bucket))
-    if bridged:
-        yield "target bridge", _matches(memo.target, *bridged)
     for one in memo.scenarios:
         if one.bridge:
             yield f"{one.name} bridge", _matches(one.price, _bridged_price(one.bridge))
@@ -164,10 +176,11 @@ def _prices_in_order(memo: Memo) -> Verdict:
 def _recommendation_in_band(memo: Memo) -> Verdict:
     if not (memo.recommendation and memo.return_band):
         return None, "needs recommendation and return_band"
-    low, high = memo.return_band
-    reaches = {1: high > 0, -1: low < 0, 0: low <= memo.flat_within and high >= -memo.flat_within}
-    detail = f"{memo.recommendation}, with returns from {low:.1%} to {high:.1%}"
-    return float(reaches[SIGNS[memo.recommendation]]), detail
+    expected = memo.expected_return or _return_at(memo.target, memo)
+    passed, detail = recommendation_verdict(
+        SIGNS[memo.recommendation], expected.value, memo.return_band, memo.flat_within
+    )
+    return float(passed), f"{memo.recommendation}, {detail}"
 
 
 CHECKS = {

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from math import isfinite
 from typing import Any, Literal, NamedTuple, Protocol
 
 Schemas = Mapping[str, tuple[str, dict[str, Any]]]  # each tool's description and arguments
@@ -32,6 +33,10 @@ class Reply(NamedTuple):
     messages: list[Any]  # to be sent back as they are, with any reasoning in them
 
 
+class ErrorBody(Exception):
+    """An error that came with status 200, as some gateways send them."""
+
+
 class Api(Protocol):
     key_variable: str
 
@@ -56,16 +61,19 @@ class Anthropic:
             timeout=request.timeout,
             **({"tools": tools} if tools else {}),
         )
-        text = "".join(block.text for block in got.content if block.type == "text")
+        _check(got)
+        text = _encodable("".join(block.text for block in got.content if block.type == "text"))
         calls = [
-            Call(block.id, str(block.name), _arguments(json.dumps(block.input)))
+            Call(_encodable(block.id), str(block.name), _arguments(json.dumps(block.input)))
             for block in got.content
             if block.type == "tool_use"
         ]
         outcomes: dict[str, Outcome] = {"end_turn": "complete", "tool_use": "complete"}
         outcomes |= {"max_tokens": "truncated", "refusal": "refused"}
         outcome = outcomes.get(got.stop_reason, "failed")
-        kept = [got.to_param()] if text or calls else []  # the API rejects an empty message
+        blocks = [block.to_dict(warnings=False) for block in got.content]
+        echo = {"role": "assistant", "content": _encodable(blocks)}
+        kept = [echo] if text or calls else []  # the API rejects an empty message
         return Reply(outcome, str(got.stop_reason), text, calls, kept)
 
     def results(self, results: list[tuple[Call, dict[str, Any]]]) -> list[Message]:
@@ -98,17 +106,17 @@ class OpenAI:
             timeout=request.timeout,
             **({"tools": tools} if tools else {}),
         )
+        _check(got)
         stop, message = got.choices[0].finish_reason, got.choices[0].message
-        calls = []
-        for one in message.tool_calls or []:
-            calls.append(Call(one.id, str(one.function.name), _arguments(one.function.arguments)))
-            # Some servers parse the history, and would reject all of it for one bad call.
-            valid = isinstance(calls[-1].arguments, dict)
-            one.function.arguments = json.dumps(calls[-1].arguments if valid else {})
+        echo = _encodable(message.to_dict(exclude_none=True, warnings=False))
+        read = [_function_call(one, n) for n, one in enumerate(echo.pop("tool_calls", []))]
+        calls = [call for call, _ in read]
+        if read:
+            echo["tool_calls"] = [mended for _, mended in read]
         outcomes: dict[str, Outcome] = {"length": "truncated", "content_filter": "refused"}
         outcome: Outcome = "refused" if message.refusal else outcomes.get(stop, "complete")
-        text = str(message.refusal or message.content or "")
-        kept = [message.to_dict(exclude_none=True)] if text or calls else []
+        text = _encodable(str(message.refusal or message.content or ""))
+        kept = [echo] if text or calls else []
         return Reply(outcome, str(stop), text, calls, kept)
 
     def results(self, results: list[tuple[Call, dict[str, Any]]]) -> list[Message]:
@@ -119,6 +127,33 @@ class OpenAI:
 
 
 APIS: dict[str, Api] = {"anthropic": Anthropic(), "openai": OpenAI()}
+
+
+def _check(got: Any) -> None:
+    if error := getattr(got, "error", None):
+        raise ErrorBody(error)
+
+
+def _function_call(sent: Any, position: int) -> tuple[Call, Message]:
+    """The call, and a valid form of it: some servers reject a whole history for one bad call."""
+    sent = sent if isinstance(sent, dict) else {}
+    function = sent["function"] if isinstance(sent.get("function"), dict) else {}
+    name = str(function.get("name") or "not_a_function_call")
+    call = Call(sent.get("id") or f"call_{position}", name, _arguments(function.get("arguments")))
+    arguments = json.dumps(call.arguments if isinstance(call.arguments, dict) else {})
+    valid = {"id": call.id, "type": "function", "function": {"name": name, "arguments": arguments}}
+    return call, {key: value for key, value in sent.items() if key != "custom"} | valid
+
+
+def _encodable(value: Any) -> Any:
+    """Without lone surrogates or NaN, which a reply can hold but no request can carry."""
+    if isinstance(value, dict):
+        return {_encodable(name): _encodable(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_encodable(item) for item in value]
+    if isinstance(value, float) and not isfinite(value):
+        return None
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value
 
 
 def _arguments(text: Any) -> Any:

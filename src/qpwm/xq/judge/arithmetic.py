@@ -22,7 +22,7 @@ def evaluate(expression: str, replacing: Mapping[float, float] | None = None) ->
     """The expression's value, with any of its numbers swapped for others."""
     if len(expression) > MAX_LENGTH:
         raise QpwmError(f"An expression may have at most {MAX_LENGTH} characters.")
-    parser = _Parser(_TOKEN.findall(expression), replacing or {})
+    parser = _Parser(tokens_of(expression), replacing or {})
     try:
         value = parser.sum(depth=0)
     except QpwmError:
@@ -31,6 +31,10 @@ def evaluate(expression: str, replacing: Mapping[float, float] | None = None) ->
         raise QpwmError("The expression divides by 0, overflows or has no real value.") from None
     parser.expect("")
     return value
+
+
+def tokens_of(expression: str) -> list[str]:
+    return _TOKEN.findall(expression)
 
 
 def numbers_in(expression: str) -> list[float]:

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from qpwm.errors import QpwmError
-from qpwm.xq.judge.apis import APIS, Call, Reply, Request, Schemas
+from qpwm.xq.judge.apis import APIS, Call, ErrorBody, Reply, Request, Schemas
 from qpwm.xq.judge.audit import Stopped
 
 FORECASTER_KEY = "QPWM_FORECASTER_API_KEY"
@@ -40,6 +40,8 @@ class Endpoint:
             reply = self.api.send(self._client, request)
         except self._library.APIError as error:
             fault = self._explained(error)
+        except ErrorBody as error:
+            fault = f"answered with an error: {redacted(str(error))[:500]!r}"
         except (AttributeError, LookupError, TypeError, ValueError):
             # The clients pass on whatever came with status 200, a web page included.
             fault = "sent something that is not a reply of this API. Check the base URL."
@@ -68,7 +70,7 @@ def endpoints(
     """One provider means one server, unless there is a second URL. That gets its own key."""
     same_api = judge.partition(":")[0] == forecaster.partition(":")[0]
     elsewhere = same_api and forecaster_url not in (None, base_url)
-    key = FORECASTER_KEY if elsewhere or os.environ.get(FORECASTER_KEY) else ""
+    key = FORECASTER_KEY if forecaster_url and (elsewhere or os.environ.get(FORECASTER_KEY)) else ""
     url = forecaster_url or (base_url if same_api else None)
     return Endpoint(judge, base_url, timeout), Endpoint(forecaster, url, timeout, key)
 

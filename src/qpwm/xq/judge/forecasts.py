@@ -7,13 +7,16 @@ from qpwm.xq.figures import Figure, close, read_figure
 
 
 def read_price(answer: str) -> Figure | None:
-    """The number on the last line that starts with PRICE:, whatever Markdown is around it."""
-    lines = re.findall(r"(?im)^\W*price:(.*)$", re.sub("[*`]", "", answer))
-    try:
-        last = re.sub(r"(?i)(per share|a share|/ ?share)?[.\s]*$", "", lines[-1][:100])
-        return read_figure(last, "PRICE", "amount")
-    except (IndexError, QpwmError):
+    """The last line with a digit must be PRICE: and a price, whatever Markdown is around it."""
+    lines = [line for line in re.sub("[*`]", "", answer).splitlines() if re.search(r"\d", line)]
+    if not (found := lines and re.match(r"(?i)\W*price:(.*)", lines[-1])):
         return None
+    written = re.sub(r"(?i)(per share|a share|/ ?share)?[.\s]*$", "", found[1][:100])
+    try:
+        price = read_figure(written, "PRICE", "amount")
+    except QpwmError:
+        return None
+    return price if price.value >= 0 else None  # (86.63) may be an aside, and is no price if not
 
 
 def tracking(start: float, implied: float, forecast: Figure) -> float:

@@ -20,7 +20,8 @@ check_close: the target price, the expected return, each direction probability, 
 scenario value and each bridge from a multiple to a price. Use the memo's own reasoning, and do \
 not search for a coincidence. Where nothing reproduces a number, check the nearest honest attempt, \
 so that its failure is recorded.
-3. Run the six checks that check_close lists. Record failures as readily as passes.
+3. Run the six checks that check_close lists, the last through check_recommendation. Record \
+failures as readily as passes.
 4. Pose at least {MIN_INTERVENTIONS} interventions, among them one of each family.
 5. Call judge_hardness, and then finish."""
 

@@ -41,7 +41,8 @@ class Scenario(Tool):
 class BracketScenarios(Tool):
     """Call this first, and once. List the memo's scenarios from the most severe story to the most
     favourable, whatever their prices. Bracket each probability with the lowest and highest values
-    that the memo's reasoning supports: wide where it only asserts, narrow where it argues."""
+    that the memo's reasoning supports: wide where it only asserts, narrow where it argues.
+    Every probability is required, unless you have recorded "probabilities" as not_stated."""
 
     scenarios: Annotated[list[Scenario], Field(min_length=2, max_length=30)]
     reason: Text
@@ -58,23 +59,35 @@ class CheckClose(Tool):
     """Compare an evaluation of the memo's own numbers with a number that the memo states, within
     the rounding of both. The result is final, and counts for the headline or check that you name,
     or for both. For "probabilities sum to one", stated is 1. For "prices in order", evaluate a
-    scenario's price and state the next better one's, at_most, for every such pair. For
-    "recommendation in band", stated is 0: evaluate the band's top for a buy (at_least), its bottom
-    for a sell (at_most), and both for a hold. All others are equal."""
+    scenario's price and state the next better one's, at_most, for every such pair. All others
+    are equal. A bridge gives a scenario's price; the target's own bridge counts as "target price".
+    The stated number may not be its own operand."""
 
     evaluation: Evaluation
     stated: Quoted
-    relation: Literal["equal", "at_most", "at_least"] = "equal"
+    relation: Literal["equal", "at_most"] = "equal"
     headline: Headline | None = None
     check: Check | None = None
-    label: Annotated[str, Field(max_length=80, description="Which bridge or direction.")] = ""
+    label: Annotated[str, Field(max_length=80, description="A scenario, or up, flat or down.")] = ""
+
+
+class CheckRecommendation(Tool):
+    """The check "recommendation in band": the expected return must lie in the memo's range of
+    returns, and agree with its recommendation. Evaluate the expected return first, as the memo
+    states it or else from its target. Give every loss a minus sign."""
+
+    recommendation: Literal["buy", "hold", "sell"]
+    expected_return: Evaluation
+    low: Quoted
+    high: Quoted
 
 
 class NotStated(Tool):
-    """Record that the memo has no scenarios, no headline of some kind, or none of the numbers that
-    a check needs. That part is then reported as not measured. Never use it for one that fails."""
+    """Record that the memo has no scenarios, no probabilities for them, no headline of some kind,
+    or none of the numbers that a check needs. That part is then reported as not measured. Never
+    use it for one that fails. To take it back, make the call that measures the part."""
 
-    part: Literal["scenarios"] | Headline | Check
+    part: Literal["scenarios", "probabilities"] | Headline | Check
     reason: Text
 
 
@@ -84,7 +97,7 @@ class Intervene(Tool):
     neither a scenario's price nor a re-weighting of them. Families: between-scenario sets a driver
     between its values in two scenarios; compound moves several drivers at once; fixed-input moves
     an input that all scenarios share; mechanism-inversion reverses the driver that the thesis
-    rests on. Every intervention counts."""
+    rests on. Each needs its own change, and every intervention counts."""
 
     family: Family
     scenario: Annotated[str, Field(description="The name of the scenario to start from.")]
@@ -110,6 +123,7 @@ TOOLS: dict[str, type[Tool]] = {
     "bracket_scenarios": BracketScenarios,
     "evaluate": Evaluate,
     "check_close": CheckClose,
+    "check_recommendation": CheckRecommendation,
     "not_stated": NotStated,
     "intervene": Intervene,
     "judge_hardness": JudgeHardness,
