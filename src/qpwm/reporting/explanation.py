@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from qpwm.reporting.results import Results, select
 from qpwm.reporting.style import canvas, finish, line_style
@@ -24,7 +25,7 @@ _YARDSTICKS = {"simulator": "-", "exact-filter": "--"}
 _NOTES = [
     "Each predictor sees 20 steps made under the inputs, and predicts how 4 pushes change the "
     "pole's spin. simulator knows the mass. exact-filter has the true equations and infers the "
-    "mass among those of training, so it is the ideal for a model.",
+    "mass among those of training, as a perfect model would.",
     "Scores are means over seeds, with 95% bootstrap intervals. A is the product of the four, and "
     "XQ its logarithm in nats, for each seed; one A of 0 makes the mean XQ -inf.",
     "A band runs from half to twice the elasticity of the small-angle equations. A model that "
@@ -75,6 +76,11 @@ def budget_figure(curve: Sequence[Budget], tolerance: float) -> Figure:
 def _label(axes: Axes, tolerance: float, exact: bool = False) -> None:
     axes.axhline(tolerance, color="#555555", lw=0.8, ls=":", label="tolerance: R = 0 above")
     axes.set(xscale="log", yscale="linear" if exact else "log")
+    for axis in (axes.xaxis, axes.yaxis)[: 1 if exact else 2]:
+        narrow = np.ptp(np.log10(axis.get_view_interval())) < 2.5
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if narrow else (1,)))
+        axis.set_major_formatter("{x:.3g}")
+        axis.set_minor_formatter(NullFormatter())
     axes.set(xlabel="seconds per prediction", ylabel="standard error of the summary")
 
 

@@ -1,0 +1,10 @@
+# Run at commit 377854f on one NVIDIA H100, with Python 3.12 and torch 2.11 for CUDA 13.0.
+preset: paper
+domains: [gridworld]
+conditions: [base, md, qp]
+coefficients: published
+seeds: [10, 11, 12]
+shards: 1
+evaluation: { curves: id }
+compute: { stack: 3, checkpoint_seconds: 120 }
+training: { updates: 17500, snapshots: 5 }
