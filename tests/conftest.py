@@ -20,6 +20,11 @@ VARIANTS = [name for name in load_settings().definitions if name not in CONDITIO
 FINITE = [name for name in SUITE if name != "cartpole"]
 
 
+def pytest_collection_modifyitems(items):
+    """The smoke workflow takes longest, so it starts first, and the rest fill its idle moments."""
+    items.sort(key=lambda item: item.path.name != "test_workflow.py")
+
+
 def domain_of(name):
     if DOMAINS[name].needs_gl and not has_gl():
         pytest.skip("needs the GL libraries")

@@ -67,7 +67,7 @@ def test_your_model_is_measured_and_our_loss_trains_a_better_one(exports, tmp_pa
     model, loss = copied("model", tmp_path_factory), copied("loss", tmp_path_factory)
     run(model, sys.executable, "encode.py", exports[1], "latents.npy")
     compiled = ["--compile"] if shutil.which("g++") else []
-    run(loss, sys.executable, "train.py", *exports, "--updates", "80", "--autocast", *compiled)
+    run(loss, sys.executable, "train.py", *exports, "--updates", "150", "--autocast", *compiled)
     assert iqd_of(loss, exports[1]) < 0.35 < iqd_of(model, exports[1])
     assert torch.load(loss / "gru.pt")["quotient"]["scale"] != 1
     assert len((loss / "train.py").read_text().splitlines()) <= 60

@@ -17,7 +17,7 @@ from qpwm.reporting.sensitivity import sensitivity_table
 from qpwm.reporting.variants import controls_table
 
 
-def made_up(solved, seeds=(1, 2), domain="maze"):
+def made_up(solved, seeds=(1, 2), domain="keybox"):
     """`solved[kl_weight, condition]` of 4 episodes succeed at the end, and none half way.
 
     Episodes 0 and 1 are cued, and episode 3 runs out of time.
@@ -157,7 +157,7 @@ def test_the_calibration_table_leaves_an_empty_set_blank():
     pairs = pd.DataFrame({"test_distance": [0.06, 0.06, 0.25, 0.9], "gap": [0.15, 0.3, 0.3, 0.3]})
     oracle = {"beliefs": 4, "range": 0.5, "iterations": 1, "residual": 0}
     audit = pairs.assign(
-        domain="maze", sample="uniform", seed=1, scaled_gap=2 * pairs["gap"], **oracle
+        domain="keybox", sample="uniform", seed=1, scaled_gap=2 * pairs["gap"], **oracle
     )
     results = made_up({(1, "base"): 1})
     settings = results.settings | {"calibration": {"pairs": 4, "visits": 1}}

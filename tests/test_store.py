@@ -63,7 +63,7 @@ def test_an_altered_chunk_is_noticed(stored):
 def test_wrong_paths_and_newer_formats_are_told_apart(stored, tmp_path, monkeypatch):
     with pytest.raises(QpwmError, match="does not exist"):
         load_profiles(tmp_path / "nothing")
-    with pytest.raises(QpwmError, match="holds profiles, where histories were expected"):
+    with pytest.raises(QpwmError, match="holds profiles, where the format 'histories' was"):
         load(stored, Histories)
     monkeypatch.setitem(files.FORMATS, "profiles", 0)
     with pytest.raises(QpwmError, match="Upgrade qpwm"):
