@@ -2,10 +2,16 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from numbers import Integral
 
 
 class QpwmError(ValueError):
     """A setting, argument or file is unusable. The message names the cause and the fix."""
+
+
+def check_whole(name: str, value: object, least: int) -> None:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise QpwmError(f"{name} must be a whole number of at least {least}, not {value!r}.")
 
 
 def nearest(name: str, choices: Iterable[str]) -> str:

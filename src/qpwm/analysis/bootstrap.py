@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qpwm.analysis.arrays import finite_array
-from qpwm.errors import QpwmError
+from qpwm.errors import QpwmError, check_whole
 
 MIN_SEEDS = 5  # with fewer, the intervals are too narrow
 _DRAWS_AT_ONCE = 250_000
@@ -28,10 +28,8 @@ def paired_bootstrap(a: Any, b: Any, replicates: int = 10_000, seed: int = 0) ->
             f"a and b must be [task, seed, episode] with matched seeds and episodes, "
             f"but have shapes {first.shape} and {second.shape}."
         )
-    if not isinstance(replicates, int | np.integer) or replicates < 1:
-        raise QpwmError(f"replicates must be a whole number of at least 1, not {replicates!r}.")
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise QpwmError(f"seed must be a whole number of at least 0, not {seed!r}.")
+    check_whole("replicates", replicates, 1)
+    check_whole("seed", seed, 0)
     return nested_bootstrap(first - second, replicates, seed)
 
 

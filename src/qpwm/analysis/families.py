@@ -7,7 +7,7 @@ import numpy as np
 
 from qpwm.analysis.arrays import finite_array
 from qpwm.analysis.calibration import PRIMARY
-from qpwm.errors import QpwmError
+from qpwm.errors import QpwmError, check_whole
 
 
 def select_tests(
@@ -23,8 +23,7 @@ def select_tests(
             f"distances must be [tests, pairs] and gaps [pairs], not {distances.shape} and "
             f"{gaps.shape}."
         )
-    if not isinstance(count, int | np.integer) or count < 1:
-        raise QpwmError(f"count must be a whole number of at least 1, not {count!r}.")
+    check_whole("count", count, 1)
     order, rates = greedy_order(distances, gaps > delta_q, count, delta_t)
     return order[: 1 + int(np.argmin(rates))]
 

@@ -2,18 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
-
-import numpy as np
-from scipy.sparse import csr_array, vstack
+from typing import TYPE_CHECKING, NamedTuple
 
 from qpwm.beliefs.parameters import parameter_posteriors
 from qpwm.errors import QpwmError
 from qpwm.simulation.episodes import NO_ACTION, Histories
-from qpwm.simulation.pomdp import Pomdp, as_categoricals
 from qpwm.simulation.systems import System
 from qpwm.simulation.tables import Categoricals, OwnTables, Tables
 from qpwm.simulation.task import AnySimulator
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 MAX_BELIEFS = 200_000
 _DIGITS = 12  # beliefs that agree to this many significant digits are one node
@@ -68,8 +67,10 @@ class BeliefGraph:
     def distributions(self) -> Categoricals:
         return Categoricals.of(self.beliefs)
 
-    def complete(self) -> csr_array:
+    def complete(self) -> "csr_array":
         """Grow every reachable belief. Returns P(next | node, action) as [nodes * A, nodes]."""
+        from scipy.sparse import csr_array
+
         edges, n_actions = [], self.tables.n_actions
         for node, _ in enumerate(self.beliefs):  # the list grows as the walk goes
             if node == MAX_BELIEFS:
@@ -107,20 +108,9 @@ def exact_posteriors(simulator: AnySimulator, histories: Histories) -> Categoric
     if isinstance(simulator, System):
         return parameter_posteriors(simulator, histories)
     if isinstance(simulator, OwnTables):
-        return as_categoricals(_by_matrices(Pomdp.of(simulator), histories))
+        from qpwm.simulation.pomdp import Pomdp, as_categoricals  # most jobs need no scipy
+
+        return as_categoricals(Pomdp.of(simulator).filtered(histories))
     assert isinstance(simulator, Tables)
     graph = BeliefGraph(simulator)
     return Categoricals.of([graph.belief(*histories[i]) for i in range(len(histories))])
-
-
-def _by_matrices(pomdp: Pomdp, histories: Histories) -> csr_array:
-    """All histories in step, for a task whose beliefs may be wide and never repeat."""
-    order, ended = np.argsort(-histories.lengths, kind="stable"), []
-    starts, lengths = histories.offsets[order], histories.lengths[order]
-    beliefs = pomdp.given(pomdp.start[0 * order], 0, histories.observations[starts])
-    for time in range(1, lengths[0]):
-        steps = starts[lengths > time] + time
-        ended.append(beliefs[np.arange(len(steps), beliefs.shape[0])])
-        seen = histories.actions[steps], histories.observations[steps]
-        beliefs = pomdp.update(beliefs[: len(steps)], *seen)
-    return vstack([beliefs, *reversed(ended)], "csr")[np.argsort(order)]

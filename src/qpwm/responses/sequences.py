@@ -8,7 +8,7 @@ from scipy.special import ndtr
 from qpwm.beliefs.live import ParticlePosteriors
 from qpwm.responses.profiles import RETURN_LEVELS, by_chunk
 from qpwm.simulation.live import Live
-from qpwm.simulation.pomdp import as_matrix
+from qpwm.simulation.pomdp import as_matrix, transitions_of
 from qpwm.simulation.sequences import N_OUTCOMES, CodedWalks, Walks
 from qpwm.simulation.streams import normal, stream, uniform
 from qpwm.simulation.tables import Tables
@@ -16,8 +16,7 @@ from qpwm.simulation.tables import Tables
 
 def coded_responses(tables: Tables, tests: CodedWalks) -> Iterator[np.ndarray]:
     """For each test, P(Y | s) as [S, K + 1]. The last column, "nothing seen", is 0."""
-    moves = as_matrix(tables.transition, tables.n_states)
-    transitions = [moves[action :: tables.n_actions] for action in range(tables.n_actions)]
+    transitions = transitions_of(tables)
     emission, one_hot = as_matrix(tables.emission, len(tables.observations)), np.eye(N_OUTCOMES)
     for t, length in enumerate(tests.lengths):
         later = np.tile(one_hot[0], (tables.n_states, 1))  # the sum of the codes still to come

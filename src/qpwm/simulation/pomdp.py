@@ -9,8 +9,8 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array, vstack
 
 from qpwm.errors import QpwmError
-from qpwm.simulation.episodes import ragged
-from qpwm.simulation.tables import Categoricals, OwnTables
+from qpwm.simulation.episodes import Histories, ragged
+from qpwm.simulation.tables import Categoricals, OwnTables, Tables
 
 
 class Branches(NamedTuple):
@@ -39,7 +39,6 @@ class Pomdp:
     def of(cls, tables: OwnTables) -> "Pomdp":
         """Terminal states emit nothing, so every belief is that of a running episode."""
         n_states, n_actions = tables.reward.shape
-        transition = as_matrix(tables.transition, n_states)
         running = diags_array(1.0 - tables.terminal)
         emission = csr_array(running @ as_matrix(tables.emission, len(tables.observations)))
         emission.eliminate_zeros()
@@ -49,7 +48,7 @@ class Pomdp:
             tables.observation_names,
             tables.discount,
             as_matrix(tables.start, n_states),
-            [transition[action::n_actions] for action in range(n_actions)],
+            transitions_of(tables),
             [emission] * n_actions,
             tables.reward,
         )
@@ -105,6 +104,18 @@ class Pomdp:
         ]
         return vstack(parts, "csr")[np.argsort(np.concatenate(rows))]
 
+    def filtered(self, histories: Histories) -> csr_array:
+        """The belief after each history of tables, all in step."""
+        order, ended = np.argsort(-histories.lengths, kind="stable"), []
+        starts, lengths = histories.offsets[order], histories.lengths[order]
+        beliefs = self.given(self.start[0 * order], 0, histories.observations[starts])
+        for time in range(1, lengths[0]):
+            steps = starts[lengths > time] + time
+            ended.append(beliefs[np.arange(len(steps), beliefs.shape[0])])
+            seen = histories.actions[steps], histories.observations[steps]
+            beliefs = self.update(beliefs[: len(steps)], *seen)
+        return vstack([beliefs, *reversed(ended)], "csr")[np.argsort(order)]
+
     def split(self, predicted: csr_array, action: int) -> Branches:
         """Each row conditioned on every observation that it allows."""
         entries = predicted.tocoo()
@@ -118,6 +129,12 @@ class Pomdp:
 
     def branches(self, beliefs: csr_array, action: int) -> Branches:
         return self.split(beliefs @ self.transitions[action], action)
+
+
+def transitions_of(tables: Tables) -> list[csr_array]:
+    """[S, S] for each action."""
+    moves = as_matrix(tables.transition, tables.n_states)
+    return [moves[action :: tables.n_actions] for action in range(tables.n_actions)]
 
 
 def as_matrix(rows: Categoricals, n_columns: int) -> csr_array:

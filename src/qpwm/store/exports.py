@@ -11,7 +11,7 @@ from zlib import error as ZlibError
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qpwm.errors import QpwmError
+from qpwm.errors import QpwmError, check_whole
 from qpwm.responses.pairs import StratifiedSampler, TrainingPairs
 from qpwm.responses.profiles import checked_rows
 from qpwm.simulation.episodes import NO_ACTION, Histories, ragged
@@ -73,8 +73,7 @@ class PairSampler:
 
     def sample(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Their rows [count], and their test distances [count, count]."""
-        if not isinstance(count, int | np.integer) or count < 2:
-            raise QpwmError(f"count must be a whole number of at least 2, not {count!r}.")
+        check_whole("count", count, 2)
         rows = self._sampler.draw(count, self._rng)
         return rows, self._histories.distances(rows)
 

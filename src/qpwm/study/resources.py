@@ -74,6 +74,7 @@ def _need(s: Settings, stage: str, domain: str | None, seeds: int) -> tuple[floa
     oracle_minutes = (
         1e-7 * s.oracle.states * s.oracle.returns * s.oracle.masses * s.oracle.iterations
     )
+    pairing = 2 * distances_mb + 12 * profiles_mb, distances_mb * profiles_mb / 2000
     return {
         "evaluate": (1000 * width, 3 * s.training.snapshots * minutes_to_play),
         "validate": (500 * width, minutes_to_play),
@@ -81,8 +82,8 @@ def _need(s: Settings, stage: str, domain: str | None, seeds: int) -> tuple[floa
         "posteriors": (200, 2e-6 * s.histories.train * s.beliefs.particles),
         "vae": (500, 1e-5 * s.vae.frames * s.vae.epochs),
         "responses": (2 * profiles_mb, rollout_minutes),
-        "pairs": (2 * distances_mb + 12 * profiles_mb, distances_mb * profiles_mb / 2000),
-        "export": (2 * distances_mb + 12 * profiles_mb, distances_mb * profiles_mb / 2000),
+        "pairs": pairing,
+        "export": pairing,
         "oracle": (500, oracle_minutes),
         "audit_memory": (
             1000,

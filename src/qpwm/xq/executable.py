@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from math import exp, isclose, isfinite
-from statistics import fmean, median
+from statistics import median
 from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
 
-from qpwm.errors import QpwmError
+from qpwm.errors import QpwmError, check_whole
 from qpwm.xq.edits import Search, size
 from qpwm.xq.identities import HELD, identities
 from qpwm.xq.model import Model, Runs, Samples, check_names, holds
-from qpwm.xq.score import COMPONENTS, Finding, Report
+from qpwm.xq.score import COMPONENTS, Finding, Report, mean_score
 from qpwm.xq.stiffness import stiffness
 
 REPLICATES = 100  # independent runs behind a standard error, which is then good to 7%
@@ -30,18 +30,14 @@ def score_model(model: Model, samples: int = 10_000, seed: int = 0) -> Report:
     """Each component is the mean of its findings' scores, and not measured if it has none."""
     runs = _checked_runs(model, samples, seed)
     baseline, inputs = runs.sample({})
-    broken = runs.broken(baseline, inputs)
+    summary, broken = runs.summary(baseline), runs.broken(baseline, inputs)
     findings = (
         *stiffness(runs),
         *_consistency(runs, baseline, broken),
-        *_hardness(runs, runs.summary(baseline), broken),
-        _noise_control(runs, runs.summary(baseline)),
+        *_hardness(runs, summary, broken),
+        _noise_control(runs, summary),
     )
-    scores = (
-        [f.score for f in findings if f.component == name and f.score is not None]
-        for name in COMPONENTS
-    )
-    S, CC, HtV, R = (fmean(own) if own else None for own in scores)
+    S, CC, HtV, R = (mean_score(f for f in findings if f.component == c) for c in COMPONENTS)
     return Report(S, CC, HtV, R, findings)
 
 
@@ -117,9 +113,8 @@ def _replicated(runs: Runs) -> Budget:
 def _checked_runs(model: Model, samples: int, seed: int) -> Runs:
     if not isinstance(model, Model):
         raise QpwmError(f"A qpwm.xq.Model is needed, not a {type(model).__name__}.")
-    for name, value, least in ("samples", samples, 2), ("seed", seed, 0):
-        if not isinstance(value, int | np.integer) or value < least:
-            raise QpwmError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    check_whole("samples", samples, 2)
+    check_whole("seed", seed, 0)
     runs = Runs(model, samples, seed)
     (first, _), (again, _) = runs.sample({}), runs.sample({})
     variables = sorted(model.nodes - set(model.inputs))

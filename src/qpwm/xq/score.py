@@ -1,9 +1,10 @@
 """Equations 6 and 7, and the report that says where each point was lost."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from math import fsum, inf, log, prod
 from numbers import Real
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from qpwm.errors import QpwmError
@@ -41,6 +42,11 @@ class Finding:
     subject: str  # an input, an intervention, a headline number, ...
     score: float | None  # None if it could not be measured
     detail: str
+
+
+def mean_score(findings: Iterable[Finding]) -> float | None:
+    scores = [one.score for one in findings if one.score is not None]
+    return fmean(scores) if scores else None
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,16 @@
 """The operational estimators that need no language model: S, the static step of CC, and R."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from math import fsum
 from operator import mul
 from os import PathLike
-from statistics import fmean
 from typing import Any
 
 from qpwm.xq.figures import MAX_ROUNDING, Figure, close, derive
 from qpwm.xq.memo import SIGNS, Bridge, Memo, read_memo
-from qpwm.xq.score import Finding, Report
+from qpwm.xq.score import Finding, Report, mean_score
 from qpwm.xq.simplex import Bands, residual_noise_control, simplex_fraction
 
 Verdict = tuple[float | None, str]  # a score, or None if the memo does not say enough; and why
@@ -55,11 +54,6 @@ def score_memo(memo: str | PathLike[str] | Mapping[str, Any]) -> MemoReport:
         CC_static=static,
         CC_interventional=None,
     )
-
-
-def mean_score(findings: Iterable[Finding]) -> float | None:
-    scores = [one.score for one in findings if one.score is not None]
-    return fmean(scores) if scores else None
 
 
 def bands_finding(names: Sequence[str], stated: Sequence[Figure], bands: Bands) -> Finding:

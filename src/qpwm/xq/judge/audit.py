@@ -14,8 +14,8 @@ from qpwm.xq.judge.comparisons import SUM, Comparisons, Grid
 from qpwm.xq.judge.evidence import Stated, reweights
 from qpwm.xq.judge.forecasts import read_price, tracking
 from qpwm.xq.memo import sum_to_one
-from qpwm.xq.score import COMPONENTS, Finding
-from qpwm.xq.static import MemoReport, bands_finding, mean_score
+from qpwm.xq.score import COMPONENTS, Finding, mean_score
+from qpwm.xq.static import MemoReport, bands_finding
 
 MIN_INTERVENTIONS = 5
 MAX_INTERVENTIONS = 12
