@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import sys
+from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 
@@ -12,9 +13,10 @@ from qpwm.domains import DOMAINS
 from qpwm.errors import QpwmError
 from qpwm.plugins import file_of, is_code
 from qpwm.reading import check_argument, read_yaml
-from qpwm.store.study import load_stacks, lock, save_stacks
+from qpwm.store.study import load_stacks, lock, save_stacks, save_study
 from qpwm.study import layout
 from qpwm.study.layout import as_json, report_files
+from qpwm.study.machine import describe_start
 from qpwm.study.resources import Request, request, uses_gpu
 from qpwm.study.targets import AUDITS, DATA_REPORTS, EXPORTED, EXPORTS, QUICKSTART, REPORTS
 from qpwm.study.targets import SUMMARIES, audit_of, data_domains, in_all
@@ -98,12 +100,14 @@ def asks(stage, seeds=1):
 
 
 def begin():
-    """Lock the results folder, and keep its stacks for later runs."""
+    """Lock the results folder, keep its stacks for later runs, and record this one."""
     try:
         workflow.results_lock = lock(FOLDER)
         known = {seed for stack in EARLIER_STACKS for seed in stack}
         new = [stack for stack in STACKS if known.isdisjoint(stack)]
         save_stacks(FOLDER, settings.compute.stack, [*EARLIER_STACKS, *new])
+        start = describe_start(Path(workflow.basedir), workflow.local_exec)
+        save_study(FOLDER, asdict(settings), start)
     except (OSError, QpwmError) as error:
         sys.exit(str(error))
 

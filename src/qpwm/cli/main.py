@@ -67,6 +67,7 @@ def estimate(
     """Time a few updates, and print the jobs, hours and disk that TARGET needs from scratch."""
     from qpwm.config import load_settings
     from qpwm.reading import read_yaml
+    from qpwm.study import machine
     from qpwm.study.jobs import jobs_for
     from qpwm.study.layout import runnable
 
@@ -89,7 +90,7 @@ def estimate(
     costs, device = measure(settings, jobs)
     rows = [(cost.stage, cost.jobs, cost.seconds / 3600, cost.bytes / 1e6) for cost in costs]
     n_jobs, job_hours, megabytes = (sum(column) for column in list(zip(*rows, strict=True))[1:])
-    cores = cores or _cores()
+    cores = cores or machine.cores()
     at_once = 1 if device.type == "cuda" else max(1, cores // settings.compute.threads)
     hours = max(job_hours / at_once, sum(cost.longest for cost in costs) / 3600)
     print(f"{targets[0]}, preset {settings.preset}, on {device.type}, from scratch:\n")
@@ -135,10 +136,6 @@ def _pair(word: str) -> dict[str, Any]:
         return {key: yaml.safe_load(text)}
     except yaml.YAMLError as error:
         raise QpwmError(f"The value of {key} is not valid YAML: {error}") from None
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def main() -> None:

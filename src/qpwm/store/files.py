@@ -36,6 +36,7 @@ FORMATS = {
     "table": 1,
     "report": 1,
     "stacks": 1,
+    "study": 1,
 }
 
 Provenance = Mapping[str, Any]  # as JSON: the settings of a stage and of every stage before it

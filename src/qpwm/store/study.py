@@ -1,14 +1,14 @@
-"""What a results folder keeps between runs of the workflow: its lock, and its stacks of seeds."""
+"""What a results folder keeps between runs of the workflow: its lock, seeds and settings."""
 
 import fcntl
 import sys
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from qpwm.errors import QpwmError
-from qpwm.store.files import read_header, write_header
+from qpwm.store.files import Provenance, read_header, write_header
 
-_STACKS = "stacks.json"
+_STACKS, STUDY = "stacks.json", "study.json"
 
 
 def lock(results: Path) -> IO[str]:
@@ -34,3 +34,13 @@ def load_stacks(results: Path, size: int) -> list[list[int]]:
 
 def save_stacks(results: Path, size: int, stacks: list[list[int]]) -> None:
     write_header(results / _STACKS, "stacks", {"size": size, "stacks": stacks})
+
+
+def load_study(results: Path) -> Provenance:
+    """The `settings` of the latest start of the workflow, and the `starts` so far."""
+    return read_header(results / STUDY, "study")
+
+
+def save_study(results: Path, settings: dict[str, Any], start: dict[str, str]) -> None:
+    earlier = load_study(results)["starts"] if (results / STUDY).exists() else []
+    write_header(results / STUDY, "study", {"settings": settings, "starts": [*earlier, start]})
