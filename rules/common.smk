@@ -8,18 +8,19 @@ from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 
-from qpwm.config import load_settings
+from qpwm.config import TEMPLATES, load_settings
 from qpwm.domains import DOMAINS
 from qpwm.errors import QpwmError
 from qpwm.plugins import file_of, is_code
 from qpwm.reading import check_argument, read_yaml
 from qpwm.store.study import load_stacks, lock, save_stacks, save_study
 from qpwm.study import layout
+from qpwm.study.audits import AUDITS, audit_of
 from qpwm.study.layout import as_json, report_files
 from qpwm.study.machine import describe_start
 from qpwm.study.resources import Request, request, uses_gpu
-from qpwm.study.targets import AUDITS, DATA_REPORTS, EXPORTED, EXPORTS, QUICKSTART, REPORTS
-from qpwm.study.targets import SUMMARIES, audit_of, data_domains, in_all
+from qpwm.study.targets import COMPARISONS, DATA_REPORTS, EXPORTED, EXPORTS, QUICKSTART, REPORTS
+from qpwm.study.targets import data_domains, in_all, summarised
 
 try:
     # Read again, since Snakemake's own reader lets a repeated key pass and takes 010 for 8.
@@ -47,6 +48,11 @@ RUN = "{series}/{domain}/{condition}/{coefficient}"
 SCRIPTS = Path(workflow.basedir, "workflow", "scripts")
 STACKS = layout.stacks(settings, EARLIER_STACKS)
 ENVIRONMENT = f"{workflow.basedir}/envs/qpwm.yaml"
+CONTENTS = {
+    target: (section, *texts)
+    for section, entries in read_yaml(TEMPLATES / "contents.yaml")["sections"].items()
+    for target, texts in entries.items()
+}
 
 
 wildcard_constraints:
@@ -200,15 +206,22 @@ def run_files(runs, *names):
     return [f"{RESULTS}/{run.folder}/{name}" for run in runs for name in names]
 
 
-def report_inputs(needs):
-    tables = "episodes", "diagnostics", "geometry", "losses"
-    return [
-        *run_files(needs.runs, *(f"{table}.parquet" for table in tables)),
-        *(f"{RESULTS}/yardsticks/{d}/{seed}/yardsticks.parquet" for d, seed in needs.yardsticks),
-        *(f"{RESULTS}/audits/{needs.audit}/{domain}.parquet" for domain in needs.audited),
-        *selection_files(needs.selections),
-    ]
+def in_results(files, scope=""):
+    return [f"{RESULTS}/{scope}{file}" for file in files]
 
 
 def outputs_of(targets, scope=""):
-    return [f"{RESULTS}/{scope}{file}" for target in targets for file in report_files(target)]
+    return in_results((file for target in targets for file in report_files(target)), scope)
+
+
+def outputs_to_show(target, scope=""):
+    """With one of them marked for `snakemake --report`."""
+    section, title, _ = CONTENTS[target]
+    marks = {"category": "Quickstart" if scope else section, "labels": {"title": title}}
+    marks["caption"] = str(TEMPLATES / "caption.rst")
+    files = outputs_of([target], scope)
+    return [report(one, **marks) if one.endswith((".png", ".html")) else one for one in files]
+
+
+def guide_to(target):
+    return lambda w, output: CONTENTS[target][2]

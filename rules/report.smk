@@ -1,24 +1,32 @@
 # The study's rules are named after their targets; the quickstart has its own, over fewer runs.
 SCOPES = {"": settings, "quickstart/": layout.quickstart(settings)}
-JOBS = [("", name) for name in REPORTS]
-JOBS += [("quickstart/", name) for name in REPORTS if name in QUICKSTART]
+INPUTS = {
+    (scope, name): in_results(REPORTS[name].needs(own).files())
+    for scope, own in SCOPES.items()
+    for name in REPORTS
+    if not scope or name in QUICKSTART
+}
+INPUTS |= {("", name): outputs_of(summarised(settings, name)) for name in COMPARISONS}
+ANIMATED = layout.animated_runs(settings)
+ANIMATIONS = in_results(layout.animation_file(run.domain) for run in ANIMATED)
 
 
-for scope, target in JOBS:
+for (scope, target), files in INPUTS.items():
 
     rule:
         name:
             rule_name(scope, target)
         input:
-            report_inputs(REPORTS[target].needs(SCOPES[scope])),
+            files,
         output:
-            outputs_of([target], scope),
+            outputs_to_show(target, scope),
         log:
             log_of(scope + target),
         benchmark:
             benchmark_of(scope + target)
         group:
-            None if target == "table_main" else "reports"  # a group waits for all of its inputs
+            # A group waits for all of its inputs.
+            None if target in ("table_main", *COMPARISONS) else "reports"
         conda:
             ENVIRONMENT
         resources:
@@ -26,6 +34,7 @@ for scope, target in JOBS:
         params:
             script=script("report"),
             out=first_output,
+            guide=guide_to(target),
             target=target,
             arguments=[settings.preset, settings.evaluation.replicates],
         shell:
@@ -39,7 +48,7 @@ for scope, own in SCOPES.items():
         name:
             rule_name(scope, "episodes")
         input:
-            run_files(layout.terminal_runs(own, own.domains, own.conditions), "episodes.parquet"),
+            in_results(layout.episode_files(own)),
         output:
             f"{RESULTS}/{scope}episodes.parquet",
         log:
@@ -70,7 +79,7 @@ for target, stores in DATA_REPORTS.items():
             [codes for domain in domains for codes in codes_of(domain)],
             tasks=expand(rules.compile.output.task, domain=domains),
         output:
-            outputs_of([target]),
+            outputs_to_show(target),
         log:
             log_of(target),
         benchmark:
@@ -84,32 +93,74 @@ for target, stores in DATA_REPORTS.items():
         params:
             script=script(target),
             out=first_output,
+            guide=guide_to(target),
             preset=settings.preset,
             data=lambda wildcards, input: [str(Path(task).parent) for task in input.tasks],
         shell:
             "python {params.script:q} {params.out:q} {params.preset} {params.data:q} > {log:q} 2>&1"
 
 
-for target in SUMMARIES:
+rule table_compute:
+    input:
+        outputs_of(summarised(settings, "table_compute")),
+    output:
+        outputs_to_show("table_compute"),
+    log:
+        log_of("table_compute"),
+    benchmark:
+        benchmark_of("table_compute")
+    conda:
+        ENVIRONMENT
+    resources:
+        **asks("report"),
+    params:
+        script=script("table_compute"),
+        out=first_output,
+        guide=guide_to("table_compute"),
+        preset=settings.preset,
+    shell:
+        "python {params.script:q} {params.out:q} {params.preset} > {log:q} 2>&1"
 
-    rule:
-        name:
-            target
+
+if ANIMATED:
+
+    rule animations:
         input:
-            outputs_of(in_all(settings, before=target)),
+            run_files(ANIMATED, "settings.json"),
         output:
-            outputs_of([target]),
+            [report(file, category="Episodes") for file in ANIMATIONS],
         log:
-            log_of(target),
+            log_of("animations"),
         benchmark:
-            benchmark_of(target)
+            benchmark_of("animations")
         conda:
             ENVIRONMENT
         resources:
             **asks("report"),
         params:
-            script=script(target),
-            out=first_output,
-            preset=settings.preset,
+            script=script("animations"),
+            out=lambda wildcards, output: str(Path(output[0]).parent),
+            runs=lambda wildcards, input: [str(Path(file).parent) for file in input],
         shell:
-            "python {params.script:q} {params.out:q} {params.preset} {input:q} > {log:q} 2>&1"
+            "python {params.script:q} {params.out:q} {params.runs:q} > {log:q} 2>&1"
+
+
+rule report:
+    input:
+        outputs_of(summarised(settings, "report")),
+        ANIMATIONS,
+    output:
+        outputs_to_show("report"),
+    log:
+        log_of("report"),
+    benchmark:
+        benchmark_of("report")
+    conda:
+        ENVIRONMENT
+    resources:
+        **asks("report"),
+    params:
+        script=script("page"),
+        guide=guide_to("report"),
+    shell:
+        "python {params.script:q} {output:q} {input:q} > {log:q} 2>&1"

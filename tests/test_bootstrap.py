@@ -33,6 +33,13 @@ def test_it_agrees_with_plain_loops():
     assert paired_bootstrap(a, b) == pytest.approx(expected, abs=0.015)
 
 
+def test_kept_draws_give_what_fresh_ones_do(monkeypatch):
+    a, b = simulated(np.random.default_rng(2))
+    kept = paired_bootstrap(a, b), paired_bootstrap(a, b)
+    monkeypatch.setattr("qpwm.analysis.bootstrap._COUNTS_KEPT", 0)
+    assert kept == (paired_bootstrap(a, b),) * 2
+
+
 def test_pairing_cancels_shared_noise_and_tasks_stay_fixed():
     b = np.random.default_rng(0).normal(size=(2, 5, 7))
     a = b + np.array([1, 3])[:, None, None]

@@ -14,9 +14,10 @@ from qpwm.config import FOLDER, load_settings
 from qpwm.domains import SUITE
 from qpwm.models.vae import CODE_SIZE
 from qpwm.objectives import objective, qp, rnc, tr
+from qpwm.study.audits import AUDITS
 from qpwm.study.controls import CORRUPTED_SHARE
 from qpwm.study.jobs import jobs_for
-from qpwm.study.targets import AUDITS, REPORTS, in_all
+from qpwm.study.targets import REPORTS, in_all
 from tests.conftest import task_of
 
 s, mc = load_settings({"preset": "paper"}), monte_carlo_oracle

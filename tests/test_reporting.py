@@ -11,9 +11,12 @@ from qpwm.domains import SUITE
 from qpwm.reporting.association import association_table
 from qpwm.reporting.calibration import calibration_table
 from qpwm.reporting.compute import compute_table
+from qpwm.reporting.losses import losses_table
 from qpwm.reporting.main import main_table
+from qpwm.reporting.memory import memory_table
 from qpwm.reporting.results import Results
 from qpwm.reporting.sensitivity import sensitivity_table
+from qpwm.reporting.table import Table
 from qpwm.reporting.variants import controls_table
 
 
@@ -106,12 +109,42 @@ def test_fewer_domains_are_not_called_the_suite():
 def test_every_rendering_says_what_made_it():
     texts = main_table(made_up({(1, "base"): 1})).renderings()
     assert texts[".csv"].splitlines()[1].endswith(",laptop,1 2,20")
-    for suffix in (".md", ".tex"):
+    for suffix in (".md", ".tex", ".html"):
         assert "Preset laptop; seeds 1, 2; 20 updates" in texts[suffix]
         assert "intervals are too narrow" in texts[suffix]
     assert r"95\% bootstrap" in texts[".tex"]
     enough = main_table(made_up({(1, "base"): 1}, seeds=range(5))).renderings()
     assert "too narrow" not in enough[".md"]
+
+
+def test_a_users_text_stays_text_on_the_page():
+    text = "<script>&"
+    view = pd.DataFrame({text: [text]}, index=pd.Index([text], name=f"{text}s"))
+    html = Table(text, pd.DataFrame(), {text: view}, [text]).renderings()[".html"]
+    assert "<script" not in html and html.count("&lt;script&gt;&amp;") == 6
+
+
+def test_the_change_in_memory_is_paired_by_seed():
+    results = made_up({(1, "base"): 1})
+    audit = pd.DataFrame(
+        {"domain": "keybox", "condition": "base", "seed": seed, "depth": depth}
+        | {"goal_probe_accuracy": 0.4 * seed - 0.1 * depth, "goal_probe_chance": 0.5}
+        | dict.fromkeys(["observation_mse", "iqd", "terminal_choice_error", "timeout"], 0.0)
+        for seed, depth in product((1, 2), (1, 2, 3))
+    )
+    settings = results.settings | {"memory": {"episodes": 4, "choices": 2}}
+    rows = memory_table(replace(results, audit=audit, settings=settings)).rows
+    change = rows.set_index(["quantity", "split"]).loc[
+        "goal_probe_accuracy", "depth-3-minus-depth-1"
+    ]
+    assert change[["value", "ci_low", "ci_high"]].tolist() == pytest.approx([-0.2] * 3)
+
+
+def test_the_losses_table_takes_the_last_tenth():
+    results = made_up({(1, "qp"): 1})
+    losses = pd.DataFrame({"update": [10, 18, 19, 20], "value": [9, 9, 3, 1]})
+    losses = losses.assign(domain="keybox", condition="qp", term="kl")
+    assert figures(losses_table(replace(results, losses=losses)).rows, "final_kl") == {"qp": 2}
 
 
 def test_a_missing_seed_is_an_error_and_not_a_smaller_mean():
@@ -217,4 +250,8 @@ def figures(rows, quantity):
 @pytest.mark.parametrize(("qp_at_1", "chosen"), [(4, "1"), (3, "0.1")], ids=["best", "tie"])
 def test_the_kl_weight_is_chosen_on_the_mean_over_methods(qp_at_1, chosen):
     solved = {(1, "base"): 1, (1, "qp"): qp_at_1, (0.1, "base"): 3, (0.1, "qp"): 1}
-    assert f"is at KL weight {chosen};" in sensitivity_table(made_up(solved)).notes[-1]
+    table = sensitivity_table(made_up(solved))
+    assert f"is at KL weight {chosen};" in table.notes[-1]
+    assert figures(table.rows.query("kl_weight == 0.1"), "contrast_points") == {
+        "qp-minus-base": -50
+    }

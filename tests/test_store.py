@@ -11,9 +11,9 @@ from qpwm.simulation.episodes import Histories
 from qpwm.simulation.task import Task, Worlds
 from qpwm.store import files
 from qpwm.store.arrays import load, provenance, save
+from qpwm.store.checkpoints import Checkpoint
 from qpwm.store.frames import load_frames, save_frame
 from qpwm.store.profiles import profile_writer
-from qpwm.store.runs import Checkpoint
 
 
 @pytest.fixture

@@ -5,7 +5,9 @@ import re
 import shutil
 import subprocess
 import sys
+import zipfile
 from collections import Counter
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -102,6 +104,84 @@ def test_every_published_figure_is_measured_or_marked_not_run(results):
     for path in (results / "tables").glob("*.csv"):
         assert list(pd.read_csv(path).columns[:7]) == list(published.columns)
         assert "Preset smoke" in path.with_suffix(".md").read_text()
+
+
+def test_every_claim_finds_its_figure(results):
+    claims = pd.read_csv(results / "tables/claims.csv", keep_default_na=False)
+    if has_gl():
+        assert set(claims.query("verdict == 'not run'")["claim"]) == set()
+    assert len(claims.query("kl_verdicts != ''")) == 12
+
+
+def page_of(folder):
+    return (folder / "report/index.html").read_text()
+
+
+def test_the_page_holds_every_table_figure_and_episode_and_needs_nothing_else(results):
+    page = page_of(results)
+    shown = set(re.findall(r'<h3 id="(\w+)">.*\n<p>[A-Z]', page))
+    assert shown == set(TARGETS) - {"all", "quickstart", "episodes", "report", "table_claims"}
+    assert page.count('<span class="verdict ') == len(pd.read_csv(results / "tables/claims.csv"))
+    assert page.count("data:image/gif") == len(RUNNABLE) and "wiring only" in page
+    assert ("This is a partial run" in page) != has_gl()
+    addresses = re.findall(r'(?:src|href)="(.*?)"', page)
+    assert all(one.startswith("data:") or f'id="{one[1:]}"' in page for one in addresses)
+    assert "<td>training.updates</td><td>200000</td><td>30</td>" in page
+    assert str(results.parent) not in page
+
+
+def test_snakemake_makes_its_own_report(folder):
+    snakemake(folder, "--report", "made.zip")
+    with zipfile.ZipFile(folder / "made.zip") as made:
+        names = {Path(name).name for name in made.namelist()}
+    assert {"index.html", "main.html", "curves.png", "keybox.gif"} <= names
+
+
+def report(*arguments):
+    return CliRunner().invoke(app, ["report", *map(str, arguments)], catch_exceptions=False).output
+
+
+def test_a_copy_has_the_same_tables_and_a_partial_one_says_so(results, tmp_path):
+    said = report(results, "--out", copy := tmp_path / "copy")
+    assert "Kept as they were: table_histories, table_isolation, table_compute." in said
+    for table in [*results.glob("tables/*.csv"), *results.glob("tables/*.tex")]:
+        assert (copy / "tables" / table.name).read_text() == table.read_text()
+
+    # As after an interruption: Key-Box lacks a run, and no audit or later table is there.
+    partial = tmp_path / "partial"
+    for part in ("yardsticks", "runs/gridworld", "runs/keybox"):
+        shutil.copytree(results / part, partial / part)
+    shutil.copy(results / "study.json", partial)
+    shutil.rmtree(partial / "runs/keybox/md")
+    (copy / "notes.txt").write_text("mine")
+    assert "The run is partial" in report(partial, "--out", copy)
+    assert "<b>This is a partial run.</b> Not run: keybox, cartpole" in page_of(copy)
+    assert not (copy / "tables/memory.csv").exists() and (copy / "notes.txt").exists()
+    claims = pd.read_csv(copy / "tables/claims.csv").query("verdict != 'not run'")
+    assert set(claims["domain"]) == {"gridworld"} and set(claims["table"]) == {"main", "controls"}
+
+    # The statistics come from the archive, and not from the copy's tables.
+    main = (copy / "tables/main.csv").read_text()
+    (copy / "tables/main.csv").write_text("spoilt")
+    report(copy, "--out", copy)
+    assert (copy / "tables/main.csv").read_text() == main
+
+
+def test_a_copy_leaves_out_what_other_settings_made(results, tmp_path):
+    shutil.copytree(results / "tables", tmp_path / "rerun/tables")
+    study = json.loads((results / "study.json").read_text())
+    study["settings"]["settings"]["training"]["learning_rate"] = 0.5
+    (tmp_path / "rerun/study.json").write_text(json.dumps(study))
+    report(tmp_path / "rerun", "--out", tmp_path / "copy")
+    kept = {path.stem for path in (tmp_path / "copy/tables").glob("*.csv")}
+    assert "reliability" in kept and not kept & {"main", "memory", "selection", "compute"}
+
+
+def test_a_copy_never_replaces_a_results_folder(results, tmp_path):
+    with pytest.raises(qpwm.QpwmError, match="holds other results"):
+        report(results, "--out", results)
+    with pytest.raises(qpwm.QpwmError, match=r"has no study\.json"):
+        report(tmp_path)
 
 
 def test_terminal_models_and_their_controls_use_the_selected_coefficients(results):

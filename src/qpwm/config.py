@@ -9,20 +9,18 @@ from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import TypeAdapter, ValidationError
 
-from qpwm.domains import DOMAINS, LADDER
-from qpwm.errors import QpwmError, nearest
-from qpwm.objectives import OBJECTIVES, is_supervised
-from qpwm.plugins import check_source, is_code
+from qpwm.conflicts import conflicts, unknown_names
+from qpwm.domains import DOMAINS
+from qpwm.errors import QpwmError
+from qpwm.objectives import OBJECTIVES
 from qpwm.reading import as_count, as_list, known_spelling, read_yaml
-from qpwm.settings import TARGETS, YARDSTICKS, Settings
+from qpwm.settings import Settings
 
 _T = TypeVar("_T")
 _PACKAGED = Path(__file__).parent / "_workflow"  # in a wheel
 ROOT = _PACKAGED if _PACKAGED.exists() else Path(__file__).parents[2]  # where the Snakefile is
-FOLDER = ROOT / "config"
+FOLDER, TEMPLATES = ROOT / "config", ROOT / "workflow/report"
 _OPTIONAL = "objective", "like", "results", "account", "partition", "gpu_partition"
-_FOR_THE_SUITE = {"ph", "tr-mean", "realised", "spurious", "spurious-equal-energy"}
-_NAME = r"[a-z][a-z0-9-]*"
 PRESETS = sorted(path.stem for path in (FOLDER / "presets").glob("*.yaml"))
 
 
@@ -31,7 +29,7 @@ def load_settings(*overrides: Mapping[str, Any]) -> Settings:
     defaults = read_yaml(FOLDER / "config.yaml")
     defaults["definitions"] = read_yaml(FOLDER / "conditions.yaml")
     preset = known_spelling(_merged(defaults, *overrides)["preset"], PRESETS)
-    _raise(_unknown("preset", [str(preset)], PRESETS))
+    _raise(unknown_names("preset", [str(preset)], PRESETS))
     values = _merged(defaults, read_yaml(FOLDER / "presets" / f"{preset}.yaml"), *overrides)
     tasks = values["tasks"] or {}
     if isinstance(tasks, dict):  # a file's name alone stands for its section
@@ -47,8 +45,14 @@ def load_settings(*overrides: Mapping[str, Any]) -> Settings:
         settings = TypeAdapter(Settings).validate_python(values)
     except ValidationError as error:
         _raise(map(_explain, error.errors()))
-    _raise(_conflicts(settings))
+    _raise(conflicts(settings))
     return settings
+
+
+def restore_settings(stored: Mapping[str, Any]) -> Settings:
+    """From a run's record. They were checked then; a key that is newer takes its default."""
+    values = _merged(read_yaml(FOLDER / "config.yaml"), stored)
+    return TypeAdapter(Settings).validate_python(values)
 
 
 def parse_section(cls: type[_T], text: str) -> _T:
@@ -106,7 +110,7 @@ def _resolved(values: Mapping[str, Any], name: str, heirs: tuple[str, ...] = ())
         own = own | {"selected_as": None}
     if (like := own.get("like")) is None:
         return own
-    _raise(_unknown(f"definitions.{name}.like", [str(like)], values["definitions"]))
+    _raise(unknown_names(f"definitions.{name}.like", [str(like)], values["definitions"]))
     if like in (*heirs, name):
         _raise([f"definitions.{name}.like leads back to '{like}'. Define one of them in full."])
     parent = _resolved(values, like, (*heirs, name))
@@ -155,130 +159,9 @@ def _explain(error: Any) -> str:
         return f"{key} is missing."
     if error["type"] == "literal_error":
         choices = re.findall(r"'(\w+)'", error["ctx"]["expected"])
-        return next(_unknown(key, [str(error["input"])], choices))
+        return next(unknown_names(key, [str(error["input"])], choices))
     if error["type"] == "less_than_equal":
         return f"{key} cannot be {error['input']}: the limit is {error['ctx']['le']:,}."
     if error["type"] == "dataclass_type":
         return f"{key} is a section: write {key}: {{key: value}}, not {error['input']!r}."
     return f"{key} cannot be {error['input']!r}. {error['msg']}."
-
-
-def _unknown(key: str, names: Iterable[str], valid: Iterable[str]) -> Iterator[str]:
-    choices = list(valid)
-    for name in names:
-        if name not in choices:
-            yield f"{key} cannot be '{name}'. {nearest(name, choices)}"
-
-
-def _conflicts(s: Settings) -> Iterator[str]:
-    lists = {"": s} | {f"{f.name}.": getattr(s, f.name) for f in fields(s) if is_dataclass(f.type)}
-    names: dict[str, list[Any]] = {}
-    domains = [*DOMAINS, *s.tasks]
-    for kind, valid in {"domains": domains, "conditions": list(s.definitions)}.items():
-        for prefix, section in lists.items():
-            names[prefix + kind] = getattr(section, kind, [])
-            yield from _unknown(prefix + kind, names[prefix + kind], valid)
-    yield from _unknown("selection.published", s.selection.published, s.definitions)
-    yield from _unknown("quickstart.domain", [s.quickstart.domain], domains)
-    yield from _unknown("sensitivity.domain", [s.sensitivity.domain], DOMAINS)
-    yield from _unknown("coverage.domains", set(s.coverage.domains) & set(s.tasks), DOMAINS)
-    for name in s.tasks:
-        yield from _ill_posed(s, name)
-    for name in s.definitions:
-        yield from _ill_defined(s, name)
-    for prefix in lists:
-        if s.coverage.longer > 1 and len({d in LADDER for d in names[f"{prefix}domains"]}) > 1:
-            yield f"{prefix}domains mixes two lengths of training. Set coverage.longer to 1."
-        continuous = [
-            d for d in names[f"{prefix}domains"] if d in DOMAINS and not DOMAINS[d].finite
-        ]
-        tasks = [d for d in names[f"{prefix}domains"] if d in s.tasks]
-        for name in set(names[f"{prefix}conditions"]) & set(s.definitions):
-            own = s.definitions[name]
-            if continuous and own.targets.startswith("spurious"):
-                yield f"{name} needs an exact oracle. Take {continuous[0]} out of {prefix}domains."
-            if tasks and {own.objective, own.targets} & _FOR_THE_SUITE:
-                yield f"{name} is for the paper's tasks. Take {tasks[0]} out of {prefix}domains."
-
-    numbers: dict[str, list[Any]] = {
-        "seeds": s.seeds,
-        "tuning_seeds": s.tuning_seeds,
-        "sensitivity.kl_weights": s.sensitivity.kl_weights,
-        "selection.candidates": s.selection.candidates,
-    }
-    for key, values in (names | numbers).items():
-        if len(set(values)) < len(values):
-            yield f"{key} lists a value twice: {values}."
-        if key in numbers and min(numbers[key]) < 0:
-            yield f"{key} cannot be negative: {values}."
-    if shared := sorted(set(s.seeds) & set(s.tuning_seeds)):
-        yield (
-            f"seeds and tuning_seeds share {shared}. Reported models must not be tuned on: "
-            "change one of the lists."
-        )
-
-    all_pairs = s.histories.heldout * (s.histories.heldout - 1) // 2
-    oracle_states = s.oracle.states if set(s.domains) - set(s.tasks) else 0  # for CartPole alone
-    for key, value, limit_name, limit in [
-        ("planner.elites", s.planner.elites, "planner.population", s.planner.population),
-        ("training.snapshots", s.training.snapshots, "training.updates", s.training.updates),
-        ("pairs.heldout", s.pairs.heldout, "the pairs of histories.heldout", all_pairs),
-        (
-            "shards",
-            s.shards,
-            "the histories of a part",
-            min(s.histories.train, s.histories.heldout),
-        ),
-        ("oracle.states", oracle_states, "histories.heldout", s.histories.heldout),
-    ]:
-        if value > limit:
-            yield f"{key} ({value}) cannot exceed {limit_name} ({limit})."
-    if re.search(r"[{}]", s.results):
-        yield f"results cannot hold braces, which Snakemake reads as wildcards: '{s.results}'."
-
-
-def _unreadable(key: str, source: str) -> Iterator[str]:
-    try:
-        check_source(source)
-    except QpwmError as error:
-        yield f"{key}: {error}"
-
-
-def _ill_posed(s: Settings, name: str) -> Iterator[str]:
-    if not re.fullmatch(_NAME, name) or name in DOMAINS or name.startswith(("suite", "chosen-")):
-        yield (
-            f"tasks cannot name a task '{name}'. Use lower-case letters, digits and hyphens, "
-            "and no name of the paper's domains or of their means."
-        )
-    yield from _unreadable(f"tasks.{name}.source", s.tasks[name].source)
-    if s.tasks[name].arguments and not is_code(s.tasks[name].source):
-        yield f"tasks.{name}.arguments are for an environment in a .py file. Remove them."
-
-
-def _ill_defined(s: Settings, name: str) -> Iterator[str]:
-    own, key = s.definitions[name], f"definitions.{name}"
-    in_file = is_code(objective := own.objective or "")
-    if not re.fullmatch(_NAME, name) or name in YARDSTICKS or "-minus-" in name:
-        yield (
-            f"definitions cannot name a condition '{name}'. Use lower-case letters, digits "
-            "and hyphens, with no '-minus-' and no yardstick's name."
-        )
-    if unknown := [
-        *(
-            _unreadable(f"{key}.objective", objective)
-            if in_file
-            else _unknown(f"{key}.objective", filter(None, [objective]), OBJECTIVES)
-        ),
-        *_unknown(f"{key}.targets", [own.targets], TARGETS),
-        *_unknown(f"{key}.selected_as", filter(None, [own.selected_as]), s.definitions),
-    ]:
-        yield from unknown
-        return
-    reads = OBJECTIVES[objective].reads if objective in OBJECTIVES else "replay"
-    if not in_file and reads not in TARGETS[own.targets]:
-        valid = ", ".join(targets for targets, changes in TARGETS.items() if reads in changes)
-        yield f"{key}.targets would change nothing that its objective reads. Valid: {valid}."
-    if own.sampler != "stratified" and not is_supervised(own.objective):
-        yield f"{key}.sampler would change nothing: its objective samples no histories."
-    if own.objective and own.like and own.coefficient == 0:
-        yield f"{key} has an objective and the coefficient 0. Give it a coefficient."

@@ -18,8 +18,9 @@ from qpwm.settings import PlannerSettings
 from qpwm.simulation.episodes import Episodes, Histories
 from qpwm.simulation.task import Task, Worlds
 from qpwm.store.arrays import load, provenance
+from qpwm.store.checkpoints import discard_checkpoint
 from qpwm.store.frames import run_columns, save_frame
-from qpwm.store.runs import discard_checkpoint, load_snapshots, save_settings
+from qpwm.store.runs import load_snapshots, save_settings
 
 
 def main(

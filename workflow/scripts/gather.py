@@ -1,17 +1,12 @@
 from pathlib import Path
 
 from qpwm.cli import script
-from qpwm.store.files import check_alike
-from qpwm.store.frames import load_frames, save_frame
+from qpwm.store.frames import gather_episodes
 
 
 def main(out: Path, preset: str, episodes: list[Path]) -> None:
     """Gather the last snapshot's episodes of several runs into one tidy file."""
-    frame, runs = load_frames(episodes)
-    check_alike(episodes, runs)
-    final = frame[frame["update"] == frame["update"].max()]
-    save_frame(out, final, {"preset": preset, "runs": runs})
-    print(f"{len(final):,} episodes of {len(runs)} runs")
+    print(f"{gather_episodes(out, episodes, preset):,} episodes of {len(episodes)} runs")
 
 
 if __name__ == "__main__":

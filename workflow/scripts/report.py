@@ -1,13 +1,10 @@
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Annotated
 
 from typer import Argument
 
 from qpwm.cli import script
-from qpwm.errors import QpwmError, nearest
-from qpwm.store.reports import load_results, save_report
-from qpwm.study.targets import REPORTS
+from qpwm.study.reports import make_report
 
 
 def main(
@@ -15,14 +12,10 @@ def main(
     out: Annotated[Path, Argument(help="One output; the other formats go beside it.")],
     preset: str,
     replicates: Annotated[int, Argument(min=1, help="Of the bootstrap.")],
-    inputs: Annotated[list[Path], Argument(help="Files of the runs, yardsticks and audits.")],
+    inputs: Annotated[list[Path], Argument(help="Files of runs, audits or other tables.")],
 ) -> None:
-    """Make one table or figure from evaluated runs and audits."""
-    if name not in REPORTS:
-        raise QpwmError(f"There is no '{name}'. {nearest(name, REPORTS)}")
-    make = resolve_name(f"qpwm.reporting.{REPORTS[name].function}")
-    results = load_results(inputs, preset, replicates)
-    save_report(out, make(results), results.provenance())
+    """Make one table or figure."""
+    make_report(name, inputs, out, preset, replicates)
 
 
 if __name__ == "__main__":

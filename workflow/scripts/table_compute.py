@@ -6,8 +6,8 @@ from qpwm.store.costs import load_costs
 from qpwm.store.reports import save_report
 
 
-def main(out: Path, preset: str, finished: list[Path]) -> None:
-    """Add up the benchmark files of the results folder that OUT is in. FINISHED is not read."""
+def main(out: Path, preset: str) -> None:
+    """Add up the benchmark files of the results folder that OUT is in."""
     save_report(
         out, compute_table(load_costs(out.absolute().parents[1]), preset), {"preset": preset}
     )

@@ -22,9 +22,10 @@ from qpwm.simulation.episodes import Episodes, Histories, Origins
 from qpwm.simulation.tables import Categoricals
 from qpwm.simulation.task import Task
 from qpwm.store.arrays import load, provenance
+from qpwm.store.checkpoints import Checkpoint
 from qpwm.store.frames import load_frames, run_columns, save_frame
 from qpwm.store.profiles import load_profiles
-from qpwm.store.runs import Checkpoint, save_weights
+from qpwm.store.runs import save_weights
 from qpwm.study.controls import Sources, transformed
 from qpwm.training.batches import Experience
 from qpwm.training.trainer import Diverged, Trainer

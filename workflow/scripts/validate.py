@@ -12,8 +12,9 @@ from qpwm.planning.planner import Planner
 from qpwm.settings import PlannerSettings
 from qpwm.simulation.task import Worlds
 from qpwm.store.arrays import load
+from qpwm.store.checkpoints import discard_checkpoint
 from qpwm.store.frames import run_columns, save_frame
-from qpwm.store.runs import discard_checkpoint, load_models
+from qpwm.store.runs import load_models
 
 
 def main(

@@ -21,7 +21,7 @@ def spearman(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def association(
-    iqd: np.ndarray, error: np.ndarray, within_cells: bool, replicates: int, seed: int = 0
+    iqd: np.ndarray, error: np.ndarray, within_cells: bool, replicates: int
 ) -> Interval:
     """Of two [cell, seed] arrays. A replicate redraws each cell's seeds, and ranks them anew."""
 
@@ -29,7 +29,7 @@ def association(
         both = rankdata(both, axis=-1) if within_cells else both
         return (pearson if within_cells else spearman)(*both.reshape(*both.shape[:-2], -1))
 
-    both, rng = np.stack([iqd, error]), np.random.default_rng(seed)
+    both, rng = np.stack([iqd, error]), np.random.default_rng(0)
     if not iqd.size or np.isnan(estimate := float(rho(both))):
         return Interval(np.nan, np.nan, np.nan)
     (n_cells, n_seeds), draws = iqd.shape, []

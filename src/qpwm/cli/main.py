@@ -114,15 +114,22 @@ def watch(
     """Save a GIF of one episode, with the belief that its history gives beside it."""
     if out and out.suffix.lower() != ".gif":
         raise QpwmError(f"--out must name a .gif file, not {out}.")
-    from qpwm.reporting.animation import frames
-    from qpwm.store.animations import save_gif
-    from qpwm.study.watching import choose_subject, play_episode
+    from qpwm.study.watching import choose_subject, save_episode
 
     subject = choose_subject(what, agent)
-    moments = play_episode(subject, split, seed)
     out = out or Path(f"{subject.domain}-{subject.agent}.gif")
-    save_gif(out, list(frames(f"{subject.domain}, {split}: {subject.agent}", moments)))
-    print(f"{out}: {moments[-1].caption}")
+    print(f"{out}: {save_episode(out, subject, split, seed)}")
+
+
+@app.command()
+def report(
+    folder: Annotated[Path, Argument(help="A results folder, finished or not, or a copy of one.")],
+    out: Annotated[Path, Option(help="A new folder, or an earlier copy.")] = Path("results/copy"),
+) -> None:
+    """Compute a run's statistics and report again, with no training, as a small copy of it."""
+    from qpwm.study.copying import copy_study
+
+    print(copy_study(folder, out))
 
 
 def _pair(word: str) -> dict[str, Any]:

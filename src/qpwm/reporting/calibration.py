@@ -19,7 +19,7 @@ from qpwm.analysis.calibration import (
 from qpwm.analysis.oracle import DISCOUNT
 from qpwm.domains import DOMAINS
 from qpwm.reporting.results import Results, select
-from qpwm.reporting.style import canvas, finish
+from qpwm.reporting.style import ACCENT, GREY, canvas, finish
 from qpwm.reporting.table import Table, exactly, pivot, row
 from qpwm.reporting.witnesses import WITNESS_NOTE, verdict, witness_view
 
@@ -102,16 +102,16 @@ def calibration_figure(results: Results) -> Figure:
         distances, gaps = pairs["test_distance"].to_numpy(), pairs[gap].to_numpy()
         axes.scatter(distances, gaps, s=3, alpha=0.08, lw=0, color="#555555", rasterized=True)
         x, y, _ = envelope(distances, gaps)
-        axes.plot(x, y, ".", ms=4, color="#0072B2", label="95th percentile of a bin")
+        axes.plot(x, y, ".", ms=4, color=ACCENT, label="95th percentile of a bin")
         right, top = 1.05 * max(distances.max(), PRIMARY[0]), 1.05 * max(gaps.max(), PRIMARY[1])
         slope = envelope_slope(distances, gaps)
-        axes.plot([0, right], [0, slope * right], color="#0072B2", lw=1, label="fitted slope")
+        axes.plot([0, right], [0, slope * right], color=ACCENT, lw=1, label="fitted slope")
         axes.fill_between(
             [0, PRIMARY[0]],
             PRIMARY[1],
             top,
-            color="#D55E00",
-            alpha=0.12,
+            color=GREY,
+            alpha=0.2,
             lw=0,
             label=f"misses at {PRIMARY}",
         )

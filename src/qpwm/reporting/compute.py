@@ -10,10 +10,6 @@ from qpwm.domains import SUITE
 from qpwm.reporting.results import SMOKE, select, suite_name
 from qpwm.reporting.table import NOT_RUN, Table, exactly, pivot, row
 
-_STAGES = [
-    *("compile", "replay", "histories", "vae", "posteriors", "responses", "pairs", "export"),
-    *("train", "evaluate", "select", "yardsticks", "oracle", "audit", "report"),
-]
 _SERIES = {"runs": "reported models", "sweep": "coefficient sweep"}
 _NOTES = [
     "Every finished job in the results folder counts, the quickstart's too. Core-hours are a job's "
@@ -64,7 +60,7 @@ def _rows(jobs: pd.DataFrame) -> Iterator[dict[str, Any]]:
         for unit in ("core_hours", "gpu_hours"):
             yield figure(unit + ending, condition, own[unit].sum(min_count=1))
 
-    for stage in _STAGES:
+    for stage in jobs.groupby("stage")["core_hours"].sum().sort_values(ascending=False).index:
         own = select(jobs, stage=stage)
         series = [f", {_SERIES.get(s, 'KL sweep')}" if pd.notna(s) else "" for s in own["series"]]
         for part, some in own.groupby(np.array(series)):

@@ -1,6 +1,4 @@
-"""`figure_curves` and `figure_losses`: success, and the terms of the loss, as training goes on."""
-
-from math import ceil
+"""`figure_curves`: success as training goes on."""
 
 from matplotlib.figure import Figure
 
@@ -8,8 +6,6 @@ from qpwm.analysis.selection import SUCCESS
 from qpwm.reporting.main import QUANTITIES
 from qpwm.reporting.results import Results, select
 from qpwm.reporting.style import YARDSTICK_DASHES, canvas, finish, line_style
-
-_TERMS = ["observation", "reward", "continuation", "value", "kl", "consistency", "auxiliary"]
 
 
 def curves_figure(results: Results) -> Figure:
@@ -40,25 +36,4 @@ def curves_figure(results: Results) -> Figure:
             if measure == SUCCESS:
                 axes.set_ylim(-0.03, 1.03)
         row[0].set_ylabel(QUANTITIES[measure].level)
-    return finish(figure, results, "Planning: mean and range over seeds")
-
-
-def losses_figure(results: Results) -> Figure:
-    domains = results.values("domain")
-    terms = [term for term in _TERMS if term in set(results.losses["term"])]
-    shape = (2, ceil(len(terms) / 2)) if len(domains) == 1 else (len(domains), len(terms))
-    figure, panels = canvas(*shape)
-    for domain, own_panels in zip(domains, panels.reshape(len(domains), -1), strict=True):
-        for axes in own_panels[len(terms) :]:
-            axes.remove()
-        for term, axes in zip(terms, own_panels, strict=False):
-            losses = select(results.losses, domain=domain, term=term)
-            for condition, own in losses.groupby("condition", sort=False):
-                curve = own.groupby("update")["value"].mean()
-                axes.plot(curve, lw=1, markevery=max(1, len(curve) // 6), **line_style(condition))
-            axes.set(title=f"{domain}, {term}", xlabel="updates")
-            if len(losses) and losses["value"].min() > 0:
-                axes.set_yscale("log")
-            else:  # a log density can be negative
-                axes.set_yscale("symlog", linthresh=0.01)
-    return finish(figure, results, "Unweighted terms of the training loss: mean over seeds")
+    return finish(figure, results, "Planning: mean and range over seeds", intervals=False)

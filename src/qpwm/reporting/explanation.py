@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from qpwm.reporting.results import Results, select
-from qpwm.reporting.style import canvas, finish, line_style
+from qpwm.reporting.style import ACCENT, canvas, finish, line_style
 from qpwm.reporting.table import Table, exactly, pivot, row
 from qpwm.xq.executable import Budget
 from qpwm.xq.score import COMPONENTS
@@ -63,7 +63,7 @@ def explanation_figure(results: Results) -> Figure:
 
 def budget_figure(curve: Sequence[Budget], tolerance: float) -> Figure:
     figure, ((axes,),) = canvas(1, 1, height=3.6)
-    axes.plot([one.seconds for one in curve], [one.se for one in curve], "o-", color="#0072B2")
+    axes.plot([one.seconds for one in curve], [one.se for one in curve], "o-", color=ACCENT)
     for one in curve:
         offset: dict[str, Any] = {"xytext": (5, 5), "textcoords": "offset points", "fontsize": 8}
         axes.annotate(f"{one.samples:,}", (one.seconds, one.se), **offset)

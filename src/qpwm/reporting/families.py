@@ -10,7 +10,7 @@ from qpwm.analysis.bootstrap import Interval
 from qpwm.analysis.calibration import PRIMARY
 from qpwm.analysis.families_audit import ALL, HALVINGS, LARGEST, ORDINARY
 from qpwm.reporting.results import Results, select
-from qpwm.reporting.style import canvas, finish
+from qpwm.reporting.style import ACCENT, GREY, canvas, finish
 from qpwm.reporting.table import Table, exactly, pivot, row
 
 _TITLE = "Selected tests against the hand-made hundred"
@@ -35,7 +35,7 @@ _SUMMARY = {
     "tests_to_match_random": "random tests to match",
 }
 _DASHES = {"hand-made": ":", "ordinary": "--", "both": "-"}
-_COLOURS = {"selected": "#0072B2", "random": "#E69F00"}
+_COLOURS = {"selected": ACCENT, "random": GREY}
 
 
 def families_table(results: Results) -> Table:

@@ -11,7 +11,7 @@ from qpwm.analysis.calibration import sample_pairs
 from qpwm.analysis.distortion import iqd
 from qpwm.analysis.ruler import Measured
 from qpwm.reporting.results import Results, select
-from qpwm.reporting.style import canvas, finish, line_style
+from qpwm.reporting.style import ACCENT, canvas, finish, line_style
 
 _DRAWN = 5000
 
@@ -26,20 +26,20 @@ def geometry_figure(results: Results) -> Figure:
         distortion = iqd(pairs["latent_distance"], pairs["test_distance"])
         latent, colour = distortion.scale * pairs["latent_distance"], line_style(condition)["color"]
         _scatter(axes, pairs["test_distance"], latent, distortion.scale, colour)
-        axes.set_title(f"{domain}, {condition}: IQD {distortion.value:.2f}")
+        axes.set_title(f"{domain}\n{condition}: IQD {distortion.value:.2f}")
     for axes in panels.flat[len(models) :]:
         axes.remove()
-    return finish(figure, results, f"Held-out pairs of histories, seed {seed}")
+    return finish(figure, results, f"Held-out pairs of histories, seed {seed}", intervals=False)
 
 
 def ruler_figure(measured: Measured, worst: list[tuple[int, int]], origin: str) -> Figure:
     """The same plot for `qpwm iqd`."""
     figure, ((axes,),) = canvas(1, 1, height=4)
     pairs = tuple(sample_pairs(len(measured.test), _DRAWN, 0).T)
-    _scatter(axes, measured.test[pairs], measured.latent[pairs], measured.scale, "#0072B2")
+    _scatter(axes, measured.test[pairs], measured.latent[pairs], measured.scale, ACCENT)
     if worst:
         at = tuple(np.transpose(worst))
-        style: dict[str, Any] = {"color": "#D55E00", "label": "worst pairs", "clip_on": False}
+        style: dict[str, Any] = {"color": "black", "label": "worst pairs", "clip_on": False}
         axes.plot(measured.test[at], measured.latent[at], "x", **style)
         axes.legend(frameon=False, loc="upper left")
     axes.set_title("IQD {:.3f} [{:.3f}, {:.3f}]".format(*measured.iqd))

@@ -154,7 +154,7 @@ def contrasts(results: Results, name: str, domains: list[str]) -> Iterator[dict[
         if all(_is_curve(results, curve) for curve in curves):
             measures[names.area_contrast] = curves
         for quantity, tasks in measures.items():
-            gaps = [dict(_gaps(results, episodes, measure)) for episodes in tasks]
+            gaps = [dict(gaps_to_focus(results, episodes, measure)) for episodes in tasks]
             for other in gaps[0] if gaps else ():
                 points = results.interval(
                     names.unit * np.concatenate([task[other] for task in gaps])
@@ -166,7 +166,7 @@ def _geometry(results: Results, domain: str) -> Iterator[dict[str, Any]]:
     finals = select(results.diagnostics, domain=domain, update=results.updates)
     for condition, own in finals.groupby("condition", sort=False):
         yield row("iqd", domain, condition, "", results.mean(own, "iqd"))
-    for other, gaps in _gaps(results, finals, "iqd"):
+    for other, gaps in gaps_to_focus(results, finals, "iqd"):
         yield row("iqd_difference", domain, f"{other}-minus-{FOCUS}", "", results.interval(-gaps))
     for condition, own in finals.groupby("condition", sort=False):
         for quantity in ("latent_scale", "open_loop_observation_mse", "open_loop_reward_mse"):
@@ -178,7 +178,9 @@ def _is_curve(results: Results, episodes: pd.DataFrame) -> bool:
     return episodes["update"].nunique() == len(results.values("update"))
 
 
-def _gaps(results: Results, rows: pd.DataFrame, column: str) -> Iterator[tuple[str, np.ndarray]]:
+def gaps_to_focus(
+    results: Results, rows: pd.DataFrame, column: str
+) -> Iterator[tuple[str, np.ndarray]]:
     """FOCUS minus each other condition, matched by seed and episode."""
     matched = {c: results.matched(own, column) for c, own in rows.groupby("condition", sort=False)}
     if (focus := matched.pop(FOCUS, None)) is not None:

@@ -1,12 +1,15 @@
 """`table_memory` and `figure_memory`: what imagination keeps of the cue, by depth."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from qpwm.reporting.results import Results, select
 from qpwm.reporting.style import canvas, finish, line_style
-from qpwm.reporting.table import Table, exactly, pivot, row
+from qpwm.reporting.table import Table, pivot, row
 
 _HEADINGS = {
     "observation_mse": "observation MSE",
@@ -19,30 +22,28 @@ _TITLE = "Memory of the cue in imagination"
 
 
 def memory_table(results: Results) -> Table:
-    found, views = [], {}
-    keys = ["domain", "condition", "depth"]
-    for (domain, condition, depth), own in results.audit.groupby(keys, sort=False):
-        for quantity in _HEADINGS:
-            measured = own[quantity].notna().any()  # a decoder-free model predicts no observation
-            figure = results.mean(own, quantity) if measured else exactly(float("nan"))
-            found.append(
-                row(quantity, domain, condition, f"depth-{depth}", figure) | {"depth": depth}
-            )
-    rows = pd.DataFrame(found).assign(**results.stamp())
-    for (domain, condition), own in rows.replace({"quantity": _HEADINGS}).groupby(
-        keys[:2], sort=False
-    ):
+    rows, views = pd.DataFrame(_rows(results, results.audit)).assign(**results.stamp()), {}
+    for (domain, condition), own in _named(rows).groupby(["domain", "condition"], sort=False):
         chance = select(results.audit, domain=domain)["goal_probe_chance"].iloc[0]
         heading = f"{domain}, {condition} (a constant guess recovers {chance:.2f})"
-        views[heading] = pivot(own, "depth", "quantity", digits=None)
-    sizes = results.settings["memory"]
-    note = (
-        "A model sees an episode up to its cue, then imagines the recorded actions that follow. "
-        f"Half of {sizes['episodes']:,} episodes fit the probe, and the others are measured. In "
-        f"{sizes['choices']} of those the agent goes on from the imagined state, and errs unless "
-        "it succeeds. Brackets are 95% bootstrap intervals over seeds."
-    )
-    return Table(_TITLE, rows, views, [*results.notes(), note])
+        views[heading] = pivot(own, "depth", "quantity", digits=3)
+    return Table(_TITLE, rows, views, _notes(results))
+
+
+def memory_sensitivity_table(results: Results) -> Table:
+    """The first and last depth, for the models of the KL sweep."""
+    depths = results.audit["depth"]
+    ends = results.audit[depths.isin([depths.min(), depths.max()])]
+    rows = pd.DataFrame(
+        one | {"kl_weight": weight}
+        for weight, own in ends.groupby("kl_weight")
+        for one in _rows(results, own)
+    ).assign(**results.stamp())
+    views = {
+        f"{name}, KL weight {weight:g}": pivot(own, "depth", "quantity", digits=3)
+        for (name, weight), own in _named(rows).groupby(["condition", "kl_weight"])
+    }
+    return Table(f"{_TITLE}, by KL weight", rows, views, _notes(results))
 
 
 def memory_figure(results: Results) -> Figure:
@@ -63,4 +64,35 @@ def memory_figure(results: Results) -> Figure:
             axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5]))
         chance = audit["goal_probe_chance"].iloc[0]
         own_panels[1].axhline(chance, color="black", lw=0.7, ls=":", label="constant guess")
-    return finish(figure, results, f"{_TITLE}: mean and range over seeds")
+    return finish(figure, results, f"{_TITLE}: mean and range over seeds", intervals=False)
+
+
+def _rows(results: Results, audit: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    """Each depth, and then the paired change from the first to the last."""
+    for (domain, condition), own in audit.groupby(["domain", "condition"], sort=False):
+        for quantity in _HEADINGS:
+            if own[quantity].isna().all():  # a decoder-free model predicts no observation
+                continue
+            values = {depth: results.matched(at, quantity) for depth, at in own.groupby("depth")}
+            for depth, at in values.items():
+                figure = row(quantity, domain, condition, f"depth-{depth}", results.interval(at))
+                yield figure | {"depth": depth}
+            first, last = min(values), max(values)
+            change = results.interval(values[last] - values[first])
+            yield row(quantity, domain, condition, f"depth-{last}-minus-depth-{first}", change)
+
+
+def _named(rows: pd.DataFrame) -> pd.DataFrame:
+    depths = rows["split"].str.replace("depth-", "").str.replace("-", " ")
+    return rows.assign(depth=depths).replace({"quantity": _HEADINGS})
+
+
+def _notes(results: Results) -> list[str]:
+    sizes = results.settings["memory"]
+    note = (
+        "A model sees an episode up to its cue, then imagines the recorded actions that follow. "
+        f"Half of {sizes['episodes']:,} episodes fit the probe, and the others are measured. In "
+        f"{sizes['choices']} of those the agent goes on from the imagined state, and errs unless "
+        "it succeeds. Brackets are 95% bootstrap intervals over seeds."
+    )
+    return [*results.notes(), note]

@@ -19,7 +19,8 @@ _NOTE = (
 def published_table(
     published: pd.DataFrame, tables: Mapping[str, pd.DataFrame], preset: str
 ) -> Table:
-    ours = pd.concat(rows.assign(table=name) for name, rows in tables.items())
+    own = [rows.assign(table=name) for name, rows in tables.items() if "kl_weight" not in rows]
+    ours = pd.concat(own) if own else published[:0]
     ours = ours.reindex(columns=[*COLUMNS, "table", "status", "seeds", "updates"])
     theirs = published.rename(columns={name: f"published_{name}" for name in _FIGURE})
     rows = theirs.merge(ours.drop_duplicates(_KEYS), "left", _KEYS)
@@ -28,21 +29,33 @@ def published_table(
     rows = rows[[*COLUMNS, *rows.columns.drop(COLUMNS)]].assign(preset=preset)
 
     shown = rows[_KEYS].assign(
-        published=[_claim(*one) for one in published[_FIGURE].itertuples(index=False)],
+        published=[published_cell(*one) for one in published[_FIGURE].itertuples(index=False)],
         ours=[cell(Interval(*one[_FIGURE]), None) or one["status"] for _, one in rows.iterrows()],
     )
     views = {
         f"table_{name}" if name else "in no table of this run": own.set_index("quantity")
         for name, own in shown.groupby(rows["table"].fillna(""), sort=False)
     }
-    main = tables["main"].iloc[0]
-    made_by = f"Preset {preset}; terminal seeds {main['seeds']}; {main['updates']:,} updates."
     counts = "; ".join(f"{n} {status}" for status, n in rows["status"].value_counts().items())
-    notes = [made_by, *[SMOKE] * (preset == "smoke"), f"Of {len(rows)} figures: {counts}.", _NOTE]
+    notes = [
+        made_by(tables, preset),
+        *[SMOKE] * (preset == "smoke"),
+        f"Of {len(rows)} figures: {counts}.",
+        _NOTE,
+    ]
     return Table("The paper's figures and ours", rows, views, notes)
 
 
-def _claim(value: float, low: float, high: float) -> str:
+def made_by(tables: Mapping[str, pd.DataFrame], preset: str) -> str:
+    """The first note of a table that is made from other tables."""
+    sizes = ""
+    if "main" in tables:
+        main = tables["main"].iloc[0]
+        sizes = f"; terminal seeds {main['seeds']}; {main['updates']:,} updates"
+    return f"Preset {preset}{sizes}."
+
+
+def published_cell(value: float, low: float, high: float) -> str:
     if np.isnan(value):
         return f"below {high:g}" if np.isnan(low) else f"above {low:g}"
     return cell(Interval(value, low, high), None)

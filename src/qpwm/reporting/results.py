@@ -13,6 +13,11 @@ from qpwm.domains import SUITE
 from qpwm.errors import QpwmError
 
 SMOKE = "The smoke preset tests wiring only: these numbers mean nothing."
+FEW_SEEDS = f"With fewer than {MIN_SEEDS} seeds, the intervals are too narrow."
+_OF_ONE_RUN = (
+    *("domain", "name", "seed", "condition", "selected", "coefficient", "device"),
+    *("task", "objective_file"),
+)
 
 
 @dataclass(frozen=True)
@@ -70,17 +75,7 @@ class Results:
         return nested_bootstrap(values, self.replicates, where=where)
 
     def provenance(self) -> dict[str, Any]:
-        own: tuple[str, ...] = (
-            "domain",
-            "name",
-            "seed",
-            "condition",
-            "selected",
-            "coefficient",
-            "device",
-        )
-        own += "task", "objective_file"
-        shared = {key: value for key, value in self.settings.items() if key not in own}
+        shared = {key: value for key, value in self.settings.items() if key not in _OF_ONE_RUN}
         return (
             shared | self.stamp() | {"conditions": self.conditions, "replicates": self.replicates}
         )
@@ -103,7 +98,7 @@ class Results:
         if self.preset == "smoke":
             notes.append(SMOKE)
         if intervals and "training" in self.settings and len(self.values("seed")) < MIN_SEEDS:
-            notes.append(f"With fewer than {MIN_SEEDS} seeds, the intervals are too narrow.")
+            notes.append(FEW_SEEDS)
         return notes
 
     def _sizes(self) -> Iterator[str]:
@@ -111,7 +106,8 @@ class Results:
         if "training" not in s:
             yield f"data seed {s['data_seed']}; no model is involved"
             return
-        weights = self.values("kl_weight") if len(self.episodes) else [s["training"]["kl_weight"]]
+        in_rows = "kl_weight" in self.episodes or "kl_weight" in self.audit
+        weights = self.values("kl_weight") if in_rows else [s["training"]["kl_weight"]]
         yield f"seeds {', '.join(map(str, self.values('seed')))}; {self.updates:,} updates"
         yield f"latent {s['model']['deterministic']} + {s['model']['stochastic']}"
         yield f"KL weight {', '.join(f'{weight:g}' for weight in weights)}"

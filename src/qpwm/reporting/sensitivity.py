@@ -1,10 +1,14 @@
 """`table_sensitivity` and `figure_sensitivity`: every method at every KL weight, on validation."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from qpwm.analysis.selection import best_candidate
+from qpwm.reporting.main import FOCUS, gaps_to_focus
 from qpwm.reporting.results import Results, select
 from qpwm.reporting.style import canvas, finish, line_style
 from qpwm.reporting.table import Table, exactly, pivot, row
@@ -15,6 +19,10 @@ _HEADINGS = {
     "success_cued": "validation success, cued episodes",
     "curve_area": "validation curve area",
     "iqd": "IQD",
+}
+_CONTRASTS = {
+    "contrast_points": ("success contrasts in points", 1),
+    "iqd_difference": ("IQD contrasts", 3),
 }
 
 
@@ -31,6 +39,9 @@ def sensitivity_table(results: Results) -> Table:
     ranks["value"] = ranks.groupby("weight")["value"].rank(method="min", ascending=False)
     ranks = ranks.assign(ci_low=np.nan, ci_high=np.nan)
     views["rank by validation success"] = pivot(ranks, "condition", "weight", digits=0)
+    for quantity, (heading, digits) in _CONTRASTS.items():
+        if len(own := select(labelled, quantity=quantity)):
+            views[heading] = pivot(own, "condition", "weight", digits)
     rule = (
         f"The best mean validation success is at KL weight {best:g}; a tie goes to the smaller "
         "weight. Nothing else here enters that choice, and no held-out split was played."
@@ -74,4 +85,16 @@ def _rows(results: Results) -> pd.DataFrame:
         for quantity, values in estimates.items():
             mean = exactly(float(np.mean(values)))
             rows.append(row(quantity, domain, MEAN, split, mean) | {"kl_weight": weight})
+        rows += [one | {"kl_weight": weight} for one in _contrasts(results, weight)]
     return pd.DataFrame(rows)
+
+
+def _contrasts(results: Results, weight: float) -> Iterator[dict[str, Any]]:
+    (domain,), (split,) = results.values("domain"), results.values("split")
+    for other, gaps in gaps_to_focus(results, results.final(kl_weight=weight), "success"):
+        points = results.interval(100 * gaps)
+        yield row("contrast_points", domain, f"{FOCUS}-minus-{other}", split, points)
+    finals = select(results.diagnostics, kl_weight=weight, update=results.updates)
+    for other, gaps in gaps_to_focus(results, finals, "iqd"):
+        name = f"{other}-minus-{FOCUS}"
+        yield row("iqd_difference", domain, name, split, results.interval(-gaps))

@@ -11,7 +11,7 @@ from qpwm.reporting.results import Results
 
 # Okabe and Ito's palette.
 _STYLES = {
-    "base": ("#555555", "o"),
+    "base": ("#444444", "o"),
     "rnc": ("#E69F00", "v"),
     "tr": ("#56B4E9", "s"),
     "md": ("#009E73", "^"),
@@ -20,7 +20,8 @@ _STYLES = {
 }
 YARDSTICK_DASHES = {"optimal": "-", "simulator-cem": "--", "memoryless": "-.", "random": ":"}
 YARDSTICK_DASHES["solver"] = "-"  # a user's task has it in place of the first three
-_OTHERS = [(colour, marker) for marker in "xP<>" for colour in ("#0072B2", "#000000", "#999933")]
+ACCENT, GREY = "#0072B2", "#777777"  # for what is no method
+_OTHERS = [(colour, marker) for marker in "xP<>" for colour in (ACCENT, "#000000", "#999933")]
 
 
 def line_style(condition: str) -> dict[str, Any]:
@@ -30,7 +31,10 @@ def line_style(condition: str) -> dict[str, Any]:
 
 
 def canvas(rows: int, columns: int, height: float = 2.7) -> tuple[Figure, np.ndarray]:
-    figure = Figure(figsize=(max(7, 3.1 * columns + 1.3), height * rows + 1), layout="constrained")
+    """The more panels, the smaller each, so that the text can still be read at a page's width."""
+    shrunk = min(1, (2 / columns) ** 0.5)
+    size = max(7, 3.1 * shrunk * columns + 1.3), height * (shrunk if rows > 1 else 1) * rows + 1
+    figure = Figure(figsize=size, layout="constrained")
     panels = figure.subplots(rows, columns, squeeze=False)
     for axes in panels.flat:
         axes.spines[["top", "right"]].set_visible(False)
@@ -50,6 +54,9 @@ def finish(
     figure.supxlabel(note, fontsize=7.5, color="#555555")
     entries: dict[str, Any] = {}
     for axes in figure.axes:
+        axes.tick_params(which="both", labelsize=8.5)
+        for text in (axes.title, axes.xaxis.label, axes.yaxis.label):
+            text.set_fontsize(9.5)
         handles, labels = axes.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))
     if entries:

@@ -1,7 +1,8 @@
 """A table: tidy rows for programs, and the same figures laid out for people."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from html import escape
 from math import isnan
 from typing import Any
 
@@ -13,6 +14,7 @@ from qpwm.analysis.bootstrap import Interval
 # The columns of config/published.csv, so that the two join on the first four.
 COLUMNS = ["quantity", "domain", "condition", "split", "value", "ci_low", "ci_high"]
 NOT_RUN = "not run"
+_OPEN_VIEWS = 2
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Table:
             ".csv": self.rows.to_csv(index=False, float_format="%.6g"),
             ".md": "\n\n".join(self._markdown()) + "\n",
             ".tex": "\n\n".join(self._latex()) + "\n",
+            ".html": "\n".join(self._html()) + "\n",
         }
 
     def _markdown(self) -> Iterator[str]:
@@ -35,6 +38,13 @@ class Table:
         yield "\n".join(f"- {note}" for note in self.notes)
         for heading, view in self.views.items():
             yield f"## {heading}\n\n{_grid(view, 'github')}"
+
+    def _html(self) -> Iterator[str]:
+        """A fragment, for the report. Of many views only the first few start open."""
+        for number, (heading, view) in enumerate(self.views.items()):
+            yield f"<details{' open' * (number < _OPEN_VIEWS)}><summary>{escape(heading)}</summary>"
+            yield f"{html_grid(view)}</details>"
+        yield f'<p class="notes">{escape(" ".join(self.notes))}</p>'
 
     def _latex(self) -> Iterator[str]:
         yield r"% Needs \usepackage{booktabs,adjustbox}."
@@ -79,6 +89,15 @@ def _number(number: float, digits: int | None) -> str:
     if digits is None:
         return f"{number:z.3g}" if abs(number) < 100 else f"{number:,.0f}"
     return f"{number:z.{digits}f}"
+
+
+def html_grid(view: pd.DataFrame) -> str:
+    def line(tag: str, cells: Iterable[Any]) -> str:
+        return "<tr>" + "".join(f"<{tag}>{escape(str(one))}</{tag}>" for one in cells) + "</tr>"
+
+    head = line("th", (view.index.name, *view.columns))
+    body = "\n".join(line("td", cells) for cells in view.itertuples())
+    return f'<div class="scroll"><table><thead>{head}</thead><tbody>\n{body}</tbody></table></div>'
 
 
 def _grid(view: pd.DataFrame, style: str) -> str:

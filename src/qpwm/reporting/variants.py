@@ -1,6 +1,7 @@
 """Tables that set variants beside what they vary: controls, architecture and alternatives."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import pandas as pd
@@ -10,6 +11,9 @@ from qpwm.reporting.results import Results, select
 from qpwm.reporting.table import Table, pivot, row
 
 Contrast = tuple[str, str]  # the first condition minus the second
+# Section 7.3's order, from QP down to shuffled targets; and its two ends.
+_ORDER = "qp", "qp-spurious-equal-energy", "qp-probe-removed", "qp-shuffled"
+CORRUPTIONS: list[Contrast] = [*pairwise(_ORDER), (_ORDER[0], _ORDER[-1])]
 _NOTE = (
     "Brackets are 95% bootstrap intervals over seeds, then episodes; contrasts are paired. "
     "IQD is measured against the unchanged test metric, whatever a condition was trained on."
@@ -17,7 +21,8 @@ _NOTE = (
 
 
 def controls_table(results: Results) -> Table:
-    return _table(results, "Controls", parents(results))
+    order = [pair for pair in CORRUPTIONS if set(pair) <= set(results.conditions)]
+    return _table(results, "Controls", [*parents(results), *order])
 
 
 def architecture_table(results: Results) -> Table:
@@ -56,18 +61,23 @@ def _rows(results: Results, domain: str, contrasts: list[Contrast]) -> Iterator[
             points = results.interval(QUANTITIES[measure].unit * (values[a] - values[b]))
             yield row(QUANTITIES[measure].contrast, domain, f"{a}-minus-{b}", split, points)
     finals = select(results.diagnostics, domain=domain, update=results.updates)
+    iqd = {name: results.matched(select(finals, condition=name), "iqd") for name in names}
     for name in names:
-        yield row("iqd", domain, name, "", results.mean(select(finals, condition=name), "iqd"))
+        yield row("iqd", domain, name, "", results.interval(iqd[name]))
+    for a, b in contrasts:
+        yield row("iqd_difference", domain, f"{a}-minus-{b}", "", results.interval(iqd[a] - iqd[b]))
 
 
 def _table(results: Results, title: str, contrasts: list[Contrast]) -> Table:
     rows, views = variant_rows(results, contrasts).assign(**results.stamp()), {}
     for domain, own in rows.groupby("domain", sort=False):
         names = QUANTITIES[results.measure(domain)]
-        main = own[own["quantity"].isin([names.level, "iqd"])].replace({"split": {"": "IQD"}})
+        own = own.replace({"split": {"": "IQD"}})
+        main = own[own["quantity"].isin([names.level, "iqd"])]
         views[f"{domain}, {names.level} and IQD"] = pivot(main, "condition", "split")
         for quantity, heading, digits in [
             (names.contrast, *CONTRASTS[names.contrast]),
+            ("iqd_difference", "IQD contrasts", 3),
             ("success_cued", "success on cued episodes", 2),
             ("timeout", "time-outs", 2),
         ]:

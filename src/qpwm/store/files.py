@@ -62,6 +62,11 @@ def header(path: Path, kind: str, settings: Provenance) -> dict[str, Any]:
     }
 
 
+def forget_inputs() -> None:
+    """For a process that goes on to another job."""
+    _opened.clear()
+
+
 @cache
 def _versions() -> dict[str, str]:
     found = {}

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from qpwm.store.files import Provenance, check_header, header, reading, writing
+from qpwm.store.files import Provenance, check_alike, check_header, header, reading, writing
 
 
 def save_frame(path: Path, frame: pd.DataFrame, settings: Provenance) -> None:
@@ -25,6 +25,15 @@ def save_audit(
     """With what the audited runs share, and each one's condition."""
     shared = {key: run[key] for run in runs for key in ("model", "training")}
     save_frame(path, frame, {**settings, **shared, "conditions": conditions_of(runs)})
+
+
+def gather_episodes(path: Path, files: list[Path], preset: str) -> int:
+    """Save the final models' episodes as one file, and count them."""
+    frame, runs = load_frames(files)
+    check_alike(files, runs)
+    final = frame[frame["update"] == frame["update"].max()]
+    save_frame(path, final, {"preset": preset, "runs": runs})
+    return len(final)
 
 
 def conditions_of(runs: Sequence[Provenance]) -> dict[str, Any]:

@@ -1,17 +1,13 @@
-"""Stored data and evaluated runs in, tables and figures out."""
+"""Evaluated runs and audits in, tables and figures out."""
 
 from pathlib import Path
 
 import pandas as pd
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from qpwm.analysis.isolation import Stored
 from qpwm.reporting.results import Results
 from qpwm.reporting.table import COLUMNS, Table
-from qpwm.simulation.episodes import Episodes, FrameCodes, Histories, Origins
-from qpwm.simulation.tables import Categoricals
-from qpwm.simulation.task import Task, Worlds
-from qpwm.store.arrays import load
 from qpwm.store.files import Provenance, check_alike, reading, write_header, write_text, writing
 from qpwm.store.frames import conditions_of, load_frames
 
@@ -43,31 +39,19 @@ def load_results(files: list[Path], preset: str, replicates: int) -> Results:
 
 def load_rows(path: Path) -> pd.DataFrame:
     """A table's CSV, in which a blank key is text and a blank figure is missing."""
+    figures = [prefix + name for prefix in ("", "published_") for name in COLUMNS[4:]]
     with reading(path):
-        return pd.read_csv(path, keep_default_na=False, na_values=dict.fromkeys(COLUMNS[4:], ""))
-
-
-def load_stored(data: Path) -> Stored:
-    """All of a domain's data folder that the isolation audit searches."""
-    parts, task = (data / "train", data / "heldout"), load(data / "task.zarr", Task)
-    return Stored(
-        task=task,
-        shift=load(data / "worlds.zarr", Worlds).splits["shift"],
-        replays={p: load(data / p / "replay.zarr", Episodes) for p in ("train", "validation")},
-        histories=[load(part / "histories.zarr", Histories) for part in parts],
-        origins=load(data / "origins.zarr", Origins),
-        posteriors=[load(part / "posteriors.zarr", Categoricals) for part in parts],
-        codes=load(data / "codes.zarr", FrameCodes) if task.features == "pixels" else None,
-    )
+        return pd.read_csv(path, keep_default_na=False, na_values=dict.fromkeys(figures, ""))
 
 
 def save_report(stem: Path, report: Table | Figure, settings: Provenance) -> None:
-    """A table as .csv, .md and .tex; a figure as .png and .pdf; and a header as .json."""
+    """A table in each of its renderings; a figure as .png and .pdf; and a header as .json."""
     write_header(stem.with_suffix(".json"), "report", settings)
     if isinstance(report, Table):
         for suffix, text in report.renderings().items():
             write_text(stem.with_suffix(suffix), text)
         return
     for suffix, metadata in {".png": None, ".pdf": {"CreationDate": None}}.items():
-        with writing(stem.with_suffix(suffix)) as scratch:
+        # Publishers refuse the Type 3 fonts that a PDF would have by default.
+        with writing(stem.with_suffix(suffix)) as scratch, rc_context({"pdf.fonttype": 42}):
             report.savefig(scratch, dpi=150, metadata=metadata)

@@ -1,15 +1,10 @@
-"""A run's folder: one seed's weights and settings, and a checkpoint while it trains."""
+"""A run's folder: one seed's weights and settings."""
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import is_dataclass
-from hashlib import blake2b
 from os import PathLike
 from pathlib import Path
-from typing import Any
-from zlib import crc32
 
-import numpy as np
 from torch import Generator, Tensor
 
 from qpwm.models.frozen import FrozenModel, frozen
@@ -22,7 +17,7 @@ from qpwm.store.files import Provenance, check_alike, read_header, write_header
 from qpwm.store.tensors import load_tensors, save_tensors
 
 MODEL, SNAPSHOTS, SETTINGS = "model.safetensors", "snapshots.safetensors", "settings.json"
-HEAD, CHECKPOINT = "head.safetensors", "checkpoint.safetensors"
+HEAD = "head.safetensors"
 
 
 def save_weights(
@@ -82,43 +77,9 @@ def load_agent(run_folder: str | PathLike[str]) -> Agent:
     return Agent(Planner(frozen(weights), planner, discount))
 
 
-def discard_checkpoint(folder: Path) -> None:
-    """For the job after training, which may run again until the workflow has it as done."""
-    (folder / CHECKPOINT).unlink(missing_ok=True)
-
-
-class Checkpoint:
-    """A training state that is only ever resumed with the settings and data that made it."""
-
-    def __init__(self, folder: Path, *depends_on: Any) -> None:
-        self.path = folder / CHECKPOINT
-        self._identity = {"fingerprint": _fingerprint(depends_on).hex()}
-
-    def load(self) -> dict[str, Tensor] | None:
-        if not self.path.exists():
-            return None
-        state, identity = load_tensors(self.path, "checkpoint")
-        return state if identity == self._identity else None
-
-    def save(self, state: Mapping[str, Tensor]) -> None:
-        save_tensors(self.path, "checkpoint", state, self._identity)
-
-
 def _by_update(snapshots: Mapping[str, Tensor]) -> dict[int, dict[str, Tensor]]:
     grouped: dict[int, dict[str, Tensor]] = defaultdict(dict)
     for name, tensor in snapshots.items():
         update, weight = name.split("/")
         grouped[int(update)][weight] = tensor
     return grouped
-
-
-def _fingerprint(value: Any) -> bytes:
-    if is_dataclass(value):
-        value = tuple(vars(value).values())
-    if isinstance(value, tuple):
-        content = b"".join(map(_fingerprint, value))
-    elif isinstance(value, np.ndarray):
-        content = crc32(np.ascontiguousarray(value).data).to_bytes(4)  # quick on gigabytes
-    else:
-        content = repr(value).encode()
-    return blake2b(content, digest_size=16).digest()

@@ -1,14 +1,15 @@
 """What a results folder keeps between runs of the workflow: its lock, seeds and settings."""
 
 import fcntl
+import json
 import sys
 from pathlib import Path
 from typing import IO, Any
 
 from qpwm.errors import QpwmError
-from qpwm.store.files import Provenance, read_header, write_header
+from qpwm.store.files import Provenance, read_header, reading, write_header
 
-_STACKS, STUDY = "stacks.json", "study.json"
+STACKS, STUDY = "stacks.json", "study.json"
 
 
 def lock(results: Path) -> IO[str]:
@@ -28,17 +29,19 @@ def lock(results: Path) -> IO[str]:
 
 def load_stacks(results: Path, size: int) -> list[list[int]]:
     """The stacks of earlier runs, if they had this size."""
-    found = read_header(path, "stacks") if (path := results / _STACKS).exists() else {}
+    found = read_header(path, "stacks") if (path := results / STACKS).exists() else {}
     return found["stacks"] if found.get("size") == size else []
 
 
 def save_stacks(results: Path, size: int, stacks: list[list[int]]) -> None:
-    write_header(results / _STACKS, "stacks", {"size": size, "stacks": stacks})
+    write_header(results / STACKS, "stacks", {"size": size, "stacks": stacks})
 
 
 def load_study(results: Path) -> Provenance:
-    """The `settings` of the latest start of the workflow, and the `starts` so far."""
-    return read_header(results / STUDY, "study")
+    """The `settings` and `packages` of the workflow's latest start, and the `starts` so far."""
+    with reading(path := results / STUDY):
+        packages = json.loads(path.read_text(encoding="utf-8"))["packages"]
+    return {**read_header(path, "study"), "packages": packages}
 
 
 def save_study(results: Path, settings: dict[str, Any], start: dict[str, str]) -> None:

@@ -74,14 +74,13 @@ def _corrupted(s: Supervision, sources: Sources) -> Supervision:
     rng = np.random.default_rng(stream(sources.made_by["data_seed"], "corruption"))
     responses, build = s.profiles.responses.copy(), sources.made_by["responses"]
     n, uniform = build["rollouts"], np.full(responses.shape[2] - 1, 1 / (responses.shape[2] - 1))
+    exact = build["exact"] or isinstance(sources.task.tests, CodedWalks)
     for own in responses:
         if s.profiles.scalar:
             hit = rng.random(own.shape) < CORRUPTED_SHARE
             own[hit] = rng.integers(RETURN_LEVELS + 1, size=hit.sum())
             own.sort()
-        elif build["exact"] or isinstance(
-            sources.task.tests, CodedWalks
-        ):  # the limit of many rollouts
+        elif exact:  # the limit of many rollouts
             own[:] = (1 - CORRUPTED_SHARE) * own + CORRUPTED_SHARE * np.append(uniform, 0)
         else:
             counts = rng.binomial(np.rint(n * own).astype(int), 1 - CORRUPTED_SHARE)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from qpwm.errors import QpwmError, nearest
 from qpwm.settings import Settings
 from qpwm.study import layout
+from qpwm.study.audits import audit_of
 from qpwm.study.layout import SELECTED, SWEEP, Run
 from qpwm.study.targets import (
     DATA_REPORTS,
@@ -15,9 +16,9 @@ from qpwm.study.targets import (
     REPORTS,
     SUMMARIES,
     TARGETS,
-    audit_of,
     data_domains,
     in_all,
+    summarised,
 )
 
 DATA_STAGES = "compile", "replay", "histories", "vae", "posteriors", "responses", "pairs", "export"
@@ -62,8 +63,10 @@ class _Plan:
         if scope + name in self.jobs:
             return
         if name in SUMMARIES:
-            for earlier in in_all(s, before=name):
+            for earlier in summarised(s, name):
                 self.report(earlier, s)
+            if name == "report" and layout.animated_runs(s):
+                self._add("animations")
         elif name in DATA_REPORTS:
             for domain in data_domains(s, name):
                 self._stores(domain, DATA_REPORTS[name])

@@ -129,11 +129,28 @@ def stacks(settings: Settings, earlier: Sequence[list[int]] = ()) -> list[list[i
 
 def report_files(target: str) -> list[str]:
     """table_main -> tables/main.csv and the rest."""
-    if target == "episodes":
-        return ["episodes.parquet"]
+    if single := {"episodes": "episodes.parquet", "report": "report/index.html"}.get(target):
+        return [single]
     kind, name = target.split("_", 1)
-    suffixes = {"table": ("csv", "md", "tex", "json"), "figure": ("png", "pdf", "json")}[kind]
-    return [f"{kind}s/{name}.{suffix}" for suffix in suffixes]
+    suffixes = ("csv", "md", "tex", "html") if kind == "table" else ("png", "pdf")
+    return [f"{kind}s/{name}.{suffix}" for suffix in (*suffixes, "json")]
+
+
+def episode_files(settings: Settings) -> list[str]:
+    """What the target `episodes` gathers."""
+    runs = terminal_runs(settings, settings.domains, settings.conditions)
+    return [f"{run.folder}/episodes.parquet" for run in runs]
+
+
+def animated_runs(settings: Settings) -> list[Run]:
+    """The first seed of QP, or else of the last condition, in each domain that can be drawn."""
+    domains = [d for d in ours(settings.domains) if not DOMAINS[d].needs_gl or has_gl()]
+    condition = "qp" if "qp" in settings.conditions else settings.conditions[-1]
+    return terminal_runs(replace(settings, seeds=settings.seeds[:1]), domains, [condition])
+
+
+def animation_file(domain: str) -> str:
+    return f"animations/{domain}.gif"
 
 
 def export_file(domain: str, part: str) -> str:

@@ -3,90 +3,14 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from qpwm.domains import DOMAINS, LADDER, SUITE
+from qpwm.domains import LADDER, SUITE
 from qpwm.settings import Comparison, Settings
-from qpwm.study.layout import SELECTED, Run, as_json, codes, ours, sensitivity_runs, terminal_runs
+from qpwm.study.audits import audit_of
+from qpwm.study.layout import SELECTED, Run, ours, sensitivity_runs, terminal_runs
 
 METHODS = "base", "rnc", "tr", "md", "bds", "qp"
 WITH_ORACLE = ["gridworld", "keybox", "cartpole"]
 WITH_CUE = ["gridworld", "keybox", "visual-gridworld", "miniworld", "minigrid"]
-
-
-class Audit(NamedTuple):
-    """A job of workflow/scripts/audit_<name>.py on one domain."""
-
-    reads: Callable[[str], list[str]]  # a domain's stores, apart from its task
-    conditions: Callable[[Settings], list[str]]  # whose terminal models it looks at
-    arguments: Callable[[Settings], list[str | int]]
-    seeds: int | None = None  # the first so many; by default all
-    script: str = ""  # if it is not named after the audit
-
-    def stores(self, domain: str) -> list[str]:
-        return ["task", *self.reads(domain)]
-
-    def runs(self, settings: Settings, domain: str) -> list[Run]:
-        runs = terminal_runs(settings, [domain], self.conditions(settings))
-        return [run for run in runs if run.seed in settings.seeds[: self.seeds]]
-
-
-def _heldout(*names: str) -> list[str]:
-    return [f"heldout/{name}" for name in names]
-
-
-AUDITS = {
-    "target_fit": Audit(
-        lambda _: _heldout("histories", "posteriors", "profiles", "pairs"),
-        lambda s: ["tr", "md", "bds", "qp"],
-        lambda s: [],
-    ),
-    "memory": Audit(
-        lambda _: _heldout("pairs"),
-        lambda s: s.memory.conditions,
-        lambda s: [s.memory.depth, s.memory.episodes, as_json(s.planner), s.evaluation.episodes],
-    ),
-    "calibration": Audit(
-        lambda domain: [] if DOMAINS[domain].finite else _heldout("profiles", "values"),
-        lambda s: ["tr"],
-        lambda s: [*map(as_json, (s.calibration, s.planner, s.responses)), s.data_seed],
-        seeds=1,
-    ),
-    "value_range": Audit(
-        lambda _: _heldout("histories", "profiles", "values"), lambda s: s.conditions, lambda s: []
-    ),
-    "reliability": Audit(
-        lambda domain: _heldout("histories", "posteriors", "profiles", "pairs") + codes(domain),
-        lambda s: [],
-        lambda s: [s.beliefs.particles, s.model.latent, s.reliability.restarts],
-    ),
-    "xq": Audit(
-        lambda _: [],
-        lambda s: [name for name in s.conditions if s.definitions[name].backbone == "rssm"],
-        lambda s: [s.xq.samples, s.data_seed],
-    ),
-    "test_selection": Audit(lambda _: [], lambda s: [], lambda s: [s.data_seed]),
-    "spurious": Audit(
-        lambda _: ["train/histories", "train/profiles", *_heldout("histories", "profiles")],
-        lambda s: [],
-        lambda s: [],
-    ),
-}
-_OWN_CALIBRATION = Audit(
-    lambda _: [],
-    lambda s: [],
-    lambda s: [
-        s.calibration.pairs,
-        as_json(s.responses),
-        s.histories.heldout,
-        s.beliefs.particles,
-        s.data_seed,
-    ],
-    script="audit_own_calibration",
-)
-
-
-def audit_of(name: str, domain: str) -> Audit:
-    """Calibration is the one audit of a user's own task, and needs no model there."""
-    return AUDITS[name] if domain in DOMAINS else _OWN_CALIBRATION
 
 
 class Needs(NamedTuple):
@@ -95,6 +19,16 @@ class Needs(NamedTuple):
     audit: str = ""
     audited: Sequence[str] = ()  # domains
     selections: Sequence[str] = ()  # methods
+    tables: Sequence[str] = ("episodes", "diagnostics")  # of each run
+
+    def files(self) -> list[str]:
+        """Within the results folder."""
+        return [
+            *(f"{run.folder}/{table}.parquet" for run in self.runs for table in self.tables),
+            *(f"yardsticks/{d}/{seed}/yardsticks.parquet" for d, seed in self.yardsticks),
+            *(f"audits/{self.audit}/{domain}.parquet" for domain in self.audited),
+            *(f"selection/{method}.parquet" for method in self.selections),
+        ]
 
 
 def _compared(s: Settings, section: Settings | Comparison) -> Needs:
@@ -104,6 +38,10 @@ def _compared(s: Settings, section: Settings | Comparison) -> Needs:
 def _with_yardsticks(s: Settings, section: Settings | Comparison) -> Needs:
     cells = [(domain, seed) for domain in section.domains for seed in s.seeds]
     return _compared(s, section)._replace(yardsticks=cells)
+
+
+def _reading(table: str) -> Callable[[Settings], Needs]:
+    return lambda s: _compared(s, s)._replace(tables=["episodes", table])
 
 
 def _contrasts(s: Settings) -> Needs:
@@ -160,8 +98,8 @@ def _both(
 REPORTS = {
     "table_main": Report("main:main_table", lambda s: _with_yardsticks(s, s)),
     "figure_curves": Report("curves:curves_figure", lambda s: _with_yardsticks(s, s)),
-    "figure_geometry": Report("geometry:geometry_figure", lambda s: _compared(s, s)),
-    "figure_losses": Report("curves:losses_figure", lambda s: _compared(s, s)),
+    "figure_geometry": Report("geometry:geometry_figure", _reading("geometry")),
+    **_both("losses", "losses", _reading("losses")),
     "figure_contrasts": Report("forests:contrasts_figure", _contrasts),
     "table_selection": Report("selection:selection_table", _selection),
     "table_controls": Report("variants:controls_table", lambda s: _compared(s, s.controls)),
@@ -169,15 +107,20 @@ REPORTS = {
     "table_architecture": Report(
         "variants:architecture_table", lambda s: _compared(s, s.architecture)
     ),
-    "table_spurious": Report("audits:spurious_table", _audited("spurious", ["gridworld"])),
-    "table_target_fit": Report("audits:target_fit_table", _audited("target_fit", ["gridworld"])),
-    "table_reliability": Report("audits:reliability_table", _audited("reliability", WITH_CUE)),
+    "table_spurious": Report("spurious:spurious_table", _audited("spurious", ["gridworld"])),
+    "table_target_fit": Report(
+        "target_fit:target_fit_table", _audited("target_fit", ["gridworld"])
+    ),
+    "table_reliability": Report("reliability:reliability_table", _audited("reliability", WITH_CUE)),
     **_both("memory", "memory", _audited("memory", ["gridworld"])),
     **_both("calibration", "calibration", _calibration),
     **_both("test_selection", "families", _audited("test_selection", ["gridworld", "keybox"])),
     **_both("xq", "explanation", _audited("xq", ["cartpole"])),
     **_both("association", "association", _association),
     **_both("sensitivity", "sensitivity", lambda s: Needs(sensitivity_runs(s))),
+    "table_memory_sensitivity": Report(
+        "memory:memory_sensitivity_table", _audited("memory_sensitivity", ["gridworld"])
+    ),
     **_both("coverage", "coverage", lambda s: _with_yardsticks(s, s.coverage)),
     **_both("memory_suite", "memory", _audited("memory", WITH_CUE), extra=True),
     "table_alternatives": Report(
@@ -200,19 +143,35 @@ DATA_REPORTS = {
 }
 EXPORTS = {"export_heldout": "heldout", "export_train": "train"}  # for models of any framework
 EXPORTED = ["histories", "posteriors", "profiles"]  # the stores of that part which they read
-SUMMARIES = ["table_compute", "table_published"]  # each of all that comes before it
+# Tables of the published figures and of other tables, and their functions in qpwm.reporting.
+COMPARISONS = {
+    "table_published": "published:published_table",
+    "table_claims": "claims:claims_table",
+}
+SUMMARIES = ["table_compute", *COMPARISONS, "report"]  # these wait for other targets
+_CLAIMED = (
+    *("main", "controls", "architecture", "target_fit", "reliability", "memory", "calibration"),
+    *("association", "sensitivity", "memory_sensitivity"),
+)
 QUICKSTART = ["table_main", "figure_curves", "figure_geometry", "figure_losses", "episodes"]
 TARGETS = ["all", "quickstart", *REPORTS, *DATA_REPORTS, "episodes", *SUMMARIES]
 
 
-def in_all(settings: Settings, before: str | None = None) -> list[str]:
-    """The targets of a whole run, or those that come before one of the summaries."""
+def in_all(settings: Settings) -> list[str]:
+    """The targets of a whole run."""
     names = [name for name, report in REPORTS.items() if _wanted(settings, report)]
     names += [
         name for name in DATA_REPORTS if set(data_domains(settings, name)) <= set(settings.domains)
     ]
-    names += ["episodes", *SUMMARIES]
-    return names[: names.index(before)] if before else names
+    return [*names, "episodes", *SUMMARIES]
+
+
+def summarised(settings: Settings, summary: str) -> list[str]:
+    """The targets that one of the summaries waits for."""
+    names = in_all(settings)
+    if summary == "table_claims":
+        return [name for name in names if name.removeprefix("table_") in _CLAIMED]
+    return names[: names.index(summary)]
 
 
 def _wanted(s: Settings, report: Report) -> bool:

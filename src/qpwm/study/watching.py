@@ -13,7 +13,7 @@ from qpwm.beliefs.parameters import parameter_posteriors
 from qpwm.config import load_settings
 from qpwm.domains import DOMAINS, load_domain
 from qpwm.errors import QpwmError, nearest
-from qpwm.reporting.animation import Moment
+from qpwm.reporting.animation import Moment, frames
 from qpwm.simulation.compiler import compile_split, compile_worlds
 from qpwm.simulation.domain import ContinuousDomain, Domain
 from qpwm.simulation.episodes import Episodes, Policy, play
@@ -21,6 +21,7 @@ from qpwm.simulation.simulator import look
 from qpwm.simulation.streams import stream
 from qpwm.simulation.systems import System
 from qpwm.simulation.task import World
+from qpwm.store.animations import save_gif
 from qpwm.store.runs import load_agent, load_run_settings
 
 BUILT_IN = "optimal", "simulator-cem", "random"
@@ -48,6 +49,13 @@ def choose_subject(what: str, agent: str | None) -> Subject:
     if "task" in settings:
         raise QpwmError("watch draws the paper's tasks only. Play yours with qpwm.load_agent.")
     return Subject(settings["domain"], settings["name"], Path(what))
+
+
+def save_episode(out: Path, subject: Subject, split: str = "id", seed: int = 0) -> str:
+    """As a GIF. Returns how the episode ended."""
+    moments = play_episode(subject, split, seed)
+    save_gif(out, list(frames(f"{subject.domain}, {split}: {subject.agent}", moments)))
+    return moments[-1].caption
 
 
 def play_episode(subject: Subject, split: str, seed: int) -> list[Moment]:

@@ -1,21 +1,18 @@
 """A structured memo, read from YAML, JSON or a mapping."""
 
-import json
 import re
 import reprlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from math import fsum, isclose
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import yaml
-
 from qpwm.errors import QpwmError, nearest
 from qpwm.reading import known_spelling
-from qpwm.xq.figures import Figure, Kind, read_figure
+from qpwm.xq.fields import Fields, load_text
+from qpwm.xq.figures import Figure
 
 SIGNS = {
     **dict.fromkeys(["buy", "strong buy", "long", "overweight", "outperform"], 1),
@@ -74,7 +71,7 @@ def read_memo(source: str | PathLike[str] | Mapping[str, Any]) -> Memo:
     if not isinstance(source, str | PathLike):
         raise QpwmError(f"A memo is a path or a mapping, not {reprlib.repr(source)}.")
     try:
-        return _memo(_load(Path(source)))
+        return _memo(load_text(Path(source)))
     except QpwmError as error:
         raise QpwmError(f"{source}: {error}") from None
 
@@ -84,99 +81,8 @@ def sum_to_one(probabilities: Iterable[Figure]) -> bool:
     return isclose(fsum(one.value for one in probabilities), 1)
 
 
-class _Loader(yaml.BaseLoader):
-    """Leaves every value as text, because 12.50 says more about its precision than 12.5."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        return _unique(self.construct_pairs(node, deep))
-
-
-def _unique(pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
-    values = {}
-    for key, value in pairs:
-        if str(key) in values:
-            raise QpwmError(f"'{key}' is set twice in one place. Keep one.")
-        values[str(key)] = value
-    return values
-
-
-def _load(path: Path) -> Any:
-    is_json = path.suffix.lower() == ".json"
-    try:
-        if is_json:
-            return json.loads(path.read_bytes(), parse_float=str, object_pairs_hook=_unique)
-        return yaml.load(path.read_bytes(), _Loader)
-    except QpwmError:
-        raise
-    except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
-        raise QpwmError(f"cannot be read as {'JSON' if is_json else 'YAML'}: {error}") from None
-
-
-def _is_blank(value: Any) -> bool:
-    return value is None or (isinstance(value, str) and value in ("", "null", "~"))
-
-
-class _Fields:
-    """One mapping of the memo. It knows where it stands, so that an error can name the field."""
-
-    def __init__(self, raw: Any, where: str, keys: Sequence[str], currencies: dict[str, str]):
-        if not isinstance(raw, Mapping):
-            raise QpwmError(f"{where or 'a memo'} must hold keys among {', '.join(keys)}.")
-        self.prefix, self.currencies = f"{where}." if where else "", currencies
-        given = _unique((known_spelling(key, keys), value) for key, value in raw.items())
-        for key in (key for key in given if key not in keys):
-            split = "Inside { }, put quotes around a number with a comma."
-            advice = split if key[:1].isdigit() else nearest(key, keys)
-            raise QpwmError(f"'{self.prefix}{key}' is not a field. {advice}")
-        self.values = {k: v for k, v in given.items() if not _is_blank(v)}
-
-    def required(self, key: str) -> Any:
-        if key not in self.values:
-            raise QpwmError(f"{self.prefix}{key} is missing.")
-        return self.values[key]
-
-    def within(self, key: str, keys: Sequence[str]) -> "_Fields":
-        return _Fields(self.values.get(key, {}), self.prefix + key, keys, self.currencies)
-
-    def figure(self, key: str, kind: Kind) -> Figure:
-        field = self.prefix + key
-        figure = read_figure(self.required(key), field, kind)
-        if figure.currency:
-            self.currencies.setdefault(figure.currency, field)
-        if len(self.currencies) > 1:
-            both = " and ".join(f"{where} is in {one}" for one, where in self.currencies.items())
-            raise QpwmError(f"{both}. Use one currency.")
-        return figure
-
-    def optional(self, key: str, kind: Kind) -> Figure | None:
-        return self.figure(key, kind) if key in self.values else None
-
-    def positive(self, key: str) -> Figure:
-        if (figure := self.figure(key, "amount")).value <= 0:
-            raise QpwmError(f"{self.prefix}{key} must be above 0, not {figure}.")
-        return figure
-
-    def price(self, key: str) -> Figure:
-        if (figure := self.figure(key, "amount")).value < 0:
-            raise QpwmError(f"{self.prefix}{key} is a price, and cannot be {figure}.")
-        return figure
-
-    def band(self, key: str, kind: Kind) -> tuple[float, float] | None:
-        if (ends := self.values.get(key)) is None:
-            return None
-        field = self.prefix + key
-        if isinstance(ends, np.ndarray) and ends.ndim == 1:
-            ends = list(ends)
-        if not isinstance(ends, list | tuple) or len(ends) != 2:
-            raise QpwmError(f"{field} must be a list of two, like [20%, 40%].")
-        low, high = (read_figure(end, field, kind) for end in ends)
-        if low.value > high.value:
-            raise QpwmError(f"{field} runs from {low} down to {high}. Put the lower end first.")
-        return low.value, high.value
-
-
 def _memo(raw: Any) -> Memo:
-    fields = _Fields(raw, "", _MEMO, {})
+    fields = Fields(raw, "", _MEMO, {})
     direction = fields.within("direction", [*_BUCKETS, "flat_within"])
     return Memo(
         spot=fields.positive("spot"),
@@ -192,14 +98,14 @@ def _memo(raw: Any) -> Memo:
     )
 
 
-def _flat_within(direction: _Fields) -> float:
+def _flat_within(direction: Fields) -> float:
     flat = direction.optional("flat", "probability")
     if "flat_within" in direction.values or (flat and flat.value):
         return abs(direction.figure("flat_within", "return").value)
     return 0.0
 
 
-def _recommendation(fields: _Fields) -> str | None:
+def _recommendation(fields: Fields) -> str | None:
     if "recommendation" not in fields.values:
         return None
     word = known_spelling(str(fields.values["recommendation"]), SIGNS)
@@ -208,7 +114,7 @@ def _recommendation(fields: _Fields) -> str | None:
     return word
 
 
-def _bridge(owner: _Fields) -> Bridge | None:
+def _bridge(owner: Fields) -> Bridge | None:
     fields = owner.within("bridge", _BRIDGE)
     if not fields.values:
         return None
@@ -220,12 +126,12 @@ def _bridge(owner: _Fields) -> Bridge | None:
     )
 
 
-def _scenarios(memo: _Fields) -> list[Scenario]:
+def _scenarios(memo: Fields) -> list[Scenario]:
     listed = memo.required("scenarios")
     if not isinstance(listed, list | tuple) or len(listed) < 2:
         raise QpwmError("scenarios must list at least 2, each with a name, probability and price.")
     rows = [
-        _Fields(raw, f"scenarios[{k}]", _SCENARIO, memo.currencies) for k, raw in enumerate(listed)
+        Fields(raw, f"scenarios[{k}]", _SCENARIO, memo.currencies) for k, raw in enumerate(listed)
     ]
     for key in ("severity", "band"):
         lacking = [row for row in rows if key not in row.values]
@@ -239,7 +145,7 @@ def _scenarios(memo: _Fields) -> list[Scenario]:
     return scenarios
 
 
-def _scenario(fields: _Fields) -> Scenario:
+def _scenario(fields: Fields) -> Scenario:
     name = str(fields.required("name")).strip()
     return Scenario(
         name,
@@ -251,7 +157,7 @@ def _scenario(fields: _Fields) -> Scenario:
     )
 
 
-def _severity(fields: _Fields, name: str) -> float:
+def _severity(fields: Fields, name: str) -> float:
     """Never from the order of the list: memos run from bear to bull as often as the other way."""
     if given := fields.optional("severity", "amount"):
         return given.value

@@ -1,0 +1,58 @@
+"""`table_losses` and `figure_losses`: the terms of the training loss, and QP's scale."""
+
+from math import ceil
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from qpwm.reporting.results import Results, select
+from qpwm.reporting.style import canvas, finish, line_style
+from qpwm.reporting.table import Table, exactly, pivot, row
+
+_TERMS = ["observation", "reward", "continuation", "value", "kl", "consistency", "auxiliary"]
+_SCALES = {"fitted_scale": "QP's best scale", "scale_clipped": "share clipped"}
+_NOTE = (
+    "Unweighted terms, as means over seeds and the last tenth of the updates. Each method's "
+    "auxiliary term has its own unit. While QP's best scale is below the clip at 0.1, its loss "
+    "shrinks the latent as well as aligning it."
+)
+
+
+def losses_table(results: Results) -> Table:
+    late = results.losses[results.losses["update"] > 0.9 * results.updates]
+    means = late.groupby(["domain", "condition", "term"], sort=False)["value"].mean()
+    rows = pd.DataFrame(
+        row(f"final_{term}", domain, condition, "", exactly(value))
+        for (domain, condition, term), value in means.items()
+        if term in _TERMS or term in _SCALES
+    )
+    named = rows.assign(term=rows["quantity"].str.removeprefix("final_").replace(_SCALES))
+    views = {
+        domain: pivot(own, "condition", "term", digits=None)
+        for domain, own in named.groupby("domain", sort=False)
+    }
+    notes = [*results.notes(intervals=False), _NOTE]
+    return Table("The loss at the end of training", rows.assign(**results.stamp()), views, notes)
+
+
+def losses_figure(results: Results) -> Figure:
+    domains = results.values("domain")
+    terms = [term for term in _TERMS if term in set(results.losses["term"])]
+    shape = (2, ceil(len(terms) / 2)) if len(domains) == 1 else (len(domains), len(terms))
+    figure, panels = canvas(*shape)
+    for domain, own_panels in zip(domains, panels.reshape(len(domains), -1), strict=True):
+        for axes in own_panels[len(terms) :]:
+            axes.remove()
+        for term, axes in zip(terms, own_panels, strict=False):
+            losses = select(results.losses, domain=domain, term=term)
+            for condition, own in losses.groupby("condition", sort=False):
+                curve = own.groupby("update")["value"].mean()
+                axes.plot(curve, lw=1, markevery=max(1, len(curve) // 6), **line_style(condition))
+            axes.set(title=f"{domain}\n{term}", xlabel="updates")
+            if len(losses) and losses["value"].min() > 0:
+                axes.set_yscale("log")
+            else:  # a log density can be negative
+                axes.set_yscale("symlog", linthresh=0.01)
+    return finish(
+        figure, results, "Unweighted terms of the training loss: mean over seeds", intervals=False
+    )

@@ -1,0 +1,92 @@
+"""`report`: one page that holds the verdicts and everything behind them, and needs no network."""
+
+from base64 import b64encode
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from io import BytesIO
+from typing import Any
+
+import pandas as pd
+import yaml
+from jinja2 import DictLoader, Environment, StrictUndefined
+from PIL import Image
+
+from qpwm.reporting.claimed import TOPICS
+from qpwm.reporting.claims import RULE_NOTES, cautions, tally, with_cells
+from qpwm.reporting.table import html_grid, pivot
+from qpwm.settings import YARDSTICKS, Settings
+
+_PIXELS = 96 / 150  # of a page, per pixel of a figure
+
+
+@dataclass(frozen=True)
+class Study:
+    settings: Settings
+    differences: Mapping[str, tuple[Any, Any]]  # key: the paper preset's value, and this run's
+    missing: list[str]  # the domains, methods and targets of a whole run that this one lacks
+    starts: list[dict[str, str]]
+    packages: Mapping[str, str]
+    claims: pd.DataFrame
+    main: pd.DataFrame | None
+    tables: Mapping[str, str]  # by target, as HTML
+    figures: Mapping[str, bytes]
+    animations: Mapping[str, bytes]  # by domain
+
+
+def page(run: Study, templates: Mapping[str, str], contents: Mapping[str, Any]) -> str:
+    """The last two are the files of workflow/report/."""
+    jinja = Environment(
+        loader=DictLoader(templates), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
+    jinja.filters["anchor"] = lambda text: text.lower().replace(" ", "-")
+    s, claims = run.settings, with_cells(run.claims)
+    listed = {*run.tables, *run.figures, *run.missing}
+    differences = pd.DataFrame(run.differences, index=["paper", "this run"], dtype=object).T
+    return jinja.get_template("page.html").render(
+        run=run,
+        tally=f"Of {len(claims)} claims: {tally(claims)}",
+        sizes=f"Preset {s.preset}; seeds {', '.join(map(str, s.seeds))}; {s.training.updates:,} "
+        f"updates; latent {s.model.deterministic} + {s.model.stochastic}; "
+        f"KL weight {s.training.kl_weight:g}.",
+        cautions=cautions(s.preset, len(s.seeds)),
+        topics=[(t, claims[claims["topic"] == t.title].to_dict("records")) for t in TOPICS],
+        rules=RULE_NOTES,
+        sections={
+            title: {target: texts for target, texts in entries.items() if target in listed}
+            for title, entries in contents["sections"].items()
+            if title != "Claims"
+        },
+        figures={target: _figure(png) for target, png in run.figures.items()},
+        yardsticks={} if run.main is None else _yardsticks(run.main),
+        animations={domain: _address(gif, "gif") for domain, gif in run.animations.items()},
+        departures=contents["departures"],
+        differences=html_grid(differences.rename_axis("setting")),
+        starts=html_grid(pd.DataFrame(run.starts).set_index("time")),
+        settings=yaml.safe_dump(_shareable(s), sort_keys=False, default_flow_style=None),
+    )
+
+
+def _shareable(settings: Settings) -> dict[str, Any]:
+    """Without the folder and the cluster's account, which say nothing about the result."""
+    return {k: v for k, v in asdict(settings).items() if k not in ("results", "cluster")}
+
+
+def _yardsticks(main: pd.DataFrame) -> dict[str, str]:
+    rows = main[main["condition"].isin(YARDSTICKS) & main["quantity"].isin(["success", "return"])]
+    named = rows["domain"].where(rows["quantity"] == "success", rows["domain"] + " (return)")
+    return {
+        split: html_grid(pivot(own, "domain", "condition"))
+        for split, own in rows.assign(domain=named).groupby("split", sort=False)
+    }
+
+
+def _figure(png: bytes) -> dict[str, Any]:
+    """In 256 colours, which makes the page a third of the size."""
+    image, small = Image.open(BytesIO(png)).convert("RGB"), BytesIO()
+    image.quantize(method=Image.Quantize.MAXCOVERAGE).save(small, "PNG")
+    width, height = (round(_PIXELS * size) for size in image.size)
+    return {"address": _address(small.getvalue(), "png"), "width": width, "height": height}
+
+
+def _address(image: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{b64encode(image).decode()}"

@@ -1,0 +1,159 @@
+"""The verdicts, on tables whose figures are the paper's own or are changed from them."""
+
+from math import nan
+
+import pandas as pd
+import pytest
+
+from qpwm.analysis.bootstrap import Interval
+from qpwm.analysis.verdicts import judge_difference, judge_level
+from qpwm.config import FOLDER, load_settings
+from qpwm.reporting.claimed import TOPICS
+from qpwm.reporting.claims import claims_table
+from qpwm.reporting.table import COLUMNS
+from qpwm.store.reports import load_rows
+from qpwm.study.targets import summarised
+
+PUBLISHED = load_rows(FOLDER / "published.csv")
+
+
+@pytest.mark.parametrize(
+    ("ours", "published", "sides", "word"),
+    [
+        ((3, 1, 5), 6.9, (), "agrees"),
+        ((-3, -5, -1), 6.9, (), "disagrees"),
+        ((-3, -5, -1), -0.5, (), "agrees"),
+        ((3, 1, 5), -0.5, (), "disagrees"),
+        ((3, -1, 7), 6.9, (), "inconclusive"),
+        ((3, 1e-15, 7), 6.9, (), "inconclusive"),
+        ((-3, -7, 0), 6.9, (), "inconclusive"),
+        ((3, nan, nan), 6.9, (), "inconclusive"),
+        ((nan, nan, nan), 6.9, (), "inconclusive"),
+        ((3, 1, 5), 6.9, (0.04, 0.01), "inconclusive"),
+        ((3, 1, 5), 6.9, (0.99, 0.96), "inconclusive"),
+        ((3, 1, 5), 6.9, (0.05, 0.02), "agrees"),
+        ((-3, -5, -1), 6.9, (0.95, 0.98), "disagrees"),
+    ],
+)
+def test_a_difference(ours, published, sides, word):
+    assert judge_difference(Interval(*ours), published, sides).word == word
+
+
+@pytest.mark.parametrize(
+    ("ours", "allowance", "word"),
+    [
+        (0.86, -0.05, "agrees"),
+        (0.859, -0.05, "disagrees"),
+        (1, -0.05, "agrees"),
+        (0.96, 0.05, "agrees"),
+        (0.961, 0.05, "disagrees"),
+        (0, 0.05, "agrees"),
+        (nan, 0.05, "inconclusive"),
+    ],
+)
+def test_a_level(ours, allowance, word):
+    assert judge_level(ours, 0.91, allowance).word == word
+
+
+def judged(tables):
+    return claims_table(PUBLISHED, tables, "laptop").rows.set_index("claim")
+
+
+def table(*rows, **columns):
+    return pd.DataFrame(rows, columns=COLUMNS).assign(seeds="1 2 3", updates=20, **columns)
+
+
+def like_the_paper(sign=1):
+    """The paper's levels; and each claimed difference, or its opposite, with a narrow interval."""
+    claims = judged({})
+    value = claims[[f"published_{name}" for name in COLUMNS[4:]]].bfill(axis=1).iloc[:, 0]
+    value = value.where(claims["kind"] != "difference", sign * value)
+    claims = claims.assign(value=value, ci_low=value - 0.01, ci_high=value + 0.01)
+    rows = pd.concat([PUBLISHED, claims[COLUMNS]]).drop_duplicates(COLUMNS[:4], keep="last")
+    return {topic.table: table(*rows.to_numpy()) for topic in TOPICS}
+
+
+def test_the_paper_agrees_with_itself_and_not_with_its_mirror():
+    assert set(judged(like_the_paper())["verdict"]) == {"agrees"}
+    mirrored = judged(like_the_paper(-1))
+    assert (mirrored["verdict"] == "disagrees").equals(mirrored["kind"] == "difference")
+
+
+def test_without_tables_nothing_is_judged_and_the_published_figures_stand():
+    rows = judged({})
+    assert set(rows["verdict"]) == {"not run"} and rows["value"].isna().all()
+    assert rows.index.is_unique and len(set(rows["topic"])) == 9
+    assert rows["published_value"][
+        [
+            "QP is ahead of MD on shift",
+            "keybox: QP is ahead of TR",
+            "base's goal recovery falls",
+            "qp-probe-removed is ahead of qp-shuffled on id",
+            "QP's IQD minus that of RNC is negative",
+        ]
+    ].tolist() == pytest.approx([26.1, 26.2, -0.53, 10.2, -0.19])
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "last_to_agree", "step", "claim"),
+    [
+        ("calibration", ("miss_rate", "keybox", "uniform"), 0.032, 1, "keybox: misses are rare"),
+        (
+            "calibration",
+            ("calibration_slope_p95", "cartpole", "uniform"),
+            2.5,
+            1,
+            "cartpole: the slope is small",
+        ),
+        ("target_fit", ("iqd", "gridworld", "qp"), 0.24, 1, "QP's IQD is low"),
+        (
+            "reliability",
+            ("split_half_r", "miniworld", ""),
+            0.82,
+            -1,
+            "miniworld: two builds agree, r",
+        ),
+    ],
+)
+def test_each_kind_of_level_has_its_allowance(name, key, last_to_agree, step, claim):
+    words = [
+        judged({name: table((*key, "", value, nan, nan))})["verdict"][claim]
+        for value in (last_to_agree, last_to_agree + step / 1000)
+    ]
+    assert words == ["agrees", "disagrees"]
+
+
+def test_a_lead_on_the_floor_is_inconclusive():
+    tables = like_the_paper()
+    main = tables["main"]
+    main.loc[(main["quantity"] == "success") & (main["split"] == "shift"), "value"] *= 0.01
+    rows = judged(tables).query("table == 'main'")
+    assert rows.groupby("split")["verdict"].agg(set).to_dict() == {
+        "id": {"agrees"},
+        "shift": {"inconclusive"},
+    }
+
+
+@pytest.mark.parametrize(
+    ("gaps", "word"),
+    [((5, 5), "survives"), ((5, -5), "changes"), ((0, 0), "unclear"), ((5,), "not tested")],
+)
+def test_whether_a_verdict_survives_the_kl_weight(gaps, word):
+    sweep = pd.concat(
+        table(
+            ("contrast_points", "gridworld", "qp-minus-tr", "validation", gap, gap - 1, gap + 1),
+            ("success", "gridworld", "qp", "validation", 0.5, nan, nan),
+            ("success", "gridworld", "tr", "validation", 0.5, nan, nan),
+            kl_weight=weight,
+        )
+        for weight, gap in zip((0.1, 1), gaps, strict=False)
+    )
+    found = judged(like_the_paper() | {"sensitivity": sweep})["kl"]
+    assert found["QP is ahead of TR on id"] == word
+    assert found["QP is ahead of TR on shift"] == "not tested"
+    assert found["keybox: misses are rare"] == "no model"
+
+
+def test_the_target_waits_for_the_tables_that_it_reads_and_no_others():
+    read = {topic.table for topic in TOPICS} | {"sensitivity", "memory_sensitivity"}
+    assert set(summarised(load_settings(), "table_claims")) == {f"table_{name}" for name in read}

@@ -1,0 +1,131 @@
+# The report's sections, in order. Each table and figure has a title, and a sentence on how to read it.
+sections:
+  Claims: # the page opens with these, so it does not list them again
+    report:
+      - The whole report
+      - One page with the verdicts, and every table and figure.
+    table_claims:
+      - The verdicts
+      - Each row sets a published figure beside ours, and judges it by a fixed rule.
+  Planning:
+    figure_contrasts:
+      - QP against each method
+      - Each mark is QP's success minus another method's on the same episodes; a bar that crosses 0 shows no difference.
+    table_main:
+      - Success, yardsticks and IQD
+      - Compare a method with simulator-cem, which plans as it does but on the true simulator; the cued column shows whether it remembers.
+    figure_curves:
+      - Learning curves
+      - A curve above the memoryless line uses the cue, and one that is still rising was stopped early.
+    table_selection:
+      - The coefficient sweep
+      - Each method trains at the coefficient with its best mean on validation episodes; a flat row means that the choice is mostly noise.
+    figure_sensitivity:
+      - Every method at every KL weight
+      - Where two lines cross, the weight decides which method wins.
+    table_sensitivity:
+      - The KL sweep
+      - The mean of all methods chooses the weight, and the contrasts feed the KL column of the claims.
+    figure_coverage:
+      - Unseen goals, by how many were seen
+      - A line that rises on the right panel generalises once training has covered enough goals.
+    table_coverage:
+      - The coverage ladder
+      - Read success on the other goals only where the goals of training were learned.
+  Geometry:
+    figure_geometry:
+      - Latent against test distance
+      - A latent that matches the tests puts every pair on the line; pairs below it are closer than they should be.
+    table_target_fit:
+      - Each head's fit to its own target
+      - A head has learned its target if it is near split-half, or well below the constant or prior guess.
+    figure_association:
+      - IQD against planning error
+      - Points that rise to the right mean that more distorted models plan worse; the left panel mixes tasks, and the middle one does not.
+    table_association:
+      - The rank correlations
+      - A positive rho is the paper's direction; the columns say which splits the error is taken over.
+  Memory:
+    figure_memory:
+      - The cue in imagination
+      - A model forgets if goal recovery falls towards the constant guess as it imagines more steps.
+    table_memory:
+      - Memory by depth
+      - The last row is the paired change from the first step to the last.
+    table_memory_sensitivity:
+      - Memory at every KL weight
+      - If the change has another sign at another weight, forgetting depends on that weight.
+    figure_memory_suite:
+      - The cue in imagination, in every domain
+      - Read each row as GridWorld's above.
+    table_memory_suite:
+      - Memory by depth, in every domain
+      - The last row of each is the paired change from the first step to the last.
+  Controls:
+    figure_controls:
+      - Each control beside its method
+      - A hollow mark far from the filled one of its colour shows that the changed part mattered.
+    table_controls:
+      - The controls
+      - A contrast is the first condition minus the second, and IQD shows whether a control moved the latent at all.
+    table_architecture:
+      - The decoder-free model
+      - The paper's order is tdmpc-qp, then tdmpc-rnc, then tdmpc-value; qp is the usual model, for reference.
+    table_alternatives:
+      - Other ways to align the latent
+      - A positive contrast of success means that the alternative beats QP.
+    table_spurious:
+      - The spurious coordinates
+      - They are a fair control if they follow the tag and not the optimal values.
+  The tests:
+    figure_calibration:
+      - Value gaps against test distance
+      - Pairs in the shaded corner look alike to the tests, though their optimal values differ.
+    table_calibration:
+      - Slopes and miss rates
+      - A low miss rate means that pairs which the tests call close are close in value too.
+    table_reliability:
+      - Reliability of the metric
+      - An r near 1 means that a second build gives the same distances, and the stress is an IQD that this latent size could reach.
+    figure_test_selection:
+      - Few selected tests against the hundred
+      - A line below the black one misses less than the hand-made tests do.
+    table_test_selection:
+      - How many tests are enough
+      - Selection helps only where it needs fewer tests than a random choice.
+    table_histories:
+      - The beliefs that training reaches
+      - A belief with a small share of the histories gets little supervision, unless the sampler raises it.
+    table_isolation:
+      - Isolation of the shifts
+      - Every count must be 0, or a held-out value has reached training.
+  Explanations:
+    table_xq:
+      - Explanation quality in CartPole
+      - A is the product of four scores from 0 to 1, so the lowest of them says what a predictor lacks.
+    figure_xq:
+      - The cost of a prediction
+      - A line further down and left reaches the same precision sooner.
+  Checks:
+    figure_losses:
+      - The terms of the loss
+      - A method whose reward or value loss stays above the others' has not learned what the planner needs.
+    table_losses:
+      - The loss at the end
+      - Compare a column within one domain; the last two show whether QP's scale was held at its clip.
+    table_published:
+      - Every published figure beside ours
+      - These are figures alone, with no verdict.
+    table_compute:
+      - What the run cost
+      - Hours are wall time, so they include any wait for a busy machine.
+
+# Those that hold for every preset. docs/decisions.md has the whole list.
+departures:
+  - The paper gives no layouts, so the six tasks are ours. Each has a cue that passes, a hold with the cue out of sight, and a final choice.
+  - The paper gives no KL weight and no scale for its loss. All methods share ours, and a coefficient here need not mean what it does there.
+  - The replay is offline and the same for all methods, and the value head is fitted to the replay's own returns. The paper describes neither.
+  - Images pass through a dense encoder, with no bias towards translation. The paper names no encoder.
+  - A rollout that sees nothing counts evenly for all outcomes, and all histories of a build share their random numbers.
+  - CartPole's velocities are noisy, so that one step does not reveal the mass. Its Monte Carlo oracle stops after a fixed number of iterations.
+  - The delay split, curve areas, the yardsticks, the coverage ladder, the KL sweep, test selection and XQ are additions.
