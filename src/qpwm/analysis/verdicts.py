@@ -1,4 +1,4 @@
-"""The rule that sets a figure of ours against a published one. docs/results.md states it."""
+"""The rule that sets a figure of ours against a published one. docs/report.md states it."""
 
 from collections.abc import Sequence
 from math import isnan
