@@ -142,15 +142,18 @@ def report(*arguments):
 
 
 def test_a_copy_has_the_same_tables_and_a_partial_one_says_so(results, tmp_path):
-    said = report(results, "--out", copy := tmp_path / "copy")
-    assert "Kept as they were: table_histories, table_isolation, table_compute." in said
+    slow = shutil.ignore_patterns("data", "*.safetensors", "losses.parquet", "geometry.parquet")
+    source = shutil.copytree(results, tmp_path / "source", ignore=slow)
+    said = report(source, "--out", copy := tmp_path / "copy")
+    kept = "figure_geometry, table_losses, figure_losses, table_histories, table_isolation"
+    assert f"Kept as they were: {kept}, table_compute." in said
     for table in [*results.glob("tables/*.csv"), *results.glob("tables/*.tex")]:
         assert (copy / "tables" / table.name).read_text() == table.read_text()
 
     # As after an interruption: Key-Box lacks a run, and no audit or later table is there.
     partial = tmp_path / "partial"
     for part in ("yardsticks", "runs/gridworld", "runs/keybox"):
-        shutil.copytree(results / part, partial / part)
+        shutil.copytree(source / part, partial / part)
     shutil.copy(results / "study.json", partial)
     shutil.rmtree(partial / "runs/keybox/md")
     (copy / "notes.txt").write_text("mine")

@@ -10,7 +10,7 @@ sections:
   Planning:
     figure_contrasts:
       - QP against each method
-      - Each mark is QP's success minus another method's on the same episodes; a bar that crosses 0 shows no difference.
+      - Each mark is QP's success minus another method's on the same episodes; a bar that crosses 0 leaves open which is ahead.
     table_main:
       - Success, yardsticks and IQD
       - Compare a method with simulator-cem, which plans as it does but on the true simulator; the cued column shows whether it remembers.
@@ -122,7 +122,7 @@ sections:
 
 # Those that hold for every preset. docs/decisions.md has the whole list.
 departures:
-  - The paper gives no layouts, so the six tasks are ours. Each has a cue that passes, a hold with the cue out of sight, and a final choice.
+  - The paper gives no layouts, so the six tasks are ours. All but CartPole have a cue that passes, a hold with the cue out of sight, and a final choice.
   - The paper gives no KL weight and no scale for its loss. All methods share ours, and a coefficient here need not mean what it does there.
   - The replay is offline and the same for all methods, and the value head is fitted to the replay's own returns. The paper describes neither.
   - Images pass through a dense encoder, with no bias towards translation. The paper names no encoder.

@@ -24,7 +24,7 @@ from qpwm.reporting.results import FEW_SEEDS, SMOKE
 from qpwm.reporting.table import COLUMNS, NOT_RUN, Table, cell, exactly, row
 
 Figures = Mapping[Key, Interval]
-VERDICTS = AGREES, DISAGREES, INCONCLUSIVE, NOT_RUN
+_VERDICTS = AGREES, DISAGREES, INCONCLUSIVE, NOT_RUN
 _BY_KL_WEIGHT = "sensitivity", "memory_sensitivity"
 _LEVELS = {"contrast_points": ("success", 100), "iqd_difference": ("iqd", 1)}  # and their unit
 
@@ -65,7 +65,7 @@ def claims_table(published: pd.DataFrame, tables: Mapping[str, pd.DataFrame], pr
         title: own[[*headings.values(), "KL weight"]]
         for title, own in shown.groupby("topic", sort=False)
     }
-    notes = [made_by(tables, preset), f"Of {len(rows)} claims: {tally(rows)}."]
+    notes = [made_by(tables, preset), tally(rows), kl_tally(rows)]
     seeds = max(len(str(one).split()) for one in rows["seeds"])
     return Table("The paper's claims", rows, views, notes + cautions(preset, seeds) + RULE_NOTES)
 
@@ -87,7 +87,19 @@ def with_cells(rows: pd.DataFrame) -> pd.DataFrame:
 
 def tally(rows: pd.DataFrame) -> str:
     counts = rows["verdict"].value_counts()
-    return ", ".join(f"{counts[w]} {w.removesuffix('s')}" for w in VERDICTS if w in counts)
+    each = (f"{counts[word]} {word.removesuffix('s')}" for word in _VERDICTS if word in counts)
+    return f"Of {len(rows)} claims: {', '.join(each)}."
+
+
+def kl_tally(rows: pd.DataFrame) -> str:
+    counts = rows["kl"].value_counts().reindex(["survives", "changes", "unclear"], fill_value=0)
+    if not counts.sum():
+        return "No verdict was tested at another KL weight."
+    return (
+        f"Of the {counts.sum()} that GridWorld's KL sweep can test, {counts['survives']} keep "
+        f"their verdict at every weight, {counts['changes']} change and "
+        f"{counts['unclear']} are unclear."
+    )
 
 
 def _row(

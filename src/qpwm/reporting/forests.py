@@ -50,6 +50,9 @@ def _contrast_panels(
         axes.locator_params(axis="x", nbins=6)
         axes.axvline(0, color="black", lw=0.7)
         axes.set(title=split, xlabel=f"difference in {unit}")
+    limits = [axes.get_xlim() for axes in panels]
+    for axes in panels:
+        axes.set_xlim(np.min(limits), np.max(limits))
     _name_rows(panels, list(groups))
 
 

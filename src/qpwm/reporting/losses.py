@@ -2,8 +2,10 @@
 
 from math import ceil
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from qpwm.reporting.results import Results, select
 from qpwm.reporting.style import canvas, finish, line_style
@@ -51,8 +53,12 @@ def losses_figure(results: Results) -> Figure:
             axes.set(title=f"{domain}\n{term}", xlabel="updates")
             if len(losses) and losses["value"].min() > 0:
                 axes.set_yscale("log")
+                narrow = np.ptp(np.log10(axes.get_ylim())) < 2
+                axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if narrow else (1,)))
             else:  # a log density can be negative
                 axes.set_yscale("symlog", linthresh=0.01)
+            axes.yaxis.set_major_formatter("{x:g}")
+            axes.minorticks_off()
     return finish(
         figure, results, "Unweighted terms of the training loss: mean over seeds", intervals=False
     )

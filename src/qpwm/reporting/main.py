@@ -78,7 +78,12 @@ def main_table(results: Results) -> Table:
         found += _geometry(results, domain)
     rows = pd.DataFrame(found).assign(**results.stamp())
 
-    views = {}
+    views, success = {}, select(rows, quantity="success")
+    if success["domain"].nunique() > 1:
+        for split, own in success[~success["condition"].isin(YARDSTICKS)].groupby(
+            "split", sort=False
+        ):
+            views[f"success on {split}"] = pivot(own, "domain", "condition")
     for domain, own in rows.groupby("domain", sort=False):
         in_points = own["quantity"].isin(CONTRASTS)
         named = own[~in_points].replace({"quantity": _HEADINGS})

@@ -12,7 +12,7 @@ from jinja2 import DictLoader, Environment, StrictUndefined
 from PIL import Image
 
 from qpwm.reporting.claimed import TOPICS
-from qpwm.reporting.claims import RULE_NOTES, cautions, tally, with_cells
+from qpwm.reporting.claims import RULE_NOTES, cautions, kl_tally, tally, with_cells
 from qpwm.reporting.table import html_grid, pivot
 from qpwm.settings import YARDSTICKS, Settings
 
@@ -44,7 +44,8 @@ def page(run: Study, templates: Mapping[str, str], contents: Mapping[str, Any]) 
     differences = pd.DataFrame(run.differences, index=["paper", "this run"], dtype=object).T
     return jinja.get_template("page.html").render(
         run=run,
-        tally=f"Of {len(claims)} claims: {tally(claims)}",
+        tally=tally(claims),
+        kl_tally=kl_tally(claims),
         sizes=f"Preset {s.preset}; seeds {', '.join(map(str, s.seeds))}; {s.training.updates:,} "
         f"updates; latent {s.model.deterministic} + {s.model.stochastic}; "
         f"KL weight {s.training.kl_weight:g}.",

@@ -14,7 +14,7 @@ from qpwm.analysis.bootstrap import Interval
 # The columns of config/published.csv, so that the two join on the first four.
 COLUMNS = ["quantity", "domain", "condition", "split", "value", "ci_low", "ci_high"]
 NOT_RUN = "not run"
-_OPEN_VIEWS = 2
+_OPEN_VIEWS, _ROWS_ON_A_PAGE = 4, 30
 
 
 @dataclass(frozen=True)
@@ -50,15 +50,17 @@ class Table:
         yield r"% Needs \usepackage{booktabs,adjustbox}."
         for heading, view in self.views.items():
             caption = f"{self.title}: {heading}. {' '.join(self.notes)}"
-            yield "\n".join(
-                [
-                    r"\begin{table}[ht]\centering",
-                    rf"\caption{{{''.join(LATEX_ESCAPE_RULES.get(c, c) for c in caption)}}}",
-                    r"\begin{adjustbox}{max width=\linewidth}",
-                    _grid(view, "latex_booktabs"),
-                    r"\end{adjustbox}\end{table}",
-                ]
-            )
+            for first in range(0, len(view), _ROWS_ON_A_PAGE):
+                text = f"{self.title}: {heading}, continued." if first else caption
+                yield "\n".join(
+                    [
+                        r"\begin{table}[htp]\centering",
+                        rf"\caption{{{''.join(LATEX_ESCAPE_RULES.get(c, c) for c in text)}}}",
+                        r"\begin{adjustbox}{max width=\linewidth}",
+                        _grid(view.iloc[first : first + _ROWS_ON_A_PAGE], "latex_booktabs"),
+                        r"\end{adjustbox}\end{table}",
+                    ]
+                )
 
 
 def row(quantity: str, domain: str, condition: str, split: str, value: Interval) -> dict[str, Any]:

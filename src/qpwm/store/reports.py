@@ -55,3 +55,4 @@ def save_report(stem: Path, report: Table | Figure, settings: Provenance) -> Non
         # Publishers refuse the Type 3 fonts that a PDF would have by default.
         with writing(stem.with_suffix(suffix)) as scratch, rc_context({"pdf.fonttype": 42}):
             report.savefig(scratch, dpi=150, metadata=metadata)
+        report.set_layout_engine(None)  # laying out takes most of the time, and once is enough

@@ -5,7 +5,10 @@ it can be copied in its turn.
 """
 
 import shutil
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict, replace
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,10 +21,12 @@ from qpwm.store.study import STACKS, STUDY
 from qpwm.study import layout
 from qpwm.study.audits import audit_of
 from qpwm.study.layout import report_files
+from qpwm.study.machine import cores
 from qpwm.study.reports import make_page, make_report, recorded_settings
 from qpwm.study.targets import COMPARISONS, REPORTS, in_all, summarised
 
 ARCHIVE = "measurements.tar.xz"
+_WORKERS = 4  # more would only wait for the main table
 
 
 def copy_study(source: Path, out: Path) -> str:
@@ -56,37 +61,44 @@ def _finished(work: Path, s: Settings) -> Settings:
 
 def _compute(work: Path, s: Settings) -> tuple[list[str], list[str]]:
     """The targets that were made here, and those whose files could only be kept."""
-    computed: list[str] = []
-    kept: list[str] = []
-    outputs: list[Path] = []
+
+    def present(names: list[str]) -> bool:
+        return bool(names) and all((work / name).exists() for name in names)
+
+    fresh = [target for target in in_all(s) if present(_inputs(s, target))]
+    with ProcessPoolExecutor(min(cores(), _WORKERS), get_context("spawn")) as pool:
+        list(pool.map(partial(_make, work, s), fresh, [_inputs(s, target) for target in fresh]))
+
+    valid: list[str] = []
     for target in in_all(s):
-        own = [work / name for name in report_files(target)]
-        inputs = [work / name for name in _inputs(s, target)]
-        fresh = all(path.exists() for path in inputs) and bool(inputs)
-        forget_inputs()
-        if target == "report":
-            make_page(work, s, [*outputs, *work.glob(layout.animation_file("*"))])
-        elif target in COMPARISONS:
-            make_report(target, outputs, own[0], s.preset, s.evaluation.replicates)
-        elif target == "episodes" and fresh:
-            gather_episodes(own[0], inputs, s.preset)
-        elif fresh:
-            make_report(target, inputs, own[0], s.preset, s.evaluation.replicates)
-        if all(path.exists() for path in own) and _belongs(s, target, own[-1], [*computed, *kept]):
-            (computed if fresh or target in (*COMPARISONS, "report") else kept).append(target)
-            outputs += own
+        if target in (*COMPARISONS, "report"):
+            _make(work, s, target, [name for one in valid for name in report_files(one)])
+            fresh.append(target)
+        if present(report_files(target)) and _belongs(work, s, target, valid):
+            valid.append(target)
         else:
-            for path in own:
-                path.unlink(missing_ok=True)
-    return computed, kept
+            for name in report_files(target):
+                (work / name).unlink(missing_ok=True)
+    return [t for t in valid if t in fresh], [t for t in valid if t not in fresh]
 
 
-def _belongs(s: Settings, target: str, last: Path, earlier: list[str]) -> bool:
+def _make(work: Path, s: Settings, target: str, names: list[str]) -> None:
+    forget_inputs()
+    out, inputs = work / report_files(target)[0], [work / name for name in names]
+    if target == "report":
+        make_page(work, s, [*inputs, *work.glob(layout.animation_file("*"))])
+    elif target == "episodes":
+        gather_episodes(out, inputs, s.preset)
+    else:
+        make_report(target, inputs, out, s.preset, s.evaluation.replicates)
+
+
+def _belongs(work: Path, s: Settings, target: str, earlier: list[str]) -> bool:
     if target == "table_compute":
         return set(summarised(s, target)) <= set(earlier)
     if target == "episodes":
         return "table_main" in earlier
-    return target not in REPORTS or not _is_stale(s, target, last)
+    return target not in REPORTS or not _is_stale(s, target, work / report_files(target)[-1])
 
 
 def _is_stale(s: Settings, target: str, header: Path) -> bool:
