@@ -149,6 +149,10 @@ def test_whether_a_verdict_survives_the_kl_weight(gaps, word):
         for weight, gap in zip((0.1, 1), gaps, strict=False)
     )
     found = judged(like_the_paper() | {"sensitivity": sweep})["kl"]
+    level = table(("contrast_points", "suite", "qp-minus-tr", "id", 0, -1, 1))
+    undecided = pd.concat([like_the_paper()["main"], level])
+    alike = judged({"main": undecided, "sensitivity": sweep})["kl"]["QP is ahead of TR on id"]
+    assert alike == {"survives": "unclear", "unclear": "open"}.get(word, word)
     assert found["QP is ahead of TR on id"] == word
     assert found["QP is ahead of TR on shift"] == "not tested"
     assert found["keybox: misses are rare"] == "no model"

@@ -32,6 +32,7 @@ from qpwm.store.runs import load_models
 from qpwm.store.tensors import load_tensors
 from qpwm.study import layout
 from qpwm.study.jobs import jobs_for
+from qpwm.study.measurements import is_current
 from qpwm.study.targets import TARGETS
 from tests.conftest import CONDITIONS, VARIANTS
 from tests.running import RESULTS, ROOT, planned, snakemake
@@ -110,7 +111,7 @@ def test_every_claim_finds_its_figure(results):
     claims = pd.read_csv(results / "tables/claims.csv", keep_default_na=False)
     if has_gl():
         assert set(claims.query("verdict == 'not run'")["claim"]) == set()
-    assert len(claims.query("kl_verdicts != ''")) == 12
+    assert len(claims.query("kl_verdicts != ''")) == 13
 
 
 def page_of(folder):
@@ -142,26 +143,30 @@ def report(*arguments):
 
 
 def test_a_copy_has_the_same_tables_and_a_partial_one_says_so(results, tmp_path):
-    slow = shutil.ignore_patterns("data", "*.safetensors", "losses.parquet", "geometry.parquet")
+    slow = shutil.ignore_patterns("data", "*.safetensors", "losses.*", "geometry.*", "memory")
     source = shutil.copytree(results, tmp_path / "source", ignore=slow)
     said = report(source, "--out", copy := tmp_path / "copy")
-    kept = "figure_geometry, table_losses, figure_losses, table_histories, table_isolation"
-    assert f"Kept as they were: {kept}, table_compute." in said
-    for table in [*results.glob("tables/*.csv"), *results.glob("tables/*.tex")]:
-        assert (copy / "tables" / table.name).read_text() == table.read_text()
+    assert "Kept as they were: table_histories, table_isolation." in said
+    left_out = {"losses", "memory", "memory_suite", "compute", "published", "claims"}
+    for table in results.glob("tables/*.csv"):
+        if table.stem not in left_out:
+            assert (copy / "tables" / table.name).read_text() == table.read_text()
+    assert not (copy / "tables/memory.csv").exists()
+    assert not any(str(ROOT)[1:] in path.read_text() for path in copy.rglob("*.json"))
 
     # As after an interruption: Key-Box lacks a run, and no audit or later table is there.
     partial = tmp_path / "partial"
     for part in ("yardsticks", "runs/gridworld", "runs/keybox"):
         shutil.copytree(source / part, partial / part)
     shutil.copy(results / "study.json", partial)
-    shutil.rmtree(partial / "runs/keybox/md")
+    for run in ("keybox/md", "gridworld/ph"):
+        shutil.rmtree(partial / "runs" / run)
     (copy / "notes.txt").write_text("mine")
     assert "The run is partial" in report(partial, "--out", copy)
     assert "<b>This is a partial run.</b> Not run: keybox, cartpole" in page_of(copy)
-    assert not (copy / "tables/memory.csv").exists() and (copy / "notes.txt").exists()
+    assert not (copy / "tables/xq.csv").exists() and (copy / "notes.txt").exists()
     claims = pd.read_csv(copy / "tables/claims.csv").query("verdict != 'not run'")
-    assert set(claims["domain"]) == {"gridworld"} and set(claims["table"]) == {"main", "controls"}
+    assert set(claims["domain"]) == {"gridworld"} and set(claims["table"]) == {"main"}
 
     # The statistics come from the archive, and not from the copy's tables.
     main = (copy / "tables/main.csv").read_text()
@@ -170,21 +175,39 @@ def test_a_copy_has_the_same_tables_and_a_partial_one_says_so(results, tmp_path)
     assert (copy / "tables/main.csv").read_text() == main
 
 
-def test_a_copy_leaves_out_what_other_settings_made(results, tmp_path):
-    shutil.copytree(results / "tables", tmp_path / "rerun/tables")
-    study = json.loads((results / "study.json").read_text())
-    study["settings"]["settings"]["training"]["learning_rate"] = 0.5
-    (tmp_path / "rerun/study.json").write_text(json.dumps(study))
-    report(tmp_path / "rerun", "--out", tmp_path / "copy")
-    kept = {path.stem for path in (tmp_path / "copy/tables").glob("*.csv")}
-    assert "reliability" in kept and not kept & {"main", "memory", "selection", "compute"}
+@pytest.mark.parametrize(
+    ("change", "stale"),
+    [
+        ({}, ""),
+        ({"training.learning_rate": 0.5}, "qp base target_fit calibration selection"),
+        ({"definitions.qp.sampler": "uniform"}, "qp target_fit"),
+        ({"coefficients": "published"}, "target_fit calibration"),
+        ({"seeds": [10, 11]}, "target_fit"),
+        ({"calibration.pairs": 7}, "calibration"),
+        ({"beliefs.particles": 7}, "reliability"),
+        ({"evaluation.episodes": 7}, "qp base yardsticks selection"),
+    ],
+)
+def test_a_copy_leaves_out_what_other_settings_made(results, change, stale):
+    files = {
+        "qp": "runs/gridworld/qp/selected/10/episodes",
+        "base": "runs/gridworld/base/0/10/episodes",
+        "yardsticks": "yardsticks/gridworld/10/yardsticks",
+        "selection": "selection/md",
+    } | {name: f"audits/{name}/gridworld" for name in ("target_fit", "calibration", "reliability")}
+    settings = load_settings({"preset": "smoke"}, change)
+    found = {key for key, f in files.items() if not is_current(results, f"{f}.parquet", settings)}
+    assert found == set(stale.split())
 
 
-def test_a_copy_never_replaces_a_results_folder(results, tmp_path):
+def test_a_copy_never_replaces_other_results(results, tmp_path):
     with pytest.raises(qpwm.QpwmError, match="holds other results"):
         report(results, "--out", results)
     with pytest.raises(qpwm.QpwmError, match=r"has no study\.json"):
         report(tmp_path)
+    shutil.copy(results / "study.json", tmp_path)
+    with pytest.raises(qpwm.QpwmError, match="no finished run"):
+        report(tmp_path, "--out", tmp_path / "copy")
 
 
 def test_terminal_models_and_their_controls_use_the_selected_coefficients(results):

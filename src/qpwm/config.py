@@ -51,7 +51,7 @@ def load_settings(*overrides: Mapping[str, Any]) -> Settings:
 
 def restore_settings(stored: Mapping[str, Any]) -> Settings:
     """From a run's record. They were checked then; a key that is newer takes its default."""
-    values = _merged(read_yaml(FOLDER / "config.yaml"), stored)
+    values = _merged(read_yaml(FOLDER / "config.yaml"), {"results": "results"}, stored)
     return TypeAdapter(Settings).validate_python(values)
 
 

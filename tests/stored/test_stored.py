@@ -11,6 +11,7 @@ import pytest
 
 from qpwm import load_agent
 from qpwm.store.files import FORMATS
+from qpwm.study.reports import recorded_settings
 from tests.stored.make import contents
 
 ARCHIVES = sorted(Path(__file__).parent.glob("*.zip"))
@@ -40,6 +41,16 @@ def test_every_example_opens_whole_and_without_pickle(stored, monkeypatch):
         found = contents(stored / path, kind)
         for key, value in expected.items():
             assert found[key] == pytest.approx(value), f"{path}: {key}"
+
+
+def test_a_stored_study_gives_its_settings(tmp_path):
+    with zipfile.ZipFile(ARCHIVES[2]) as archive:
+        archive.extractall(tmp_path)
+    settings = recorded_settings(tmp_path)
+    assert (settings.training.updates, settings.definitions["qp-shuffled"].selected_as) == (
+        2000,
+        "qp",
+    )
 
 
 def test_a_stored_agent_acts(tmp_path):

@@ -16,7 +16,7 @@ sections:
       - Compare a method with simulator-cem, which plans as it does but on the true simulator; the cued column shows whether it remembers.
     figure_curves:
       - Learning curves
-      - A curve above the memoryless line uses the cue, and one that is still rising was stopped early.
+      - On id and delay, a curve above the memoryless line uses the cue; one that is still rising was stopped early.
     table_selection:
       - The coefficient sweep
       - Each method trains at the coefficient with its best mean on validation episodes; a flat row means that the choice is mostly noise.
@@ -25,7 +25,7 @@ sections:
       - Where two lines cross, the weight decides which method wins.
     table_sensitivity:
       - The KL sweep
-      - The mean of all methods chooses the weight, and the contrasts feed the KL column of the claims.
+      - The best mean over all methods is the weight to set, and the contrasts feed the KL column of the claims.
     figure_coverage:
       - Unseen goals, by how many were seen
       - A line that rises on the right panel generalises once training has covered enough goals.
@@ -56,10 +56,10 @@ sections:
       - Memory at every KL weight
       - If the change has another sign at another weight, forgetting depends on that weight.
     figure_memory_suite:
-      - The cue in imagination, in every domain
+      - The cue in imagination, in every domain with one
       - Read each row as GridWorld's above.
     table_memory_suite:
-      - Memory by depth, in every domain
+      - Memory by depth, in every domain with a cue
       - The last row of each is the paired change from the first step to the last.
   Controls:
     figure_controls:
@@ -112,7 +112,7 @@ sections:
       - A method whose reward or value loss stays above the others' has not learned what the planner needs.
     table_losses:
       - The loss at the end
-      - Compare a column within one domain; the last two show whether QP's scale was held at its clip.
+      - Compare a column within one domain; share clipped shows whether QP's scale was held at its clip.
     table_published:
       - Every published figure beside ours
       - These are figures alone, with no verdict.

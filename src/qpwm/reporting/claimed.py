@@ -80,6 +80,14 @@ TOPICS = [
         "because the agent has moved by then, with the goal still remembered.",
         [
             _at_depth_20("base predicts observations well", _LOW, "observation_mse", "base"),
+            _level(
+                "base has the goal at first",
+                _HIGH,
+                "goal_probe_accuracy",
+                "gridworld",
+                "base",
+                "depth-1",
+            ),
             _fades("base's goal recovery falls", "goal_probe_accuracy"),
             _fades("base's IQD rises", "iqd"),
             _fades("base's terminal-choice error rises", "terminal_choice_error"),
@@ -101,8 +109,9 @@ TOPICS = [
     Topic(
         "The controls fall in order",
         "controls",
-        "Points of success in GridWorld. A harmless change also costs nothing if the method that "
-        "it varies does nothing, so those rows count only together with the order.",
+        "Points of success in GridWorld. A change costs little if it loses at most 5 points more "
+        "than in the paper, whatever its interval. So does any change to a loss that has no "
+        "effect, and those rows count only together with the order.",
         [
             _ahead(f"{first} is ahead of {second} on {split}", "gridworld", first, second, split)
             for split in _SPLITS

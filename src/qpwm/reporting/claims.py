@@ -37,12 +37,15 @@ RULE_NOTES = [
     "if it does so on the other. Otherwise it is inconclusive, as it is when both of its sides are "
     f"below {FLOOR} or above {CEILING}. A claimed level agrees if ours is at most 0.05 worse than "
     "the paper's figure or bound: 0.02 for a miss rate, and 25% for a slope.",
-    "The intervals are not widened for the number of claims, so a few may exclude 0 by chance. A "
+    "The intervals are not widened for the number of claims, so a few may exclude 0 by chance. IQD "
+    "and the memory audit give one figure per seed: with two or three seeds their interval is the "
+    "seeds' range, and chance alone keeps 0 out of it one time in two, or in four. A "
     "published difference without an interval is that of two published levels.",
     "The KL column applies the same rule to the models of the KL sweep: GridWorld alone, tuning "
     "seeds and the published coefficients, with validation episodes in place of id. survives: "
     "every weight gives this row's verdict. changes: the weights give different verdicts. unclear: "
-    "they give one verdict, but not this row's. not tested: the sweep has no such figure; it never "
+    "they give one verdict, but not this row's. open: inconclusive here and at every weight. "
+    "not tested: the sweep has no such figure; it never "
     "plays a shift. no model: the weight cannot matter.",
 ]
 
@@ -92,14 +95,11 @@ def tally(rows: pd.DataFrame) -> str:
 
 
 def kl_tally(rows: pd.DataFrame) -> str:
-    counts = rows["kl"].value_counts().reindex(["survives", "changes", "unclear"], fill_value=0)
-    if not counts.sum():
+    words = {"survives": "surviving", "changes": "changing", "unclear": "unclear", "open": "open"}
+    if (counts := rows["kl"].map(words).value_counts()).empty:
         return "No verdict was tested at another KL weight."
-    return (
-        f"Of the {counts.sum()} that GridWorld's KL sweep can test, {counts['survives']} keep "
-        f"their verdict at every weight, {counts['changes']} change and "
-        f"{counts['unclear']} are unclear."
-    )
+    each = ", ".join(f"{counts[word]} {word}" for word in words.values() if word in counts)
+    return f"GridWorld's sweep of the KL weight tests {counts.sum()} of them: {each}."
 
 
 def _row(
@@ -151,7 +151,9 @@ def _survival(verdict: str, at_each_weight: list[str]) -> str:
         return "not tested"
     if len(set(at_each_weight)) > 1:
         return "changes"
-    return "survives" if at_each_weight[0] == verdict else "unclear"
+    if at_each_weight[0] != verdict:
+        return "unclear"
+    return "open" if verdict == INCONCLUSIVE else "survives"
 
 
 def _sides(figures: Figures, key: Key) -> list[float]:

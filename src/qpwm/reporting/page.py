@@ -25,6 +25,7 @@ class Study:
     differences: Mapping[str, tuple[Any, Any]]  # key: the paper preset's value, and this run's
     missing: list[str]  # the domains, methods and targets of a whole run that this one lacks
     starts: list[dict[str, str]]
+    copied: Mapping[str, str] | None  # like a start, if this is a copy
     packages: Mapping[str, str]
     claims: pd.DataFrame
     main: pd.DataFrame | None
@@ -48,7 +49,7 @@ def page(run: Study, templates: Mapping[str, str], contents: Mapping[str, Any]) 
         kl_tally=kl_tally(claims),
         sizes=f"Preset {s.preset}; seeds {', '.join(map(str, s.seeds))}; {s.training.updates:,} "
         f"updates; latent {s.model.deterministic} + {s.model.stochastic}; "
-        f"KL weight {s.training.kl_weight:g}.",
+        f"KL weight {s.training.kl_weight:g}; tuning seeds {', '.join(map(str, s.tuning_seeds))}.",
         cautions=cautions(s.preset, len(s.seeds)),
         topics=[(t, claims[claims["topic"] == t.title].to_dict("records")) for t in TOPICS],
         rules=RULE_NOTES,
@@ -68,7 +69,7 @@ def page(run: Study, templates: Mapping[str, str], contents: Mapping[str, Any]) 
 
 
 def _shareable(settings: Settings) -> dict[str, Any]:
-    """Without the folder and the cluster's account, which say nothing about the result."""
+    """Without those that a run does not record."""
     return {k: v for k, v in asdict(settings).items() if k not in ("results", "cluster")}
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from qpwm.errors import QpwmError
-from qpwm.store.files import Provenance, read_header, reading, write_header
+from qpwm.store.files import Provenance, read_header, reading, write_header, write_text
 
 STACKS, STUDY = "stacks.json", "study.json"
 
@@ -45,5 +45,14 @@ def load_study(results: Path) -> Provenance:
 
 
 def save_study(results: Path, settings: dict[str, Any], start: dict[str, str]) -> None:
+    """Without the folder and the cluster's account: a copy of this file may be passed on."""
+    settings = {key: value for key, value in settings.items() if key not in ("results", "cluster")}
     earlier = load_study(results)["starts"] if (results / STUDY).exists() else []
     write_header(results / STUDY, "study", {"settings": settings, "starts": [*earlier, start]})
+
+
+def copy_record(results: Path, copy: Path, copied: dict[str, str]) -> None:
+    """With the code and machine that compute the copy's statistics."""
+    record = json.loads((results / STUDY).read_text(encoding="utf-8"))
+    record["settings"]["copied"] = copied
+    write_text(copy / STUDY, json.dumps(record, indent=2) + "\n")

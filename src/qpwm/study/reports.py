@@ -11,7 +11,7 @@ from qpwm.errors import QpwmError, nearest
 from qpwm.reading import read_yaml
 from qpwm.reporting.page import Study, page
 from qpwm.settings import Settings
-from qpwm.store.files import reading, write_text
+from qpwm.store.files import forget_inputs, reading, write_text
 from qpwm.store.reports import load_results, load_rows, save_report
 from qpwm.store.study import STUDY, load_study
 from qpwm.study.layout import animation_file, report_files
@@ -22,10 +22,11 @@ _NO_DEPARTURE = "preset", "results", "compute", "cluster", "shards", "quickstart
 
 def make_report(target: str, inputs: list[Path], out: Path, preset: str, replicates: int) -> None:
     if target in COMPARISONS:
+        published = load_rows(FOLDER / "published.csv")
+        forget_inputs()  # or the header would say where qpwm is installed
         ours = {path.stem: load_rows(path) for path in inputs if path.suffix == ".csv"}
         make = resolve_name(f"qpwm.reporting.{COMPARISONS[target]}")
-        table = make(load_rows(FOLDER / "published.csv"), ours, preset)
-        save_report(out, table, {"preset": preset})
+        save_report(out, make(published, ours, preset), {"preset": preset})
     elif target in REPORTS:
         results = load_results(inputs, preset, replicates)
         make = resolve_name(f"qpwm.reporting.{REPORTS[target].function}")
@@ -60,6 +61,7 @@ def make_page(results: Path, settings: Settings, inputs: list[Path]) -> None:
         differences=dict(_differences(paper, settings)),
         missing=[name for name in wanted if name not in has],
         starts=record["starts"],
+        copied=record.get("copied"),
         packages=record["packages"],
         claims=load_rows(results / "tables/claims.csv"),
         main=load_rows(results / "tables/main.csv") if "table_main" in made else None,
