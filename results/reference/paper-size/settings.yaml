@@ -1,4 +1,3 @@
-# Run at commit 377854f on one NVIDIA H100, with Python 3.12 and torch 2.11 for CUDA 13.0.
 preset: paper
 domains: [gridworld]
 conditions: [base, md, qp]
