@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import sys
-from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 
@@ -113,7 +112,7 @@ def begin():
         new = [stack for stack in STACKS if known.isdisjoint(stack)]
         save_stacks(FOLDER, settings.compute.stack, [*EARLIER_STACKS, *new])
         start = describe_start(Path(workflow.basedir), workflow.local_exec)
-        save_study(FOLDER, asdict(settings), start)
+        save_study(FOLDER, settings, start)
     except (OSError, QpwmError) as error:
         sys.exit(str(error))
 

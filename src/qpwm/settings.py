@@ -3,7 +3,7 @@
 These are plain dataclasses, so that the library needs no validator; `qpwm.config` checks them.
 """
 
-from dataclasses import MISSING, dataclass, field
+from dataclasses import MISSING, asdict, dataclass, field
 from typing import Any, ClassVar, Literal
 
 YARDSTICKS = ("random", "memoryless", "simulator-cem", "optimal", "solver")  # beside the conditions
@@ -266,3 +266,7 @@ class Settings(_Strict):
     reliability: ReliabilitySettings
     xq: XqSettings
     definitions: dict[str, Condition]
+
+    def recorded(self) -> dict[str, Any]:
+        """Without the folder and the cluster's account: a run's record may be passed on."""
+        return {k: v for k, v in asdict(self).items() if k not in ("results", "cluster")}

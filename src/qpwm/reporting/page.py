@@ -2,7 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from io import BytesIO
 from typing import Any
 
@@ -64,13 +64,8 @@ def page(run: Study, templates: Mapping[str, str], contents: Mapping[str, Any]) 
         departures=contents["departures"],
         differences=html_grid(differences.rename_axis("setting")),
         starts=html_grid(pd.DataFrame(run.starts).set_index("time")),
-        settings=yaml.safe_dump(_shareable(s), sort_keys=False, default_flow_style=None),
+        settings=yaml.safe_dump(s.recorded(), sort_keys=False, default_flow_style=None),
     )
-
-
-def _shareable(settings: Settings) -> dict[str, Any]:
-    """Without those that a run does not record."""
-    return {k: v for k, v in asdict(settings).items() if k not in ("results", "cluster")}
 
 
 def _yardsticks(main: pd.DataFrame) -> dict[str, str]:

@@ -4,9 +4,10 @@ import fcntl
 import json
 import sys
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from qpwm.errors import QpwmError
+from qpwm.settings import Settings
 from qpwm.store.files import Provenance, read_header, reading, write_header, write_text
 
 STACKS, STUDY = "stacks.json", "study.json"
@@ -44,11 +45,10 @@ def load_study(results: Path) -> Provenance:
     return {**read_header(path, "study"), "packages": packages}
 
 
-def save_study(results: Path, settings: dict[str, Any], start: dict[str, str]) -> None:
-    """Without the folder and the cluster's account: a copy of this file may be passed on."""
-    settings = {key: value for key, value in settings.items() if key not in ("results", "cluster")}
+def save_study(results: Path, settings: Settings, start: dict[str, str]) -> None:
     earlier = load_study(results)["starts"] if (results / STUDY).exists() else []
-    write_header(results / STUDY, "study", {"settings": settings, "starts": [*earlier, start]})
+    record = {"settings": settings.recorded(), "starts": [*earlier, start]}
+    write_header(results / STUDY, "study", record)
 
 
 def copy_record(results: Path, copy: Path, copied: dict[str, str]) -> None:

@@ -31,15 +31,17 @@ def is_current(results: Path, name: str, s: Settings) -> bool:
         return False
     rows, (found,) = load_frames([results / name])
     runs = _runs_behind(name, s)
-    if not runs:
-        return _agrees(found, _shared(s))
-    trained = conditions_of([found]) if "condition" in found else found.get("conditions", {})
-    if runs[0].series == layout.TERMINAL and not _agrees(found, {"curves": s.evaluation.curves}):
+    expected = _shared(s)
+    if runs and runs[0].series == layout.TERMINAL:
+        expected["curves"] = s.evaluation.curves
+    if not _agrees(found, expected):
         return False
+    if not runs:
+        return True
+    trained = conditions_of([found]) if "condition" in found else found.get("conditions", {})
     recipes = {run: layout.recipe(s, *run[:-1]) for run in runs}
     return (
-        _agrees(found, _shared(s))
-        and set(rows["seed"]) == {run.seed for run in runs}
+        set(rows["seed"]) == {run.seed for run in runs}
         and any(found["training"] == asdict(recipe.training) for recipe in recipes.values())
         and all(
             _agrees(trained[run.condition], _as_trained(run, asdict(recipe.condition)))
