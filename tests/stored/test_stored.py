@@ -11,7 +11,7 @@ import pytest
 
 from qpwm import load_agent
 from qpwm.store.files import FORMATS
-from qpwm.study.reports import recorded_settings
+from qpwm.study.page import recorded_settings
 from tests.stored.make import contents
 
 ARCHIVES = sorted(Path(__file__).parent.glob("*.zip"))

@@ -171,11 +171,18 @@ def _geometry(results: Results, domain: str) -> Iterator[dict[str, Any]]:
     finals = select(results.diagnostics, domain=domain, update=results.updates)
     for condition, own in finals.groupby("condition", sort=False):
         yield row("iqd", domain, condition, "", results.mean(own, "iqd"))
-    for other, gaps in gaps_to_focus(results, finals, "iqd"):
-        yield row("iqd_difference", domain, f"{other}-minus-{FOCUS}", "", results.interval(-gaps))
+    yield from iqd_contrasts(results, finals, domain, "")
     for condition, own in finals.groupby("condition", sort=False):
         for quantity in ("latent_scale", "open_loop_observation_mse", "open_loop_reward_mse"):
             yield row(quantity, domain, condition, "", exactly(own[quantity].mean(skipna=False)))
+
+
+def iqd_contrasts(
+    results: Results, finals: pd.DataFrame, domain: str, split: str
+) -> Iterator[dict[str, Any]]:
+    for other, gaps in gaps_to_focus(results, finals, "iqd"):
+        name = f"{other}-minus-{FOCUS}"
+        yield row("iqd_difference", domain, name, split, results.interval(-gaps))
 
 
 def _is_curve(results: Results, episodes: pd.DataFrame) -> bool:

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from qpwm.analysis.selection import best_candidate
-from qpwm.reporting.main import FOCUS, gaps_to_focus
+from qpwm.reporting.main import FOCUS, gaps_to_focus, iqd_contrasts
 from qpwm.reporting.results import Results, select
 from qpwm.reporting.style import canvas, finish, line_style
 from qpwm.reporting.table import Table, exactly, pivot, row
@@ -95,6 +95,4 @@ def _contrasts(results: Results, weight: float) -> Iterator[dict[str, Any]]:
         points = results.interval(100 * gaps)
         yield row("contrast_points", domain, f"{FOCUS}-minus-{other}", split, points)
     finals = select(results.diagnostics, kl_weight=weight, update=results.updates)
-    for other, gaps in gaps_to_focus(results, finals, "iqd"):
-        name = f"{other}-minus-{FOCUS}"
-        yield row("iqd_difference", domain, name, split, results.interval(-gaps))
+    yield from iqd_contrasts(results, finals, domain, split)

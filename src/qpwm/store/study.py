@@ -8,7 +8,14 @@ from typing import IO
 
 from qpwm.errors import QpwmError
 from qpwm.settings import Settings
-from qpwm.store.files import Provenance, read_header, reading, write_header, write_text
+from qpwm.store.files import (
+    Provenance,
+    check_header,
+    read_header,
+    reading,
+    write_header,
+    write_text,
+)
 
 STACKS, STUDY = "stacks.json", "study.json"
 
@@ -41,8 +48,8 @@ def save_stacks(results: Path, size: int, stacks: list[list[int]]) -> None:
 def load_study(results: Path) -> Provenance:
     """The `settings` and `packages` of the workflow's latest start, and the `starts` so far."""
     with reading(path := results / STUDY):
-        packages = json.loads(path.read_text(encoding="utf-8"))["packages"]
-    return {**read_header(path, "study"), "packages": packages}
+        record = json.loads(path.read_text(encoding="utf-8"))
+        return {**check_header(path, record, "study"), "packages": record["packages"]}
 
 
 def save_study(results: Path, settings: Settings, start: dict[str, str]) -> None:

@@ -22,7 +22,8 @@ from qpwm.store.study import STACKS, STUDY, copy_record
 from qpwm.study.layout import animation_file, ours, report_files
 from qpwm.study.machine import cores, describe_start
 from qpwm.study.measurements import inputs_of, is_current, measurements
-from qpwm.study.reports import make_page, make_report, recorded_settings
+from qpwm.study.page import make_page, recorded_settings
+from qpwm.study.reports import make_report
 from qpwm.study.targets import COMPARISONS, DATA_REPORTS, in_all, summarised
 
 ARCHIVE = "measurements.tar.xz"

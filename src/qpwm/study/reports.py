@@ -1,23 +1,13 @@
-"""Make a table, a figure or the page from the files of a results folder."""
+"""Make a table or a figure from the files of a results folder."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
 
-from qpwm.config import FOLDER, TEMPLATES, load_settings, restore_settings
+from qpwm.config import FOLDER
 from qpwm.errors import QpwmError, nearest
-from qpwm.reading import read_yaml
-from qpwm.reporting.page import Study, page
-from qpwm.settings import Settings
-from qpwm.store.files import forget_inputs, reading, write_text
+from qpwm.store.files import forget_inputs
 from qpwm.store.reports import load_results, load_rows, save_report
-from qpwm.store.study import STUDY, load_study
-from qpwm.study.layout import animation_file, report_files
-from qpwm.study.targets import COMPARISONS, REPORTS, in_all
-
-_NO_DEPARTURE = "preset", "results", "compute", "cluster", "shards", "quickstart", "extras"
+from qpwm.study.targets import COMPARISONS, REPORTS
 
 
 def make_report(target: str, inputs: list[Path], out: Path, preset: str, replicates: int) -> None:
@@ -33,57 +23,3 @@ def make_report(target: str, inputs: list[Path], out: Path, preset: str, replica
         save_report(out, make(results), results.provenance())
     else:
         raise QpwmError(f"There is no '{target}'. {nearest(target, [*REPORTS, *COMPARISONS])}")
-
-
-def recorded_settings(results: Path) -> Settings:
-    with reading(results / STUDY):
-        return restore_settings(load_study(results)["settings"])
-
-
-def make_page(results: Path, settings: Settings, inputs: list[Path]) -> None:
-    """Of these files alone: the folder may hold others, from a run with other settings."""
-    record = load_study(results)
-    whole, paper = (load_settings({"preset": name}) for name in (settings.preset, "paper"))
-    files = {path.relative_to(results).as_posix(): path for path in inputs}
-    made = [t for t in in_all(settings) if files.keys() >= set(report_files(t))]
-
-    def read(name: str) -> bytes:
-        with reading(files[name]):
-            return files[name].read_bytes()
-
-    def renderings(suffix: str) -> dict[str, bytes]:
-        return {t: read(name) for t in made for name in report_files(t) if name.endswith(suffix)}
-
-    wanted = dict.fromkeys([*whole.domains, *whole.conditions, *in_all(whole), *in_all(settings)])
-    has = {*settings.domains, *settings.conditions, *made, "report"}
-    study = Study(
-        settings,
-        differences=dict(_differences(paper, settings)),
-        missing=[name for name in wanted if name not in has],
-        starts=record["starts"],
-        copied=record.get("copied"),
-        packages=record["packages"],
-        claims=load_rows(results / "tables/claims.csv"),
-        main=load_rows(results / "tables/main.csv") if "table_main" in made else None,
-        tables={target: html.decode() for target, html in renderings(".html").items()},
-        figures=renderings(".png"),
-        animations={d: read(gif) for d in settings.domains if (gif := animation_file(d)) in files},
-    )
-    templates = {path.name: path.read_text(encoding="utf-8") for path in TEMPLATES.glob("page.*")}
-    text = page(study, templates, read_yaml(TEMPLATES / "contents.yaml"))
-    write_text(results / report_files("report")[0], text)
-
-
-def _differences(paper: Settings, own: Settings) -> Iterator[tuple[str, tuple[Any, Any]]]:
-    theirs = dict(_flat(asdict(paper)))
-    for key, value in _flat(asdict(own)):
-        if theirs.get(key, value) != value and key.partition(".")[0] not in _NO_DEPARTURE:
-            yield key, (theirs[key], value)
-
-
-def _flat(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in section.items():
-        if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, ", ".join(map(str, value)) if isinstance(value, list) else value
