@@ -1,5 +1,7 @@
 """`figure_curves`: success as training goes on."""
 
+import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from qpwm.analysis.selection import SUCCESS
@@ -17,23 +19,36 @@ def curves_figure(results: Results) -> Figure:
             if split not in results.splits(domain):
                 axes.remove()
                 continue
-            episodes = select(results.episodes, domain=domain, split=split)
-            for condition, own in episodes.groupby("condition", sort=False):
-                seeds = own.groupby(["update", "seed"])[measure].mean().unstack()
-                style = line_style(condition)
-                axes.plot(seeds.mean(axis=1), **style)
-                band = seeds.min(axis=1), seeds.max(axis=1)
-                axes.fill_between(seeds.index, *band, color=style["color"], alpha=0.12, lw=0)
-                if len(seeds) == 1:  # only the final model played this split
-                    axes.vlines(seeds.index, *band, color=style["color"], alpha=0.3)
+            _draw(axes, select(results.episodes, domain=domain, split=split), measure)
             yardsticks = select(results.yardsticks, domain=domain, split=split)
             means = yardsticks.groupby("condition")[measure].mean()
             means["memoryless"] = yardsticks["memoryless"].iloc[0]
             for name, level in means.reindex(list(YARDSTICK_DASHES)).dropna().items():
                 dashes = YARDSTICK_DASHES[name]
                 axes.axhline(level, color="black", lw=0.7, ls=dashes, label=name, zorder=1)
-            axes.set(title=f"{domain}, {split}", xlabel="updates", xlim=(0, None))
+            axes.set_title(f"{domain}, {split}")
             if measure == SUCCESS:
                 axes.set_ylim(-0.03, 1.03)
         row[0].set_ylabel(QUANTITIES[measure].level)
     return finish(figure, results, "Planning: mean and range over seeds", intervals=False)
+
+
+def _draw(axes: Axes, episodes: pd.DataFrame, measure: str) -> None:
+    """Curves; or the final models side by side, if no other played this split."""
+    conditions = episodes.groupby("condition", sort=False)
+    for place, (condition, own) in enumerate(conditions):
+        seeds, style = (
+            own.groupby(["update", "seed"])[measure].mean().unstack(),
+            line_style(condition),
+        )
+        band = seeds.min(axis=1), seeds.max(axis=1)
+        if len(seeds) == 1:
+            axes.plot(place, seeds.mean(axis=1).item(), **style)
+            axes.vlines(place, *band, color=style["color"], alpha=0.5)
+        else:
+            axes.plot(seeds.mean(axis=1), **style)
+            axes.fill_between(seeds.index, *band, color=style["color"], alpha=0.12, lw=0)
+    if episodes["update"].nunique() == 1:
+        axes.set(xlabel="final models", xticks=[], xlim=(-1, len(conditions)))
+    else:
+        axes.set(xlabel="updates", xlim=(0, None))

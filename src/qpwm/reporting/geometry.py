@@ -26,7 +26,11 @@ def geometry_figure(results: Results) -> Figure:
         distortion = iqd(pairs["latent_distance"], pairs["test_distance"])
         latent, colour = distortion.scale * pairs["latent_distance"], line_style(condition)["color"]
         _scatter(axes, pairs["test_distance"], latent, distortion.scale, colour)
+        if not one_domain:
+            axes.set_ylabel(f"latent x {distortion.scale:.2g}")
         axes.set_title(f"{domain}\n{condition}: IQD {distortion.value:.2f}")
+    for axes in panels[:-1].flat:
+        axes.set_xlabel("")
     for axes in panels.flat[len(models) :]:
         axes.remove()
     return finish(figure, results, f"Held-out pairs of histories, seed {seed}", intervals=False)

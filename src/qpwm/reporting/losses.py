@@ -2,8 +2,8 @@
 
 from math import ceil
 
-import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
@@ -50,15 +50,19 @@ def losses_figure(results: Results) -> Figure:
             for condition, own in losses.groupby("condition", sort=False):
                 curve = own.groupby("update")["value"].mean()
                 axes.plot(curve, lw=1, markevery=max(1, len(curve) // 6), **line_style(condition))
-            axes.set(title=f"{domain}\n{term}", xlabel="updates")
-            if len(losses) and losses["value"].min() > 0:
-                axes.set_yscale("log")
-                narrow = np.ptp(np.log10(axes.get_ylim())) < 2
-                axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if narrow else (1,)))
-            else:  # a log density can be negative
-                axes.set_yscale("symlog", linthresh=0.01)
-            axes.yaxis.set_major_formatter("{x:g}")
-            axes.minorticks_off()
+            axes.set(title=f"{domain}\n{term}", xlabel="updates" * (domain == domains[-1]))
+            _scale(axes, losses["value"])
     return finish(
         figure, results, "Unweighted terms of the training loss: mean over seeds", intervals=False
     )
+
+
+def _scale(axes: Axes, values: pd.Series) -> None:
+    """Logarithmic where the values span enough, with few enough ticks for a small panel."""
+    if not values.min() > 0:  # a log density can be negative
+        axes.set_yscale("symlog", linthresh=0.1)
+    elif (span := values.max() / values.min()) > 5:
+        axes.set_yscale("log")
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 3) if span < 100 else (1,), numticks=6))
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.minorticks_off()

@@ -78,11 +78,8 @@ def _yardsticks(main: pd.DataFrame) -> dict[str, str]:
 
 
 def _figure(png: bytes) -> dict[str, Any]:
-    """In 256 colours, which makes the page a third of the size."""
-    image, small = Image.open(BytesIO(png)).convert("RGB"), BytesIO()
-    image.quantize(method=Image.Quantize.MAXCOVERAGE).save(small, "PNG")
-    width, height = (round(_PIXELS * size) for size in image.size)
-    return {"address": _address(small.getvalue(), "png"), "width": width, "height": height}
+    width, height = (round(_PIXELS * size) for size in Image.open(BytesIO(png)).size)
+    return {"address": _address(png, "png"), "width": width, "height": height}
 
 
 def _address(image: bytes, kind: str) -> str:

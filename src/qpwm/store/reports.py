@@ -1,10 +1,12 @@
 """Evaluated runs and audits in, tables and figures out."""
 
+from io import BytesIO
 from pathlib import Path
 
 import pandas as pd
 from matplotlib import rc_context
 from matplotlib.figure import Figure
+from PIL import Image
 
 from qpwm.reporting.results import Results
 from qpwm.reporting.table import COLUMNS, Table
@@ -12,6 +14,7 @@ from qpwm.store.files import Provenance, check_alike, reading, write_header, wri
 from qpwm.store.frames import conditions_of, load_frames
 
 _RUN_TABLES = "episodes", "diagnostics", "geometry", "losses"
+_DPI = 150
 
 
 def load_results(files: list[Path], preset: str, replicates: int) -> Results:
@@ -51,8 +54,14 @@ def save_report(stem: Path, report: Table | Figure, settings: Provenance) -> Non
         for suffix, text in report.renderings().items():
             write_text(stem.with_suffix(suffix), text)
         return
-    for suffix, metadata in {".png": None, ".pdf": {"CreationDate": None}}.items():
-        # Publishers refuse the Type 3 fonts that a PDF would have by default.
-        with writing(stem.with_suffix(suffix)) as scratch, rc_context({"pdf.fonttype": 42}):
-            report.savefig(scratch, dpi=150, metadata=metadata)
-        report.set_layout_engine(None)  # laying out takes most of the time, and once is enough
+    report.savefig(drawn := BytesIO(), dpi=_DPI, format="tiff")
+    with writing(stem.with_suffix(".png")) as scratch:  # in 256 colours, for a third of the size
+        image = Image.open(drawn).convert("RGB")
+        # Without k-means, greys come out tinted.
+        image.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=1000).save(
+            scratch, dpi=(_DPI, _DPI)
+        )
+    report.set_layout_engine(None)  # laying out takes most of the time, and once is enough
+    # Publishers refuse the Type 3 fonts that a PDF would have by default.
+    with writing(stem.with_suffix(".pdf")) as scratch, rc_context({"pdf.fonttype": 42}):
+        report.savefig(scratch, dpi=_DPI, metadata={"CreationDate": None})
