@@ -1,7 +1,7 @@
 # Checks on the laptop run. They chose no setting of it, and enter none of its verdicts.
 results: results/diagnosis
 coefficients: published
-domains: [gridworld, miniworld]
+domains: [gridworld, keybox, miniworld, minigrid]
 conditions: [qp, qp-unclipped, rnc-weak]
 definitions:
   rnc-weak: { like: rnc, coefficient: 0.1 }
