@@ -123,6 +123,13 @@ def test_each_kind_of_level_has_its_allowance(name, key, last_to_agree, step, cl
     assert words == ["agrees", "disagrees"]
 
 
+def test_without_the_audit_of_the_heads_the_main_table_judges_iqd():
+    rows = judged({"main": like_the_paper()["main"].query("~quantity.str.startswith('decode')")})
+    assert rows.loc["MD's IQD is above QP's", ["verdict", "table"]].tolist() == ["agrees", "main"]
+    assert rows["verdict"]["MD's decoded distance has a high rho"] == "not run"
+    assert judged(like_the_paper())["table"]["MD's IQD is above QP's"] == "target_fit"
+
+
 def test_a_lead_on_the_floor_is_inconclusive():
     tables = like_the_paper()
     main = tables["main"]

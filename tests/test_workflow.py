@@ -129,6 +129,11 @@ def test_the_page_holds_every_table_figure_and_episode_and_needs_nothing_else(re
     assert all(one.startswith("data:") or f'id="{one[1:]}"' in page for one in addresses)
     assert "<td>training.updates</td><td>200000</td><td>30</td>" in page
     assert str(results.parent) not in page
+    selected = pd.read_csv(results / "tables/selection.csv").query("domain == 'suite'")
+    published = load_settings().selection.published
+    for name, own in zip(selected["condition"], selected["value"], strict=True):
+        note = f" (published: {published[name]:g})" * (own != published[name])
+        assert re.search(re.escape(f" {name} {own:g}{note}") + "[,.]", page.split("<nav>")[0])
 
 
 def test_snakemake_makes_its_own_report(folder):

@@ -109,7 +109,7 @@ sections:
   Checks:
     figure_losses:
       - The terms of the loss
-      - A method whose reward or value loss stays above the others' has not learned what the planner needs.
+      - A term that still falls was stopped early; a loss is a mean over all steps, so a lower one need not plan better.
     table_losses:
       - The loss at the end
       - Compare a column within one domain; share clipped shows whether QP's scale was held at its clip.

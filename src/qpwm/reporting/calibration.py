@@ -44,8 +44,8 @@ _MISS = (
 _SUITE_NOTES = [
     "uniform pairs are of reachable beliefs, and in CartPole of random histories. tr-visitation "
     "pairs are of the steps that TR's planner takes; no model enters the uniform ones.",
-    "CartPole's oracle is a Monte Carlo fit, so its rows describe and prove nothing. The residual "
-    "is an oracle's largest change in its last iteration.",
+    "CartPole's oracle is a Monte Carlo fit, so its rows are estimates and certify nothing. The "
+    "residual is an oracle's largest change in its last iteration.",
 ]
 _TITLE = "Calibration of the tests against optimal values"
 

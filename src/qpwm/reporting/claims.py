@@ -36,7 +36,8 @@ RULE_NOTES = [
     "A claimed difference agrees if our 95% interval excludes 0 on the paper's side, and disagrees "
     "if it does so on the other. Otherwise it is inconclusive, as it is when both of its sides are "
     f"below {FLOOR} or above {CEILING}. A claimed level agrees if ours is at most 0.05 worse than "
-    "the paper's figure or bound: 0.02 for a miss rate, and 25% for a slope.",
+    "the paper's figure or bound: 0.02 for a miss rate, and 25% for a slope. That a change costs "
+    "little is a level too, but is inconclusive on the same floor and ceiling.",
     "The intervals are not widened for the number of claims, so a few may exclude 0 by chance. IQD "
     "and the memory audit give one figure per seed: with two or three seeds their interval is the "
     "seeds' range, and chance alone keeps 0 out of it one time in two, or in four. A "
@@ -52,14 +53,16 @@ RULE_NOTES = [
 
 def claims_table(published: pd.DataFrame, tables: Mapping[str, pd.DataFrame], preset: str) -> Table:
     theirs, by_weight = _figures(published), _by_weight(tables)
-    found = []
-    for topic in TOPICS:
-        table = tables.get(topic.table, pd.DataFrame(columns=COLUMNS))
-        stamp = {"preset": preset} | {
-            k: next(iter(table.get(k, [])), "") for k in ("seeds", "updates")
-        }
-        ours = _figures(table)
-        found += [_row(topic, claim, theirs, ours, by_weight) | stamp for claim in topic.claims]
+    ours, found = {name: _figures(table) for name, table in tables.items()}, []
+    for topic, claim in ((one, claim) for one in TOPICS for claim in one.claims):
+        # The main table has each method's IQD too, for a run without the audit that repeats it.
+        name = next((n for n in (topic.table, "main") if claim.key in ours.get(n, {})), topic.table)
+        table = tables.get(name, pd.DataFrame())
+        found.append(
+            _row(topic, claim, theirs, ours.get(name, {}), by_weight)
+            | {"table": name, "preset": preset}
+            | {k: next(iter(table.get(k, [])), "") for k in ("seeds", "updates")}
+        )
     rows = pd.DataFrame(found)
 
     headings = {"published": "published", "ours": "ours", "verdict": "verdict", "reason": "why"}
@@ -132,7 +135,6 @@ def _row(
         "reason": verdict.reason,
         "kl": _survival(verdict.word, list(words.values())) if topic.has_models else "no model",
         "kl_verdicts": "; ".join(f"{weight:g}: {word}" for weight, word in words.items()),
-        "table": topic.table,
     }
 
 

@@ -15,8 +15,8 @@ _TERMS = ["observation", "reward", "continuation", "value", "kl", "consistency",
 _SCALES = {"fitted_scale": "QP's best scale", "scale_clipped": "share clipped"}
 _NOTE = (
     "Unweighted terms, as means over seeds and the last tenth of the updates. Each method's "
-    "auxiliary term has its own unit. While QP's best scale is below the clip at 0.1, its loss "
-    "shrinks the latent as well as aligning it."
+    "auxiliary term has its own unit. While QP's best scale is below the scale in use, which "
+    "starts at 1 and is clipped at 0.1, its loss shrinks the latent as well as aligning it."
 )
 
 

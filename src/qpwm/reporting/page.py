@@ -29,6 +29,7 @@ class Study:
     packages: Mapping[str, str]
     claims: pd.DataFrame
     main: pd.DataFrame | None
+    coefficients: Mapping[str, float]  # of the main table's methods, as trained
     tables: Mapping[str, str]  # by target, as HTML
     figures: Mapping[str, bytes]
     animations: Mapping[str, bytes]  # by domain
@@ -50,6 +51,7 @@ def page(run: Study, templates: Mapping[str, str], contents: Mapping[str, Any]) 
         sizes=f"Preset {s.preset}; seeds {', '.join(map(str, s.seeds))}; {s.training.updates:,} "
         f"updates; latent {s.model.deterministic} + {s.model.stochastic}; "
         f"KL weight {s.training.kl_weight:g}; tuning seeds {', '.join(map(str, s.tuning_seeds))}.",
+        coefficients=_coefficients(run.coefficients, s.selection.published),
         cautions=cautions(s.preset, len(s.seeds)),
         topics=[(t, claims[claims["topic"] == t.title].to_dict("records")) for t in TOPICS],
         rules=RULE_NOTES,
@@ -66,6 +68,16 @@ def page(run: Study, templates: Mapping[str, str], contents: Mapping[str, Any]) 
         starts=html_grid(pd.DataFrame(run.starts).set_index("time")),
         settings=yaml.safe_dump(s.recorded(), sort_keys=False, default_flow_style=None),
     )
+
+
+def _coefficients(ours: Mapping[str, float], published: Mapping[str, float]) -> str:
+    """A method's coefficient can decide a verdict, so the page opens with those that depart."""
+    each = [
+        f"{name} {own:g}"
+        + (f" (published: {published[name]:g})" if published.get(name, own) != own else "")
+        for name, own in ours.items()
+    ]
+    return f"Coefficients: {', '.join(each)}." if each else ""
 
 
 def _yardsticks(main: pd.DataFrame) -> dict[str, str]:

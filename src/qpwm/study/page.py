@@ -9,7 +9,7 @@ from qpwm.config import TEMPLATES, load_settings, restore_settings
 from qpwm.reading import read_yaml
 from qpwm.reporting.page import Study, page
 from qpwm.settings import Settings
-from qpwm.store.files import reading, write_text
+from qpwm.store.files import read_header, reading, write_text
 from qpwm.store.reports import load_rows
 from qpwm.store.study import STUDY, load_study
 from qpwm.study.layout import animation_file, report_files
@@ -48,6 +48,7 @@ def make_page(results: Path, settings: Settings, inputs: list[Path]) -> None:
         packages=record["packages"],
         claims=load_rows(results / "tables/claims.csv"),
         main=load_rows(results / "tables/main.csv") if "table_main" in made else None,
+        coefficients=_coefficients(results / "tables/main.json") if "table_main" in made else {},
         tables={target: html.decode() for target, html in renderings(".html").items()},
         figures=renderings(".png"),
         animations={d: read(gif) for d in settings.domains if (gif := animation_file(d)) in files},
@@ -55,6 +56,11 @@ def make_page(results: Path, settings: Settings, inputs: list[Path]) -> None:
     templates = {path.name: path.read_text(encoding="utf-8") for path in TEMPLATES.glob("page.*")}
     text = page(study, templates, read_yaml(TEMPLATES / "contents.yaml"))
     write_text(results / report_files("report")[0], text)
+
+
+def _coefficients(header: Path) -> dict[str, float]:
+    conditions = read_header(header, "report")["conditions"]
+    return {name: own["coefficient"] for name, own in conditions.items() if own["objective"]}
 
 
 def _differences(paper: Settings, own: Settings) -> Iterator[tuple[str, tuple[Any, Any]]]:
