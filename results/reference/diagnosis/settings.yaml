@@ -2,8 +2,9 @@
 results: results/diagnosis
 coefficients: published
 domains: [gridworld, keybox, miniworld, minigrid]
-conditions: [qp, qp-unclipped, rnc-weak]
+conditions: [qp, qp-unclipped, qp-fitted, rnc-weak]
 definitions:
+  qp-fitted: { objective: results/reference/diagnosis/fitted.py:loss, coefficient: 1 }
   rnc-weak: { like: rnc, coefficient: 0.1 }
 controls:
   conditions: [qp, qp-spurious-equal-energy, qp-probe-removed, qp-shuffled]
