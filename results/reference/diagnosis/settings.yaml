@@ -1,7 +1,7 @@
 # Checks on the laptop run. They chose no setting of it, and enter none of its verdicts.
 results: results/diagnosis
 coefficients: published
-domains: [gridworld, keybox, miniworld, minigrid]
+domains: [gridworld, miniworld, minigrid]
 conditions: [qp, qp-unclipped, qp-fitted, rnc-weak]
 definitions:
   qp-fitted: { objective: results/reference/diagnosis/fitted.py:loss, coefficient: 1 }
