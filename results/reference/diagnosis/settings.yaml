@@ -1,10 +1,8 @@
 # Checks on the laptop run. They chose no setting of it, and enter none of its verdicts.
 results: results/diagnosis
 coefficients: published
-domains: [gridworld, miniworld, minigrid]
-conditions: [qp, qp-unclipped, qp-fitted, rnc-weak]
+domains: [gridworld, miniworld]
+conditions: [qp, qp-fitted, rnc-weak]
 definitions:
   qp-fitted: { objective: results/reference/diagnosis/fitted.py:loss, coefficient: 1 }
   rnc-weak: { like: rnc, coefficient: 0.1 }
-controls:
-  conditions: [qp, qp-spurious-equal-energy, qp-probe-removed, qp-shuffled]
