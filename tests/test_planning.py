@@ -53,9 +53,10 @@ def test_both_scorers_give_the_reference_returns(trainer, data, dtype, tolerance
         assert_close(score_densely(model, roots, 0.9, plans), expected, rtol=0, atol=tolerance)
 
     # Some plans ended before their last action, so that it no longer matters, and some did not.
+    # How many depends on the trained model, and so on the processor's rounding.
     plans[..., -1] = (plans[..., -1] + 1) % 5
     unchanged = (score_densely(model, roots, 0.9, plans) - expected).abs() < tolerance / 10
-    assert 0.05 < unchanged.double().mean() < 0.95
+    assert 0.01 < unchanged.double().mean() < 0.99
 
 
 def test_both_planners_choose_the_reference_actions(trainer, data):

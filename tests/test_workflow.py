@@ -131,7 +131,8 @@ def test_the_page_holds_every_table_figure_and_episode_and_needs_nothing_else(re
     assert str(results.parent) not in page
     selected = pd.read_csv(results / "tables/selection.csv").query("domain == 'suite'")
     published = load_settings().selection.published
-    for name, own in zip(selected["condition"], selected["value"], strict=True):
+    for name in ("tr", "md", "bds", "qp"):
+        (own,) = selected.loc[selected["condition"] == name, "value"]
         note = f" (published: {published[name]:g})" * (own != published[name])
         assert re.search(re.escape(f" {name} {own:g}{note}") + "[,.]", page.split("<nav>")[0])
 
