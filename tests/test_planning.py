@@ -43,9 +43,10 @@ def roots_of(model, data, count):
 def test_both_scorers_give_the_reference_returns(trainer, data, dtype, tolerance):
     model, plain = both_models(trainer, data, dtype)
     roots = roots_of(model, data, 8)
-    tree = PrefixTree(model, roots, 0.9, capacity=3 * 40 * 8)
+    horizon = 16  # how many plans end varies with training's rounding, and at 8 it can be too few
+    tree = PrefixTree(model, roots, 0.9, capacity=3 * 40 * horizon)
     for seed in (0, 1, 0):  # later calls find prefixes that earlier ones stepped
-        plans = torch.randint(5, (8, 40, 8), generator=torch.Generator().manual_seed(seed))
+        plans = torch.randint(5, (8, 40, horizon), generator=torch.Generator().manual_seed(seed))
         expected = torch.stack(
             [naive.returns(plain, *one, 0.9) for one in zip(roots, plans, strict=True)]
         )
@@ -53,10 +54,9 @@ def test_both_scorers_give_the_reference_returns(trainer, data, dtype, tolerance
         assert_close(score_densely(model, roots, 0.9, plans), expected, rtol=0, atol=tolerance)
 
     # Some plans ended before their last action, so that it no longer matters, and some did not.
-    # How many depends on the trained model, and so on the processor's rounding.
     plans[..., -1] = (plans[..., -1] + 1) % 5
     unchanged = (score_densely(model, roots, 0.9, plans) - expected).abs() < tolerance / 10
-    assert 0.01 < unchanged.double().mean() < 0.99
+    assert 0.05 < unchanged.double().mean() < 0.95
 
 
 def test_both_planners_choose_the_reference_actions(trainer, data):
