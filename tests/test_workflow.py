@@ -130,10 +130,9 @@ def test_the_page_holds_every_table_figure_and_episode_and_needs_nothing_else(re
     assert "<td>training.updates</td><td>200000</td><td>30</td>" in page
     assert str(results.parent) not in page
     selected = pd.read_csv(results / "tables/selection.csv").query("domain == 'suite'")
-    published = load_settings().selection.published
-    for name in ("tr", "md", "bds", "qp"):
+    for name, published in load_settings().selection.published.items():
         (own,) = selected.loc[selected["condition"] == name, "value"]
-        note = f" (published: {published[name]:g})" * (own != published[name])
+        note = f" (published: {published:g})" * (own != published)
         assert re.search(re.escape(f" {name} {own:g}{note}") + "[,.]", page.split("<nav>")[0])
 
 
