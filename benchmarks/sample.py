@@ -73,13 +73,14 @@ def current_arrays() -> dict[str, np.ndarray]:
     from qpwm.domains import load_domain
     from qpwm.simulation.compiler import compile_task
     from qpwm.study.data import training_data
+    from qpwm.study.targets import METHODS
 
     settings = load_settings({"replay.fraction": 0.1, "histories.train": 2000})
     experience, supervision, _ = training_data(compile_task(load_domain("gridworld")), settings)
     sections = "definitions", "model", "training", "planner"
     presets = {name: asdict(load_settings({"preset": name})) for name in PRESETS}
     for preset in presets.values():
-        preset["definitions"] = {name: preset["definitions"][name] for name in preset["conditions"]}
+        preset["definitions"] = {name: preset["definitions"][name] for name in METHODS}
     facts = {
         "n_actions": experience.n_actions,
         "head": supervision.belief_target.head,

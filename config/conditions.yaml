@@ -8,6 +8,10 @@ md: { objective: md, coefficient: selected }
 bds: { objective: bds, coefficient: selected }
 qp: { objective: qp, coefficient: selected }
 
+# Ours: QP without a scale. It minimises the batch's own IQD squared; the second also anchors the latent.
+qp-stress: { objective: qp-stress, coefficient: selected }
+qp-anchored: { objective: qp-anchored, coefficient: selected }
+
 # The controls. `like` takes from another condition all that is not stated, its coefficient too.
 bds-categorical: { like: bds, targets: categorical }
 ph: { like: bds, objective: ph, targets: realised, coefficient: 1 }

@@ -90,7 +90,8 @@ sensitivity:
 selection: # of each coefficient that conditions.yaml gives as `selected`
   candidates: [0.1, 0.5, 1, 2, 5]
   domains: [gridworld, keybox, cartpole, visual-gridworld, miniworld, minigrid]
-  published: { tr: 0.5, md: 1, bds: 0.5, qp: 1 } # used without a sweep; any other method takes 1
+  published: { tr: 0.5, md: 1, bds: 0.5, qp: 1 } # used without a sweep
+  defaults: { qp-stress: 5, qp-anchored: 5 } # likewise, and ours; any other method takes 1
 
 controls:
   domains: [gridworld]
@@ -121,7 +122,7 @@ coverage: # (ours)
 
 alternatives: # (ours)
   domains: [gridworld]
-  conditions: [base, qp, qp-sqrt, qp-l1, bisimulation]
+  conditions: [base, qp, qp-sqrt, qp-l1, bisimulation, qp-anchored]
 
 memory:
   conditions: [base, qp]

@@ -1,4 +1,5 @@
 # A real but smaller study: full-size data and profiles, small models and a small planner.
+conditions: [base, rnc, tr, md, bds, qp, qp-stress] # the paper's six, and ours
 seeds: [10, 11, 12]
 tuning_seeds: [0, 1]
 model: { deterministic: 64, stochastic: 16, hidden: 64 }

@@ -1,4 +1,5 @@
 # Tiny, for tests: it shows that every rule runs, and nothing about the methods.
+conditions: [base, rnc, tr, md, bds, qp, qp-stress]
 seeds: [10]
 tuning_seeds: [0]
 replay: { fraction: 0.01 }

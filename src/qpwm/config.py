@@ -101,11 +101,14 @@ def _respelt(section: Mapping[str, Any], definitions: Any) -> dict[str, Any]:
 
 def _resolved(values: Mapping[str, Any], name: str, heirs: tuple[str, ...] = ()) -> Any:
     """A definition with what it takes from the one it is `like`, and a number for `selected`."""
-    own, published = values["definitions"][name], values["selection"]["published"]
-    if not isinstance(own, dict) or not isinstance(published, dict):
+    own, selection = values["definitions"][name], values["selection"]
+    if not all(
+        isinstance(one, dict) for one in (own, selection["published"], selection["defaults"])
+    ):
         return own  # the validator will say what is wrong
     if own.get("coefficient") == "selected":
-        own = own | {"coefficient": published.get(name, 1), "selected_as": name}
+        unswept = (selection["defaults"] | selection["published"]).get(name, 1)
+        own = own | {"coefficient": unswept, "selected_as": name}
     elif "coefficient" in own:
         own = own | {"selected_as": None}
     if (like := own.get("like")) is None:

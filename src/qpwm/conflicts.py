@@ -31,6 +31,7 @@ def conflicts(s: Settings) -> Iterator[str]:
             names[prefix + kind] = getattr(section, kind, [])
             yield from unknown_names(prefix + kind, names[prefix + kind], valid)
     yield from unknown_names("selection.published", s.selection.published, s.definitions)
+    yield from unknown_names("selection.defaults", s.selection.defaults, s.definitions)
     yield from unknown_names("quickstart.domain", [s.quickstart.domain], domains)
     yield from unknown_names("sensitivity.domain", [s.sensitivity.domain], DOMAINS)
     yield from unknown_names("coverage.domains", set(s.coverage.domains) & set(s.tasks), DOMAINS)

@@ -184,6 +184,7 @@ class SelectionSettings(_Strict):
     candidates: list[float] = _within(min_length=1)
     domains: list[str] = _within(min_length=1)
     published: dict[str, float]
+    defaults: dict[str, float]
 
 
 @dataclass(frozen=True)

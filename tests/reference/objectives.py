@@ -28,6 +28,12 @@ def soft_sort(values, strength):
     return torch.stack(fitted, -1) + ramp
 
 
+def stress(latents, test_distances):
+    i, j = torch.triu_indices(len(latents), len(latents), 1)
+    z, t = torch.pdist(latents), test_distances[i, j]
+    return 1 - (z * t).sum() ** 2 / (z.square().sum() * t.square().sum())
+
+
 class Objective(nn.Module):
     def __init__(self, name, latent, supervision):
         super().__init__()
@@ -65,6 +71,18 @@ class Objective(nn.Module):
         fitted = ((d_z * d_t).sum() / d_z.square().sum()).item()
         self.scale = min(max(0.99 * self.scale + 0.01 * fitted, clip[0]), clip[1])
         return (self.scale * d_z - d_t).square().mean()
+
+    def qp_stress(self, z, rows):
+        return stress(z, self.distances(z, rows))
+
+    def qp_anchored(self, z, rows):
+        squares = self.distances(z, np.arange(len(self.responses))).square()
+        centring = torch.eye(len(squares)) - 1 / len(squares)
+        values, vectors = torch.linalg.eigh(-centring @ squares @ centring / 2)
+        points = (vectors * (values * (values > 1e-6 * values[-1])).sqrt()).flip(1)[:, :8]
+        points = points * points[points.abs().argmax(0), range(8)].sign()
+        points = points / points.square().sum(1).mean().sqrt()
+        return self.qp_stress(z, rows) + 0.2 * (z[:, :8] - points[rows]).square().sum(1).mean()
 
     def qp_unclipped(self, z, rows):
         return self.qp(z, rows, clip=(0, np.inf))

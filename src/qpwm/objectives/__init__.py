@@ -21,6 +21,8 @@ OBJECTIVES = {
     "md": Entry("qpwm.objectives.md:MetricDecoding", "distances"),
     "bds": Entry("qpwm.objectives.bds:BeliefDistillation", "beliefs"),
     "qp": Entry("qpwm.objectives.qp:QuotientPreservation", "distances"),
+    "qp-stress": Entry("qpwm.objectives.stress:Stress", "distances"),
+    "qp-anchored": Entry("qpwm.objectives.stress:AnchoredStress", "distances"),
     "ph": Entry("qpwm.objectives.ph:StateRegression", "beliefs"),
     "tr-mean": Entry("qpwm.objectives.tr:MeanRegression", "responses"),
     "qp-shuffled": Entry("qpwm.objectives.qp:Shuffled", "distances"),
@@ -28,6 +30,7 @@ OBJECTIVES = {
     "qp-l1": Entry("qpwm.objectives.qp:Manhattan", "distances"),
     "bisimulation": Entry("qpwm.objectives.bisimulation:Bisimulation", "replay"),
 }
+OURS = "qp-stress", "qp-anchored"  # they stand beside the paper's, and enter none of its claims
 _OWN = Entry("qpwm.objectives.own:OwnObjective", "distances")  # for any `file.py:Name`
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Generator, Tensor, nn
 
+from qpwm.errors import QpwmError
 from qpwm.responses.pairs import TrainingPairs
 from qpwm.responses.profiles import Profiles
 from qpwm.settings import Recipe
@@ -73,6 +74,24 @@ class PairObjective(Objective):
         """[M, B] -> [M, B, B]"""
         classes = self.classes[rows]
         return self.class_distances[classes[:, :, None], classes[:, None, :]]
+
+
+def checked_batch(latents: Tensor, test_distances: Tensor) -> tuple[Tensor, Tensor]:
+    """A user's [B, Z] and [B, B] on one device, each in the precision that it is worked on in."""
+    latents = torch.as_tensor(latents)
+    # Half precision cannot resolve small distances, or a scale's small steps.
+    dtype = torch.promote_types(latents.dtype, torch.float32)
+    targets = torch.as_tensor(test_distances, dtype=dtype, device=latents.device)
+    if latents.ndim != 2 or len(latents) < 2:
+        raise QpwmError(f"Latents must be [B, Z] with B >= 2, not {list(latents.shape)}.")
+    if tuple(targets.shape) != (len(latents), len(latents)):
+        raise QpwmError(
+            f"{len(latents)} latents need test distances of [{len(latents)}, {len(latents)}], "
+            f"not {list(targets.shape)}."
+        )
+    # Compiled, the backward pass is autocast after all, unless it is in double precision.
+    exposed = torch.compiler.is_compiling() and torch.is_autocast_enabled(latents.device.type)
+    return latents.to(torch.float64 if exposed else dtype), targets
 
 
 def squared_distances(latents: Tensor) -> Tensor:

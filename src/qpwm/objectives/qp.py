@@ -6,8 +6,13 @@ from math import comb
 import torch
 from torch import Generator, Tensor, nn
 
-from qpwm.errors import QpwmError
-from qpwm.objectives.objective import PairObjective, Supervision, manhattan, squared_distances
+from qpwm.objectives.objective import (
+    PairObjective,
+    Supervision,
+    checked_batch,
+    manhattan,
+    squared_distances,
+)
 from qpwm.settings import Recipe
 
 SCALE_DECAY = 0.99
@@ -54,23 +59,11 @@ class QuotientLoss(nn.Module):
         self.register_buffer("scale", torch.ones(()))
 
     def forward(self, latents: Tensor, test_distances: Tensor) -> Tensor:
-        latents = torch.as_tensor(latents)
-        # Half precision cannot resolve small distances, or the scale's small steps.
-        dtype = torch.promote_types(latents.dtype, torch.float32)
-        targets = torch.as_tensor(test_distances, dtype=dtype, device=latents.device)
-        if latents.ndim != 2 or len(latents) < 2:
-            raise QpwmError(f"Latents must be [B, Z] with B >= 2, not {list(latents.shape)}.")
-        if tuple(targets.shape) != (len(latents), len(latents)):
-            raise QpwmError(
-                f"{len(latents)} latents need test distances of [{len(latents)}, {len(latents)}], "
-                f"not {list(targets.shape)}."
-            )
-        if (self.scale.device, self.scale.dtype) != (latents.device, dtype):
-            self.scale = self.scale.to(latents.device, dtype)
-        # Compiled, the backward pass is autocast after all, unless it is in double precision.
-        exposed = torch.compiler.is_compiling() and torch.is_autocast_enabled(latents.device.type)
+        latents, targets = checked_batch(latents, test_distances)
+        if (self.scale.device, self.scale.dtype) != (targets.device, targets.dtype):
+            self.scale = self.scale.to(targets.device, targets.dtype)
         with torch.autocast(latents.device.type, enabled=False):
-            distances = euclidean(latents.to(torch.float64 if exposed else dtype)).to(dtype)
+            distances = euclidean(latents).to(targets.dtype)
             return quotient_loss(distances, targets, self.scale, self.training)[0]
 
 

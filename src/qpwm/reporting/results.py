@@ -11,6 +11,7 @@ from qpwm.analysis.bootstrap import MIN_SEEDS, Interval, nested_bootstrap
 from qpwm.analysis.selection import measure_of
 from qpwm.domains import SUITE
 from qpwm.errors import QpwmError
+from qpwm.objectives import OURS
 
 SMOKE = "The smoke preset tests wiring only: these numbers mean nothing."
 FEW_SEEDS = f"With fewer than {MIN_SEEDS} seeds, the intervals are too narrow."
@@ -95,6 +96,8 @@ class Results:
             if own["objective"]
         ]:
             notes.append(f"Coefficients: {', '.join(used)}.")
+        if ours := [name for name, own in self.conditions.items() if own["objective"] in OURS]:
+            notes.append(f"Ours, and not the paper's: {', '.join(ours)}.")
         if self.preset == "smoke":
             notes.append(SMOKE)
         if intervals and "training" in self.settings and len(self.values("seed")) < MIN_SEEDS:

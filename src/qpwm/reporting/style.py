@@ -17,6 +17,7 @@ _STYLES = {
     "md": ("#009E73", "^"),
     "bds": ("#CC79A7", "D"),
     "qp": ("#D55E00", "*"),
+    "qp-stress": ("#0072B2", "h"),
 }
 YARDSTICK_DASHES = {"optimal": "-", "simulator-cem": "--", "memoryless": "-.", "random": ":"}
 YARDSTICK_DASHES["solver"] = "-"  # a user's task has it in place of the first three

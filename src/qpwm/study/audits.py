@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from qpwm.domains import DOMAINS
 from qpwm.settings import Settings
-from qpwm.study.layout import Run, as_json, codes, sensitivity_runs, terminal_runs
+from qpwm.study.layout import Run, as_json, codes, of_the_claims, sensitivity_runs, terminal_runs
 
 
 class Audit(NamedTuple):
@@ -53,7 +53,7 @@ AUDITS = {
         seeds=1,
     ),
     "value_range": Audit(
-        lambda _: _heldout("histories", "profiles", "values"), lambda s: s.conditions, lambda s: []
+        lambda _: _heldout("histories", "profiles", "values"), of_the_claims, lambda s: []
     ),
     "reliability": Audit(
         lambda domain: _heldout("histories", "posteriors", "profiles", "pairs") + codes(domain),

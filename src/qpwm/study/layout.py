@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from qpwm.domains import DOMAINS, INSTALL_GL, LADDER, has_gl
-from qpwm.objectives import is_supervised
+from qpwm.objectives import OURS, is_supervised
 from qpwm.settings import Condition, Recipe, Settings
 
 # The series of runs: reported models, and the coefficient sweep. "kl-<weight>" are the KL sweep's.
@@ -33,6 +33,12 @@ class Run(NamedTuple):
 def ours(domains: list[str]) -> list[str]:
     """Without the user's own tasks."""
     return [domain for domain in domains if domain in DOMAINS]
+
+
+def of_the_claims(settings: Settings) -> list[str]:
+    """The conditions that a claim about all models is judged on: ours only if there is no other."""
+    theirs = [c for c in settings.conditions if settings.definitions[c].objective not in OURS]
+    return theirs or settings.conditions
 
 
 def runnable(settings: Settings, named: bool) -> Settings:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from qpwm.domains import LADDER, SUITE
 from qpwm.settings import Comparison, Settings
 from qpwm.study.audits import audit_of
-from qpwm.study.layout import SELECTED, Run, ours, sensitivity_runs, terminal_runs
+from qpwm.study.layout import SELECTED, Run, of_the_claims, ours, sensitivity_runs, terminal_runs
 
 METHODS = "base", "rnc", "tr", "md", "bds", "qp"
 WITH_ORACLE = ["gridworld", "keybox", "cartpole"]
@@ -61,7 +61,7 @@ def _calibration(s: Settings) -> Needs:
 
 
 def _association(s: Settings) -> Needs:
-    compared = Comparison(with_shift(s), s.conditions)
+    compared = Comparison(with_shift(s), of_the_claims(s))
     audited = [domain for domain in WITH_ORACLE if domain in compared.domains]
     return _compared(s, compared)._replace(audit="value_range", audited=audited)
 

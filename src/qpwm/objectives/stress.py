@@ -1,0 +1,76 @@
+"""Ours: QP without a scale. The loss is the batch's own IQD squared."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Generator, Tensor, nn
+
+from qpwm.objectives.objective import PairObjective, Supervision, checked_batch, squared_distances
+from qpwm.responses.embedding import anchors
+from qpwm.settings import Recipe
+
+ANCHOR_WEIGHT = 0.2  # against 1 on the stress
+_COINCIDENT = 1e-12  # a squared distance, as a share of the batch's extent, that counts as 0
+_COLLAPSED = 1e-12  # the least extent that is divided by, which bounds the gradient
+
+
+def relative_distances(latents: Tensor) -> Tensor:
+    """[..., B, Z] -> [..., B, B], in the batch's own unit. A collapsed batch gives exact 0s."""
+    offsets = latents - latents[..., :1, :].detach()
+    extent = offsets.detach().abs().amax((-2, -1), keepdim=True).clamp(min=_COLLAPSED)
+    squares = squared_distances(offsets / extent)
+    return squares.clamp(min=_COINCIDENT).sqrt() * (squares > _COINCIDENT)
+
+
+def stress(distances: Tensor, test_distances: Tensor) -> Tensor:
+    """1 - (sum z t)^2 / (sum z^2 sum t^2) over pairs i < j, as a residual, which cannot cancel."""
+    z, t = distances.triu(1).flatten(-2), test_distances.triu(1).flatten(-2)
+    scale = _ratio((z * t).sum(-1), z.square().sum(-1))
+    return _ratio((scale[..., None] * z - t).square().sum(-1), t.square().sum(-1))
+
+
+def _ratio(above: Tensor, below: Tensor) -> Tensor:
+    """0 / 0 is 0, with a finite gradient."""
+    return above / (below + (below == 0))
+
+
+class StressLoss(nn.Module):
+    """The squared IQD of latents [B, Z] against test distances [B, B], over pairs i < j.
+
+    It is 0 for a match at any scale, and 1 for a collapsed batch. It is also 0 if every test
+    distance is, since there is then nothing to match. It has no state. Wrong shapes raise
+    `QpwmError`.
+
+    >>> StressLoss()(torch.tensor([[0.0], [2.0], [2.0]]), 1 - torch.eye(3))
+    tensor(0.3333)
+    """
+
+    def forward(self, latents: Tensor, test_distances: Tensor) -> Tensor:
+        latents, targets = checked_batch(latents, test_distances)
+        with torch.autocast(latents.device.type, enabled=False):
+            return stress(relative_distances(latents).to(targets.dtype), targets)
+
+
+class Stress(PairObjective):
+    def forward(self, latents: Tensor, rows: Tensor, uniforms: Tensor) -> dict[str, Tensor]:
+        return {"auxiliary": stress(relative_distances(latents), self.test_distances(rows))}
+
+
+class AnchoredStress(Stress):
+    """Also regresses the first axes of the latent on fixed points with the tests' geometry.
+
+    A loss on distances has little gradient towards a cue that the latent does not yet hold. This
+    one has the most there.
+    """
+
+    anchors: Tensor  # [C, axes]
+
+    def __init__(self, rngs: Sequence[Generator], recipe: Recipe, targets: Supervision) -> None:
+        super().__init__(rngs, recipe, targets)
+        points = anchors(targets.pairs.distances, targets.pairs.classes)
+        self.keep("anchors", points[:, : recipe.model.latent])
+
+    def forward(self, latents: Tensor, rows: Tensor, uniforms: Tensor) -> dict[str, Tensor]:
+        gaps = latents[..., : self.anchors.shape[1]] - self.anchors[self.classes[rows]]
+        distortion = super().forward(latents, rows, uniforms)["auxiliary"]
+        return {"auxiliary": distortion + ANCHOR_WEIGHT * gaps.square().sum(-1).mean(-1)}
