@@ -6,12 +6,15 @@ import torch
 
 from qpwm.config import load_settings
 from qpwm.domains import DOMAINS, SUITE, has_gl, load_domain
+from qpwm.reporting.histories import belief_labels
 from qpwm.settings import Recipe
 from qpwm.simulation.collection import collect_histories
 from qpwm.simulation.compiler import compile_task, compile_worlds
+from qpwm.store.exports import save_export
 from qpwm.study.controls import Sources, transformed
 from qpwm.study.data import training_data
 from qpwm.training.trainer import Trainer
+from tests.running import FULL
 
 torch.set_num_threads(1)
 
@@ -20,9 +23,13 @@ VARIANTS = [name for name in load_settings().definitions if name not in CONDITIO
 FINITE = [name for name in SUITE if name != "cartpole"]
 
 
-def pytest_collection_modifyitems(items):
-    """The smoke workflow takes longest, so it starts first, and the rest fill its idle moments."""
-    items.sort(key=lambda item: item.path.name != "test_workflow.py")
+def pytest_collection_modifyitems(config, items):
+    """The files that run workflows take longest, so they start first."""
+    first = "test_study.py", "test_workflow.py", "test_faults.py", "test_examples.py"
+    items.sort(key=lambda item: item.path.name not in first)
+    if not FULL:
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
+        items[:] = [item for item in items if not item.get_closest_marker("full")]
 
 
 def domain_of(name):
@@ -73,6 +80,14 @@ def worlds():
 @pytest.fixture(scope="session")
 def data():
     return data_of("gridworld")
+
+
+@pytest.fixture(scope="session")
+def export(task, data, tmp_path_factory):
+    path, own = tmp_path_factory.mktemp("export") / "it.npz", data.supervision
+    targets = own.histories, own.profiles, own.pairs, own.beliefs, belief_labels(own.beliefs)
+    save_export(path, task.simulator, *targets, [], {"domain": "gridworld", "data_seed": 0})
+    return path
 
 
 @pytest.fixture(scope="session")

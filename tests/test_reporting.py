@@ -38,6 +38,7 @@ def made_up(solved, seeds=(1, 2), domain="keybox"):
     diagnostics = pd.DataFrame(runs).assign(
         update=20,
         iqd=lambda d: d["condition"].map({"base": 0.6, "qp": 0.2}),
+        iqd_chance=0.5,
         latent_scale=1.0,
         open_loop_observation_mse=0.0,
         open_loop_reward_mse=0.0,
@@ -72,6 +73,9 @@ def test_the_main_table_by_hand():
         ("contrast_points", "qp-minus-base"): 50,
         ("curve_area_points", "qp-minus-base"): 25,
         ("iqd", "qp"): 0.2,
+        ("iqd_chance", "qp"): 0.5,
+        ("alignment", "qp"): 0.84,
+        ("alignment", "base"): -0.44,
         ("iqd_difference", "base-minus-qp"): 0.4,
     }
     assert {key: found[key] for key in expected} == pytest.approx(expected)
@@ -128,7 +132,11 @@ def test_the_change_in_memory_is_paired_by_seed():
     results = made_up({(1, "base"): 1})
     audit = pd.DataFrame(
         {"domain": "keybox", "condition": "base", "seed": seed, "depth": depth}
-        | {"goal_probe_accuracy": 0.4 * seed - 0.1 * depth, "goal_probe_chance": 0.5}
+        | {
+            "goal_probe_accuracy": 0.4 * seed - 0.1 * depth,
+            "goal_probe_chance": 0.5,
+            "iqd_chance": 0.5,
+        }
         | dict.fromkeys(["observation_mse", "iqd", "terminal_choice_error", "timeout"], 0.0)
         for seed, depth in product((1, 2), (1, 2, 3))
     )

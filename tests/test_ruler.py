@@ -7,24 +7,14 @@ from scipy.spatial.distance import cdist
 from typer.testing import CliRunner
 
 import qpwm
-from qpwm.analysis.ruler import measure, resampled_iqd, worst_pairs
+from qpwm.analysis.ruler import iqd_interval, measure, resampled_iqd, worst_pairs
 from qpwm.cli.main import app
-from qpwm.reporting.histories import belief_labels
-from qpwm.store.exports import save_export
 from qpwm.store.latents import load_latents
 
 N = 40
 LATENTS = np.random.default_rng(0).normal(size=(N, 3)).round(6)
 FRAME, SHUFFLE = pd.DataFrame(LATENTS), np.random.default_rng(1).permutation(N)
 NAMED = FRAME.add_prefix("z")
-
-
-@pytest.fixture(scope="module")
-def export(task, data, tmp_path_factory):
-    path, own = tmp_path_factory.mktemp("export") / "it.npz", data.supervision
-    made_by = {"domain": "gridworld", "data_seed": 0}
-    save_export(path, task.simulator, own.histories, own.pairs, belief_labels(own.beliefs), made_by)
-    return path
 
 
 def test_an_export_holds_the_histories_and_their_metric(export, task, data):
@@ -137,14 +127,13 @@ def test_a_replicate_is_the_iqd_of_the_redrawn_histories():
 
 
 def test_the_interval_covers_the_populations_iqd():
-    def measured(n, seed, replicates):
+    def measured(n, seed):
         points = np.random.default_rng(seed).uniform(size=(n, 2))
-        return measure(points, cdist(points[:, :1], points[:, :1]), replicates).iqd
+        return measure(points, cdist(points[:, :1], points[:, :1]))
 
-    truth = measured(2000, 0, 1).estimate
-    covered = [
-        low < truth < high for _, low, high in (measured(100, s, 300) for s in range(1, 101))
-    ]
+    truth = measured(2000, 0).iqd
+    intervals = (iqd_interval(measured(100, seed), 300) for seed in range(1, 101))
+    covered = [low < truth < high for low, high in intervals]
     assert 0.88 <= np.mean(covered) < 1
 
 

@@ -20,6 +20,8 @@ if _TYPE_CHECKING:
     from qpwm.analysis.families import select_tests
     from qpwm.domains.own.cassandra import read_pomdp
     from qpwm.objectives.qp import QuotientLoss
+    from qpwm.objectives.stress import StressLoss
+    from qpwm.scoring import score
     from qpwm.store.exports import PairSampler, load_histories
     from qpwm.store.profiles import load_profiles
     from qpwm.store.runs import load_agent
@@ -28,12 +30,14 @@ __all__ = [
     "PairSampler",
     "QpwmError",
     "QuotientLoss",
+    "StressLoss",
     "iqd",
     "load_agent",
     "load_histories",
     "load_profiles",
     "paired_bootstrap",
     "read_pomdp",
+    "score",
     "select_tests",
     "xq",
 ]
@@ -42,12 +46,14 @@ __all__ = [
 _HOMES = {
     "PairSampler": "qpwm.store.exports",
     "QuotientLoss": "qpwm.objectives.qp",
+    "StressLoss": "qpwm.objectives.stress",
     "iqd": "qpwm.analysis.distortion",
     "load_agent": "qpwm.store.runs",
     "load_histories": "qpwm.store.exports",
     "load_profiles": "qpwm.store.profiles",
     "paired_bootstrap": "qpwm.analysis.bootstrap",
     "read_pomdp": "qpwm.domains.own.cassandra",
+    "score": "qpwm.scoring",
     "select_tests": "qpwm.analysis.families",
 }
 

@@ -7,10 +7,12 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from qpwm import load_agent
 from qpwm.store.files import FORMATS
+from qpwm.store.reports import load_results
 from qpwm.study.page import recorded_settings
 from tests.stored.make import contents
 
@@ -51,6 +53,19 @@ def test_a_stored_study_gives_its_settings(tmp_path):
         2000,
         "qp",
     )
+
+
+def test_a_table_of_version_1_gets_its_chance_level_from_the_runs_pairs(tmp_path):
+    with zipfile.ZipFile(ARCHIVES[3]) as archive:
+        archive.extractall(tmp_path)
+    run, audits = tmp_path / "released/runs/keybox/base/0/10", tmp_path / "released/audits"
+    files = [run / "episodes.parquet", run / "diagnostics.parquet"]
+    results = load_results([*files, audits / "value_range/keybox.parquet"], "laptop", 1)
+    t = pd.read_parquet(run / "geometry.parquet")["test_distance"]
+    assert "iqd_chance" not in pd.read_parquet(files[1])
+    expected = np.sqrt(1 - t.mean() ** 2 / (t**2).mean())
+    assert results.diagnostics["iqd_chance"].tolist() == pytest.approx([expected] * 4)
+    assert results.audit["iqd_chance"].isna().all()  # it has pairs of its own
 
 
 def test_a_stored_agent_acts(tmp_path):

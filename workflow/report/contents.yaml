@@ -13,7 +13,7 @@ sections:
       - Each mark is QP's success minus another method's on the same episodes; a bar that crosses 0 leaves open which is ahead.
     table_main:
       - Success, yardsticks and IQD
-      - Compare a method with simulator-cem, which plans as it does but on the true simulator; the cued column shows whether it remembers.
+      - Compare a method with simulator-cem, which plans as it does but on the true simulator; the cued column shows whether it remembers, and an IQD counts only below its chance level.
     figure_curves:
       - Learning curves
       - On id and delay, a curve above the memoryless line uses the cue; one that is still rising was stopped early.
@@ -35,7 +35,7 @@ sections:
   Geometry:
     figure_geometry:
       - Latent against test distance
-      - A latent that matches the tests puts every pair on the line; pairs below it are closer than they should be.
+      - A latent that matches the tests puts every pair on the line; a flat band has the IQD of chance.
     table_target_fit:
       - Each head's fit to its own target
       - A head has learned its target if it is near split-half, or well below the constant or prior guess.
@@ -67,7 +67,7 @@ sections:
       - A hollow mark far from the filled one of its colour shows that the changed part mattered.
     table_controls:
       - The controls
-      - A contrast is the first condition minus the second, and IQD shows whether a control moved the latent at all.
+      - A contrast is the first condition minus the second, and alignment shows whether a control moved the latent at all.
     table_architecture:
       - The decoder-free model
       - The paper's order is tdmpc-qp, then tdmpc-rnc, then tdmpc-value; qp is the usual model, for reference.

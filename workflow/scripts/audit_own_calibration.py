@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from qpwm.analysis.own_calibration import sampled_beliefs, solved_beliefs, uniform_pairs, witnesses
+from qpwm.analysis.own_calibration import audited_beliefs, uniform_pairs, witnesses
 from qpwm.cli import script
 from qpwm.config import parse_section
 from qpwm.settings import ResponseSettings
@@ -25,10 +25,7 @@ def main(
     build, key = parse_section(ResponseSettings, responses), stream(seed, "calibration")
     task, made_by = load(data / "task.zarr", Task), provenance(data / "task.zarr")
     assert isinstance(task.simulator, Live | OwnTables)
-    if isinstance(task.simulator, Live):
-        audited = sampled_beliefs(task, build, histories, particles, key)
-    else:
-        audited = solved_beliefs(task, build, key)
+    audited = audited_beliefs(task, build, histories, particles, key)
     uniform = pd.DataFrame({"sample": "uniform", **uniform_pairs(audited, pairs, key)})
     worst = pd.DataFrame(witnesses(audited, task.simulator.action_names)).assign(sample="witness")
     made_by |= {"data_seed": seed, "calibration": {"pairs": pairs}, "responses": asdict(build)}

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from qpwm.analysis.distortion import chance_iqd
 from qpwm.analysis.reliability import replication, smacof_stress
 from qpwm.cli import script
 from qpwm.domains import DOMAINS
@@ -37,6 +38,7 @@ def main(data: Path, out: Path, particles: int, dimensions: int, restarts: int) 
     found = {"particle_vs_exact_r": r, "particle_vs_exact_kl": kl} if exact else {"split_half_r": r}
     profiles = load_profiles(data / "heldout/profiles.zarr")
     found["smacof_stress"] = smacof_stress(profiles, pairs, dimensions, restarts, key)
+    found["iqd_chance"] = chance_iqd(pairs.distances)
     sizes = {"particles": particles, "dimensions": dimensions, "restarts": restarts}
     frame = pd.DataFrame([{"domain": made_by["domain"], **found}])
     save_audit(out, frame, made_by | {"reliability": sizes}, [])

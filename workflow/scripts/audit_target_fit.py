@@ -3,7 +3,7 @@ from pathlib import Path
 import pandas as pd
 
 from qpwm.analysis.diagnostics import encode, latent_distances
-from qpwm.analysis.distortion import iqd
+from qpwm.analysis.distortion import iqd_columns
 from qpwm.analysis.target_fit import head_fit, prior_nll, split_half_tv
 from qpwm.cli import script
 from qpwm.models.devices import use_device
@@ -41,7 +41,7 @@ def main(data: Path, out: Path, runs: list[Path]) -> None:
     for folder, model, run in zip(runs, models, trained, strict=True):
         latents = encode(model, task.simulator.observations, histories)
         fit = head_fit(load_head(folder, targets), latents, pairs)
-        fit["iqd"] = iqd(latent_distances(latents, pairs), pairs.distances).value
+        fit |= iqd_columns(latent_distances(latents, pairs), pairs.distances)
         frames.append(run_columns(pd.DataFrame([fit | references]), run))
     save_audit(out, pd.concat(frames), made_by, trained)
 

@@ -6,7 +6,7 @@ from scipy.spatial.distance import squareform
 
 from qpwm.analysis.calibration import high_range_rows
 from qpwm.analysis.diagnostics import encode
-from qpwm.analysis.distortion import iqd
+from qpwm.analysis.distortion import iqd_columns
 from qpwm.analysis.oracle import ActionValues
 from qpwm.cli import script
 from qpwm.models.devices import use_device
@@ -29,8 +29,8 @@ def main(data: Path, out: Path, runs: list[Path]) -> None:
     distances = squareform(load_profiles(profiles).distances(rows))
     frames, (models, trained) = [], load_models(runs)
     for model, run in zip(models, trained, strict=True):
-        value = iqd(torch.pdist(encode(model, bank, chosen).double()), distances).value
-        frames.append(run_columns(pd.DataFrame([{"iqd": value, "histories": len(rows)}]), run))
+        found = iqd_columns(torch.pdist(encode(model, bank, chosen).double()), distances)
+        frames.append(run_columns(pd.DataFrame([found | {"histories": len(rows)}]), run))
     save_audit(out, pd.concat(frames), provenance(profiles, values), trained)
 
 

@@ -7,7 +7,7 @@ from tqdm import tqdm
 from typer import Argument, Option
 
 from qpwm.analysis.diagnostics import encode, latent_distances, open_loop_errors
-from qpwm.analysis.distortion import iqd
+from qpwm.analysis.distortion import chance_iqd, iqd
 from qpwm.cli import script
 from qpwm.config import parse_section
 from qpwm.models.devices import use_device
@@ -58,7 +58,8 @@ def main(
         distances = latent_distances(encode(model, bank, histories), pairs)
         value, scale = iqd(distances, pairs.distances)
         diagnostics.append(
-            {"update": update, "iqd": value, "iqd_scale": scale, "latent_scale": distances.mean()}
+            {"update": update, "iqd": value, "iqd_chance": chance_iqd(pairs.distances)}
+            | {"iqd_scale": scale, "latent_scale": distances.mean()}
             | open_loop_errors(model, bank, validation, cem.horizon, simulator.reward_unit)
         )
 

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+from qpwm.analysis.trust import calibration_warnings, filter_warnings
 from qpwm.cli import script
 from qpwm.reporting.histories import belief_labels
 from qpwm.responses.pairing import training_pairs
@@ -18,9 +19,17 @@ def main(
     """Put one part's histories and test distances, in so many k-means GROUPS, into a .npz file."""
     compiled, made_by = load(task, Task), provenance(profiles) | {"pair_groups": groups}
     key = stream(made_by["data_seed"], "pairs", "train")  # so that the groups are the workflow's
-    pairs = training_pairs(load_profiles(profiles), groups, key)
-    beliefs = belief_labels(compiled.belief_target.marginals(load(posteriors, Categoricals)))
-    save_export(out, compiled.simulator, load(histories, Histories), pairs, beliefs, made_by)
+    seen, beliefs = load(histories, Histories), load(posteriors, Categoricals)
+    pairs = training_pairs(responses := load_profiles(profiles), groups, key)
+    chances = compiled.belief_target.marginals(beliefs)
+    warnings = [
+        *filter_warnings(compiled, seen, beliefs, made_by),
+        *calibration_warnings(compiled, made_by),
+    ]
+    labels = belief_labels(chances)
+    save_export(out, compiled.simulator, seen, responses, pairs, chances, labels, warnings, made_by)
+    for warning in warnings:
+        print(f"Warning: {warning}")
 
 
 if __name__ == "__main__":

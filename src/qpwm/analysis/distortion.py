@@ -1,4 +1,4 @@
-"""Interventional Quotient Distortion: Equations 4 and 5."""
+"""Interventional Quotient Distortion: Equations 4 and 5, and what noise scores."""
 
 from typing import Any, NamedTuple
 
@@ -36,3 +36,23 @@ def iqd(latent_distances: Any, test_distances: Any) -> Distortion:
     scale = (z * t).sum() / np.square(z).sum()
     stress = np.square(scale * z - t).sum() / np.square(t).sum()
     return Distortion(min(1.0, float(np.sqrt(stress))), float(scale * units))
+
+
+def chance_iqd(test_distances: np.ndarray) -> float:
+    """The IQD of a latent whose points are all equally far apart, as those of wide noise are.
+
+    It is sqrt(1 - mean(t)^2 / mean(t^2)), over one distance for each pair of two histories.
+    """
+    t = np.asarray(test_distances, float)
+    return float(t.std() / np.sqrt(np.square(t).mean())) if np.ptp(t) else 0.0
+
+
+def alignment(value: Any, chance: Any) -> np.ndarray:
+    """1 for a match, and 0 or less for an IQD no better than chance. NaN where chance is 0."""
+    return 1 - np.square(value / np.where(chance > 0, chance, np.nan))
+
+
+def iqd_columns(latent_distances: Any, test_distances: np.ndarray) -> dict[str, float]:
+    """No IQD is stored without its chance level."""
+    value = iqd(latent_distances, test_distances).value
+    return {"iqd": value, "iqd_chance": chance_iqd(test_distances)}

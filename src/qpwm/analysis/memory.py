@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 
 from qpwm.analysis.diagnostics import encode, latent_distances
-from qpwm.analysis.distortion import iqd
+from qpwm.analysis.distortion import iqd_columns
 from qpwm.beliefs.exact import BeliefGraph
 from qpwm.errors import QpwmError
 from qpwm.planning.cem import plan_draws
@@ -109,7 +109,7 @@ def memory_curve(
             "observation_mse": float(errors.mean()),
             "goal_probe_accuracy": probe_accuracy(latents.numpy(), trial.goals, half),
             "goal_probe_chance": np.bincount(trial.goals[half:]).max() / len(trial.goals[half:]),
-            "iqd": iqd(latent_distances(latents[half:], pairs), pairs.distances).value,
+            **iqd_columns(latent_distances(latents[half:], pairs), pairs.distances),
             "terminal_choice_error": float(np.mean(~trial.tables.success[last])),
             "timeout": float(np.mean(~trial.tables.terminal[last])),
         }

@@ -1,6 +1,7 @@
-"""The calibration audit of a user's task. It needs no model, and keeps the pairs that miss."""
+"""The calibration audit that needs no model, and the pairs of a user's task that miss."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +9,9 @@ from scipy.spatial.distance import pdist
 
 from qpwm.analysis.calibration import PRIMARY, sample_pairs
 from qpwm.analysis.calibration_pairs import Columns, measured
-from qpwm.analysis.oracle import DISCOUNT, ActionValues, min_max_scaled
+from qpwm.analysis.oracle import DISCOUNT, ActionValues, belief_values, min_max_scaled
 from qpwm.analysis.solver import solve
+from qpwm.beliefs.exact import BeliefGraph
 from qpwm.beliefs.live import live_posteriors
 from qpwm.responses.building import profiles_of
 from qpwm.responses.profiles import Profiles
@@ -19,7 +21,7 @@ from qpwm.simulation.live import Live
 from qpwm.simulation.pomdp import Pomdp, as_categoricals
 from qpwm.simulation.simulator import frame_name
 from qpwm.simulation.streams import stream
-from qpwm.simulation.tables import OwnTables
+from qpwm.simulation.tables import OwnTables, Tables
 from qpwm.simulation.task import Task
 
 MAX_BELIEFS, LIVE_BELIEFS = 2000, 200
@@ -36,11 +38,28 @@ class Audited(NamedTuple):
     history: Callable[[int], list[str]]  # observations, with the actions between them
 
 
+def audited_beliefs(
+    task: Task, responses: ResponseSettings, histories: int, particles: int, key: int
+) -> Audited:
+    """The two counts are for a task that is not finite."""
+    if isinstance(task.simulator, Live):
+        return sampled_beliefs(task, responses, histories, particles, key)
+    if isinstance(task.simulator, OwnTables):
+        return solved_beliefs(task, responses, key)
+    assert isinstance(task.simulator, Tables)
+    oracle = belief_values(graph := BeliefGraph(task.simulator))
+    nodes = _at_most(len(oracle.values), key)
+    profiles = profiles_of(
+        task, graph.distributions().take(nodes), replace(responses, exact=True), key
+    )
+    return Audited(profiles, replace(oracle, values=oracle.values[nodes]), "exact", lambda _: [])
+
+
 def solved_beliefs(task: Task, responses: ResponseSettings, key: int) -> Audited:
     """All reachable beliefs, or the solver's points; of very many, a random choice."""
     assert isinstance(task.simulator, OwnTables)
     solution = solve(Pomdp.of(task.simulator), observed_start=True)
-    nodes = np.sort(np.random.default_rng(key).permutation(len(solution.known))[:MAX_BELIEFS])
+    nodes = _at_most(len(solution.known), key)
     beliefs = solution.known.beliefs[nodes]
     return Audited(
         profiles_of(task, as_categoricals(beliefs), responses, key),
@@ -77,15 +96,20 @@ def uniform_pairs(audited: Audited, count: int, key: int) -> Columns:
     return measured(audited.profiles, audited.values, pairs) | {"oracle": audited.oracle}
 
 
+def all_pairs(audited: Audited) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Their test distances, their gaps in scaled Q*, and whether the tests are blind to the gap."""
+    distances = pdist(audited.profiles.vectors(), "cityblock")
+    scaled = pdist(min_max_scaled(audited.values.values), "chebyshev")
+    return distances, scaled, (distances < ALIKE) & (scaled > MARGINS[audited.oracle])
+
+
 def witnesses(audited: Audited, actions: list[str]) -> Iterator[dict[str, Any]]:
     """Of all pairs, those that the tests cannot tell apart, then other misses; no belief twice.
 
     `regret` is the least that any one action loses, in the worse of the two beliefs.
     """
     q, pairs = audited.values.values, np.column_stack(np.triu_indices(len(audited.profiles), 1))
-    distances, gaps = pdist(audited.profiles.vectors(), "cityblock"), pdist(q, "chebyshev")
-    scaled = pdist(min_max_scaled(q), "chebyshev")
-    blind = (distances < ALIKE) & (scaled > MARGINS[audited.oracle])
+    (distances, scaled, blind), gaps = all_pairs(audited), pdist(q, "chebyshev")
     missed = np.flatnonzero(blind | ((distances < PRIMARY[0]) & (scaled > PRIMARY[1])))
     losses = q.max(1, keepdims=True) - q
     regret = np.maximum(*losses[pairs[missed].T]).min(1)
@@ -106,6 +130,10 @@ def witnesses(audited: Audited, actions: list[str]) -> Iterator[dict[str, Any]]:
             **{f"history_{n}": _told(audited.history(row)) for n, row in enumerate(pair, 1)},
             **{f"best_{n}": actions[q[row].argmax()] for n, row in enumerate(pair, 1)},
         }
+
+
+def _at_most(count: int, key: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(key).permutation(count)[:MAX_BELIEFS])
 
 
 def _told(history: list[str]) -> str:

@@ -3,9 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import pdist, squareform
 
-from qpwm.analysis.bootstrap import Interval
 from qpwm.analysis.distortion import iqd
 
 REPLICATES = 1000
@@ -13,21 +11,30 @@ MAX_HISTORIES = 5000  # all of whose pairs fit in memory
 
 
 class Measured(NamedTuple):
-    iqd: Interval
+    iqd: float
     scale: float
     latent: np.ndarray  # [H, H] distances, times the scale
     test: np.ndarray  # [H, H]
 
 
-def measure(latents: np.ndarray, test: np.ndarray, replicates: int = REPLICATES) -> Measured:
-    unit = np.abs(latents).max() or 1  # so that squares neither overflow nor vanish
-    latent, test = squareform(pdist(latents / unit)), test.astype(float)
-    value, scale = iqd(latent, test)
-    n = len(latents)
+def measure(latents: np.ndarray, test: np.ndarray) -> Measured:
+    """From one product, in double precision, of offsets: so the origin's place costs no digits."""
+    offsets = np.subtract(latents, latents[0], dtype=float)
+    unit = np.abs(offsets).max() or 1  # so that squares neither overflow nor vanish
+    offsets /= unit
+    gram = offsets @ offsets.T
+    latent = np.sqrt((gram.diagonal() + gram.diagonal()[:, None] - 2 * gram).clip(0))
+    value, scale = iqd(latent, test := test.astype(float))
+    return Measured(value, float(scale / unit), scale * latent, test)
+
+
+def iqd_interval(measured: Measured, replicates: int = REPLICATES) -> tuple[float, float]:
+    """The middle 95% of IQDs on histories drawn with replacement."""
+    n = len(measured.test)
     counts = np.random.default_rng(0).multinomial(n, np.full(n, 1 / n), replicates)
-    redrawn = resampled_iqd(latent, test, counts)
+    redrawn = resampled_iqd(measured.latent, measured.test, counts)
     low, high = np.quantile(redrawn[~np.isnan(redrawn)], [0.025, 0.975])
-    return Measured(Interval(value, float(low), float(high)), scale / unit, scale * latent, test)
+    return float(low), float(high)
 
 
 def resampled_iqd(latent: np.ndarray, test: np.ndarray, counts: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The commands for a model or a task of one's own: `qpwm iqd` and `qpwm solve`."""
 
 from dataclasses import replace
+from math import dist
 from pathlib import Path
 from typing import Annotated
 
@@ -16,33 +17,23 @@ def iqd(
     plot: Annotated[Path, Option(help="The distance plot: .png, .pdf or .svg.")] = Path("iqd.png"),
     worst: Annotated[int, Option(min=0, max=1000, help="How many pairs to list.")] = 10,
 ) -> None:
-    """Print the IQD of your model's latents and its worst pairs, and draw the distance plot."""
+    """Score your model's latents beside chance and baselines, list the worst pairs, and plot."""
     check_plot(plot)
-    from qpwm.analysis.ruler import MAX_HISTORIES, measure, worst_pairs
+    from qpwm.scoring import score
     from qpwm.store.exports import load_histories
     from qpwm.store.latents import load_latents
 
     export = load_histories(histories)
-    rows = range(min(len(export), MAX_HISTORIES))
     read = load_latents(latents, len(export))
-    measured = measure(read[rows], export.distances(rows))
-    value, low, high = measured.iqd
-    print(f"IQD {value:.3f} [{low:.3f}, {high:.3f}], at scale {measured.scale:.3g}")
-    print(f"All pairs of {len(rows):,} histories; {export.origin}; latent size {read.shape[1]}.")
-    print("The 95% interval resamples histories.")
+    print(scored := score(read, export))
 
-    if pairs := worst_pairs(measured, worst):
+    if pairs := scored.worst_pairs(worst):
         print("\nPairs that the tests separate and the model merges, worst first:")
         print(f"{'histories':>13}{'test':>7}{'model':>7}  beliefs")
     for i, j in pairs:
-        distances = f"{measured.test[i, j]:7.3f}{measured.latent[i, j]:7.3f}"
-        print(f"{i:6} {j:6}{distances}  {export.beliefs[i]} | {export.beliefs[j]}")
-
-    from qpwm.reporting.geometry import ruler_figure
-    from qpwm.store.files import writing
-
-    with writing(plot) as scratch:
-        ruler_figure(measured, pairs, export.origin).savefig(scratch, dpi=150)
+        test, model = export.distances([i, j])[0, 1], scored.scale * dist(read[i], read[j])
+        print(f"{i:6} {j:6}{test:7.3f}{model:7.3f}  {export.beliefs[i]} | {export.beliefs[j]}")
+    scored.plot(plot, worst)
     print(f"\nThe distance plot is {plot}")
 
 

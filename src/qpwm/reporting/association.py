@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 
 from qpwm.analysis.association import association
 from qpwm.analysis.bootstrap import Interval
+from qpwm.reporting.chance import mark_chance
 from qpwm.reporting.main import FOCUS
 from qpwm.reporting.results import Results, select, suite_name
 from qpwm.reporting.style import canvas, finish, line_style
@@ -15,6 +16,7 @@ _CELL, _MODEL = ["domain", "condition"], ["domain", "condition", "seed"]
 _SPLITS = {"": ["id", "shift"], "id": ["id"], "shift": ["shift"]}  # that the error is over
 _WITHIN = "within-cell-non-qp"
 _TITLE = "IQD and planning error"
+_FIGURE_NOTE = "Each point is a model; ranks are jittered. Each domain has its own chance IQD."
 _NOTES = [
     "Spearman's rho over final models; planning error is 1 minus success. Brackets are 95% "
     "intervals from redrawing seeds within each domain and method. This is an association only.",
@@ -49,10 +51,12 @@ def association_figure(results: Results) -> Figure:
             models, labels = models.assign(**ranks), ("rank of IQD", "rank of planning error")
         for condition, own in models.groupby("condition", sort=False):
             axes.plot(own["iqd"], own["error"], ls="", alpha=0.75, **line_style(condition))
+        if subset != _WITHIN:
+            mark_chance(axes, models, vertical=True)
         measured = "no rho" if np.isnan(rho.estimate) else f"rho {rho.estimate:.2f}"
         interval = "" if np.isnan(rho.low) else f" [{rho.low:.2f}, {rho.high:.2f}]"
         axes.set(title=f"{subset}\n{measured}{interval}", xlabel=labels[0], ylabel=labels[1])
-    return finish(figure, results, _TITLE, "Each point is a model; ranks are jittered.")
+    return finish(figure, results, _TITLE, _FIGURE_NOTE)
 
 
 def _subsets(results: Results, splits: list[str]) -> dict[str, pd.DataFrame]:

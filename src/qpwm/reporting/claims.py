@@ -18,6 +18,7 @@ from qpwm.analysis.verdicts import (
     judge_level,
 )
 from qpwm.domains import SUITE
+from qpwm.reporting.chance import beside_iqd, remarks
 from qpwm.reporting.claimed import TOPICS, Claim, Key, Topic
 from qpwm.reporting.published import made_by, published_cell
 from qpwm.reporting.results import FEW_SEEDS, SMOKE
@@ -63,7 +64,7 @@ def claims_table(published: pd.DataFrame, tables: Mapping[str, pd.DataFrame], pr
             | {"table": name, "preset": preset}
             | {k: next(iter(table.get(k, [])), "") for k in ("seeds", "updates")}
         )
-    rows = pd.DataFrame(found)
+    rows = beside_iqd(pd.DataFrame(found), tables)
 
     headings = {"published": "published", "ours": "ours", "verdict": "verdict", "reason": "why"}
     shown = with_cells(rows).set_index("claim").rename(columns=headings | {"kl": "KL weight"})
@@ -87,7 +88,7 @@ def with_cells(rows: pd.DataFrame) -> pd.DataFrame:
     ours = [Interval(*figure) for figure in rows[COLUMNS[4:]].to_numpy()]
     return rows.assign(
         published=[published_cell(*figure) for figure in published],
-        ours=[cell(figure, n) for figure, n in zip(ours, digits, strict=True)],
+        ours=[cell(figure, n) for figure, n in zip(ours, digits, strict=True)] + remarks(rows),
     )
 
 

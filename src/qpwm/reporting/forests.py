@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from qpwm.analysis.selection import SUCCESS
+from qpwm.reporting.chance import mark_chance
 from qpwm.reporting.main import FOCUS, QUANTITIES, contrasts, suites
 from qpwm.reporting.results import Results, select
 from qpwm.reporting.style import canvas, finish, line_style
@@ -77,6 +78,7 @@ def controls_figure(results: Results) -> Figure:
             axes.set(title=f"{domain}, {split or 'latent'}", xlabel=level if split else "IQD")
             if level == SUCCESS or not split:
                 axes.set_xlim(-0.04, 1.04)
+        mark_chance(own_panels[-1], select(results.diagnostics, domain=domain), vertical=True)
         _name_rows(own_panels, names)
     return finish(figure, results, "Controls (hollow) and the methods that they vary", _BARS)
 

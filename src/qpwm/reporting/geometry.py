@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from qpwm.analysis.calibration import sample_pairs
-from qpwm.analysis.distortion import iqd
+from qpwm.analysis.distortion import chance_iqd, iqd
 from qpwm.analysis.ruler import Measured
 from qpwm.reporting.results import Results, select
 from qpwm.reporting.style import ACCENT, canvas, finish, line_style
@@ -20,7 +20,11 @@ def geometry_figure(results: Results) -> Figure:
     seed = results.values("seed")[0]
     models = select(results.geometry, seed=seed).groupby(["domain", "condition"], sort=False)
     one_domain = len(results.values("domain")) == 1
-    columns = min(3, len(models)) if one_domain else len(results.values("condition"))
+    columns = (
+        ceil(len(models) / ceil(len(models) / 4))
+        if one_domain
+        else len(results.values("condition"))
+    )
     figure, panels = canvas(ceil(len(models) / columns), columns)
     for ((domain, condition), pairs), axes in zip(models, panels.flat, strict=False):
         distortion = iqd(pairs["latent_distance"], pairs["test_distance"])
@@ -28,7 +32,8 @@ def geometry_figure(results: Results) -> Figure:
         _scatter(axes, pairs["test_distance"], latent, distortion.scale, colour)
         if not one_domain:
             axes.set_ylabel(f"latent x {distortion.scale:.2g}")
-        axes.set_title(f"{domain}\n{condition}: IQD {distortion.value:.2f}")
+        chance = chance_iqd(pairs["test_distance"])
+        axes.set_title(f"{domain}, {condition}\nIQD {distortion.value:.2f}, chance {chance:.2f}")
     for axes in panels[:-1].flat:
         axes.set_xlabel("")
     for axes in panels.flat[len(models) :]:
@@ -36,8 +41,10 @@ def geometry_figure(results: Results) -> Figure:
     return finish(figure, results, f"Held-out pairs of histories, seed {seed}", intervals=False)
 
 
-def ruler_figure(measured: Measured, worst: list[tuple[int, int]], origin: str) -> Figure:
-    """The same plot for `qpwm iqd`."""
+def ruler_figure(
+    measured: Measured, worst: list[tuple[int, int]], title: str, origin: str
+) -> Figure:
+    """The same plot for `qpwm.score`."""
     figure, ((axes,),) = canvas(1, 1, height=4)
     pairs = tuple(sample_pairs(len(measured.test), _DRAWN, 0).T)
     _scatter(axes, measured.test[pairs], measured.latent[pairs], measured.scale, ACCENT)
@@ -46,7 +53,7 @@ def ruler_figure(measured: Measured, worst: list[tuple[int, int]], origin: str) 
         style: dict[str, Any] = {"color": "black", "label": "worst pairs", "clip_on": False}
         axes.plot(measured.test[at], measured.latent[at], "x", **style)
         axes.legend(frameon=False, loc="upper left")
-    axes.set_title("IQD {:.3f} [{:.3f}, {:.3f}]".format(*measured.iqd))
+    axes.set_title(title)
     note = f"{_DRAWN:,} random pairs; {origin}. Below the line, the model has a pair too close."
     figure.supxlabel(note, fontsize=7.5, color="#555555")
     return figure

@@ -8,6 +8,7 @@ import pandas as pd
 
 from qpwm.analysis.selection import RETURN, SUCCESS
 from qpwm.domains import DOMAINS, SUITE
+from qpwm.reporting import chance
 from qpwm.reporting.results import Results, select
 from qpwm.reporting.table import Table, exactly, pivot, row
 from qpwm.settings import YARDSTICKS
@@ -22,7 +23,7 @@ _HEADINGS = {
     "curve_area": "curve area",
     "return": "return",
     "return_area": "curve area",
-    "iqd": "IQD",
+    **chance.HEADINGS,
     "iqd_difference": f"IQD minus {FOCUS}'s",
     "latent_scale": "mean latent distance",
     "open_loop_observation_mse": "open-loop observation MSE",
@@ -52,6 +53,7 @@ _NOTES = [
     "Brackets are 95% bootstrap intervals over seeds, then episodes; contrasts are paired.",
     "Time-outs reach the horizon with no ending and no success. "
     "Curve area is the mean over evenly spaced snapshots, on the splits that they played.",
+    chance.NOTE,
 ]
 _YARDSTICK_NOTES = {
     "optimal": "Cued episodes start by showing the cue; in Key-Box and CartPole all count as cued. "
@@ -170,7 +172,7 @@ def contrasts(results: Results, name: str, domains: list[str]) -> Iterator[dict[
 def _geometry(results: Results, domain: str) -> Iterator[dict[str, Any]]:
     finals = select(results.diagnostics, domain=domain, update=results.updates)
     for condition, own in finals.groupby("condition", sort=False):
-        yield row("iqd", domain, condition, "", results.mean(own, "iqd"))
+        yield from chance.iqd_rows(results, own, domain, condition)
     yield from iqd_contrasts(results, finals, domain, "")
     for condition, own in finals.groupby("condition", sort=False):
         for quantity in ("latent_scale", "open_loop_observation_mse", "open_loop_reward_mse"):

@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from qpwm.reporting import chance
 from qpwm.reporting.results import Results, select
 from qpwm.reporting.style import canvas, finish, line_style
 from qpwm.reporting.table import Table, pivot, row
@@ -19,13 +20,14 @@ _HEADINGS = {
     "timeout": "of which time-outs",
 }
 _TITLE = "Memory of the cue in imagination"
+_UNRECORDED = "This audit did not record its chance level. Run it again with --forcerun to have it."
 
 
 def memory_table(results: Results) -> Table:
     rows, views = pd.DataFrame(_rows(results, results.audit)).assign(**results.stamp()), {}
     for (domain, condition), own in _named(rows).groupby(["domain", "condition"], sort=False):
-        chance = select(results.audit, domain=domain)["goal_probe_chance"].iloc[0]
-        heading = f"{domain}, {condition} (a constant guess recovers {chance:.2f})"
+        guess = select(results.audit, domain=domain)["goal_probe_chance"].iloc[0]
+        heading = f"{domain}, {condition} (a constant guess recovers {guess:.2f})"
         views[heading] = pivot(own, "depth", "quantity", digits=3)
     return Table(_TITLE, rows, views, _notes(results))
 
@@ -62,8 +64,10 @@ def memory_figure(results: Results) -> Figure:
             top = axes.get_ylim()[1] if quantity == "observation_mse" else 1
             axes.set_ylim(-0.03 * top, 1.03 * top)
             axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5]))
-        chance = audit["goal_probe_chance"].iloc[0]
-        own_panels[1].axhline(chance, color="black", lw=0.7, ls=":", label="constant guess")
+        guess = audit["goal_probe_chance"].iloc[0]
+        own_panels[1].axhline(guess, color="black", lw=0.7, ls=":", label="constant guess")
+        if len(levels := audit.groupby("depth")["iqd_chance"].mean().dropna()):
+            own_panels[2].plot(levels, **chance.STYLE)
     return finish(figure, results, f"{_TITLE}: mean and range over seeds", intervals=False)
 
 
@@ -75,8 +79,13 @@ def _rows(results: Results, audit: pd.DataFrame) -> Iterator[dict[str, Any]]:
                 continue
             values = {depth: results.matched(at, quantity) for depth, at in own.groupby("depth")}
             for depth, at in values.items():
-                figure = row(quantity, domain, condition, f"depth-{depth}", results.interval(at))
-                yield figure | {"depth": depth}
+                key = domain, condition, f"depth-{depth}"
+                figures = (
+                    chance.iqd_rows(results, select(own, depth=depth), *key)
+                    if quantity == "iqd"
+                    else [row(quantity, *key, results.interval(at))]
+                )
+                yield from (figure | {"depth": depth} for figure in figures)
             first, last = min(values), max(values)
             change = results.interval(values[last] - values[first])
             yield row(quantity, domain, condition, f"depth-{last}-minus-depth-{first}", change)
@@ -84,7 +93,7 @@ def _rows(results: Results, audit: pd.DataFrame) -> Iterator[dict[str, Any]]:
 
 def _named(rows: pd.DataFrame) -> pd.DataFrame:
     depths = rows["split"].str.replace("depth-", "").str.replace("-", " ")
-    return rows.assign(depth=depths).replace({"quantity": _HEADINGS})
+    return rows.assign(depth=depths).replace({"quantity": _HEADINGS | chance.HEADINGS})
 
 
 def _notes(results: Results) -> list[str]:
@@ -95,4 +104,5 @@ def _notes(results: Results) -> list[str]:
         f"{sizes['choices']} of those the agent goes on from the imagined state, and errs unless "
         "it succeeds. Brackets are 95% bootstrap intervals over seeds."
     )
-    return [*results.notes(), note]
+    unrecorded = bool(results.audit["iqd_chance"].isna().any())
+    return [*results.notes(), note, chance.NOTE, *[_UNRECORDED] * unrecorded]

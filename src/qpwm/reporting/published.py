@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from qpwm.analysis.bootstrap import Interval
+from qpwm.reporting.chance import beside_iqd, remarks
 from qpwm.reporting.results import SMOKE
 from qpwm.reporting.table import COLUMNS, NOT_RUN, Table, cell
 
@@ -26,12 +27,13 @@ def published_table(
     rows = theirs.merge(ours.drop_duplicates(_KEYS), "left", _KEYS)
     not_run = rows["table"].isna() | (rows["status"] == NOT_RUN)
     rows["status"] = np.select([not_run, rows["value"].isna()], [NOT_RUN, "undefined"], "measured")
-    rows = rows[[*COLUMNS, *rows.columns.drop(COLUMNS)]].assign(preset=preset)
+    rows = beside_iqd(rows[[*COLUMNS, *rows.columns.drop(COLUMNS)]].assign(preset=preset), tables)
 
     shown = rows[_KEYS].assign(
         published=[published_cell(*one) for one in published[_FIGURE].itertuples(index=False)],
         ours=[cell(Interval(*one[_FIGURE]), None) or one["status"] for _, one in rows.iterrows()],
     )
+    shown["ours"] += remarks(rows)
     views = {
         f"table_{name}" if name else "in no table of this run": own.set_index("quantity")
         for name, own in shown.groupby(rows["table"].fillna(""), sort=False)

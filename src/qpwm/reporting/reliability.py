@@ -10,6 +10,7 @@ _RELIABILITY = {
     "particle_vs_exact_kl": "particles against exact, KL",
     "split_half_r": "split-half r",
     "smacof_stress": "SMACOF stress",
+    "iqd_chance": "chance IQD",
 }
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from qpwm.analysis.selection import best_candidate
+from qpwm.reporting import chance
 from qpwm.reporting.main import FOCUS, gaps_to_focus, iqd_contrasts
 from qpwm.reporting.results import Results, select
 from qpwm.reporting.style import canvas, finish, line_style
@@ -18,7 +19,7 @@ _HEADINGS = {
     "success": "validation success",
     "success_cued": "validation success, cued episodes",
     "curve_area": "validation curve area",
-    "iqd": "IQD",
+    **chance.HEADINGS,
 }
 _CONTRASTS = {
     "contrast_points": ("success contrasts in points", 1),
@@ -47,7 +48,9 @@ def sensitivity_table(results: Results) -> Table:
         "weight. Nothing else here enters that choice, and no held-out split was played."
     )
     title = f"Sensitivity to the KL weight on {results.values('domain')[0]}"
-    return Table(title, rows.assign(**results.stamp()), views, [*results.notes(), rule])
+    return Table(
+        title, rows.assign(**results.stamp()), views, [*results.notes(), chance.NOTE, rule]
+    )
 
 
 def sensitivity_figure(results: Results) -> Figure:
@@ -60,13 +63,14 @@ def sensitivity_figure(results: Results) -> Figure:
             axes.plot(values.to_numpy(), **line_style(condition))
         axes.set_xticks(range(len(weights)), [f"{weight:g}" for weight in weights])
         axes.set(xlabel="KL weight", ylabel=_HEADINGS[quantity], ylim=(-0.02, 1.02))
+    chance.mark_chance(panels[-1], results.diagnostics)
     return finish(figure, results, f"Sensitivity to the KL weight on {results.values('domain')[0]}")
 
 
 def _rows(results: Results) -> pd.DataFrame:
     (domain,), (split,), rows = results.values("domain"), results.values("split"), []
     for weight in results.values("kl_weight"):
-        estimates: dict[str, list[float]] = {quantity: [] for quantity in _HEADINGS}
+        found = []
         for condition in results.values("condition"):
             curve = select(results.episodes, kl_weight=weight, condition=condition)
             final = select(curve, update=results.updates)
@@ -78,14 +82,13 @@ def _rows(results: Results) -> pd.DataFrame:
                 "success": results.interval(success),
                 "success_cued": results.interval(success, results.matched(final, "cued") > 0),
                 "curve_area": results.mean(curve, "success"),
-                "iqd": results.mean(diagnostics, "iqd"),
             }.items():
-                estimates[quantity].append(figure.estimate)
-                rows.append(row(quantity, domain, condition, split, figure) | {"kl_weight": weight})
-        for quantity, values in estimates.items():
-            mean = exactly(float(np.mean(values)))
-            rows.append(row(quantity, domain, MEAN, split, mean) | {"kl_weight": weight})
-        rows += [one | {"kl_weight": weight} for one in _contrasts(results, weight)]
+                found.append(row(quantity, domain, condition, split, figure))
+            found += chance.iqd_rows(results, diagnostics, domain, condition, split)
+        for quantity in _HEADINGS:
+            mean = np.mean([one["value"] for one in found if one["quantity"] == quantity])
+            found.append(row(quantity, domain, MEAN, split, exactly(float(mean))))
+        rows += [one | {"kl_weight": weight} for one in (*found, *_contrasts(results, weight))]
     return pd.DataFrame(rows)
 
 

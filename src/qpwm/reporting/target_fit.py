@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from qpwm.reporting import chance
 from qpwm.reporting.results import Results, select
 from qpwm.reporting.table import Table, exactly, pivot, row
 
@@ -18,6 +19,7 @@ _FIT_NOTES = [
     "split-half compares two independent builds with half of the rollouts each. constant and prior "
     "are the best single distance and the best single Gaussian for these histories. The NLL is a "
     "log density over coordinates scaled to [-1, 1], and can be negative.",
+    chance.NOTE,
 ]
 
 
@@ -29,12 +31,13 @@ def target_fit_table(results: Results) -> Table:
         if reference:
             found.append(row(quantity, domain, reference, "", exactly(audit[column].iloc[0])))
     iqd = {name: results.matched(select(audit, condition=name), "iqd") for name in ("md", "qp")}
-    found += [row("iqd", domain, name, "", results.interval(own)) for name, own in iqd.items()]
+    for name in iqd:
+        found += chance.iqd_rows(results, select(audit, condition=name), domain, name)
     gap = results.interval(iqd["md"] - iqd["qp"])
     rows = pd.DataFrame([*found, row("iqd_difference", domain, "md-minus-qp", "", gap)])
 
     headings = {quantity: fit[1] for quantity, fit in _FITS.items()}
-    measures = rows["quantity"].replace(headings | {"iqd": "IQD", "iqd_difference": "IQD"})
+    measures = rows["quantity"].replace(headings | chance.HEADINGS | {"iqd_difference": "IQD"})
     view = pivot(rows.assign(measure=measures + ": " + rows["condition"]), "measure", "domain", 3)
     notes = results.notes() + _FIT_NOTES
     return Table(

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from qpwm.reporting import chance
 from qpwm.reporting.main import CONTRASTS, QUANTITIES, scores
 from qpwm.reporting.results import Results, select
 from qpwm.reporting.table import Table, pivot, row
@@ -63,7 +64,7 @@ def _rows(results: Results, domain: str, contrasts: list[Contrast]) -> Iterator[
     finals = select(results.diagnostics, domain=domain, update=results.updates)
     iqd = {name: results.matched(select(finals, condition=name), "iqd") for name in names}
     for name in names:
-        yield row("iqd", domain, name, "", results.interval(iqd[name]))
+        yield from chance.iqd_rows(results, select(finals, condition=name), domain, name)
     for a, b in contrasts:
         yield row("iqd_difference", domain, f"{a}-minus-{b}", "", results.interval(iqd[a] - iqd[b]))
 
@@ -72,8 +73,9 @@ def _table(results: Results, title: str, contrasts: list[Contrast]) -> Table:
     rows, views = variant_rows(results, contrasts).assign(**results.stamp()), {}
     for domain, own in rows.groupby("domain", sort=False):
         names = QUANTITIES[results.measure(domain)]
-        own = own.replace({"split": {"": "IQD"}})
-        main = own[own["quantity"].isin([names.level, "iqd"])]
+        headings = own["quantity"].map(chance.HEADINGS).fillna("IQD")
+        own = own.assign(split=own["split"].where(own["split"] != "", headings))
+        main = own[own["quantity"].isin([names.level, *chance.HEADINGS])]
         views[f"{domain}, {names.level} and IQD"] = pivot(main, "condition", "split")
         for quantity, heading, digits in [
             (names.contrast, *CONTRASTS[names.contrast]),
@@ -83,4 +85,4 @@ def _table(results: Results, title: str, contrasts: list[Contrast]) -> Table:
         ]:
             if len(cells := select(own, quantity=quantity)):
                 views[f"{domain}, {heading}"] = pivot(cells, "condition", "split", digits)
-    return Table(title, rows, views, [*results.notes(), _NOTE])
+    return Table(title, rows, views, [*results.notes(), _NOTE, chance.NOTE])

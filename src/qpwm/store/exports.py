@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,11 +13,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qpwm.errors import QpwmError, check_whole
+from qpwm.responses.embedding import anchors, embedding
 from qpwm.responses.pairs import StratifiedSampler, TrainingPairs
-from qpwm.responses.profiles import checked_rows
+from qpwm.responses.profiles import Profiles, checked_rows
 from qpwm.simulation.episodes import NO_ACTION, Histories, ragged
 from qpwm.simulation.simulator import Simulator
 from qpwm.store.files import Provenance, check_header, header, reading, writing
+
+_STAND_IN_AXES, _QUANTILES = 32, 10
+_UNCHECKED = (
+    "This export of a custom task does not record whether its filter held and its tests are "
+    "calibrated. Delete it and export again to have both checked."
+)
 
 
 class Padded(NamedTuple):
@@ -29,6 +37,7 @@ class Padded(NamedTuple):
 class Export:
     _arrays: dict[str, np.ndarray]  # docs/formats.md lists them
     _settings: Provenance
+    version: int
 
     def __len__(self) -> int:
         return len(self._arrays["lengths"])
@@ -46,6 +55,31 @@ class Export:
     def origin(self) -> str:
         return f"{self._settings['domain']}, data seed {self._settings['data_seed']}"
 
+    @property
+    def warnings(self) -> list[str]:
+        """Why the test distances may not be trusted."""
+        if self.version > 1:
+            return self._arrays["warnings"].tolist()
+        return [_UNCHECKED] * ("task" in self._settings)
+
+    def steps(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """All the frames, and these histories' `seen` and `actions`."""
+        return self._arrays["frames"], self._arrays["seen"][rows], self._arrays["actions"][rows]
+
+    def posteriors(self, rows: np.ndarray) -> np.ndarray | None:
+        """[rows, V]. Version 1 has them to two decimals; of many values, only the likeliest."""
+        if self.version > 1:
+            return self._arrays["posteriors"][rows]
+        texts = self.beliefs[rows]
+        return None if ":" in texts[0] else np.array([text.split() for text in texts], float)
+
+    def probe_targets(self, rows: np.ndarray) -> np.ndarray:
+        """The responses, flat. Version 1 has none, so an embedding of their metric stands in."""
+        classes = self._arrays["classes"][rows]
+        if self.version > 1:
+            return self._arrays["responses"][classes].reshape(len(rows), -1).astype(float)
+        return embedding(self._arrays["distances"], classes, _STAND_IN_AXES)[classes]
+
     def padded(self, rows: ArrayLike) -> Padded:
         rows = checked_rows(rows, len(self))
         lengths = self._arrays["lengths"][rows]
@@ -60,6 +94,14 @@ class Export:
         """The test metric between every two of these histories: [len(rows), len(rows)]."""
         classes = self._arrays["classes"][checked_rows(rows, len(self))]
         return self._arrays["distances"][np.ix_(classes, classes)]
+
+    def anchors(self, rows: ArrayLike) -> np.ndarray:
+        """Fixed points [len(rows), 8] whose distances follow the test metric, to regress on."""
+        return self._anchors[self._arrays["classes"][checked_rows(rows, len(self))]]
+
+    @cached_property
+    def _anchors(self) -> np.ndarray:
+        return anchors(self._arrays["distances"], self._arrays["classes"]).astype(np.float32)
 
 
 class PairSampler:
@@ -82,10 +124,18 @@ def save_export(
     path: Path,
     simulator: Simulator,
     histories: Histories,
+    profiles: Profiles,
     pairs: TrainingPairs,
+    posteriors: np.ndarray,
     beliefs: list[str],
+    warnings: list[str],
     settings: Provenance,
 ) -> None:
+    """`posteriors` are [H, V] over the hidden variable, and `beliefs` the same as text."""
+    responses = profiles.targets(np.unique(pairs.classes, return_index=True)[1])
+    if profiles.scalar:  # all the samples would be ten times the size, and say no more
+        ranks = (np.arange(_QUANTILES) + 0.5) / _QUANTILES * responses.shape[2]
+        responses = responses[..., ranks.astype(int)]
     bank, steps = simulator.observations, ragged(histories.lengths)
     seen, actions = np.full((2, len(histories), histories.lengths.max()), NO_ACTION, np.int32)
     seen[steps] = histories.observations if len(bank) else np.arange(len(histories.actions))
@@ -97,6 +147,9 @@ def save_export(
         "lengths": histories.lengths,
         "n_actions": simulator.n_actions,
         "beliefs": beliefs,
+        "posteriors": posteriors.astype(np.float32),
+        "responses": responses.astype(np.float32),
+        "warnings": np.array(warnings, str),
         "qpwm": json.dumps(header(path, "export", settings)),
     }
     with writing(path) as scratch:
@@ -111,4 +164,4 @@ def load_histories(path: str | PathLike[str]) -> Export:
             with path.open("rb") as file:
                 arrays = dict(np.load(file))
         found = json.loads(arrays.pop("qpwm", np.array("{}")).item())
-        return Export(arrays, check_header(path, found, "export"))
+        return Export(arrays, check_header(path, found, "export"), found["version"])

@@ -27,7 +27,7 @@ def load_latents(path: Path, n_histories: int) -> np.ndarray:
     except (OSError, ValueError, EOFError, BadZipFile) as error:
         raise QpwmError(f"{path} cannot be read as a {suffix} file of numbers: {error}") from None
 
-    _check_shape(path, values.shape, n_histories)
+    check_shape(path, values.shape, n_histories)
     latents = _in_order(path, values.reshape(n_histories, -1).astype(float), names)
     for row, column in np.argwhere(~np.isfinite(latents))[:1]:
         count = (~np.isfinite(latents)).any(1).sum()
@@ -38,7 +38,7 @@ def load_latents(path: Path, n_histories: int) -> np.ndarray:
     return latents
 
 
-def _check_shape(path: Path, shape: tuple[int, ...], n: int) -> None:
+def check_shape(source: Path | str, shape: tuple[int, ...], n: int) -> None:
     if len(shape) in (1, 2) and shape[0] == n and all(shape):
         return
     if len(shape) > 2:
@@ -48,7 +48,7 @@ def _check_shape(path: Path, shape: tuple[int, ...], n: int) -> None:
     else:
         advice = "Encode each history of that export once, in its order."
     raise QpwmError(
-        f"{path} has shape {list(shape)}, but {n:,} histories need [{n}, latent size]. {advice}"
+        f"{source} has shape {list(shape)}, but {n:,} histories need [{n}, latent size]. {advice}"
     )
 
 

@@ -10,6 +10,7 @@ from PIL import Image
 
 from qpwm.reporting.results import Results
 from qpwm.reporting.table import COLUMNS, Table
+from qpwm.store.chance import with_chance
 from qpwm.store.files import Provenance, check_alike, reading, write_header, write_text, writing
 from qpwm.store.frames import conditions_of, load_frames
 
@@ -30,7 +31,7 @@ def load_results(files: list[Path], preset: str, replicates: int) -> Results:
     conditions = {
         name: own for audit in audits for name, own in audit.get("conditions", {}).items()
     }
-    frames = {name: frame for name, (frame, _) in loaded.items()}
+    frames = {name: with_chance(own, paths[name], made) for name, (own, made) in loaded.items()}
     return Results(
         **frames,
         preset=preset,
@@ -43,6 +44,7 @@ def load_results(files: list[Path], preset: str, replicates: int) -> Results:
 def load_rows(path: Path) -> pd.DataFrame:
     """A table's CSV, in which a blank key is text and a blank figure is missing."""
     figures = [prefix + name for prefix in ("", "published_") for name in COLUMNS[4:]]
+    figures += ["iqd_chance", "alignment"]
     with reading(path):
         return pd.read_csv(path, keep_default_na=False, na_values=dict.fromkeys(figures, ""))
 
