@@ -1,14 +1,32 @@
 """Starting the real workflow, in a results folder whose name needs quoting."""
 
+import json
+import os
 import re
 import subprocess
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[1]
+FULL = bool(os.environ.get("QPWM_FULL_CHECK"))  # which ./check --full sets
 RESULTS = "it's here"
 SMALL = ["domains=gridworld", "conditions=[base,qp]", "coefficients=published"]
+
+
+def in_full(*cases):
+    """Cases of a test that only `./check --full` runs."""
+    return [
+        pytest.param(*(case if isinstance(case, tuple) else [case]), marks=pytest.mark.full)
+        for case in cases
+    ]
+
+
+def as_config(overrides):
+    return [f"{key}={json.dumps(value)}" for key, value in overrides.items()]
 
 
 def command(*arguments, config=(), where=("--cores", "2")):
@@ -28,6 +46,10 @@ def planned(folder, target, *config):
     """The jobs of a dry run, by the names of their benchmark files."""
     output = snakemake(folder, "-n", target, config=config)
     return set(re.findall(rf"^ +benchmark: {RESULTS}/benchmarks/(.*)\.tsv$", output, re.M))
+
+
+def stages(jobs):
+    return Counter(job.partition("/")[0] for job in jobs)
 
 
 def wait_for(condition, process):

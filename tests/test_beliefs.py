@@ -70,6 +70,7 @@ def test_particles_with_exact_likelihoods_agree_on_minigrid():
 
 
 @pytest.mark.parametrize("name", ["visual-gridworld", "miniworld"])
+@pytest.mark.full
 def test_particles_on_vae_codes_agree_with_the_exact_filter(name):
     tables, replay = task_of(name).simulator, data_of(name).experience
     frames = replay.histories.observations

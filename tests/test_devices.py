@@ -22,6 +22,7 @@ from qpwm.settings import PlannerSettings
 from qpwm.simulation.compiler import compile_task
 from qpwm.study.data import training_data
 from tests.conftest import CONDITIONS, VARIANTS, data_of
+from tests.running import in_full
 from tests.toys import CORRIDOR
 
 CEM = PlannerSettings(horizon=3, population=8, iterations=2, elites=2)
@@ -90,7 +91,10 @@ def test_the_planner_stays_on_its_device_and_never_reads_a_value(make_trainer, c
     assert devices.seen == {"meta"}
 
 
-@pytest.mark.parametrize("condition", [*CONDITIONS, "qp-shuffled", "bisimulation", "tdmpc-value"])
+@pytest.mark.parametrize(
+    "condition",
+    ["qp-anchored", *in_full(*CONDITIONS, "qp-shuffled", "bisimulation", "tdmpc-value")],
+)
 def test_one_recorded_graph_replays_later_updates(make_trainer, short, condition):
     """As a CUDA graph would: forward, backward and Adam, with no Python in between."""
     eager, recorded = (make_trainer(condition, [0, 1], static=True, on=short) for _ in range(2))
@@ -104,7 +108,7 @@ def test_one_recorded_graph_replays_later_updates(make_trainer, short, condition
     assert_close(recorded.learner.state_dict(), eager.learner.state_dict())
 
 
-@pytest.mark.parametrize("condition", CONDITIONS)
+@pytest.mark.parametrize("condition", ["qp-anchored", *in_full(*CONDITIONS)])
 def test_the_loss_compiles_as_one_graph(make_trainer, short, condition):
     eager, compiled = (make_trainer(condition, [0, 1], static=True, on=short) for _ in range(2))
     widths, batch = batch_of(eager, 0)

@@ -190,6 +190,7 @@ def test_the_optimum_beats_the_proved_memoryless_bound_by_25_points(name, split)
 
 
 @pytest.mark.parametrize(("name", "split"), ALL_SPLITS)
+@pytest.mark.full
 def test_cem_on_the_simulator_is_within_10_points_of_the_optimum(name, split):
     s, world, cued = load_settings(), worlds_of(name).splits[split], {}
     for agent, policy in yardsticks(world, s.planner, s.replay, s.training.discount, 0).items():

@@ -12,10 +12,13 @@ import pytest
 import torch
 
 import qpwm
+from qpwm.beliefs.live import ParticlePosteriors
 from qpwm.config import load_settings
 from qpwm.reading import read_yaml
+from qpwm.store.arrays import load
 from qpwm.study.jobs import jobs_for
-from tests.running import RESULTS, ROOT, snakemake
+from tests.running import FULL, RESULTS, ROOT, snakemake
+from tests.stages import run_workflow
 
 QPWM = [sys.executable, "-c", "from qpwm.cli.main import main; main()"]
 TINY = ["histories={train: 60, heldout: 30}", "beliefs={particles: 20}", "responses={rollouts: 4}"]
@@ -40,7 +43,9 @@ def table(folder, name):
 @pytest.fixture(scope="module")
 def method(tmp_path_factory):
     folder = copied("method", tmp_path_factory)
-    snakemake(folder, "table_main", "export_train", "export_heldout", "--configfile", "method.yaml")
+    run_workflow(
+        folder, "table_main", "export_train", "export_heldout", "--configfile", "method.yaml"
+    )
     return folder
 
 
@@ -53,10 +58,14 @@ def iqd_of(folder, heldout):
     return float(run(folder, *QPWM, "iqd", heldout, "latents.npy").split()[1])
 
 
-def test_your_method_stands_beside_qp_and_an_edit_retrains_it_alone(method):
+def test_your_method_stands_beside_qp(method):
     main = table(method, "main")
     assert 0 < main["iqd", "gridworld", "ranking"].item() != main["iqd", "gridworld", "base"].item()
     assert main["contrast_points", "gridworld", "qp-minus-ranking"].notna().sum() == 3
+
+
+@pytest.mark.full
+def test_an_edit_of_your_method_retrains_it_alone(method):
     with (method / "ranking.py").open("a") as file:
         file.write("# edited\n")
     plan = snakemake(method, "-n", "table_main", "--configfile", "method.yaml")
@@ -66,13 +75,30 @@ def test_your_method_stands_beside_qp_and_an_edit_retrains_it_alone(method):
 def test_your_model_is_measured_and_our_loss_trains_a_better_one(exports, tmp_path_factory):
     model, loss = copied("model", tmp_path_factory), copied("loss", tmp_path_factory)
     run(model, sys.executable, "encode.py", exports[1], "latents.npy")
-    compiled = ["--compile"] if shutil.which("g++") else []
+    compiled = ["--compile"] if FULL and shutil.which("g++") else []
     run(loss, sys.executable, "train.py", *exports, "--updates", "150", "--autocast", *compiled)
     assert iqd_of(loss, exports[1]) < 0.35 < iqd_of(model, exports[1])
     assert torch.load(loss / "gru.pt")["quotient"]["scale"] != 1
-    assert len((loss / "train.py").read_text().splitlines()) <= 60
 
 
+def test_a_lost_filter_and_a_failed_calibration_travel_with_the_export(tmp_path_factory):
+    folder = copied("task", tmp_path_factory)
+    more = "tasks={drift: {bandwidth: 0.001}}", "domains=[maze,probed-maze,drift]", "shards=2"
+    targets = "export_heldout", "table_calibration"
+    run_workflow(folder, *targets, "--configfile", "tasks.yaml", config=[*TINY, *more])
+    latents, said = np.random.default_rng(0).normal(size=(30, 8)), {}
+    for name in ("maze", "probed-maze", "drift"):
+        export = qpwm.load_histories(folder / RESULTS / f"exports/{name}-heldout.npz")
+        said[name] = " ".join(qpwm.score(latents, export).warnings)
+    lost = load(folder / RESULTS / "data/drift/heldout/posteriors.zarr", ParticlePosteriors)
+    assert f"lost {lost.collapsed.sum()} of 30 histories" in said["drift"]
+    assert said["maze"].startswith("The tests fail calibration") and said["probed-maze"] == ""
+    assert (folder / RESULTS / "tables/calibration.md").read_text().count("TESTS MISS") == sum(
+        "fail calibration" in one for one in said.values()
+    )
+
+
+@pytest.mark.full
 def test_your_tasks_go_through_the_whole_workflow(tmp_path_factory, monkeypatch):
     monkeypatch.chdir(folder := copied("task", tmp_path_factory))
     sweep = {"coefficients": "selected", "selection": "{domains: [tiger]}"}

@@ -24,14 +24,25 @@ from qpwm.store.reports import save_report
 from qpwm.store.study import lock
 from qpwm.store.tensors import load_tensors, save_tensors
 from qpwm.study import layout
-from tests.running import RESULTS, ROOT, SMALL, command, planned, snakemake, tables_of, wait_for
+from tests.running import (
+    RESULTS,
+    ROOT,
+    SMALL,
+    command,
+    in_full,
+    planned,
+    snakemake,
+    tables_of,
+    wait_for,
+)
+from tests.stages import run_workflow, stage
 
 CONFIG = [*SMALL, "training={updates: 300}", "compute={checkpoint_seconds: 0.2, device: cpu}"]
 
 
 @pytest.fixture(scope="module")
 def undisturbed(tmp_path_factory):
-    snakemake(folder := tmp_path_factory.mktemp("undisturbed"), "table_main", config=CONFIG)
+    run_workflow(folder := tmp_path_factory.mktemp("undisturbed"), "table_main", config=CONFIG)
     return folder
 
 
@@ -58,14 +69,16 @@ def same_weights(first, second):
     return all(torch.equal(a[name], b[name]) for name in a) and losses[0].equals(losses[1])
 
 
-@pytest.mark.parametrize("moments", [3, pytest.param(20, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "moments", [pytest.param(3, marks=pytest.mark.full), pytest.param(20, marks=pytest.mark.slow)]
+)
 def test_sigkill_at_random_moments_changes_no_table(undisturbed, tmp_path, moments):
-    """Each kill comes up to three seconds after a random job has begun."""
+    """Up to three seconds after a random job has begun; but at once at the first checkpoint."""
     rng, results = np.random.default_rng(0), tmp_path / RESULTS
     n_jobs = len(list((undisturbed / RESULTS).rglob("*.log")))
     arguments = command("table_main", config=[*CONFIG, "shards=2"])
     saved, killed = {}, 0
-    for job in np.sort(rng.integers(1, n_jobs + 3, moments)):
+    for job in [*np.sort(rng.integers(1, n_jobs + 3, moments - 1)), n_jobs]:
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         with subprocess.Popen(arguments, cwd=tmp_path, start_new_session=True, **quiet) as run:
             began = time.time()
@@ -74,9 +87,13 @@ def test_sigkill_at_random_moments_changes_no_table(undisturbed, tmp_path, momen
                 logs = list(results.glob("logs/**/*.log"))
                 return len(logs) >= job and (results / "stacks.json").stat().st_mtime > began
 
-            if wait_for(begun, run):
-                time.sleep(rng.uniform(0, 3))
-                os.killpg(run.pid, signal.SIGKILL)
+            def training():
+                return not saved and any(results.glob("runs/*/*/*/*/checkpoint.safetensors"))
+
+            if wait_for(lambda: begun() or training(), run):
+                end = time.time() + rng.uniform(0, 3)
+                if wait_for(lambda end=end: time.time() > end or training(), run):
+                    os.killpg(run.pid, signal.SIGKILL)
         assert run.returncode in (0, -signal.SIGKILL)
         killed += run.returncode != 0
         for path in results.rglob("checkpoint.safetensors"):  # training never falls back
@@ -84,7 +101,9 @@ def test_sigkill_at_random_moments_changes_no_table(undisturbed, tmp_path, momen
             assert done >= saved.get(path, 0)
             saved[path] = done
     snakemake(tmp_path, "table_main", config=[*CONFIG, "shards=2"])
-    assert killed >= moments - 1 and (saved or moments < 20)  # the last may come too late
+    assert killed >= moments - 1  # the last may come too late
+    logs = "".join(path.read_text() for path in results.glob("logs/train/**/*.log"))
+    assert saved and "Resuming from update" in logs and "Starting afresh" not in logs
     assert tables_of(tmp_path) == tables_of(undisturbed) != {}
     assert not list(results.rglob(".partial*")) and not list(results.rglob("checkpoint*"))
     profiles = (
@@ -94,7 +113,9 @@ def test_sigkill_at_random_moments_changes_no_table(undisturbed, tmp_path, momen
     assert np.array_equal(*(one.responses for one in profiles))
 
 
-@pytest.mark.parametrize(("stop", "seconds"), [(signal.SIGKILL, "0"), (signal.SIGTERM, "999")])
+@pytest.mark.parametrize(
+    ("stop", "seconds"), [(signal.SIGTERM, "999"), *in_full((signal.SIGKILL, "0"))]
+)
 def test_a_stopped_training_job_goes_on_to_the_same_weights(undisturbed, tmp_path, stop, seconds):
     """SIGKILL loses the time since the last checkpoint. SIGTERM makes one first."""
     run, log = tmp_path / "10", tmp_path / "log"
@@ -119,7 +140,7 @@ def test_a_checkpoint_of_other_settings_is_not_resumed_and_divergence_leaves_no_
     undisturbed, tmp_path
 ):
     run = tmp_path / "qp/10"
-    subprocess.run(train(undisturbed, run, "--checkpoint-seconds", "0", updates=4), check=True)
+    stage("train", *train(undisturbed, run, "--checkpoint-seconds", "0", updates=4)[2:])
     (run / "model.safetensors").unlink()
     done = subprocess.run(
         train(undisturbed, run, learning_rate=1e30), capture_output=True, text=True
@@ -131,6 +152,7 @@ def test_a_checkpoint_of_other_settings_is_not_resumed_and_divergence_leaves_no_
     )
 
 
+@pytest.mark.full
 def test_more_seeds_train_only_the_new_ones(undisturbed, tmp_path):
     folder = shutil.copytree(undisturbed, tmp_path / "copy")
     more = [*CONFIG, "seeds=[10,11,12]"]
@@ -149,6 +171,7 @@ def test_more_seeds_train_only_the_new_ones(undisturbed, tmp_path):
     )
 
 
+@pytest.mark.full
 def test_a_second_run_in_a_busy_folder_is_turned_away(tmp_path):
     with lock(tmp_path / RESULTS):
         assert "Another run is working in" in snakemake(

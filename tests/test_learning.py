@@ -18,6 +18,7 @@ from qpwm.simulation.collection import collect_histories
 from qpwm.simulation.compiler import compile_task, compile_worlds
 from qpwm.study.data import training_data
 from tests.conftest import CONDITIONS
+from tests.running import in_full
 from tests.toys import CORRIDOR
 
 SMOKE, LAPTOP = (load_settings({"preset": preset}) for preset in ("smoke", "laptop"))
@@ -34,6 +35,7 @@ def corridor():
     return training_data(compile_task(CORRIDOR), SMOKE), compile_worlds(CORRIDOR)
 
 
+@pytest.mark.full
 def test_qp_lowers_heldout_iqd_against_base(make_trainer, task):
     _, heldout, _ = collect_histories(task.simulator, SMOKE.histories, SMOKE.data_seed)
     responses = exact_posteriors(task.simulator, heldout).expect(
@@ -48,7 +50,7 @@ def test_qp_lowers_heldout_iqd_against_base(make_trainer, task):
     assert scores["qp"] < scores["base"] - 0.03
 
 
-@pytest.mark.parametrize(("condition", "rate"), [("base", 0.01), ("tdmpc-value", 0.003)])
+@pytest.mark.parametrize(("condition", "rate"), [("base", 0.01), *in_full(("tdmpc-value", 0.003))])
 def test_an_agent_learns_to_remember_on_another_task(make_trainer, corridor, condition, rate):
     data, worlds = corridor
     model = trained(

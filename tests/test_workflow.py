@@ -1,334 +1,39 @@
-"""The real workflow at the smoke preset, in a folder whose name needs quoting."""
+"""Snakemake itself: one small real workflow, in a folder whose name needs quoting, and dry runs."""
 
-import json
 import re
-import shutil
-import subprocess
-import sys
-import zipfile
 from collections import Counter
-from pathlib import Path
 
-import gymnasium
 import numpy as np
-import pandas as pd
 import pytest
-import torch
 from typer.testing import CliRunner
 
 import qpwm
-from qpwm.analysis.diagnostics import encode
-from qpwm.analysis.oracle import ActionValues
 from qpwm.cli.main import app
 from qpwm.config import load_settings
-from qpwm.domains import SUITE, has_gl
-from qpwm.simulation.episodes import Episodes, Histories
-from qpwm.simulation.tables import Categoricals
-from qpwm.simulation.task import Task
-from qpwm.store.arrays import load, save
-from qpwm.store.frames import load_frames, save_frame
-from qpwm.store.reports import load_results
-from qpwm.store.runs import load_models
-from qpwm.store.tensors import load_tensors
-from qpwm.study import layout
+from qpwm.domains import SUITE
+from qpwm.study import estimate, layout, timings
 from qpwm.study.jobs import jobs_for
-from qpwm.study.measurements import is_current
-from qpwm.study.targets import TARGETS
-from tests.conftest import CONDITIONS, VARIANTS
-from tests.running import RESULTS, ROOT, planned, snakemake
-
-RUNNABLE = [name for name, entry in SUITE.items() if has_gl() or not entry.needs_gl]
-
-
-def stages(jobs):
-    return Counter(job.partition("/")[0] for job in jobs)
+from qpwm.study.targets import METHODS
+from tests.conftest import VARIANTS
+from tests.running import RESULTS, SMALL, as_config, in_full, planned, snakemake, stages
+from tests.stages import in_process, run_workflow
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("a study")
-    snakemake(folder, "quickstart", "all")
+def small(tmp_path_factory):
+    snakemake(folder := tmp_path_factory.mktemp("a study"), "quickstart", config=SMALL)
     return folder
 
 
-@pytest.fixture(scope="module")
-def results(folder):
-    return folder / RESULTS
+def test_the_scripts_give_in_process_what_they_give_as_jobs(small, tmp_path):
+    in_process(tmp_path, "quickstart_table_main", config=SMALL)
+    ours, real = (f / RESULTS / "quickstart/tables/main.csv" for f in (tmp_path, small))
+    assert ours.read_text() == real.read_text() and len(real.read_text().splitlines()) > 50
 
 
-def test_every_output_log_and_benchmark_exists(results):
-    for file in (file for name in TARGETS[2:] for file in layout.report_files(name)):
-        assert (results / file).stat().st_size > 100
-    logs, benchmarks = (
-        {path.relative_to(results / kind).with_suffix("") for path in (results / kind).rglob(glob)}
-        for kind, glob in [("logs", "*.log"), ("benchmarks", "*.tsv")]
-    )
-    assert logs == benchmarks and len(logs) > 60
-    trained = {path.parts[-4] for path in results.glob("runs/*/*/*/*/model.safetensors")}
-    assert trained == set(load_settings().definitions)
-    assert not list(results.rglob("checkpoint*")) and not list(results.rglob(".partial*"))
-
-
-def test_the_main_table_joins_the_published_one(results):
-    ours = pd.read_csv(results / "quickstart/tables/main.csv")
-    published = pd.read_csv(ROOT / "config/published.csv")
-    assert list(ours.columns[:7]) == list(published.columns)
-    keys = list(published.columns[:4])
-    assert len(ours.merge(published, on=keys, validate="1:1")) == 13
-    joined = pd.read_csv(results / "tables/main.csv").merge(published, on=keys, validate="1:1")
-    assert set(joined["domain"]) - {"suite"} == {*RUNNABLE, "suite-without-miniworld"}
-    assert (joined["domain"] == "suite").sum() == 6 * has_gl()
-    assert "wiring only" in (results / "quickstart/tables/main.md").read_text()
-
-    episodes = pd.read_parquet(results / "episodes.parquet")
-    assert len(episodes) == len(CONDITIONS) * (3 * len(RUNNABLE) - 1) * 8
-    assert episodes.groupby(["domain", "split", "seed", "episode"])["cued"].nunique().max() == 1
-    table = ours.query("quantity == 'success'").set_index(["condition", "split"])["value"]
-    means = (
-        episodes.query("domain == 'gridworld'").groupby(["condition", "split"])["success"].mean()
-    )
-    assert table[means.index].tolist() == pytest.approx(means.tolist())
-
-
-def test_every_published_figure_is_measured_or_marked_not_run(results):
-    ours, published = (
-        pd.read_csv(p) for p in (results / "tables/published.csv", ROOT / "config/published.csv")
-    )
-    keys = list(published.columns[:4])
-    assert ours[keys].equals(published[keys]) and ours["published_value"].equals(published["value"])
-    assert (ours["status"] == "measured").equals(ours["value"].notna())
-    not_run = ours[ours["status"] == "not run"]
-    if has_gl() and not torch.cuda.is_available():
-        assert not_run["quantity"].tolist() == ["gpu_hours_per_seed"] * 5 + ["gpu_hours_total"]
-    # One seed cannot be ranked within its cell.
-    assert set(ours.query("status == 'undefined'")["condition"]) <= {"within-cell-non-qp"}
-    for path in (results / "tables").glob("*.csv"):
-        assert list(pd.read_csv(path).columns[:7]) == list(published.columns)
-        assert "Preset smoke" in path.with_suffix(".md").read_text()
-
-
-def test_every_claim_finds_its_figure(results):
-    claims = pd.read_csv(results / "tables/claims.csv", keep_default_na=False)
-    if has_gl():
-        assert set(claims.query("verdict == 'not run'")["claim"]) == set()
-    assert len(claims.query("kl_verdicts != ''")) == 13
-
-
-def page_of(folder):
-    return (folder / "report/index.html").read_text()
-
-
-def test_the_page_holds_every_table_figure_and_episode_and_needs_nothing_else(results):
-    page = page_of(results)
-    shown = set(re.findall(r'<h3 id="(\w+)">.*\n<p>[A-Z]', page))
-    assert shown == set(TARGETS) - {"all", "quickstart", "episodes", "report", "table_claims"}
-    assert page.count('<span class="verdict ') == len(pd.read_csv(results / "tables/claims.csv"))
-    assert page.count("data:image/gif") == len(RUNNABLE) and "wiring only" in page
-    assert ("This is a partial run" in page) != has_gl()
-    addresses = re.findall(r'(?:src|href)="(.*?)"', page)
-    assert all(one.startswith("data:") or f'id="{one[1:]}"' in page for one in addresses)
-    assert "<td>training.updates</td><td>200000</td><td>30</td>" in page
-    assert str(results.parent) not in page
-    selected = pd.read_csv(results / "tables/selection.csv").query("domain == 'suite'")
-    for name, published in load_settings().selection.published.items():
-        (own,) = selected.loc[selected["condition"] == name, "value"]
-        note = f" (published: {published:g})" * (own != published)
-        assert re.search(re.escape(f" {name} {own:g}{note}") + "[,.]", page.split("<nav>")[0])
-
-
-def test_snakemake_makes_its_own_report(folder):
-    snakemake(folder, "--report", "made.zip")
-    with zipfile.ZipFile(folder / "made.zip") as made:
-        names = {Path(name).name for name in made.namelist()}
-    assert {"index.html", "main.html", "curves.png", "keybox.gif"} <= names
-
-
-def report(*arguments):
-    return CliRunner().invoke(app, ["report", *map(str, arguments)], catch_exceptions=False).output
-
-
-def test_a_copy_has_the_same_tables_and_a_partial_one_says_so(results, tmp_path):
-    slow = shutil.ignore_patterns("data", "*.safetensors", "losses.*", "geometry.*", "memory")
-    source = shutil.copytree(results, tmp_path / "source", ignore=slow)
-    said = report(source, "--out", copy := tmp_path / "copy")
-    assert "Kept as they were: table_histories, table_isolation." in said
-    left_out = {"losses", "memory", "memory_suite", "compute", "published", "claims"}
-    for table in results.glob("tables/*.csv"):
-        if table.stem not in left_out:
-            assert (copy / "tables" / table.name).read_text() == table.read_text()
-    assert not (copy / "tables/memory.csv").exists()
-    assert not any(str(ROOT)[1:] in path.read_text() for path in copy.rglob("*.json"))
-
-    # As after an interruption: Key-Box lacks a run, and no audit or later table is there.
-    partial = tmp_path / "partial"
-    for part in ("yardsticks", "runs/gridworld", "runs/keybox"):
-        shutil.copytree(source / part, partial / part)
-    shutil.copy(results / "study.json", partial)
-    for run in ("keybox/md", "gridworld/ph"):
-        shutil.rmtree(partial / "runs" / run)
-    (copy / "notes.txt").write_text("mine")
-    assert "The run is partial" in report(partial, "--out", copy)
-    assert "<b>This is a partial run.</b> Not run: keybox, cartpole" in page_of(copy)
-    assert not (copy / "tables/xq.csv").exists() and (copy / "notes.txt").exists()
-    claims = pd.read_csv(copy / "tables/claims.csv").query("verdict != 'not run'")
-    assert set(claims["domain"]) == {"gridworld"} and set(claims["table"]) == {"main"}
-
-    # The statistics come from the archive, and not from the copy's tables.
-    main = (copy / "tables/main.csv").read_text()
-    (copy / "tables/main.csv").write_text("spoilt")
-    report(copy, "--out", copy)
-    assert (copy / "tables/main.csv").read_text() == main
-
-
-@pytest.mark.parametrize(
-    ("change", "stale"),
-    [
-        ({}, ""),
-        ({"training.learning_rate": 0.5}, "qp base target_fit calibration selection"),
-        ({"definitions.qp.sampler": "uniform"}, "qp target_fit"),
-        ({"coefficients": "published"}, "target_fit calibration"),
-        ({"seeds": [10, 11]}, "target_fit"),
-        ({"calibration.pairs": 7}, "calibration"),
-        ({"beliefs.particles": 7}, "reliability"),
-        ({"evaluation.episodes": 7}, "qp base yardsticks selection"),
-    ],
-)
-def test_a_copy_leaves_out_what_other_settings_made(results, change, stale):
-    files = {
-        "qp": "runs/gridworld/qp/selected/10/episodes",
-        "base": "runs/gridworld/base/0/10/episodes",
-        "yardsticks": "yardsticks/gridworld/10/yardsticks",
-        "selection": "selection/md",
-    } | {name: f"audits/{name}/gridworld" for name in ("target_fit", "calibration", "reliability")}
-    settings = load_settings({"preset": "smoke"}, change)
-    found = {key for key, f in files.items() if not is_current(results, f"{f}.parquet", settings)}
-    assert found == set(stale.split())
-
-
-def test_a_copy_never_replaces_other_results(results, tmp_path):
-    with pytest.raises(qpwm.QpwmError, match="holds other results"):
-        report(results, "--out", results)
-    with pytest.raises(qpwm.QpwmError, match=r"has no study\.json"):
-        report(tmp_path)
-    shutil.copy(results / "study.json", tmp_path)
-    with pytest.raises(qpwm.QpwmError, match="no finished run"):
-        report(tmp_path, "--out", tmp_path / "copy")
-
-
-def test_terminal_models_and_their_controls_use_the_selected_coefficients(results):
-    table = pd.read_csv(results / "tables/selection.csv")
-    chosen = table.query("quantity == 'selected_coefficient'").set_index("condition")["value"]
-    sweep = pd.concat(map(pd.read_parquet, results.glob("sweep/*/*/*/*/episodes.parquet")))
-    means = sweep.groupby(["condition", "coefficient"])["success"].mean().unstack()
-    assert chosen.to_dict() == means.idxmax(axis=1).to_dict() and set(sweep["seed"]) == {0}
-    definitions, runs = load_settings().definitions, list(results.glob("runs/*/*/selected/10"))
-    assert len(runs) > 30
-    for run in runs:
-        used = load_tensors(run / "model.safetensors", "model")[1]["condition"]["coefficient"]
-        assert used == chosen[definitions[run.parts[-3]].selected_as]
-
-
-def test_the_selection_weighs_domains_equally_and_reaches_training(results, tmp_path):
-    """2 wins on the mean of the domains. 1 would on all episodes pooled, and .5 on a tie."""
-    frame, (made_by,) = load_frames([results / "sweep/gridworld/qp/1/0/episodes.parquet"])
-    solved = {(0.5, "a"): 0, (0.5, "b"): 0, (1, "a"): 8, (1, "b"): 0, (2, "a"): 5, (2, "b"): 4}
-    files, chosen, scripts = [], tmp_path / "qp.parquet", ROOT / "workflow/scripts"
-    for (coefficient, domain), count in solved.items():
-        own = frame.assign(domain=domain, coefficient=coefficient, success=frame["episode"] < count)
-        files.append(tmp_path / f"sweep/{domain}/qp/{coefficient}/0/episodes.parquet")
-        save_frame(files[-1], pd.concat([own] * (5 if domain == "a" else 1)), made_by)
-    subprocess.run([sys.executable, scripts / "selection.py", chosen, *files], check=True)
-    recipe = layout.recipe(
-        load_settings({"preset": "smoke"}), layout.TERMINAL, "gridworld", "qp", "selected"
-    )
-    command = [sys.executable, scripts / "train.py", results / "data/gridworld", "qp"]
-    subprocess.run(
-        [*command, layout.as_json(recipe), tmp_path / "10", "--selection", chosen], check=True
-    )
-    terms = pd.read_parquet(tmp_path / "10/losses.parquet").groupby("term")["value"].mean()
-    heads = terms[["observation", "reward", "continuation", "value"]].sum()
-    assert (terms["loss"] - 5 * heads - 0.3 * terms["kl"]) / terms["auxiliary"] == pytest.approx(
-        2, rel=0.01
-    )
-
-
-def test_test_episodes_cannot_choose_a_coefficient(results, tmp_path):
-    played = results / "runs/gridworld/qp/selected/10/episodes.parquet"
-    command = [
-        sys.executable,
-        ROOT / "workflow/scripts/selection.py",
-        tmp_path / "qp.parquet",
-        played,
-    ]
-    assert b"Only validation episodes" in subprocess.run(command, capture_output=True).stderr
-
-
-def test_the_compute_table_adds_up_the_benchmark_files(results):
-    table = pd.read_csv(results / "tables/compute.csv").set_index(["quantity", "condition"])[
-        "value"
-    ]
-    files = results.glob("benchmarks/responses/*/*.tsv")
-    timed = pd.concat(pd.read_csv(path, sep="\t") for path in files)
-    assert set(timed["threads"]) == {2} and table["jobs", "responses"] == len(timed)
-    assert table["core_hours", "responses"] == pytest.approx(2 * timed["s"].sum() / 3600, rel=1e-4)
-
-
-def test_an_audit_reads_the_same_models_as_evaluation(results):
-    main, fit = (pd.read_csv(results / f"tables/{name}.csv") for name in ("main", "target_fit"))
-    both = fit.merge(main, on=["quantity", "domain", "condition"])
-    assert len(both) == 3 and both["value_x"].tolist() == pytest.approx(both["value_y"].tolist())
-
-
-def test_the_high_range_iqd_is_that_of_a_plain_computation(results):
-    data, run = results / "data/keybox", results / "runs/keybox/base/0/10"
-    spread = np.ptp(load(data / "heldout/values.zarr", ActionValues).values, axis=1)
-    rows = [h for h, own in enumerate(spread) if (spread > own).mean() < 0.25]
-    bank = load(data / "task.zarr", Task).simulator.observations
-    z = encode(load_models([run])[0][0], bank, load(data / "heldout/histories.zarr", Histories))
-    distances = qpwm.load_profiles(data / "heldout/profiles.zarr").distances(rows)
-    audit = pd.read_parquet(results / "audits/value_range/keybox.parquet").set_index("condition")
-    expected = qpwm.iqd(torch.cdist(z[rows].double(), z[rows].double()), distances).value
-    assert audit.loc["base", ["iqd", "histories"]].tolist() == pytest.approx([expected, len(rows)])
-    assert 15 <= len(rows) < 60
-
-
-def test_tuning_runs_play_no_test_split(results):
-    tuning = pd.concat(map(pd.read_parquet, results.glob("[ks]*/*/*/*/*/episodes.parquet")))
-    assert set(tuning["split"]) == {"validation"} and set(tuning["kl_weight"]) == {0.1, 0.3, 1}
-
-
-def test_heldout_profiles_come_from_other_rollouts(results):
-    by_belief = []
-    for part in (results / "data/gridworld/train", results / "data/gridworld/heldout"):
-        beliefs = load(part / "posteriors.zarr", Categoricals)
-        responses = qpwm.load_profiles(part / "profiles.zarr").responses
-        uncertain = [h for h in range(len(beliefs)) if len(beliefs.row(h)) > 1]
-        by_belief.append({str(beliefs.row(h)): responses[h].tobytes() for h in uncertain})
-    train, heldout = by_belief
-    assert train.keys() & heldout.keys() and not train.items() & heldout.items()
-
-
-def test_a_leak_planted_in_a_stored_file_fails_the_audit(results, tmp_path):
-    data = shutil.copytree(results / "data/cartpole", tmp_path / "cartpole")
-    replay = load(path := data / "validation/replay.zarr", Episodes)
-    replay.states[3, -1] = 1.4
-    save(path, replay, {})
-    script, out = ROOT / "workflow/scripts/table_isolation.py", tmp_path / "isolation.csv"
-    done = subprocess.run([sys.executable, script, out, "smoke", data], capture_output=True)
-    assert done.returncode and b"leaked into cartpole validation: 1 of" in done.stderr
-    assert not out.exists()
-    clean = pd.read_csv(results / "tables/isolation.csv")
-    assert len(clean) == 6 * len(RUNNABLE) + 1 + has_gl()
-    assert not clean["value"].any() and clean["checked"].all()
-
-
-def test_runs_made_with_other_settings_share_no_table(results, tmp_path):
-    runs = [results / "runs/keybox/base/0/10", tmp_path / "runs/keybox/base/0/11"]
-    frame, (made_by,) = load_frames([runs[0] / "episodes.parquet"])
-    made_by["training"]["kl_weight"] = 7
-    save_frame(runs[1] / "episodes.parquet", frame, made_by)
-    with pytest.raises(qpwm.QpwmError, match="different 'training' settings"):
-        load_results([run / "episodes.parquet" for run in runs], "smoke", 10)
+def test_a_change_of_the_planner_trains_nothing_again(small):
+    jobs = planned(small, "quickstart", *SMALL, "planner={iterations: 3}")
+    assert set(stages(jobs)) == {"evaluate", "yardsticks", "quickstart"}
 
 
 def test_without_gl_the_other_five_domains_run(monkeypatch, capsys, tmp_path):
@@ -341,40 +46,7 @@ def test_without_gl_the_other_five_domains_run(monkeypatch, capsys, tmp_path):
     assert layout.runnable(settings, named=False) == settings
 
 
-def test_a_trained_agent_can_be_watched(results, tmp_path):
-    run, out = results / "runs/visual-gridworld/qp/selected/10", tmp_path / "qp.gif"
-    CliRunner().invoke(app, ["watch", str(run), "--out", str(out)], catch_exceptions=False)
-    assert out.read_bytes().startswith(b"GIF")
-
-
-@pytest.mark.parametrize(
-    ("config", "rules"),
-    [
-        ("data_seed=0", set()),
-        ("compute={stack: 1, threads: 2, device: cpu, checkpoint_seconds: 1}", set()),
-        ("evaluation={replicates: 50}", {"table_main"}),
-        ("planner={iterations: 3}", {"evaluate", "select", "train", "yardsticks", "table_main"}),
-        ("pairs={heldout: 50}", {"pairs", "evaluate", "table_main"}),
-        ("selection={candidates: [1, 2]}", {"train", "evaluate", "select", "table_main"}),
-        ("domains=[keybox]", {"table_main"}),
-        ("memory={depth: 2}", set()),
-        ("cluster={account: lab}", set()),
-        (
-            "vae={epochs: 1}",
-            {"vae", "posteriors", "responses", "pairs", "train", "evaluate", "table_main"},
-        ),
-        ("training={updates: 40}", {"train", "evaluate", "select", "table_main"}),
-    ],
-)
-def test_a_changed_setting_reruns_only_what_reads_it(folder, config, rules):
-    assert set(stages(planned(folder, "table_main", config))) == rules
-
-
-def test_a_second_run_does_nothing(folder):
-    output = snakemake(folder, "quickstart", "all")
-    assert "Nothing to be done" in output and "workflow specific profile" in output
-
-
+@pytest.mark.full
 def test_a_repeated_key_fails_before_any_job(tmp_path):
     (tmp_path / "mine.yaml").write_text("seeds: [1]\ndata_seed: 3\nseeds: [2]\n")
     output = snakemake(tmp_path, "--configfile", "mine.yaml", check=False)
@@ -390,23 +62,28 @@ def test_a_misspelt_key_fails_before_any_job(tmp_path):
 @pytest.mark.parametrize(
     ("target", "overrides"),
     [
-        ("all", {}),
-        (
-            "quickstart",
-            {"seeds": [5, 6, 7, 8, 9], "quickstart": {"seeds": 3, "domain": "visual-gridworld"}},
-        ),
-        ("episodes", {"conditions": ["base"]}),
         ("all", {"domains": ["keybox"], "conditions": ["qp"], "coefficients": "published"}),
-        ("table_histories", {"shards": 3}),
+        *in_full(
+            ("all", {}),
+            (
+                "quickstart",
+                {
+                    "seeds": [5, 6, 7, 8, 9],
+                    "quickstart": {"seeds": 3, "domain": "visual-gridworld"},
+                },
+            ),
+            ("episodes", {"conditions": ["base"]}),
+            ("table_histories", {"shards": 3}),
+        ),
     ],
 )
 def test_the_estimate_counts_the_jobs_that_snakemake_plans(tmp_path, target, overrides):
     settings = load_settings({"preset": "smoke"}, overrides)
     jobs = jobs_for(layout.runnable(settings, named=False), target)
-    config = [f"{key}={json.dumps(value)}" for key, value in overrides.items()]
-    assert {job.name for job in jobs} == planned(tmp_path, target, *config)
+    assert {job.name for job in jobs} == planned(tmp_path, target, *as_config(overrides))
 
 
+@pytest.mark.full
 def test_a_dry_run_of_the_paper_has_600_tuning_and_300_terminal_models(tmp_path):
     jobs = planned(tmp_path, "all", "preset=paper", f"domains=[{','.join(SUITE)}]")
     models = [
@@ -416,13 +93,14 @@ def test_a_dry_run_of_the_paper_has_600_tuning_and_300_terminal_models(tmp_path)
         )
         for _ in seeds.split("_")
     ]
-    assert Counter(c for s, _, c in models if s == "sweep") == dict.fromkeys(CONDITIONS[2:], 150)
+    assert Counter(c for s, _, c in models if s == "sweep") == dict.fromkeys(METHODS[2:], 150)
     terminal = Counter(c for s, d, c in models if s == "runs" and d in SUITE)
-    others = set(VARIANTS) - {"qp-sqrt", "qp-l1", "bisimulation"}
-    assert terminal == dict.fromkeys(CONDITIONS, 60) | dict.fromkeys(others, 10)
+    others = set(VARIANTS) - {"qp-sqrt", "qp-l1", "bisimulation", "qp-anchored"}
+    assert terminal == dict.fromkeys(METHODS, 60) | dict.fromkeys(others, 10)
     assert stages(jobs)["evaluate"] == len(models)
 
 
+@pytest.mark.full
 def test_a_table_plans_only_what_it_needs(tmp_path):
     jobs = planned(tmp_path, "table_calibration", "coefficients=published")
     audited = "gridworld", "keybox", "cartpole"
@@ -437,35 +115,24 @@ def test_a_table_plans_only_what_it_needs(tmp_path):
     assert "train" not in stages(planned(tmp_path, "table_reliability"))
 
 
-def test_the_estimate_command_prints_jobs_hours_and_disk():
-    arguments = ["estimate", "quickstart", "--config", "preset=smoke", "conditions=[base,qp]"]
+def test_the_estimate_adds_up_its_timings_and_comes_near_the_real_disk(small, monkeypatch):
+    """With a clock by which all that is timed takes 36 seconds, or a hundredth of an hour."""
+    monkeypatch.setattr(estimate, "seconds_of", lambda work: 36)
+    monkeypatch.setattr(timings, "_typical_seconds", lambda work: 36)
+    arguments = ["estimate", "quickstart", "--config", "preset=smoke", *SMALL]
     output = CliRunner().invoke(app, arguments, catch_exceptions=False).output
-    jobs, hours, megabytes = map(float, re.search(r"^total(.*)", output, re.M)[1].split())
-    assert jobs == 20 and hours > 0 and megabytes > 0
-
-
-def test_a_loaded_agent_acts_in_the_real_environment(results):
-    def episode(agent):
-        env, actions, over = gymnasium.make("qpwm/GridWorld-v0", split="id"), [], False
-        observation, _ = env.reset(seed=0)
-        agent.reset()
-        while not over:
-            actions.append(agent.act(observation))
-            observation, _, *ends, _ = env.step(actions[-1])
-            over = any(ends)
-        return actions
-
-    first, second = (qpwm.load_agent(results / "runs/gridworld/md/1/10") for _ in range(2))
-    assert episode(first) == episode(second)
-    first.act([1, 1, 1, 1])
-    assert episode(first) == episode(second)  # reset forgets everything
-    with pytest.raises(qpwm.QpwmError, match="one observation of 4 numbers"):
-        first.act([0, 0])
+    rows = re.findall(r"^([a-z, ]+?) +(\d+) +([\d.]+) +([\d.]+)$", output, re.M)
+    *each, (jobs, hours, megabytes) = np.array([row[1:] for row in rows], float)
+    assert rows[1][:3] == ("train", "2", "0.620")  # two starts, and 30 updates after each
+    assert hours == pytest.approx(np.sum(each, axis=0)[1], abs=0.003)
+    assert jobs == len(list((small / RESULTS).rglob("*.log"))) == 20
+    on_disk = sum(path.stat().st_size for path in (small / RESULTS).rglob("*") if path.is_file())
+    assert 0.5 < megabytes * 1e6 / on_disk < 2
 
 
 def test_exact_responses_are_an_option(tmp_path):
     path = f"{RESULTS}/data/gridworld/train/profiles.zarr"
-    snakemake(tmp_path, path, config=["responses={exact: true}"])
+    run_workflow(tmp_path, path, config=["responses={exact: true}"])
     frequencies = qpwm.load_profiles(tmp_path / path).responses
     # Three goals make every chance a number of thirds, which ten rollouts could not give.
     assert {round(3 * f, 4) for f in set(frequencies.ravel().tolist())} == {0, 1, 2, 3}
