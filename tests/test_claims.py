@@ -9,8 +9,8 @@ from qpwm.analysis.bootstrap import Interval
 from qpwm.analysis.verdicts import judge_difference, judge_level
 from qpwm.config import FOLDER, load_settings
 from qpwm.reporting.claimed import TOPICS
-from qpwm.reporting.claims import claims_table
-from qpwm.reporting.table import COLUMNS
+from qpwm.reporting.claims import claims_table, with_cells
+from qpwm.reporting.table import COLUMNS, exactly, row
 from qpwm.store.reports import load_rows
 from qpwm.study.targets import summarised
 
@@ -128,6 +128,16 @@ def test_without_the_audit_of_the_heads_the_main_table_judges_iqd():
     assert rows.loc["MD's IQD is above QP's", ["verdict", "table"]].tolist() == ["agrees", "main"]
     assert rows["verdict"]["MD's decoded distance has a high rho"] == "not run"
     assert judged(like_the_paper())["table"]["MD's IQD is above QP's"] == "target_fit"
+
+
+def test_an_iqd_has_its_chance_level_beside_it_unless_the_table_is_an_older_one():
+    figures = {"iqd": 0.5, "iqd_chance": 0.53, "alignment": 0.11}
+    main = pd.DataFrame(row(q, "gridworld", "qp", "", exactly(v)) for q, v in figures.items())
+    rows = claims_table(PUBLISHED, {"main": main.assign(seeds="1", updates=1)}, "laptop").rows
+    rows = rows.query('claim == "QP\'s IQD is low"')
+    assert with_cells(rows)["ours"].item() == "0.500; chance 0.530"
+    assert rows["alignment"].item() == 0.11
+    assert with_cells(rows.drop(columns=list(figures)[1:]))["ours"].item() == "0.500"
 
 
 def test_a_lead_on_the_floor_is_inconclusive():

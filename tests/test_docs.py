@@ -5,6 +5,7 @@ import re
 import shutil
 
 import pytest
+import torch
 
 from qpwm.objectives import stress
 from tests.running import RESULTS, ROOT
@@ -36,6 +37,10 @@ def test_a_pages_python_runs(page, checkout, monkeypatch):
     names = {}
     for number, block in enumerate(BLOCKS[page], 1):
         exec(compile(block, f"{page}, block {number}", "exec"), names)
+    if page == "your-method.md":  # it only defines an objective
+        points = torch.tensor([[0.0, 0], [3, 4]], requires_grad=True)
+        (loss := names["stress"](points, 1 - torch.eye(2))).backward()
+        assert loss == 8 and points.grad.isfinite().all()
 
 
 def test_a_docstrings_example_prints_what_it_says():

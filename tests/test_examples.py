@@ -17,7 +17,7 @@ from qpwm.config import load_settings
 from qpwm.reading import read_yaml
 from qpwm.store.arrays import load
 from qpwm.study.jobs import jobs_for
-from tests.running import FULL, RESULTS, ROOT, snakemake
+from tests.running import FULL, RESULTS, ROOT, in_full, snakemake
 from tests.stages import run_workflow
 
 QPWM = [sys.executable, "-c", "from qpwm.cli.main import main; main()"]
@@ -72,13 +72,17 @@ def test_an_edit_of_your_method_retrains_it_alone(method):
     assert set(re.findall(r"benchmarks/train/runs/gridworld/(\w+)", plan)) == {"ranking"}
 
 
-def test_your_model_is_measured_and_our_loss_trains_a_better_one(exports, tmp_path_factory):
+@pytest.mark.parametrize("options", ["", *in_full("--paper")])
+def test_your_model_is_measured_and_our_loss_trains_a_better_one(
+    exports, tmp_path_factory, options
+):
     model, loss = copied("model", tmp_path_factory), copied("loss", tmp_path_factory)
     run(model, sys.executable, "encode.py", exports[1], "latents.npy")
     compiled = ["--compile"] if FULL and shutil.which("g++") else []
-    run(loss, sys.executable, "train.py", *exports, "--updates", "150", "--autocast", *compiled)
-    assert iqd_of(loss, exports[1]) < 0.35 < iqd_of(model, exports[1])
-    assert torch.load(loss / "gru.pt")["quotient"]["scale"] != 1
+    flags = "--updates", "150", "--autocast", *compiled, *options.split()
+    said = run(loss, sys.executable, "train.py", *exports, *flags)
+    assert float(said.split()[1]) == iqd_of(loss, exports[1]) < 0.35 < iqd_of(model, exports[1])
+    assert (torch.load(loss / "gru.pt")["quotient"].get("scale", 1) != 1) == bool(options)
 
 
 def test_a_lost_filter_and_a_failed_calibration_travel_with_the_export(tmp_path_factory):

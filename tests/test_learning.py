@@ -5,6 +5,7 @@ import pytest
 
 from qpwm import iqd
 from qpwm.analysis.diagnostics import encode, latent_distances
+from qpwm.analysis.distortion import alignment, chance_iqd
 from qpwm.analysis.yardsticks import yardsticks
 from qpwm.beliefs.exact import exact_posteriors
 from qpwm.config import load_settings
@@ -35,19 +36,26 @@ def corridor():
     return training_data(compile_task(CORRIDOR), SMOKE), compile_worlds(CORRIDOR)
 
 
-@pytest.mark.full
-def test_qp_lowers_heldout_iqd_against_base(make_trainer, task):
+def heldout_iqd(make_trainer, task, condition, updates):
+    """And its chance level."""
     _, heldout, _ = collect_histories(task.simulator, SMOKE.histories, SMOKE.data_seed)
     responses = exact_posteriors(task.simulator, heldout).expect(
         np.stack(list(state_responses(task.simulator, task.tests)), axis=1)
     )
     pairs = heldout_pairs(Profiles(responses, task.tests.weights, 0), 1000, 0)
-    scores = {}
-    for condition in ("base", "qp"):
-        model = trained(make_trainer(condition, **QUICK, updates=800, auxiliary_batch=32))
-        latents = encode(model, task.simulator.observations, heldout)
-        scores[condition] = iqd(latent_distances(latents, pairs), pairs.distances).value
-    assert scores["qp"] < scores["base"] - 0.03
+    model = trained(make_trainer(condition, **QUICK, updates=updates, auxiliary_batch=32))
+    latents = encode(model, task.simulator.observations, heldout)
+    return iqd(latent_distances(latents, pairs), pairs.distances).value, chance_iqd(pairs.distances)
+
+
+@pytest.mark.full
+def test_qp_lowers_heldout_iqd_against_base(make_trainer, task):
+    base, qp = (heldout_iqd(make_trainer, task, name, 800)[0] for name in ("base", "qp"))
+    assert qp < base - 0.03
+
+
+def test_the_stress_takes_heldout_iqd_far_below_chance(make_trainer, task):
+    assert alignment(*heldout_iqd(make_trainer, task, "qp-stress", 250)) > 0.6
 
 
 @pytest.mark.parametrize(("condition", "rate"), [("base", 0.01), *in_full(("tdmpc-value", 0.003))])

@@ -68,7 +68,7 @@ def test_noise_is_at_chance_and_holds_nothing(histories):
 def test_content_without_geometry_is_told_apart(histories, matching):
     hidden = qpwm.score(np.c_[1e-3 * matching, NOISE[:, :64]], histories)
     assert hidden.alignment < 0.05 and hidden.probe > 0.9
-    assert "It knows what the tests ask, though its distances do not show it" in words(hidden)
+    assert "knows this much, though its distances do not show it" in words(hidden)
     shown = qpwm.score(matching, histories)
     assert shown.alignment > 0.95 and "match the tests' closely" in words(shown)
 
@@ -138,8 +138,10 @@ def test_a_collapse_scores_1_and_one_with_rounding_warns(histories):
     collapsed = torch.tensor(NOISE[0], dtype=torch.float32).repeat(H, 1)
     score = qpwm.score(collapsed, histories)
     assert score.iqd == score.low == 1 and score.probe < 0 and "has collapsed" in words(score)
-    (warning,) = qpwm.score(collapsed * torch.tensor(1 + 1e-7 * NOISE).float(), histories).warnings
-    assert "no more than rounding" in warning
+    for dtype, jitter in {torch.float32: 1e-7, torch.float16: 1e-4, torch.bfloat16: 1e-3}.items():
+        rounded = (collapsed + jitter * torch.tensor(NOISE)).to(dtype)
+        assert "no more than rounding" in qpwm.score(rounded, histories).warnings[0]
+    assert qpwm.score(np.c_[NOISE > 0, np.full(H, 1000)], histories).warnings == []
 
 
 def test_equal_test_distances_leave_no_alignment(histories):

@@ -51,6 +51,7 @@ NARROWED = {
     "alternatives": {"conditions": ["qp", "qp-sqrt"]},
     "memory": {"depth": 2},
     "planner": {"horizon": 1},
+    "xq": {"samples": 4},
 }
 NARROWED = {} if FULL else NARROWED
 WHOLE = FULL and has_gl()
@@ -106,11 +107,11 @@ def test_the_main_table_joins_the_published_one(results, settings):
     episodes = pd.read_parquet(results / "episodes.parquet")
     assert len(episodes) == len(CONDITIONS) * (3 * len(settings.domains) - 1) * 8
     assert episodes.groupby(["domain", "split", "seed", "episode"])["cued"].nunique().max() == 1
-    table = ours.query("quantity == 'success'").set_index(["condition", "split"])["value"]
-    means = (
-        episodes.query("domain == 'gridworld'").groupby(["condition", "split"])["success"].mean()
-    )
-    assert table[means.index].tolist() == pytest.approx(means.tolist())
+    for scope in (results, results / "quickstart"):
+        keys = ["domain", "condition", "split"]
+        main = pd.read_csv(scope / "tables/main.csv").query("quantity == 'success'")
+        means = pd.read_parquet(scope / "episodes.parquet").groupby(keys)["success"].mean()
+        assert main.set_index(keys)["value"][means.index].tolist() == pytest.approx(means.tolist())
 
 
 def beyond(rows, s):
@@ -119,7 +120,7 @@ def beyond(rows, s):
     trained = {*s.conditions, *s.controls.conditions, *s.architecture.conditions}
     sides = rows["condition"].fillna("").str.split("-minus-")
     return (
-        ~rows["domain"].isin([*s.domains, *means])
+        ~(rows["domain"].isin([*s.domains, *means]) | (rows["quantity"] == "selected_coefficient"))
         | sides.map(lambda names: bool(set(names) & set(s.definitions) - trained))
         | (rows["split"].str.contains("depth-20", na=False) & (s.memory.depth < 20))
         | (rows["quantity"].str.startswith("gpu_hours") & (not torch.cuda.is_available()))

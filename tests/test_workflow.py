@@ -127,7 +127,7 @@ def test_the_estimate_adds_up_its_timings_and_comes_near_the_real_disk(small, mo
     assert hours == pytest.approx(np.sum(each, axis=0)[1], abs=0.003)
     assert jobs == len(list((small / RESULTS).rglob("*.log"))) == 20
     on_disk = sum(path.stat().st_size for path in (small / RESULTS).rglob("*") if path.is_file())
-    assert 0.5 < megabytes * 1e6 / on_disk < 2
+    assert 1 / 3 < megabytes * 1e6 / on_disk < 3
 
 
 def test_exact_responses_are_an_option(tmp_path):

@@ -1,4 +1,4 @@
-"""Train a plain GRU with the quotient loss, and save its latents for `qpwm iqd`."""
+"""Train a plain GRU to have the tests' geometry, score it, and save its latents for `qpwm iqd`."""
 
 import argparse
 
@@ -12,6 +12,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("train", help="from the target export_train")
 parser.add_argument("heldout", help="from the target export_heldout")
 parser.add_argument("--updates", type=int, default=500)
+parser.add_argument("--paper", action="store_true", help="use the paper's loss in place of ours")
 parser.add_argument("--compile", action="store_true")
 parser.add_argument("--autocast", action="store_true")
 args = parser.parse_args()
@@ -38,19 +39,25 @@ def encode(histories, rows):
 
 encoder = Encoder(train.padded([0]).observations[0, 0].size, train.n_actions)
 optimiser = torch.optim.Adam(encoder.parameters(), 3e-3)
-sampler, quotient = qpwm.PairSampler(train, seed=0), qpwm.QuotientLoss()
+sampler = qpwm.PairSampler(train, seed=0)
+quotient = qpwm.QuotientLoss() if args.paper else qpwm.StressLoss()
 loss_of = torch.compile(quotient, fullgraph=True) if args.compile else quotient
 
 for _ in range(args.updates):
     rows, test_distances = sampler.sample(64)
     with torch.autocast("cpu", torch.bfloat16, enabled=args.autocast):
-        loss = loss_of(encode(train, rows), torch.from_numpy(test_distances))  # add your own terms
+        latents = encode(train, rows)
+        loss = loss_of(latents, torch.from_numpy(test_distances))  # add your own terms
+        if not args.paper:
+            gaps = latents[:, :8] - torch.from_numpy(train.anchors(rows))
+            loss = 5 * loss + gaps.square().sum(1).mean()
     optimiser.zero_grad()
     loss.backward()
     optimiser.step()
 
-print(f"loss {loss.item():.4f}, scale {quotient.scale:.3f}")
 torch.save({"encoder": encoder.state_dict(), "quotient": quotient.state_dict()}, "gru.pt")
 with torch.no_grad():
     batches = np.array_split(range(len(heldout)), 20)
-    np.save("latents.npy", torch.cat([encode(heldout, rows) for rows in batches]).numpy())
+    latents = torch.cat([encode(heldout, rows) for rows in batches])
+np.save("latents.npy", latents.numpy())
+print(qpwm.score(latents, heldout))

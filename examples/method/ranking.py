@@ -11,7 +11,7 @@ class Ranking(nn.Module):
 
     def forward(self, latents, test_distances):
         points = self.projection(latents)
-        distances = torch.cdist(points, points)
+        distances = (points[:, None] - points).norm(dim=-1)
         rivals = torch.randperm(len(latents), device=latents.device)
         nearer = test_distances < test_distances[:, rivals]
         violations = (1 + distances - distances[:, rivals]).relu()

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 
 _SOME, _MOST = 0.1, 0.8  # of an alignment or a probe, for the words that `Score` prints
 _CLEARLY = 0.05  # by which a probe must pass a baseline's
-_ROUNDING = 16  # steps between neighbouring floats
+# By a float's significant bits: how many steps between neighbouring floats are mere rounding.
+_ROUNDING = {8: 2, 11: 2, 24: 16, 53: 16}
 
 
 def score(latents: Any, histories: Export) -> "Score":
@@ -168,8 +169,8 @@ class Score:
         }.items():
             if self.probe < self.baselines[name].probe + _CLEARLY:
                 return f"{words}, but about as much or more from {rival}."
-        if self.probe >= _MOST and self.alignment < _SOME:
-            return f"{words}. It knows what the tests ask, though its distances do not show it."
+        if self.alignment < _SOME:
+            return f"{words}. So the model knows this much, though its distances do not show it."
         return f"{words}."
 
     def _own_warnings(self) -> Iterator[str]:
@@ -178,12 +179,19 @@ class Score:
                 "All test distances are equal, so noise matches them too, and there is no "
                 "alignment to measure. Use more histories, or tests that grade them."
             )
-        z = self._latents
-        with np.errstate(over="ignore"):
-            precision = np.finfo(np.float32 if (z.astype(np.float32) == z).all() else float).eps
-        spreads = np.ptp(z, axis=0)
-        if spreads.any() and (spreads <= _ROUNDING * precision * np.abs(z).max(0)).all():
+        if _only_rounding(self._latents):
             yield (
                 "The latents differ by no more than rounding, which is all that was scored. "
                 "The model has probably collapsed."
             )
+
+
+def _only_rounding(latents: np.ndarray) -> bool:
+    """In the coarsest kind of float that holds them exactly."""
+    varying = latents[:, np.ptp(latents, axis=0) > 0]
+    if not varying.size:
+        return False
+    mantissas = np.frexp(varying)[0]
+    bits = next(bits for bits in _ROUNDING if not (mantissas * 2.0**bits % 1).any())
+    step = np.abs(varying).max() * 2.0 ** (1 - bits)
+    return bool(np.ptp(varying, axis=0).max() <= _ROUNDING[bits] * step)

@@ -46,8 +46,9 @@ def beside_iqd(rows: pd.DataFrame, tables: Mapping[str, pd.DataFrame]) -> pd.Dat
 
 
 def remarks(rows: pd.DataFrame) -> pd.Series:
-    """What follows our figure in each row of such a table."""
-    return rows["iqd_chance"].map("; chance {:.3f}".format).where(rows["iqd_chance"].notna(), "")
+    """What follows our figure in each row of such a table. An older one has no such column."""
+    levels = rows.reindex(columns=["iqd_chance"])["iqd_chance"]
+    return levels.map("; chance {:.3f}".format).where(levels.notna(), "")
 
 
 def mark_chance(axes: Axes, models: pd.DataFrame, vertical: bool = False) -> None:

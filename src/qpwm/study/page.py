@@ -37,7 +37,7 @@ def make_page(results: Path, settings: Settings, inputs: list[Path]) -> None:
     def renderings(suffix: str) -> dict[str, bytes]:
         return {t: read(name) for t in made for name in report_files(t) if name.endswith(suffix)}
 
-    wanted = dict.fromkeys([*whole.domains, *whole.conditions, *in_all(whole), *in_all(settings)])
+    wanted = dict.fromkeys([*whole.domains, *paper.conditions, *in_all(whole), *in_all(settings)])
     has = {*settings.domains, *settings.conditions, *made, "report"}
     study = Study(
         settings,

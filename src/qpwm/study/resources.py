@@ -83,7 +83,7 @@ def _need(s: Settings, stage: str, domain: str | None, seeds: int) -> tuple[floa
         "vae": (500, 1e-5 * s.vae.frames * s.vae.epochs),
         "responses": (2 * profiles_mb, rollout_minutes),
         "pairs": pairing,
-        "export": pairing,
+        "export": (pairing[0], pairing[1] + rollout_minutes),  # with its check of calibration
         "oracle": (500, oracle_minutes),
         "audit_memory": (
             1000,
