@@ -9,6 +9,7 @@ report: "workflow/report/workflow.rst"
 
 
 include: "rules/common.smk"
+include: "rules/running.smk"
 include: "rules/data.smk"
 include: "rules/responses.smk"
 include: "rules/train.smk"
@@ -41,4 +42,9 @@ onerror:
 
 
 onsuccess:
-    print(f"Results are in {RESULTS}; the quickstart keeps its own in {RESULTS}/quickstart.")
+    if SCREEN:
+        SCREEN.unfinished = False
+    else:
+        print(
+            f"Results are in {RESULTS}; the quickstart keeps its own in {RESULTS}/quickstart."
+        )

@@ -9,18 +9,16 @@ import zarr
 
 from benchmarks.stages import Stages
 from benchmarks.timing import Figures, seconds, side_by_side
-from qpwm.config import load_settings
-from qpwm.domains import SUITE, load_domain
-from qpwm.responses.building import build_profiles
-from qpwm.settings import Recipe
-from qpwm.simulation.compiler import compile_task
-from qpwm.simulation.tables import Categoricals
-from qpwm.simulation.task import Task
-from qpwm.store.arrays import load
-from qpwm.store.profiles import profile_writer
-from qpwm.study.data import training_data
-from qpwm.study.layout import runnable
+from qpwm.config.loading import load_settings
+from qpwm.config.settings import TrainingConfig
+from qpwm.envs import ENVS, load_domain
+from qpwm.io.arrays import load
+from qpwm.io.profiles import profile_writer
+from qpwm.tasks.distributions import Categoricals
+from qpwm.tasks.task import Task
 from qpwm.training.trainer import Trainer
+from qpwm.workflow.layout import runnable
+from tests.data import training_data
 from tests.reference.training import PlainTrainer
 
 
@@ -34,7 +32,7 @@ def run() -> Figures:
             yield f"{name} posteriors: MiB", peak
             yield f"{name} responses: MiB", stages.responses().mib
             yield f"{name} responses: million steps per second", _response_rate(stages) / 1e6
-            if SUITE[name].inference == "vae":
+            if ENVS[name].inference == "vae":
                 # Memory peaks in the first updates, apart from the snapshots, which are all kept.
                 short = replace(paper.training, updates=paper.training.snapshots)
                 stages.settings = replace(paper, training=short)
@@ -52,7 +50,7 @@ def _response_rate(stages: Stages) -> float:
 
     def build(rows: Categoricals) -> None:
         with profile_writer(stages.store("timed"), len(rows), task, section, {}) as write:
-            steps.append(build_profiles(task, rows, section, 0, write))
+            steps.append(task.build_responses(rows, section, 0, write))
 
     with zarr.config.set({"threading.max_workers": 1}):
         build(beliefs.take(slice(2)))
@@ -61,13 +59,13 @@ def _response_rate(stages: Stages) -> float:
 
 
 def _visual_update() -> Figures:
-    task = compile_task(load_domain("visual-gridworld"))
+    task = load_domain("visual-gridworld").compile_task()
     experience, supervision, _ = training_data(task, load_settings())
     for preset in ("laptop", "paper"):
         s = load_settings({"preset": preset})
         for condition in ("base", "qp"):
-            recipe = Recipe(s.definitions[condition], s.model, s.training)
-            trainer = Trainer(recipe, [0], experience, supervision, torch.device("cpu"))
+            config = TrainingConfig(s.definitions[condition], s.model, s.training)
+            trainer = Trainer(config, [0], experience, supervision, torch.device("cpu"))
             works = trainer.update, PlainTrainer(trainer, experience, supervision).update
             side_by_side(*works, budget=0, rounds=1)
             ours, plain = side_by_side(*works, budget=6)

@@ -9,7 +9,7 @@ import torch
 from benchmarks.sample import load_sample
 from benchmarks.timing import Figures, seconds
 from qpwm.models.devices import use_device
-from qpwm.models.frozen import FrozenRSSM
+from qpwm.models.rssm import FrozenRSSM
 from qpwm.planning.cem import plan_draws
 from qpwm.planning.planner import Planner
 
@@ -26,7 +26,7 @@ def run() -> Figures:
         for precision in ("tf32", "fp32"):
             use_device("cuda", 1, precision)
             for condition in sample.presets["paper"]["definitions"]:
-                trainer = sample.trainer(sample.recipe("paper", condition), STACK, "cuda")
+                trainer = sample.trainer(sample.config("paper", condition), STACK, "cuda")
                 time = _seconds_per_call(trainer.update, 100) / STACK
                 yield f"{precision} {condition}: ms per model update", 1e3 * time
 

@@ -21,7 +21,7 @@ def run() -> Figures:
     sample = load_sample()
     yield "torchrl", torchrl_version
     for preset in PRESETS:
-        trainer = sample.trainer(sample.recipe(preset, "base"))
+        trainer = sample.trainer(sample.config(preset, "base"))
         theirs = _torchrl_update(sample, trainer)
         side_by_side(trainer.update, theirs, budget=0, rounds=1)
         our_time, their_time = side_by_side(trainer.update, theirs, budget=8)
@@ -32,7 +32,7 @@ def run() -> Figures:
 
 def _torchrl_update(sample: Sample, trainer: Trainer) -> Callable[[], None]:
     """TorchRL's prior, posterior and rollout, between the reference's encoder, heads and loss."""
-    experience, size, training = sample.experience, trainer.recipe.model, trainer.recipe.training
+    experience, size, training = sample.experience, trainer.config.model, trainer.config.training
     h, z, hidden, n_actions = size.deterministic, size.stochastic, size.hidden, experience.n_actions
     rollout = RSSMRollout(
         TensorDictModule(

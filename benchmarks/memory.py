@@ -7,9 +7,9 @@ import numpy as np
 
 from benchmarks.stages import Stages
 from benchmarks.timing import Figures
-from qpwm.config import load_settings
-from qpwm.simulation.tables import Categoricals
-from qpwm.store.arrays import load, provenance, save
+from qpwm.config.loading import load_settings
+from qpwm.io.arrays import load, provenance, save
+from qpwm.tasks.distributions import Categoricals
 
 
 def run() -> Figures:

@@ -7,12 +7,11 @@ import numpy as np
 
 from benchmarks.sample import load_sample
 from benchmarks.timing import Figures
-from qpwm.domains import load_domain
-from qpwm.models.frozen import FrozenRSSM
+from qpwm.envs import load_domain
+from qpwm.models.rssm import FrozenRSSM
 from qpwm.planning.evaluation import evaluate_model, evaluate_policy
 from qpwm.planning.planner import Planner
-from qpwm.simulation.compiler import compile_worlds
-from qpwm.simulation.streams import stream
+from qpwm.streams import stream
 from tests.reference.planning import plain_policy
 from tests.reference.training import PlainTrainer
 
@@ -22,10 +21,10 @@ EPISODES, REFERENCE_EPISODES = 100, 8
 
 
 def run() -> Figures:
-    sample, world = load_sample(), compile_worlds(load_domain("gridworld")).splits["id"]
-    recipe, settings = sample.recipe("paper", "base"), sample.planner("paper")
-    training = replace(recipe.training, learning_rate=LEARNING_RATE)
-    trainer = sample.trainer(replace(recipe, training=training))
+    sample, world = load_sample(), load_domain("gridworld").compile_splits().splits["id"]
+    config, settings = sample.config("paper", "base"), sample.planner("paper")
+    training = replace(config.training, learning_rate=LEARNING_RATE)
+    trainer = sample.trainer(replace(config, training=training))
     for _ in range(UPDATES):
         trainer.update()
     weights = {name: stack[0] for name, stack in trainer.learner.model.state_dict().items()}

@@ -8,13 +8,12 @@ import numpy as np
 import zarr
 
 from benchmarks.timing import Figures, side_by_side
-from qpwm.beliefs.exact import exact_posteriors
-from qpwm.config import load_settings
-from qpwm.domains import load_domain
-from qpwm.responses.rollouts import build_responses, draws_for
-from qpwm.simulation.collection import collect_histories
-from qpwm.simulation.compiler import compile_task, compile_training_split
-from qpwm.store.profiles import load_profiles, profile_writer
+from qpwm.config.loading import load_settings
+from qpwm.envs import load_domain
+from qpwm.io.profiles import load_profiles, profile_writer
+from qpwm.tasks.collection import collect_histories
+from qpwm.tasks.tabular.compiler import compile_training_split
+from qpwm.tasks.tabular.rollouts import build_responses, draws_for
 from tests.reference.rollouts import plain_responses
 
 REFERENCE_HISTORIES = 4
@@ -22,9 +21,9 @@ REFERENCE_HISTORIES = 4
 
 def run() -> Figures:
     settings, domain = load_settings(), load_domain("gridworld")
-    task = compile_task(domain)
+    task = domain.compile_task()
     histories, _, _ = collect_histories(task.simulator, settings.histories, settings.data_seed)
-    posteriors = exact_posteriors(task.simulator, histories)
+    posteriors = task.posteriors(histories)
     draws = draws_for(task.tests, settings.responses.rollouts, 0)
 
     with TemporaryDirectory() as folder, zarr.config.set({"threading.max_workers": 1}):

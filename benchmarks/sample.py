@@ -12,12 +12,18 @@ import numpy as np
 import torch
 
 from benchmarks import ROOT
+from qpwm.config.settings import (
+    Condition,
+    ModelSettings,
+    PlannerSettings,
+    TrainingConfig,
+    TrainingSettings,
+)
 from qpwm.objectives.objective import Supervision
-from qpwm.responses.pairs import TrainingPairs
-from qpwm.responses.profiles import Profiles
-from qpwm.settings import Condition, ModelSettings, PlannerSettings, Recipe, TrainingSettings
-from qpwm.simulation.episodes import Histories
-from qpwm.simulation.task import BeliefTarget
+from qpwm.tasks.episodes import Histories
+from qpwm.tasks.responses.pairs import TrainingPairs
+from qpwm.tasks.responses.profiles import Profiles
+from qpwm.tasks.task import BeliefTarget
 from qpwm.training.batches import Experience
 from qpwm.training.trainer import Trainer
 
@@ -30,9 +36,9 @@ class Sample(NamedTuple):
     supervision: Supervision
     presets: dict
 
-    def recipe(self, preset: str, condition: str) -> Recipe:
+    def config(self, preset: str, condition: str) -> TrainingConfig:
         values = self.presets[preset]
-        return Recipe(
+        return TrainingConfig(
             Condition(**values["definitions"][condition]),
             ModelSettings(**values["model"]),
             TrainingSettings(**values["training"]),
@@ -41,9 +47,9 @@ class Sample(NamedTuple):
     def planner(self, preset: str) -> PlannerSettings:
         return PlannerSettings(**self.presets[preset]["planner"])
 
-    def trainer(self, recipe: Recipe, n_seeds: int = 1, device: str = "cpu") -> Trainer:
+    def trainer(self, config: TrainingConfig, n_seeds: int = 1, device: str = "cpu") -> Trainer:
         data = self.experience, self.supervision
-        return Trainer(recipe, range(n_seeds), *data, torch.device(device))
+        return Trainer(config, range(n_seeds), *data, torch.device(device))
 
 
 def load_sample() -> Sample:
@@ -69,14 +75,13 @@ def load_sample() -> Sample:
 
 
 def current_arrays() -> dict[str, np.ndarray]:
-    from qpwm.config import load_settings
-    from qpwm.domains import load_domain
-    from qpwm.simulation.compiler import compile_task
-    from qpwm.study.data import training_data
-    from qpwm.study.targets import METHODS
+    from qpwm.config.loading import load_settings
+    from qpwm.envs import load_domain
+    from qpwm.paper.suite import METHODS
+    from tests.data import training_data
 
     settings = load_settings({"replay.fraction": 0.1, "histories.train": 2000})
-    experience, supervision, _ = training_data(compile_task(load_domain("gridworld")), settings)
+    experience, supervision, _ = training_data(load_domain("gridworld").compile_task(), settings)
     sections = "definitions", "model", "training", "planner"
     presets = {name: asdict(load_settings({"preset": name})) for name in PRESETS}
     for preset in presets.values():

@@ -8,9 +8,8 @@ from time import perf_counter
 from typing import NamedTuple
 
 from benchmarks import ROOT
-from qpwm.domains import DOMAINS
-from qpwm.settings import Recipe, Settings
-from qpwm.study.layout import as_json
+from qpwm.config.settings import Settings, TrainingConfig, as_json
+from qpwm.envs import ENVS
 
 # A child inherits its parent's peak, so a small process in between does the measuring.
 _MEASURE = """
@@ -31,7 +30,7 @@ class Stages:
 
     def __init__(self, folder: Path, domain: str, settings: Settings) -> None:
         self.folder, self.settings, self.task = folder, settings, folder / "task.zarr"
-        self._inference = DOMAINS[domain].inference
+        self._inference = ENVS[domain].inference
         _run("compile", domain, self.task, folder / "worlds.zarr")
         _run("replay", self.task, self.store("replay"), "train", 0, as_json(settings.replay))
         histories = map(self.store, ("histories", "heldout", "origins"))
@@ -58,9 +57,9 @@ class Stages:
     def train(self, condition: str) -> Usage:
         s = self.settings
         _run("pairs", self.store("profiles"), self.store("pairs"), "train", s.pairs.groups)
-        recipe = as_json(Recipe(s.definitions[condition], s.model, s.training))
+        config = as_json(TrainingConfig(s.definitions[condition], s.model, s.training))
         runs = [self.folder / str(seed) for seed in range(s.compute.stack)]
-        return _run("train", self.folder, condition, recipe, *runs, "--device", "cpu")
+        return _run("train", self.folder, condition, config, *runs, "--device", "cpu")
 
 
 def _run(stage: str, *arguments: object) -> Usage:

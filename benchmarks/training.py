@@ -32,10 +32,10 @@ def run() -> Figures:
 
 def _seconds_per_update(sample: Sample, preset: str, condition: str) -> tuple[float, ...]:
     """Ours is charged for its set-up and first update, spread over a job; the reference is not."""
-    recipe, began = sample.recipe(preset, condition), perf_counter()
-    one, several = sample.trainer(recipe), sample.trainer(recipe, STACK)
+    config, began = sample.config(preset, condition), perf_counter()
+    one, several = sample.trainer(config), sample.trainer(config, STACK)
     one.update(), several.update()
-    set_up = (perf_counter() - began) / recipe.training.updates
+    set_up = (perf_counter() - began) / config.training.updates
     reference = PlainTrainer(one, sample.experience, sample.supervision)
     reference.update()
     alone, stacked, plain = side_by_side(one.update, several.update, reference.update, budget=8)
@@ -43,7 +43,7 @@ def _seconds_per_update(sample: Sample, preset: str, condition: str) -> tuple[fl
 
 
 def _share_of_matmul_rate(sample: Sample) -> Figures:
-    trainer, square = sample.trainer(sample.recipe("paper", "base")), torch.randn(1024, 1024)
+    trainer, square = sample.trainer(sample.config("paper", "base")), torch.randn(1024, 1024)
     works = {"update": trainer.update, "torch.mm": lambda: square @ square}
     if hasattr(torch.ops.mkldnn, "_linear_pointwise"):
         onednn = torch.ops.mkldnn._linear_pointwise

@@ -34,7 +34,7 @@ responses:
   pseudocount: 0.1 # added to each outcome's count (ours)
   exact: false # true computes responses exactly, with no rollouts (not in CartPole)
 
-shards: 4 # jobs that share each response build. A change gives the same result, but reruns all after it
+shards: 4 # jobs that share each response build. A change gives the same result, and reruns nothing
 
 pairs:
   groups: 20 # k-means groups that an auxiliary batch draws equally from

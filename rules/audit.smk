@@ -11,24 +11,27 @@ rule oracle:
     conda:
         ENVIRONMENT
     resources:
-        **asks("oracle"),
+        **asks("oracle/{domain}"),
     params:
         script=script("oracle"),
-        settings=lambda w: [] if DOMAINS[w.domain].finite else [as_json(settings.oracle)],
+        settings=lambda w: [as_json(settings.oracle)] * fits_oracle(w.domain),
     shell:
         "python {params.script:q} {input:q} {output:q} {params.settings:q} > {log:q} 2>&1"
 
 
-# One job per audit and domain.
-for kind in AUDITS:
+# One job per audit and domain. Audits that are stored under one name share it.
+JOBS = {targets.stored_name(name): name for name in reversed(AUDITS) if not AUDITS[name].pooled}
+for kind, audit in JOBS.items():
 
     rule:
         name:
             f"audit_{kind}"
         input:
-            lambda w, kind=kind: store_files(w.domain, audit_of(kind, w.domain).stores(w.domain)),
-            models=audited_files(kind, "model.safetensors"),
-            heads=audited_files(kind, "head.safetensors"),
+            lambda w, audit=audit: store_files(
+                w.domain, ["task", *audit_on(audit, w.domain).reads(w.domain)]
+            ),
+            models=audited_files(audit, "model.safetensors"),
+            heads=audited_files(audit, "head.safetensors"),
         output:
             f"{RESULTS}/audits/{kind}/{{domain}}.parquet",
         log:
@@ -38,13 +41,11 @@ for kind in AUDITS:
         conda:
             ENVIRONMENT
         resources:
-            **asks(f"audit_{kind}"),
+            **asks(f"audit/{kind}/{{domain}}"),
         params:
-            script=script(
-                lambda domain, kind=kind: audit_of(kind, domain).script or f"audit_{kind}"
-            ),
+            script=audit_script(audit),
             data=data_folder,
-            arguments=lambda w, kind=kind: audit_of(kind, w.domain).arguments(settings),
+            arguments=lambda w, audit=audit: audit_on(audit, w.domain).arguments(settings),
             runs=lambda wildcards, input: [str(Path(model).parent) for model in input.models],
         shell:
             "python {params.script:q} {params.data:q} {output:q} {params.arguments:q}"

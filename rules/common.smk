@@ -1,25 +1,24 @@
 # Checked settings, and the paths and input functions that the rules share.
 
+import json
 import os
 import re
-import shutil
 import sys
-from importlib.metadata import version
 from pathlib import Path
 
-from qpwm.config import TEMPLATES, load_settings
-from qpwm.domains import DOMAINS
+from qpwm.audits import AUDITS, audit_on
+from qpwm.config.loading import TEMPLATES, load_settings
+from qpwm.config.parsing import check_argument, read_yaml
+from qpwm.config.settings import as_json
+from qpwm.envs import ENVS, codes, fits_oracle
 from qpwm.errors import QpwmError
-from qpwm.plugins import file_of, is_code
-from qpwm.reading import check_argument, read_yaml
-from qpwm.store.study import load_stacks, lock, save_stacks, save_study
-from qpwm.study import layout
-from qpwm.study.audits import AUDITS, audit_of
-from qpwm.study.layout import as_json, report_files
-from qpwm.study.machine import describe_start
-from qpwm.study.resources import Request, request, uses_gpu
-from qpwm.study.targets import COMPARISONS, DATA_REPORTS, EXPORTED, EXPORTS, QUICKSTART, REPORTS
-from qpwm.study.targets import data_domains, in_all, summarised
+from qpwm.io.study import load_stacks
+from qpwm.plugins import checksum, file_of
+from qpwm.workflow import layout, targets
+from qpwm.workflow.costs import Request, request, uses_gpu
+from qpwm.workflow.finished import shards_of, trained_as_selected
+from qpwm.workflow.layout import report_files
+from qpwm.workflow.targets import QUICKSTART, in_all, inputs_of
 
 try:
     # Read again, since Snakemake's own reader lets a repeated key pass and takes 010 for 8.
@@ -43,21 +42,26 @@ os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**28))
 
 RESULTS = FOLDER.as_posix()
 DATA = f"{RESULTS}/data/{{domain}}"
+DOMAINS = [*ENVS, *settings.tasks]
 RUN = "{series}/{domain}/{condition}/{coefficient}"
 SCRIPTS = Path(workflow.basedir, "workflow", "scripts")
 STACKS = layout.stacks(settings, EARLIER_STACKS)
 ENVIRONMENT = f"{workflow.basedir}/envs/qpwm.yaml"
 CONTENTS = {
     target: (section, *texts)
-    for section, entries in read_yaml(TEMPLATES / "contents.yaml")["sections"].items()
+    for section, entries in targets.contents()["sections"].items()
     for target, texts in entries.items()
 }
 
 
+def one_of(names):
+    return "|".join(map(re.escape, names)) or "(?!)"
+
+
 wildcard_constraints:
     series=rf"{layout.TERMINAL}|{layout.SWEEP}|kl-[^/]+",
-    domain="|".join(map(re.escape, [*DOMAINS, *settings.tasks])),
-    condition="|".join(map(re.escape, settings.definitions)),
+    domain=one_of(DOMAINS),
+    condition=one_of(settings.definitions),
     coefficient=rf"{layout.SELECTED}|\d[\d.e+-]*",
     seed=r"\d+",
     part="train|validation|heldout",
@@ -68,6 +72,14 @@ wildcard_constraints:
 def script(name):
     """The name may be a function of the domain."""
     return lambda w, output: str(SCRIPTS / f"{name(w.domain) if callable(name) else name}.py")
+
+
+def audit_script(name):
+    def command(wildcards, output):
+        job = audit_on(name, wildcards.get("domain")).job
+        return [str(SCRIPTS / "audit.py"), f"{name}:{job}"]
+
+    return command
 
 
 def sizes_to_estimate(wildcards, output):
@@ -93,41 +105,13 @@ def training_options(wildcards, threads):
     return f"{device_options(wildcards, threads)} --checkpoint-seconds {seconds}"
 
 
-def asks(stage, seeds=1):
-    """The resources of a rule. They matter on a cluster alone."""
+def asks(job):
+    """The resources of a rule whose log is named so. They matter on a cluster alone."""
 
     def resource(name):
-        return lambda w, attempt: getattr(
-            request(settings, stage, w.get("domain"), seeds, attempt), name
-        )
+        return lambda w, attempt: getattr(request(settings, job.format(**w), attempt), name)
 
     return {name: resource(name) for name in Request._fields}
-
-
-def begin():
-    """Lock the results folder, keep its stacks for later runs, and record this one."""
-    try:
-        workflow.results_lock = lock(FOLDER)
-        known = {seed for stack in EARLIER_STACKS for seed in stack}
-        new = [stack for stack in STACKS if known.isdisjoint(stack)]
-        save_stacks(FOLDER, settings.compute.stack, [*EARLIER_STACKS, *new])
-        start = describe_start(Path(workflow.basedir), workflow.local_exec)
-        save_study(FOLDER, settings, start)
-    except (OSError, QpwmError) as error:
-        sys.exit(str(error))
-
-    if not workflow.local_exec and uses_gpu(settings, "train") and "cpu" in version("torch"):
-        print(
-            "Warning: training jobs will ask for a GPU, but this torch is the CPU build and cannot "
-            "use one. Install it with QPWM_TORCH=cuda, or set compute={device: cpu}.",
-            file=sys.stderr,
-        )
-
-
-def explain_failure():
-    """A job cannot write to its log that the disk is full."""
-    if FOLDER.exists() and (free := shutil.disk_usage(FOLDER).free) < 1e9:
-        print(f"The disk of {FOLDER} has only {free / 1e6:.0f} MB free. Make room, and run again.")
 
 
 def rule_name(scope, target):
@@ -144,47 +128,60 @@ def benchmark_of(job):
 
 def recipe_of(wildcards):
     run = wildcards.series, wildcards.domain, wildcards.condition, wildcards.coefficient
-    return as_json(layout.recipe(settings, *run))
+    return as_json(layout.training_config(settings, *run))
 
 
 def particles_of(wildcards):
-    entry = DOMAINS.get(wildcards.domain)
+    entry = ENVS.get(wildcards.domain)
     return 0 if entry and entry.inference == "exact" else settings.beliefs.particles
 
 
 def task_of(wildcards):
-    return [as_json(own) for name, own in settings.tasks.items() if name == wildcards.domain]
+    task = settings.tasks.get(wildcards.domain)
+    return [json.dumps(task.compiled_from())] if task else []
+
+
+def held_out_of(wildcards):
+    task = settings.tasks[wildcards.domain]
+    return json.dumps(task.compiled_from() | {"splits": task.splits})
+
+
+def replay_arguments(wildcards):
+    policy = wildcards.domain in settings.tasks and settings.tasks[wildcards.domain].policy
+    options = [f"--policy={policy}", f"--edition={checksum(policy)}"] if policy else []
+    return [settings.data_seed, as_json(settings.replay), *options]
 
 
 def task_file(domain):
     return [file_of(own.source) for name, own in settings.tasks.items() if name == domain]
 
 
-def objective_file(wildcards):
-    source = settings.definitions[wildcards.condition].objective or ""
-    return [file_of(source)] if is_code(source) else []
+def code_files(wildcards):
+    return list(map(file_of, settings.definitions[wildcards.condition].files().values()))
 
 
-def shown_if_own(wildcards):
-    """What is said of a user's own task goes to the terminal as well as to the log."""
+def shown_if_custom(wildcards):
+    """What is said of a custom task goes to the terminal as well as to the log."""
     return ">&2" if wildcards.domain in settings.tasks else "> /dev/null"
 
 
-def audited_files(kind, name):
-    return lambda w: run_files(audit_of(kind, w.domain).runs(settings, w.domain), name)
+def audited_files(audit, name):
+    return lambda w: run_files(targets.audited_runs(settings, audit, w.domain), name)
 
 
 def store_files(domain, stores):
     return [f"{RESULTS}/data/{domain}/{store}.zarr" for store in stores]
 
 
-def codes_of(domain):
-    return store_files(domain, layout.codes(domain))
+def splits_file(wildcards):
+    return store_files(wildcards.domain, [layout.splits_store(settings, wildcards.domain)])
 
 
 def splits_of(wildcards):
-    terminal = wildcards.series == layout.TERMINAL
-    return f"--curves {settings.evaluation.curves}" if terminal else "--tuning"
+    if wildcards.series != layout.TERMINAL:
+        return "--tuning"
+    held_out = layout.splits_store(settings, wildcards.domain) == "splits"
+    return f"--curves {settings.evaluation.curves}" + " --splits splits" * held_out
 
 
 def training_data_of(wildcards):
@@ -192,13 +189,26 @@ def training_data_of(wildcards):
     return store_files(wildcards.domain, layout.training_stores(condition))
 
 
-def selection_files(methods):
-    return [f"{RESULTS}/selection/{method}.parquet" for method in methods]
+def selection_of(seeds):
+    """A sweep that is run again retrains finished models only if another coefficient wins."""
 
+    def files(w):
+        if w.coefficient != layout.SELECTED:
+            return []
+        method = settings.definitions[w.condition].selected_as or w.condition
+        selection = f"{RESULTS}/selection/{method}.parquet"
+        losses = [Path(RESULTS, RUN.format(**w), str(seed), "losses.parquet") for seed in seeds]
+        if not all(path.exists() for path in losses):
+            return [selection]
+        checkpoints.select.get(condition=method)  # Snakemake asks again once that has run
+        if not trained_as_selected(losses, Path(selection)):
+            return [selection]
+        # Snakemake 9.27 would still run what follows from them. It works these out again at once.
+        for job in workflow.dag.jobs:
+            workflow.dag.reason(job).updated_input_run.clear()
+        return [ancient(selection)]
 
-def selection_of(wildcards):
-    method = settings.definitions[wildcards.condition].selected_as or wildcards.condition
-    return selection_files([method] * (wildcards.coefficient == layout.SELECTED))
+    return files
 
 
 def run_files(runs, *names):
@@ -209,8 +219,8 @@ def in_results(files, scope=""):
     return [f"{RESULTS}/{scope}{file}" for file in files]
 
 
-def outputs_of(targets, scope=""):
-    return in_results((file for target in targets for file in report_files(target)), scope)
+def outputs_of(names, scope=""):
+    return in_results((file for name in names for file in report_files(name)), scope)
 
 
 def outputs_to_show(target, scope=""):

@@ -14,15 +14,36 @@ rule compile:
     conda:
         ENVIRONMENT
     resources:
-        **asks("compile"),
+        **asks("compile/{domain}"),
     params:
-        script=script(lambda domain: "compile" if domain in DOMAINS else "compile_own"),
+        script=script(lambda domain: "compile" if domain in ENVS else "compile_own"),
         task=task_of,
         sizes=sizes_to_estimate,
-        shown=shown_if_own,
+        shown=shown_if_custom,
     shell:
         "python {params.script:q} {wildcards.domain:q} {output:q} {params.task:q} {params.sizes}"
         " 2>&1 | tee {log:q} {params.shown}"
+
+
+rule splits:
+    input:
+        rules.compile.output.worlds,
+    output:
+        directory(f"{DATA}/splits.zarr"),
+    log:
+        log_of("splits/{domain}"),
+    benchmark:
+        benchmark_of("splits/{domain}")
+    priority: 2
+    conda:
+        ENVIRONMENT
+    resources:
+        **asks("splits/{domain}"),
+    params:
+        script=script("splits"),
+        task=held_out_of,
+    shell:
+        "python {params.script:q} {input:q} {output:q} {params.task:q} > {log:q} 2>&1"
 
 
 rule replay:
@@ -39,10 +60,10 @@ rule replay:
     conda:
         ENVIRONMENT
     resources:
-        **asks("replay"),
+        **asks("replay/{domain}/{part}"),
     params:
         script=script("replay"),
-        arguments=[settings.data_seed, as_json(settings.replay)],
+        arguments=replay_arguments,
     shell:
         "python {params.script:q} {input:q} {output:q} {wildcards.part} {params.arguments:q}"
         " > {log:q} 2>&1"
@@ -64,7 +85,7 @@ rule histories:
     conda:
         ENVIRONMENT
     resources:
-        **asks("histories"),
+        **asks("histories/{domain}"),
     params:
         script=script("histories"),
         arguments=[settings.data_seed, as_json(settings.histories)],

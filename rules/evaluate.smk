@@ -1,6 +1,7 @@
 rule evaluate:
     input:
-        rules.compile.output,
+        rules.compile.output.task,
+        splits_file,
         f"{DATA}/validation/replay.zarr",
         f"{DATA}/heldout/histories.zarr",
         f"{DATA}/heldout/pairs.zarr",
@@ -24,7 +25,7 @@ rule evaluate:
         ENVIRONMENT
     threads: settings.compute.threads
     resources:
-        **asks("evaluate"),
+        **asks(f"evaluate/{RUN}/{{seed}}"),
         models=1,
     params:
         script=script("evaluate"),
@@ -52,12 +53,12 @@ rule validate:
     wildcard_constraints:
         series=layout.SWEEP,
     group:
-        None if uses_gpu(settings, "validate") else "validation"
+        None if uses_gpu(settings, "evaluate") else "validation"
     conda:
         ENVIRONMENT
     threads: settings.compute.threads
     resources:
-        **asks("validate"),
+        **asks(f"evaluate/{RUN}/{{seed}}"),
         models=1,
     params:
         script=script("validate"),
@@ -71,7 +72,7 @@ rule validate:
 
 rule yardsticks:
     input:
-        rules.compile.output.worlds,
+        splits_file,
     output:
         f"{RESULTS}/yardsticks/{{domain}}/{{seed}}/yardsticks.parquet",
     log:
@@ -83,7 +84,7 @@ rule yardsticks:
     conda:
         ENVIRONMENT
     resources:
-        **asks("yardsticks"),
+        **asks("yardsticks/{domain}/{seed}"),
     params:
         script=script("yardsticks"),
         arguments=[

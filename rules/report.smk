@@ -1,14 +1,13 @@
 # The study's rules are named after their targets; the quickstart has its own, over fewer runs.
 SCOPES = {"": settings, "quickstart/": layout.quickstart(settings)}
 INPUTS = {
-    (scope, name): in_results(REPORTS[name].needs(own).files())
-    for scope, own in SCOPES.items()
-    for name in REPORTS
-    if not scope or name in QUICKSTART
+    ("", name): inputs_of(settings, name) for name in (*targets.REPORTS, *targets.COMPARISONS)
 }
-INPUTS |= {("", name): outputs_of(summarised(settings, name)) for name in COMPARISONS}
-ANIMATED = layout.animated_runs(settings)
-ANIMATIONS = in_results(layout.animation_file(run.domain) for run in ANIMATED)
+INPUTS |= {
+    ("quickstart/", name): inputs_of(SCOPES["quickstart/"], name)
+    for name in QUICKSTART
+    if name in targets.REPORTS
+}
 
 
 for (scope, target), files in INPUTS.items():
@@ -17,7 +16,7 @@ for (scope, target), files in INPUTS.items():
         name:
             rule_name(scope, target)
         input:
-            files,
+            in_results(files),
         output:
             outputs_to_show(target, scope),
         log:
@@ -26,11 +25,11 @@ for (scope, target), files in INPUTS.items():
             benchmark_of(scope + target)
         group:
             # A group waits for all of its inputs.
-            None if target in ("table_main", *COMPARISONS) else "reports"
+            None if target in ("table_main", *targets.COMPARISONS) else "reports"
         conda:
             ENVIRONMENT
         resources:
-            **asks("report"),
+            **asks(scope + target),
         params:
             script=script("report"),
             out=first_output,
@@ -48,7 +47,7 @@ for scope, own in SCOPES.items():
         name:
             rule_name(scope, "episodes")
         input:
-            in_results(layout.episode_files(own)),
+            in_results(inputs_of(own, "episodes")),
         output:
             f"{RESULTS}/{scope}episodes.parquet",
         log:
@@ -60,7 +59,7 @@ for scope, own in SCOPES.items():
         conda:
             ENVIRONMENT
         resources:
-            **asks("report"),
+            **asks(f"{scope}episodes"),
         params:
             script=script("gather"),
             preset=settings.preset,
@@ -68,16 +67,13 @@ for scope, own in SCOPES.items():
             "python {params.script:q} {output:q} {params.preset} {input:q} > {log:q} 2>&1"
 
 
-for target, stores in DATA_REPORTS.items():
-    domains = data_domains(settings, target)
+for target in targets.DATA_REPORTS:
 
     rule:
         name:
             target
         input:
-            expand(f"{DATA}/{{store}}.zarr", domain=domains, store=stores),
-            [codes for domain in domains for codes in codes_of(domain)],
-            tasks=expand(rules.compile.output.task, domain=domains),
+            in_results(inputs_of(settings, target)),
         output:
             outputs_to_show(target),
         log:
@@ -89,20 +85,22 @@ for target, stores in DATA_REPORTS.items():
         conda:
             ENVIRONMENT
         resources:
-            **asks("report"),
+            **asks(target),
         params:
-            script=script(target),
+            script=audit_script(target.removeprefix("table_")),
             out=first_output,
             guide=guide_to(target),
             preset=settings.preset,
-            data=lambda wildcards, input: [str(Path(task).parent) for task in input.tasks],
+            data=lambda wildcards, input: [
+                str(Path(one).parent) for one in input if Path(one).stem == "task"
+            ],
         shell:
             "python {params.script:q} {params.out:q} {params.preset} {params.data:q} > {log:q} 2>&1"
 
 
 rule table_compute:
     input:
-        outputs_of(summarised(settings, "table_compute")),
+        in_results(inputs_of(settings, "table_compute")),
     output:
         outputs_to_show("table_compute"),
     log:
@@ -112,7 +110,7 @@ rule table_compute:
     conda:
         ENVIRONMENT
     resources:
-        **asks("report"),
+        **asks("table_compute"),
     params:
         script=script("table_compute"),
         out=first_output,
@@ -122,33 +120,39 @@ rule table_compute:
         "python {params.script:q} {params.out:q} {params.preset} > {log:q} 2>&1"
 
 
-if ANIMATED:
+rule animation:
+    input:
+        lambda w: run_files([layout.animated_run(settings, w.domain)], "settings.json"),
+    output:
+        report(f"{RESULTS}/{layout.animation_file('{domain}')}", category="Episodes"),
+    log:
+        log_of("animations/{domain}"),
+    benchmark:
+        benchmark_of("animations/{domain}")
+    group:
+        "reports"
+    conda:
+        ENVIRONMENT
+    resources:
+        **asks("animations/{domain}"),
+    params:
+        script=script("animations"),
+        out=lambda wildcards, output: str(Path(output[0]).parent),
+        runs=lambda wildcards, input: [str(Path(file).parent) for file in input],
+    shell:
+        "python {params.script:q} {params.out:q} {params.runs:q} > {log:q} 2>&1"
 
-    rule animations:
-        input:
-            run_files(ANIMATED, "settings.json"),
-        output:
-            [report(file, category="Episodes") for file in ANIMATIONS],
-        log:
-            log_of("animations"),
-        benchmark:
-            benchmark_of("animations")
-        conda:
-            ENVIRONMENT
-        resources:
-            **asks("report"),
-        params:
-            script=script("animations"),
-            out=lambda wildcards, output: str(Path(output[0]).parent),
-            runs=lambda wildcards, input: [str(Path(file).parent) for file in input],
-        shell:
-            "python {params.script:q} {params.out:q} {params.runs:q} > {log:q} 2>&1"
+
+# As a function, so that only a run that draws asks whether GL is there.
+rule animations:
+    input:
+        lambda _: in_results(layout.animation_files(settings)),
 
 
 rule report:
     input:
-        outputs_of(summarised(settings, "report")),
-        ANIMATIONS,
+        in_results(inputs_of(settings, "report")),
+        lambda _: in_results(layout.animation_files(settings)),
     output:
         outputs_to_show("report"),
     log:

@@ -13,7 +13,7 @@ rule vae:
     conda:
         ENVIRONMENT
     resources:
-        **asks("vae"),
+        **asks("vae/{domain}"),
     params:
         script=script("vae"),
         settings=as_json(settings.vae),
@@ -25,7 +25,7 @@ rule posteriors:
     input:
         task=rules.compile.output.task,
         histories=f"{DATA}/{{part}}/histories.zarr",
-        codes=lambda wildcards: codes_of(wildcards.domain),
+        codes=lambda wildcards: store_files(wildcards.domain, codes(wildcards.domain)),
     output:
         directory(f"{DATA}/{{part}}/posteriors.zarr"),
     log:
@@ -37,22 +37,20 @@ rule posteriors:
     conda:
         ENVIRONMENT
     resources:
-        **asks("posteriors"),
+        **asks("posteriors/{domain}/{part}"),
     params:
         script=script("posteriors"),
         particles=particles_of,
         codes=lambda wildcards, input: [f"--codes={path}" for path in input.codes],
-        shown=shown_if_own,
+        shown=shown_if_custom,
     shell:
         "python {params.script:q} {input.task:q} {input.histories:q} {output:q} {wildcards.part}"
         " --particles {params.particles} {params.codes:q} 2>&1 | tee {log:q} {params.shown}"
 
 
-# Each shard is a store of its own, so that no two jobs ever write to one.
-SHARDED = settings.shards > 1
-SHARD = f"{{shard}}-of-{settings.shards}"
-BUILD = f"responses/{{domain}}/{{part}}/{SHARD}" if SHARDED else "responses/{domain}/{part}"
+SHARDS = {domain: shards_of(FOLDER, settings, domain) for domain in DOMAINS}
 PROFILES = f"{DATA}/{{part}}/profiles.zarr"
+SHARD = "{part}/shards/{shard}-of-{shards}.zarr"
 
 
 rule responses:
@@ -60,49 +58,70 @@ rule responses:
         rules.compile.output.task,
         rules.posteriors.output,
     output:
-        temp(directory(f"{DATA}/{{part}}/shards/{SHARD}.zarr")) if SHARDED else directory(PROFILES),
+        directory(PROFILES),
     log:
-        log_of(BUILD),
+        log_of("responses/{domain}/{part}"),
     benchmark:
-        benchmark_of(BUILD)
+        benchmark_of("responses/{domain}/{part}")
+    wildcard_constraints:
+        domain=one_of(domain for domain in DOMAINS if SHARDS[domain] == 1),
     group:
-        None if SHARDED else "profiles"
+        "profiles"
     conda:
         ENVIRONMENT
-    threads: 1 if SHARDED else 8
+    threads: 8
     resources:
-        **asks("responses"),
+        **asks("responses/{domain}/{part}"),
     params:
         script=script("responses"),
         settings=as_json(settings.responses),
-        shard=lambda wildcards: f"--shard {wildcards.get('shard', 0)} --shards {settings.shards}",
+        shard=lambda w: f"--shard {w.get('shard', 0)} --shards {w.get('shards', 1)}",
     shell:
         "python {params.script:q} {input:q} {output:q} {wildcards.part} {params.settings:q}"
         " {params.shard} --threads {threads} > {log:q} 2>&1"
 
 
-if SHARDED:
+# Each shard is a store of its own, so that no two jobs ever write to one.
+use rule responses as response_shard with:
+    output:
+        temp(directory(f"{DATA}/{SHARD}")),
+    log:
+        log_of("responses/{domain}/{part}/{shard}-of-{shards}"),
+    benchmark:
+        benchmark_of("responses/{domain}/{part}/{shard}-of-{shards}")
+    wildcard_constraints:
+        domain=one_of(DOMAINS),
+    group:
+        None
+    threads: 1
+    resources:
+        **asks("responses/{domain}/{part}/{shard}-of-{shards}"),
 
-    rule join_shards:
-        input:
-            task=rules.compile.output.task,
-            shards=expand(rules.responses.output, shard=range(settings.shards), allow_missing=True),
-        output:
-            directory(PROFILES),
-        log:
-            log_of("responses/{domain}/{part}"),
-        benchmark:
-            benchmark_of("responses/{domain}/{part}")
-        group:
-            "profiles"
-        conda:
-            ENVIRONMENT
-        resources:
-            **asks("responses"),
-        params:
-            script=script("join_shards"),
-        shell:
-            "python {params.script:q} {input.task:q} {output:q} {input.shards:q} > {log:q} 2>&1"
+
+rule join_shards:
+    input:
+        task=rules.compile.output.task,
+        shards=lambda w: expand(
+            f"{DATA}/{SHARD}", shard=range(SHARDS[w.domain]), shards=SHARDS[w.domain], **w
+        ),
+    output:
+        directory(PROFILES),
+    log:
+        log_of("responses/{domain}/{part}"),
+    benchmark:
+        benchmark_of("responses/{domain}/{part}")
+    wildcard_constraints:
+        domain=one_of(domain for domain in DOMAINS if SHARDS[domain] > 1),
+    group:
+        "profiles"
+    conda:
+        ENVIRONMENT
+    resources:
+        **asks("responses/{domain}/{part}"),
+    params:
+        script=script("join_shards"),
+    shell:
+        "python {params.script:q} {input.task:q} {output:q} {input.shards:q} > {log:q} 2>&1"
 
 
 rule pairs:
@@ -119,7 +138,7 @@ rule pairs:
     conda:
         ENVIRONMENT
     resources:
-        **asks("pairs"),
+        **asks("pairs/{domain}/{part}"),
     params:
         script=script("pairs"),
         size=lambda w: settings.pairs.groups if w.part == "train" else settings.pairs.heldout,
@@ -130,7 +149,7 @@ rule pairs:
 rule export:
     input:
         rules.compile.output.task,
-        [f"{DATA}/{{part}}/{store}.zarr" for store in EXPORTED],
+        [f"{DATA}/{{part}}/{store}.zarr" for store in targets.EXPORTED],
     output:
         f"{RESULTS}/{layout.export_file('{domain}', '{part}')}",
     log:
@@ -140,7 +159,7 @@ rule export:
     conda:
         ENVIRONMENT
     resources:
-        **asks("export"),
+        **asks("export/{domain}/{part}"),
     params:
         script=script("export"),
         groups=settings.pairs.groups,
@@ -148,7 +167,7 @@ rule export:
         "python {params.script:q} {input:q} {output:q} {params.groups} > {log:q} 2>&1"
 
 
-for target, part in EXPORTS.items():
+for target, part in targets.EXPORTS.items():
 
     rule:
         name:

@@ -8,8 +8,8 @@ for stack in STACKS:
             f"train_{label}"
         input:
             training_data_of,
-            objective_file,
-            selection=selection_of,
+            code_files,
+            selection=selection_of(stack),
         output:
             models=[f"{RESULTS}/{RUN}/{seed}/model.safetensors" for seed in stack],
             snapshots=[f"{RESULTS}/{RUN}/{seed}/snapshots.safetensors" for seed in stack],
@@ -24,7 +24,7 @@ for stack in STACKS:
             ENVIRONMENT
         threads: settings.compute.threads
         resources:
-            **asks("train", len(stack)),
+            **asks(f"train/{RUN}/{label}"),
             models=1,
         params:
             script=script("train"),
@@ -40,7 +40,7 @@ for stack in STACKS:
             " 2>&1 | (trap '' TERM INT; tee {log:q} >&2)"
 
 
-rule select:
+checkpoint select:
     input:
         lambda w: run_files(layout.sweep_runs(settings, w.condition), "episodes.parquet"),
     output:

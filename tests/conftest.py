@@ -4,16 +4,17 @@ from functools import cache
 import pytest
 import torch
 
-from qpwm.config import load_settings
-from qpwm.domains import DOMAINS, SUITE, has_gl, load_domain
-from qpwm.reporting.histories import belief_labels
-from qpwm.settings import Recipe
-from qpwm.simulation.collection import collect_histories
-from qpwm.simulation.compiler import compile_task, compile_worlds
-from qpwm.store.exports import save_export
-from qpwm.study.controls import Sources, transformed
-from qpwm.study.data import training_data
+from qpwm.config.loading import load_settings
+from qpwm.config.settings import TrainingConfig
+from qpwm.envs import ENVS, has_gl, load_domain
+from qpwm.io.exports import belief_labels, save_export
+from qpwm.models.loading import frozen
+from qpwm.paper.controls import Sources, transformed
+from qpwm.paper.suite import SUITE
+from qpwm.planning.cem import searcher
+from qpwm.tasks.collection import collect_histories
 from qpwm.training.trainer import Trainer
+from tests.data import training_data
 from tests.running import FULL
 
 torch.set_num_threads(1)
@@ -25,7 +26,13 @@ FINITE = [name for name in SUITE if name != "cartpole"]
 
 def pytest_collection_modifyitems(config, items):
     """The files that run workflows take longest, so they start first."""
-    first = "test_study.py", "test_workflow.py", "test_faults.py", "test_examples.py"
+    first = (
+        "test_study.py",
+        "test_workflow.py",
+        "test_faults.py",
+        "test_examples.py",
+        "test_display.py",
+    )
     items.sort(key=lambda item: item.path.name not in first)
     if not FULL:
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
@@ -33,19 +40,19 @@ def pytest_collection_modifyitems(config, items):
 
 
 def domain_of(name):
-    if DOMAINS[name].needs_gl and not has_gl():
+    if ENVS[name].needs_gl and not has_gl():
         pytest.skip("needs the GL libraries")
     return load_domain(name)
 
 
 @cache
 def task_of(name):
-    return compile_task(domain_of(name))
+    return domain_of(name).compile_task()
 
 
 @cache
-def worlds_of(name):
-    return compile_worlds(domain_of(name))
+def splits_of(name):
+    return domain_of(name).compile_splits()
 
 
 @cache
@@ -74,7 +81,7 @@ def task():
 
 @pytest.fixture(scope="session")
 def worlds():
-    return worlds_of("gridworld")
+    return splits_of("gridworld")
 
 
 @pytest.fixture(scope="session")
@@ -96,7 +103,7 @@ def make_trainer(data):
 
     def make(condition, seeds=(0,), device="cpu", static=False, on=data, model=(), **training):
         settings = load_settings({"preset": "smoke", "training": training, "model": dict(model)})
-        recipe = Recipe(settings.definitions[condition], settings.model, settings.training)
+        recipe = TrainingConfig(settings.definitions[condition], settings.model, settings.training)
         return Trainer(recipe, seeds, on.experience, on.supervision, torch.device(device), static)
 
     return make
@@ -108,3 +115,14 @@ def float64():
     torch.set_default_dtype(torch.float64)
     yield
     torch.set_default_dtype(torch.float32)
+
+
+def policies_of(split, s, discount=None):
+    search = searcher(s.planner, 0)
+    return split.reference_policies(search, s.replay, discount or s.training.discount, 0)
+
+
+def frozen_of(trainer, change=lambda name, weight: weight):
+    """Its first seed."""
+    weights = {name: change(name, w[0]) for name, w in trainer.learner.model.weights().items()}
+    return frozen(trainer.config.condition.backbone, weights)

@@ -18,7 +18,7 @@ import torch
 from typer.main import get_command
 
 from qpwm.cli import new_app
-from qpwm.store.files import forget_inputs
+from qpwm.io.files import forget_inputs
 from tests.running import FULL, ROOT, snakemake
 
 
@@ -33,7 +33,7 @@ def stage(name, *arguments):
 def in_process(folder, *arguments, config=()):
     """As `snakemake`, with the logs and benchmark files that it would write. Returns the logs."""
     plan = snakemake(folder, "-n", "-p", *arguments, config=config)
-    blocks = re.split(r"^ *(?:local)?rule \w+:$", plan, flags=re.M)[1:]
+    blocks = re.split(r"^ *(?:local)?(?:rule|checkpoint) \w+:$", plan, flags=re.M)[1:]
     fields = r"^ *(input|output|log|benchmark|threads|Shell command): (.*)$"
     jobs = [dict(re.findall(fields, block, re.M)) for block in blocks]
     jobs = [job for job in jobs if "log" in job]

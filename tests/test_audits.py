@@ -8,15 +8,15 @@ from scipy.stats import pearsonr, rankdata, spearmanr
 from sklearn.manifold import smacof as plain_smacof
 
 from qpwm import QpwmError
-from qpwm.analysis import reliability, spurious, target_fit
-from qpwm.analysis.association import association
-from qpwm.analysis.oracle import history_values
-from qpwm.analysis.selection import best_candidate
-from qpwm.responses.pairing import heldout_pairs
-from qpwm.responses.pairs import HeldoutPairs
-from qpwm.responses.profiles import Profiles
-from qpwm.settings import ResponseSettings
-from qpwm.simulation.tables import Categoricals
+from qpwm.audits import reliability, target_fit
+from qpwm.config.settings import ResponseSettings
+from qpwm.metrics.correlation import association
+from qpwm.metrics.selection import best_candidate
+from qpwm.paper import spurious
+from qpwm.tasks.distributions import Categoricals
+from qpwm.tasks.responses.pairing import heldout_pairs
+from qpwm.tasks.responses.pairs import HeldoutPairs
+from qpwm.tasks.responses.profiles import Profiles
 
 
 def rollouts(count):
@@ -73,7 +73,7 @@ def test_a_bds_head_that_ignores_the_history_scores_as_the_prior(make_trainer, d
         torch.tensor([*prior @ values, *raw]).float().repeat(300, 1),
     )
     entropy = np.log(2 * np.pi * np.e) + np.log(np.linalg.det(covariance)) / 2
-    assert target_fit.prior_nll(values, targets.beliefs) == pytest.approx(entropy)
+    assert target_fit.prior_nll(targets.belief_target, targets.beliefs) == pytest.approx(entropy)
     assert target_fit.head_fit(bds, outputs, pairs)["posterior_nll"] == pytest.approx(
         entropy, rel=1e-4
     )
@@ -89,12 +89,12 @@ def test_split_half_tv_is_sampling_noise_alone(task, data):
 
 
 def test_many_particles_agree_with_exact_inference_and_a_blind_filter_does_not(task, data, pairs):
-    given = task, data.supervision.histories, (data.posteriors, pairs)
-    r, kl = reliability.replication(*given, None, 1000, rollouts(100), key=0)
-    assert r > 0.99 and kl < 0.01
+    given = task, data.supervision.histories, pairs
+    r, fresh = reliability.replication(*given, None, 1000, rollouts(100), key=0)
+    assert r > 0.99 and reliability.mean_kl(fresh, data.posteriors) < 0.01
     cue_lost = task.simulator.observations[:, :2]  # codes that hold the position alone
-    r, kl = reliability.replication(*given, cue_lost, 1000, rollouts(100), key=0)
-    assert r < 0.5 and kl == np.inf
+    r, fresh = reliability.replication(*given, cue_lost, 1000, rollouts(100), key=0)
+    assert r < 0.5 and reliability.mean_kl(fresh, data.posteriors) == np.inf
 
 
 def test_kl_by_hand():
@@ -133,7 +133,7 @@ def test_smacof_finds_the_known_least_stress(chances, stress):
 
 def test_selected_coordinates_follow_the_tag_and_not_the_value(task, data):
     statistics = spurious.Statistics(data.supervision.profiles, 0, "train")
-    values = history_values(task.simulator, data.supervision.histories).values
+    values = task.action_values(data.supervision.histories).values
     chosen = spurious.select_coordinates(statistics, values)
     assert len(set(chosen.which)) == 500 <= chosen.qualified < 5000
     for xi in statistics[chosen.which[::25]].T:
@@ -148,7 +148,7 @@ def test_selected_coordinates_follow_the_tag_and_not_the_value(task, data):
 
 def test_selected_coordinates_tell_less_of_the_actions_values_than_the_rest(task, data):
     statistics = spurious.Statistics(data.supervision.profiles, 0, "train")
-    values = history_values(task.simulator, data.supervision.histories).values
+    values = task.action_values(data.supervision.histories).values
     kept, any_others = (
         spurious.validation(statistics[which], statistics.tags, values)["spurious_q_rho_p95"]
         for which in (spurious.select_coordinates(statistics, values).which, np.arange(500))

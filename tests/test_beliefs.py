@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from qpwm import QpwmError
-from qpwm.beliefs.exact import BeliefGraph, exact_posteriors
-from qpwm.beliefs.particles import agreement, log_likelihoods, particle_posteriors
+from qpwm.config.settings import HistorySettings, VaeSettings
 from qpwm.models.vae import train_vae
-from qpwm.settings import HistorySettings, VaeSettings
-from qpwm.simulation.collection import collect_histories
-from qpwm.simulation.tables import Categoricals
+from qpwm.tasks.collection import collect_histories
+from qpwm.tasks.distributions import Categoricals
+from qpwm.tasks.tabular.beliefs import BeliefGraph
+from qpwm.tasks.tabular.particles import agreement, log_likelihoods, particle_posteriors
 from tests.conftest import data_of, task_of
-from tests.toys import noisy_task
+from tests.toys import noisy_task, task_on
 
 
 def enumerated(tables, observations, actions):
@@ -38,7 +38,7 @@ def enumerated(tables, observations, actions):
 def test_the_filter_agrees_with_brute_force(task, toy):
     tables = task.simulator if toy is None else noisy_task(toy)[0]
     histories, _, _ = collect_histories(tables, HistorySettings(200, 2), 0)
-    posteriors = exact_posteriors(tables, histories)
+    posteriors = task_on(tables).posteriors(histories)
     assert posteriors.values.shape[1] >= 3
     for i in range(len(histories)):
         assert posteriors.row(i) == pytest.approx(enumerated(tables, *histories[i]))
@@ -54,7 +54,7 @@ def test_an_impossible_history_is_an_error(task):
 def against_exact(tables, n_particles, codes=None, key=0):
     histories = collect_histories(tables, HistorySettings(200, 2), 0)[0]
     found = particle_posteriors(tables, histories, log_likelihoods(tables, codes), n_particles, key)
-    return agreement(found, exact_posteriors(tables, histories))
+    return agreement(found, task_on(tables).posteriors(histories))
 
 
 @pytest.mark.parametrize("toy", [0, 1])

@@ -19,7 +19,7 @@ sys.modules.update(dict.fromkeys(absent.split()))
 import benchmarks.__main__, benchmarks.gpu, benchmarks.training as bench
 sample = bench.load_sample()
 for condition in sample.presets["laptop"]["definitions"]:
-    trainer = sample.trainer(sample.recipe("laptop", condition))
+    trainer = sample.trainer(sample.config("laptop", condition))
     bench.PlainTrainer(trainer, sample.experience, sample.supervision).update()
     print(condition, bool(trainer.update().isfinite().all()))
 """
@@ -41,7 +41,7 @@ def test_the_training_benchmark_needs_only_torch_and_numpy():
 
 def test_useful_work_is_no_more_than_torch_counts_with_no_padding():
     sample = load_sample()
-    recipe = sample.recipe("paper", "base")
+    recipe = sample.config("paper", "base")
     trainer = sample.trainer(replace(recipe, training=replace(recipe.training, batch=1)))
     reference = PlainTrainer(trainer, sample.experience, sample.supervision)
     with FlopCounterMode(display=False) as counter:

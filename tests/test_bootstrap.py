@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from qpwm import QpwmError, paired_bootstrap
-from qpwm.analysis.bootstrap import nested_bootstrap
+from qpwm.metrics.bootstrap import nested_bootstrap
 
 
 def simulated(rng, tasks=2, seeds=10, episodes=30):
@@ -36,7 +36,7 @@ def test_it_agrees_with_plain_loops():
 def test_kept_draws_give_what_fresh_ones_do(monkeypatch):
     a, b = simulated(np.random.default_rng(2))
     kept = paired_bootstrap(a, b), paired_bootstrap(a, b)
-    monkeypatch.setattr("qpwm.analysis.bootstrap._COUNTS_KEPT", 0)
+    monkeypatch.setattr("qpwm.metrics.bootstrap._COUNTS_KEPT", 0)
     assert kept == (paired_bootstrap(a, b),) * 2
 
 

@@ -7,18 +7,18 @@ import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
 
-from qpwm.analysis import calibration, monte_carlo_oracle
-from qpwm.analysis.calibration_pairs import finite_pairs, system_pairs
-from qpwm.analysis.monte_carlo_oracle import monte_carlo_values, quadratic_features
-from qpwm.analysis.oracle import ActionValues, belief_values, history_values
-from qpwm.beliefs.exact import BeliefGraph
-from qpwm.beliefs.parameters import normalised, step_log_likelihoods
-from qpwm.responses.profiles import Profiles
-from qpwm.settings import OracleSettings, ResponseSettings
-from qpwm.simulation.collection import random_policy
-from qpwm.simulation.compiler import compile_task
-from qpwm.simulation.domain import StructuralTest
-from qpwm.simulation.episodes import play
+from qpwm.config.settings import OracleSettings, ResponseSettings
+from qpwm.metrics import calibration
+from qpwm.tasks.calibration import sampled_pairs
+from qpwm.tasks.continuous import oracle as monte_carlo_oracle
+from qpwm.tasks.continuous.beliefs import normalised, step_log_likelihoods
+from qpwm.tasks.continuous.oracle import monte_carlo_values, quadratic_features
+from qpwm.tasks.episodes import play, random_policy
+from qpwm.tasks.responses.profiles import Profiles
+from qpwm.tasks.tabular.beliefs import BeliefGraph
+from qpwm.tasks.tabular.domain import StructuralTest
+from qpwm.tasks.tabular.oracle import belief_values
+from qpwm.tasks.values import ActionValues, Valued
 from tests.conftest import data_of, task_of
 from tests.test_theory import ACTIONS, DISCOUNT, Random
 from tests.toys import CORRIDOR
@@ -28,7 +28,7 @@ EXACT = ResponseSettings(rollouts=1, pseudocount=0, exact=True)
 
 def test_gridworlds_optimal_values_by_hand(task, data):
     histories = data.supervision.histories
-    values = history_values(task.simulator, histories).values
+    values = task.action_values(histories).values
     first = task.simulator.observations[histories.observations[histories.offsets[:-1]]]
     fresh, cued = histories.lengths == 1, first[:, 2:].any(1)
     # Four steps held, then four moves; the reward comes with the last.
@@ -88,11 +88,12 @@ def test_the_high_range_subset_is_the_top_quartile():
 def test_tests_that_omit_the_side_are_caught(blind, misses):
     """Of the corridor's 28 pairs of beliefs, the 13 with one at the end differ by nearly 1."""
     state_itself = StructuralTest(lambda s: s, (0,), lambda s: 0 if blind else 2 * s[0] + s[1])
-    task = compile_task(replace(CORRIDOR, tests=[state_itself], n_outcomes=8))
+    task = replace(CORRIDOR, tests=[state_itself], n_outcomes=8).compile_task()
     played = play(task.simulator, random_policy(3, 0), 50, key=0)
-    uniform, visited = finite_pairs(task, played, EXACT, 20_000, key=0)
+    valued, visits = task.visited_beliefs(played, EXACT, None, key=0)
+    uniform, visited = (sampled_pairs(valued, among, 20_000, 0) for among in (np.arange(8), visits))
     found = calibration.miss_rate(uniform["test_distance"], uniform["gap"], 0.1, 0.2)
-    assert uniform["beliefs"] == 8 and found.close == 20_000 * blind
+    assert len(valued.profiles) == uniform["beliefs"] == 8 and found.close == 20_000 * blind
     assert np.nan_to_num(found.rate) == pytest.approx(misses, abs=0.02)
     by_visit = calibration.miss_rate(visited["test_distance"], visited["gap"], 0.1, 0.2)
     assert by_visit.close and (by_visit.rate > 0.1) == blind and by_visit.rate != found.rate
@@ -107,7 +108,8 @@ def test_cartpoles_pairs_on_planted_returns_and_values(seen):
     values = ActionValues(40 * (returns if seen else other)[:, None] / (2**16 - 1), 1, 0)
     played = play(task.simulator, random_policy(2, 0), 5, key=0)
     sizes = OracleSettings(states=50, masses=3, returns=2, iterations=1)
-    uniform, visited = system_pairs(task, (profiles, values), played, EXACT, sizes, 5000, key=0)
+    uniform = sampled_pairs(Valued(profiles, values, "monte-carlo"), np.arange(50), 5000, 0)
+    visited = sampled_pairs(*task.visited_beliefs(played, EXACT, sizes, key=0), 5000, 0)
     assert uniform["beliefs"] == visited["beliefs"] == 50 and visited["test_distance"].any()
     assert uniform["scaled_gap"] == pytest.approx(uniform["gap"] / np.ptp(values.values[:50]))
     misses = calibration.miss_rate(uniform["test_distance"], uniform["scaled_gap"], 0.1, 0.2).rate

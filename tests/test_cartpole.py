@@ -7,12 +7,12 @@ import pytest
 from gymnasium.envs.classic_control import CartPoleEnv
 from scipy.stats import norm
 
-from qpwm.beliefs.exact import exact_posteriors
-from qpwm.domains.cartpole import DOMAIN, DYNAMICS, VELOCITY_NOISE, CartPole
-from qpwm.responses.profiles import RETURN_LEVELS
-from qpwm.responses.returns import build_returns
-from qpwm.simulation.episodes import play
-from qpwm.simulation.systems import System
+from qpwm.envs.cartpole import DOMAIN, DYNAMICS, CartPole
+from qpwm.envs.cartpole.physics import VELOCITY_NOISE
+from qpwm.tasks.continuous.responses import build_returns
+from qpwm.tasks.continuous.simulator import Continuous
+from qpwm.tasks.episodes import play
+from qpwm.tasks.responses.profiles import RETURN_LEVELS
 from tests.conftest import data_of
 from tests.reference.rollouts import plain_returns
 
@@ -27,13 +27,13 @@ def gymnasium_step(visible, mass, action):
 
 def balanced(system, count):
     def policy(time, episodes, states, seen):
-        return system.advice(DOMAIN.task.experts, 0 * episodes, states).argmax(1)
+        return system.expert_policy(DOMAIN.task.experts, 0 * episodes, states).argmax(1)
 
     return play(system, policy, count, 0)
 
 
 def test_the_masses_are_the_published_ones():
-    splits = DOMAIN.worlds.splits
+    splits = DOMAIN.splits
     masses = {split: world.simulator.parameters.tolist() for split, world in splits.items()}
     assert masses == {"id": [0.8, 1.0, 1.2], "shift": [0.6, 1.4]}
     probes, counts = np.unique(TESTS.parameters, return_counts=True)
@@ -44,7 +44,7 @@ def test_the_equations_and_noise_are_the_environments():
     rng, env = np.random.default_rng(0), CartPole()
     states = rng.uniform(-1, 1, (2000, 5)) * [2.5, 2, 0.22, 2, 0.4] + [0, 0, 0, 0, 1]
     actions, errors = rng.integers(2, size=2000), []
-    after, rewards = SYSTEM.advance(states, actions, 0, np.arange(2000), 0)
+    after, rewards = SYSTEM.step(states, actions, 0, np.arange(2000), 0)
     means = DYNAMICS.mean_step(states[:, :4], states[:, 4], actions)
     env.reset(seed=0)
     for i, state in enumerate(states):
@@ -75,7 +75,7 @@ def test_the_kernel_follows_gymnasium_step_for_step(start):
 
 def test_the_filter_is_bayes_rule_on_gymnasiums_step():
     histories = data_of("cartpole").supervision.histories
-    posteriors = exact_posteriors(SYSTEM, histories)
+    posteriors = DOMAIN.task.posteriors(histories)
     for h in range(20):
         (seen, actions), weights = histories[h], np.ones(3)
         for before, action, after in zip(seen, actions, seen[1:], strict=False):
@@ -92,14 +92,14 @@ def test_the_posterior_takes_10_to_30_steps_to_settle():
 
     def on_truth(steps):
         prefixes = episodes.histories.prefixes(rows, np.full(300, steps + 1))
-        return np.median(exact_posteriors(SYSTEM, prefixes).probabilities[rows, truth])
+        return np.median(DOMAIN.task.posteriors(prefixes).probabilities[rows, truth])
 
     assert on_truth(9) < 0.9 < on_truth(30)
 
 
 @pytest.mark.parametrize("mass", [0.6, 0.8, 1.0, 1.2, 1.4])
 def test_one_memoryless_controller_balances_every_mass(mass):
-    assert not balanced(System("cartpole", np.array([mass]), 200), 200).terminal.any()
+    assert not balanced(Continuous("cartpole", np.array([mass]), 200), 200).terminal.any()
 
 
 def test_returns_fork_from_the_posterior_and_do_not_depend_on_threads():

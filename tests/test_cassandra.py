@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from qpwm import QpwmError, read_pomdp
-from qpwm.domains.own import statements
+from qpwm.tasks.adapters import statements
 from tests.running import ROOT
 
 TIGER = (ROOT / "examples/task/tiger.pomdp").read_text()

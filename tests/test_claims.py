@@ -5,14 +5,14 @@ from math import nan
 import pandas as pd
 import pytest
 
-from qpwm.analysis.bootstrap import Interval
-from qpwm.analysis.verdicts import judge_difference, judge_level
-from qpwm.config import FOLDER, load_settings
-from qpwm.reporting.claimed import TOPICS
-from qpwm.reporting.claims import claims_table, with_cells
+from qpwm.config.loading import FOLDER, load_settings
+from qpwm.metrics.bootstrap import Interval
+from qpwm.paper.claims import TOPICS
+from qpwm.paper.claims_table import claims_table, with_cells
+from qpwm.paper.verdicts import judge_difference, judge_level
+from qpwm.reporting.files import load_rows
 from qpwm.reporting.table import COLUMNS, exactly, row
-from qpwm.store.reports import load_rows
-from qpwm.study.targets import summarised
+from qpwm.workflow.targets import summarised
 
 PUBLISHED = load_rows(FOLDER / "published.csv")
 

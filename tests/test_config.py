@@ -3,9 +3,9 @@ import re
 import pytest
 
 from qpwm import QpwmError
-from qpwm.config import PRESETS, load_settings
-from qpwm.reading import read_yaml
-from qpwm.study.layout import recipe
+from qpwm.config.loading import PRESETS, load_settings
+from qpwm.config.parsing import read_yaml
+from qpwm.workflow.layout import training_config
 
 
 def test_the_default_is_the_laptop_preset():
@@ -35,7 +35,9 @@ def test_nothing_is_read_in_base_8_or_60(tmp_path):
 
 def test_the_ladder_alone_trains_for_longer():
     s = load_settings({"coverage.longer": 3})
-    recipes = (recipe(s, "runs", domain, "qp", "1") for domain in ("gridworld", "border-6"))
+    recipes = (
+        training_config(s, "runs", domain, "qp", "1") for domain in ("gridworld", "border-6")
+    )
     assert [own.training.updates for own in recipes] == [2000, 6000]
 
 

@@ -8,12 +8,10 @@ import torch
 from scipy.spatial.distance import cdist
 
 from qpwm import QpwmError
-from qpwm.analysis.oracle import history_values
-from qpwm.analysis.spurious import Statistics, select_coordinates
-from qpwm.config import load_settings
-from qpwm.responses.building import profiles_of
-from qpwm.settings import TARGETS, ResponseSettings
-from qpwm.study.controls import TRANSFORMS
+from qpwm.config.loading import load_settings
+from qpwm.config.settings import TARGETS, ResponseSettings
+from qpwm.paper.controls import TRANSFORMS
+from qpwm.paper.spurious import Statistics, select_coordinates
 from tests.conftest import data_for, data_of, sources_of, task_of
 
 
@@ -65,7 +63,7 @@ def test_a_metric_that_needs_its_probes_is_refused(data):
 
 def test_corruption_redraws_a_fifth_of_the_rollouts_independently(data, task):
     build = ResponseSettings(rollouts=10, pseudocount=0.1, exact=False)
-    clean = replace(data.supervision, profiles=profiles_of(task, data.posteriors, build, 0))
+    clean = replace(data.supervision, profiles=task.profiles(data.posteriors, build, 0))
     noisy = TRANSFORMS["corrupted"](clean, sources_of("gridworld", exact=False))
     before, after = clean.profiles.responses, noisy.profiles.responses
     assert after.sum(2) == pytest.approx(1) and len(set(noisy.pairs.classes)) == 300
@@ -89,7 +87,7 @@ def test_the_spurious_metrics_are_those_of_e2(data, task):
     plain = data.supervision
     statistics = Statistics(plain.profiles, 0, "train")
     xi = statistics[
-        select_coordinates(statistics, history_values(task.simulator, plain.histories).values).which
+        select_coordinates(statistics, task.action_values(plain.histories).values).which
     ]
     xi = (xi - xi.min(0)) / (xi.max(0) - xi.min(0))
     nu, d = cdist(xi, xi, "cityblock") / 500, matrix(plain)

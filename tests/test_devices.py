@@ -13,15 +13,13 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from qpwm import QpwmError
-from qpwm.config import load_settings
+from qpwm.config.loading import load_settings
+from qpwm.config.settings import PlannerSettings
 from qpwm.models.devices import Graphed, use_device
-from qpwm.models.frozen import frozen
 from qpwm.planning.cem import plan_draws
 from qpwm.planning.planner import Planner
-from qpwm.settings import PlannerSettings
-from qpwm.simulation.compiler import compile_task
-from qpwm.study.data import training_data
-from tests.conftest import CONDITIONS, VARIANTS, data_of
+from tests.conftest import CONDITIONS, VARIANTS, data_of, frozen_of
+from tests.data import training_data
 from tests.running import in_full
 from tests.toys import CORRIDOR
 
@@ -32,7 +30,7 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GP
 @pytest.fixture(scope="module")
 def short():
     """Short episodes, which keep traced graphs small."""
-    return training_data(compile_task(CORRIDOR), load_settings({"preset": "smoke"}))
+    return training_data(CORRIDOR.compile_task(), load_settings({"preset": "smoke"}))
 
 
 def batch_of(trainer, update):
@@ -40,8 +38,7 @@ def batch_of(trainer, update):
 
 
 def planner_of(trainer, device):
-    weights = trainer.learner.model.state_dict()
-    return Planner(frozen({name: w[0].to(device) for name, w in weights.items()}), CEM, 0.9)
+    return Planner(frozen_of(trainer, lambda _, w: w.to(device)), CEM, 0.9)
 
 
 class Devices(TorchDispatchMode):

@@ -9,15 +9,15 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import qpwm
-from qpwm.analysis.yardsticks import success_chances, yardsticks
-from qpwm.beliefs.exact import BeliefGraph
-from qpwm.config import load_settings
-from qpwm.domains import SUITE
-from qpwm.domains.environment import WAIT
+from qpwm.config.loading import load_settings
+from qpwm.envs import ENVS
+from qpwm.envs.environment import WAIT
+from qpwm.paper.suite import SUITE
 from qpwm.planning.evaluation import evaluate_policy
-from qpwm.responses.exact import state_responses
-from qpwm.simulation.compiler import compile_split, compile_training_split
-from tests.conftest import FINITE, domain_of, task_of, worlds_of
+from qpwm.tasks.tabular.beliefs import BeliefGraph
+from qpwm.tasks.tabular.compiler import compile_split, compile_training_split
+from qpwm.tasks.tabular.policies import success_chances
+from tests.conftest import FINITE, domain_of, policies_of, splits_of, task_of
 
 # horizon, actions, training episodes, observation, probes, BD-S head
 PUBLISHED = {
@@ -34,7 +34,7 @@ ALL_SPLITS = [*SPLITS, ("cartpole", "id"), ("cartpole", "shift")]
 
 def make(name, split="id", **options):
     domain_of(name)
-    return gymnasium.make(f"qpwm/{SUITE[name].environment}-v0", split=split, **options)
+    return gymnasium.make(f"qpwm/{ENVS[name].environment}-v0", split=split, **options)
 
 
 @cache
@@ -143,7 +143,7 @@ def test_the_splits_hold_the_published_values(name, training, held_out):
 def test_the_metric_separates_just_the_cues_that_call_for_different_choices(name):
     task, (_, states) = task_of(name), compile_training_split(domain_of(name))
     just_cued = [i for i, state in enumerate(states) if state.held == WAIT - 1]
-    responses = np.stack(list(state_responses(task.simulator, task.tests)), axis=1)[just_cued]
+    responses = np.stack(list(task.tests.state_responses(task.simulator)), axis=1)[just_cued]
     spread = responses[..., :-1] + responses[..., -1:] / task.tests.n_outcomes
     distances = np.abs(spread[:, None] - spread).sum(-1) @ task.tests.weights / 2
     choice = task.belief_target.of_state[just_cued]
@@ -181,7 +181,7 @@ def forgetful_bound(tables):
 
 @pytest.mark.parametrize(("name", "split"), SPLITS)
 def test_the_optimum_beats_the_proved_memoryless_bound_by_25_points(name, split):
-    world = worlds_of(name).splits[split]
+    world = splits_of(name).splits[split]
     assert forgetful_bound(world.prior) == pytest.approx(world.memoryless)
     graph = BeliefGraph(world.prior)
     chances = success_chances(graph)[0].max(1)
@@ -192,8 +192,8 @@ def test_the_optimum_beats_the_proved_memoryless_bound_by_25_points(name, split)
 @pytest.mark.parametrize(("name", "split"), ALL_SPLITS)
 @pytest.mark.full
 def test_cem_on_the_simulator_is_within_10_points_of_the_optimum(name, split):
-    s, world, cued = load_settings(), worlds_of(name).splits[split], {}
-    for agent, policy in yardsticks(world, s.planner, s.replay, s.training.discount, 0).items():
+    s, world, cued = load_settings(), splits_of(name).splits[split], {}
+    for agent, policy in policies_of(world, s).items():
         played = evaluate_policy(world, policy, 0, "validation", 60)
         cued[agent] = played["success"][played["cued"]].mean()
         assert agent != "optimal" or not played["timeout"].any()

@@ -1,10 +1,11 @@
-"""The four ways in, each run from a copy of its folder under examples/, at the smoke preset."""
+"""The ways in, each run from a copy of its folder under examples/, at the smoke preset."""
 
 import os
 import re
 import shutil
 import subprocess
 import sys
+from contextlib import chdir
 
 import numpy as np
 import pandas as pd
@@ -12,11 +13,8 @@ import pytest
 import torch
 
 import qpwm
-from qpwm.beliefs.live import ParticlePosteriors
-from qpwm.config import load_settings
-from qpwm.reading import read_yaml
-from qpwm.store.arrays import load
-from qpwm.study.jobs import jobs_for
+from qpwm.io.arrays import load
+from qpwm.tasks.distributions import Categoricals
 from tests.running import FULL, RESULTS, ROOT, in_full, snakemake
 from tests.stages import run_workflow
 
@@ -94,7 +92,7 @@ def test_a_lost_filter_and_a_failed_calibration_travel_with_the_export(tmp_path_
     for name in ("maze", "probed-maze", "drift"):
         export = qpwm.load_histories(folder / RESULTS / f"exports/{name}-heldout.npz")
         said[name] = " ".join(qpwm.score(latents, export).warnings)
-    lost = load(folder / RESULTS / "data/drift/heldout/posteriors.zarr", ParticlePosteriors)
+    lost = load(folder / RESULTS / "data/drift/heldout/posteriors.zarr", Categoricals)
     assert f"lost {lost.collapsed.sum()} of 30 histories" in said["drift"]
     assert said["maze"].startswith("The tests fail calibration") and said["probed-maze"] == ""
     assert (folder / RESULTS / "tables/calibration.md").read_text().count("TESTS MISS") == sum(
@@ -122,8 +120,70 @@ def test_your_tasks_go_through_the_whole_workflow(tmp_path_factory, monkeypatch)
     agent = qpwm.load_agent(folder / RESULTS / "runs/tiger/qp/selected/10")
     assert agent.act(np.zeros(2)) in range(3)
 
-    own = {"preset": "smoke", "coefficients": "selected", "selection.domains": "tiger"}
-    benchmarks = folder / RESULTS / "benchmarks"
-    ran = {str(path.relative_to(benchmarks).with_suffix("")) for path in benchmarks.rglob("*.tsv")}
-    settings = load_settings(read_yaml(folder / "tasks.yaml"), own)
-    assert ran == {job.name for job in jobs_for(settings, "all")}
+    assert set(episodes.query("split == 'shift'")["domain"]) == {"probed-maze"}
+    assert set(table(folder, "reliability")["split_half_r"].index.unique("domain")) == {"drift"}
+    assert set(table(folder, "memory").index.unique("domain")) == {"probed-maze"}
+    assert len(table(folder, "association")) == 9
+    page = (folder / RESULTS / "report/index.html").read_text()
+    assert "Not applicable to drift" in page and "Not applicable to tiger" in page
+
+    # Another split plays the models again, and another policy trains them again.
+    def again(change):
+        plan = snakemake(
+            folder, "-n", "table_main", "--configfile", "tasks.yaml", config=[*config, change]
+        )
+        return set(re.findall(r"benchmarks/(\w+)/(?:runs/)?probed-maze", plan))
+
+    assert again("tasks={probed-maze: {splits: {far: {length: 9}}}}") == {
+        "splits",
+        "evaluate",
+        "yardsticks",
+    }
+    assert again("tasks={probed-maze: {policy: null}}") == {"replay", "train", "evaluate"}
+
+
+def test_your_backbone_is_trained_planned_with_and_scored(method, tmp_path_factory):
+    folder = copied("backbone", tmp_path_factory)
+    shutil.copytree(method / RESULTS / "data", folder / RESULTS / "data")
+    run_workflow(folder, "table_main", "table_losses", "--configfile", "backbone.yaml")
+    main = table(folder, "main")
+    assert (
+        main["alignment", "gridworld", "lstm-stress"].item()
+        > main["alignment", "gridworld", "lstm"].item()
+    )
+    assert main["success", "gridworld", "lstm"].notna().sum() == 3
+    with chdir(folder):
+        assert qpwm.load_agent(f"{RESULTS}/runs/gridworld/lstm/0/10").act(np.zeros(4)) in range(5)
+
+
+def test_every_audit_runs_on_a_custom_task_or_says_why_not(tmp_path_factory):
+    folder = copied("task", tmp_path_factory)
+    config = [
+        *TINY,
+        "domains=[probed-maze,drift]",
+        "conditions=[base,tr,md,bds,qp]",
+        "planner={horizon: 1}",
+        "memory={depth: 2}",
+    ]
+    targets = "table_target_fit", "table_reliability", "table_memory", "table_association"
+    run_workflow(folder, *targets, "--configfile", "tasks.yaml", config=config)
+    fit, memory = table(folder, "target_fit"), (folder / RESULTS / "tables/memory.md").read_text()
+    assert fit["posterior_nll"].notna().sum() == 4 and fit["decode_rmse"].notna().sum() == 4
+    assert set(fit["response_tv"].index.unique("domain")) == {"probed-maze"}
+    assert "Not applicable to drift: The memory audit needs a finite task" in memory
+    assert "probed-maze, qp (a constant guess recovers" in memory
+    assert list(table(folder, "reliability")["split_half_r"].index.unique("domain")) == ["drift"]
+    assert "probed-maze" in (folder / RESULTS / "tables/association.md").read_text()
+    assert set(
+        pd.read_parquet(next(folder.rglob("probed-maze/qp/*/10/episodes.parquet")))["split"]
+    ) == {"id", "shift"}
+    run_workflow(
+        folder,
+        "table_memory",
+        "figure_memory",
+        "--configfile",
+        "tasks.yaml",
+        "--force",
+        config=[*config, "domains=[drift]"],
+    )
+    assert table(folder, "memory").empty and (folder / RESULTS / "figures/memory.png").exists()

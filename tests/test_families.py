@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from qpwm import QpwmError, select_tests
-from qpwm.analysis import families_audit
-from qpwm.analysis.calibration import miss_rate
-from qpwm.analysis.families import greedy_order
+from qpwm.audits import test_selection as families_audit
+from qpwm.metrics.calibration import miss_rate
+from qpwm.metrics.test_selection import greedy_order
 
 
 def test_it_finds_the_two_tests_that_control_needs_among_decoys():
@@ -43,7 +43,7 @@ def test_the_audit_selects_on_one_half_of_the_beliefs_and_scores_on_the_other(ta
 
     monkeypatch.setattr(families_audit, "HALVINGS", 3)
     monkeypatch.setattr(families_audit, "greedy_order", spy)
-    rows = pd.DataFrame(families_audit.family_misses(task, 0))
+    rows = pd.DataFrame(families_audit.family_misses(task.simulator, task.tests, 0))
     assert seen == [(n, 48 * 47 / 2) for n in (100, 400, 500)] * 3 and set(rows["pairs"]) == {
         47 * 23
     }

@@ -16,14 +16,15 @@ import torch
 from matplotlib.figure import Figure
 
 from qpwm import QpwmError, load_profiles
-from qpwm.config import load_settings
-from qpwm.store import files
-from qpwm.store.arrays import save
-from qpwm.store.frames import load_frames, save_frame
-from qpwm.store.reports import save_report
-from qpwm.store.study import lock
-from qpwm.store.tensors import load_tensors, save_tensors
-from qpwm.study import layout
+from qpwm.config.loading import load_settings
+from qpwm.config.settings import as_json
+from qpwm.io import files
+from qpwm.io.arrays import save
+from qpwm.io.frames import load_frames, save_frame
+from qpwm.io.study import lock
+from qpwm.io.tensors import load_tensors, save_tensors
+from qpwm.reporting.files import save_report
+from qpwm.workflow import layout
 from tests.running import (
     RESULTS,
     ROOT,
@@ -48,7 +49,7 @@ def undisturbed(tmp_path_factory):
 
 def train(undisturbed, run, *options, **training):
     settings = load_settings({"preset": "smoke", "training": {"updates": 300, **training}})
-    recipe = layout.as_json(layout.recipe(settings, layout.TERMINAL, "gridworld", "qp", "1"))
+    recipe = as_json(layout.training_config(settings, layout.TERMINAL, "gridworld", "qp", "1"))
     data = undisturbed / RESULTS / "data/gridworld"
     return [
         sys.executable,

@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from qpwm.domains.gridworld import DOMAIN, GridWorld, State
+from qpwm.envs.gridworld import DOMAIN, GridWorld, State
 
 LEFT, RIGHT, UP, DOWN, STAY = range(5)
 BEACON, CORNERS = GridWorld.BEACON, GridWorld.targets()

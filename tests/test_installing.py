@@ -11,8 +11,8 @@ from typer.testing import CliRunner
 
 from qpwm.cli import doctor
 from qpwm.cli.main import app
-from qpwm.config import load_settings
-from qpwm.study.resources import request
+from qpwm.config.loading import load_settings
+from qpwm.workflow.costs import request
 from tests.running import ROOT
 
 # Stands in for Python and for the pip of the venv that it makes. It records what pip is asked for.
@@ -44,7 +44,10 @@ def test_qpwm_run_works_from_a_wheel_in_an_empty_folder(tmp_path):
         text=True,
     )
     assert (folder / target).exists(), done.stderr
-    assert f"{site}/qpwm/_workflow/profiles/default" in done.stderr
+    assert "2 jobs done in" in done.stderr and (site / "snakemake_logger_plugin_qpwm").is_dir()
+    assert f"{site}/qpwm/_workflow/" in "".join(
+        p.read_text() for p in folder.glob(".snakemake/metadata/*")
+    )
     assert (site / "qpwm/_workflow/workflow/profiles/slurm/config.yaml").exists()
 
 
@@ -110,7 +113,7 @@ def test_the_doctor_says_what_to_do(monkeypatch, tmp_path):
 def test_requests_grow_with_the_preset_the_stack_and_the_attempt():
     smoke, paper = (load_settings({"preset": name}) for name in ("smoke", "paper"))
     small, one, ten, again = (
-        request(s, "train", "miniworld", seeds, attempt)
+        request(s, f"train/runs/miniworld/md/1/{'_'.join('1' * seeds)}", attempt)
         for s, seeds, attempt in [(smoke, 1, 1), (paper, 1, 1), (paper, 10, 1), (paper, 10, 2)]
     )
     assert (
@@ -118,7 +121,9 @@ def test_requests_grow_with_the_preset_the_stack_and_the_attempt():
     )
     assert ten.mem_mb > 6700 and ten.gpu == 1  # docs/performance.md: 6.2 GiB
     on_cpu = request(
-        load_settings({"preset": "paper", "compute.device": "cpu"}), "train", "keybox", 10, 1
+        load_settings({"preset": "paper", "compute.device": "cpu"}),
+        "train/runs/keybox/qp/1/0_1_2_3_4_5_6_7_8_9",
+        1,
     )
     assert (on_cpu.gpu, on_cpu.runtime) == (None, paper.cluster.max_minutes)
-    assert request(paper, "evaluate", "keybox", 1, 1).gpu is None
+    assert request(paper, "evaluate/runs/keybox/qp/1/0", 1).gpu is None

@@ -7,15 +7,14 @@ import numpy as np
 import pytest
 
 from qpwm import QpwmError
-from qpwm.analysis.isolation import Stored, audit
-from qpwm.beliefs.exact import exact_posteriors
-from qpwm.config import load_settings
-from qpwm.domains import DOMAINS
-from qpwm.reporting.isolation import isolation_table
-from qpwm.simulation.collection import collect_histories, collect_replay
-from qpwm.simulation.compiler import compile_task
-from qpwm.simulation.episodes import FrameCodes
-from tests.conftest import domain_of, task_of, worlds_of
+from qpwm.audits.isolation import Stored, audit
+from qpwm.audits.isolation import table as isolation_table
+from qpwm.config.loading import load_settings
+from qpwm.envs import ENVS
+from qpwm.tasks.collection import collect_histories, collect_replay
+from qpwm.tasks.episodes import FrameCodes
+from qpwm.tasks.tabular.compiler import compile_task
+from tests.conftest import domain_of, splits_of, task_of
 
 SMOKE = load_settings({"preset": "smoke"})
 
@@ -23,10 +22,10 @@ SMOKE = load_settings({"preset": "smoke"})
 def stored(name, task):
     replays = {p: collect_replay(task, SMOKE.replay, 0, p) for p in ("train", "validation")}
     *histories, origins = collect_histories(task.simulator, SMOKE.histories, 0)
-    posteriors = [exact_posteriors(task.simulator, part) for part in histories]
+    posteriors = [task.posteriors(part) for part in histories]
     frames = replays["train"].histories.observations
-    codes = FrameCodes(np.zeros(0), frames) if DOMAINS[name].inference == "vae" else None
-    shift = worlds_of(name).splits["shift"]
+    codes = FrameCodes(np.zeros(0), frames) if ENVS[name].inference == "vae" else None
+    shift = splits_of(name).splits["shift"]
     return Stored(task, shift, replays, histories, origins, posteriors, codes)
 
 
@@ -39,22 +38,22 @@ def leaky_task(name):
     """As if the training split had every value."""
     domain = domain_of(name)
     if name == "cartpole":
-        everything = domain.worlds.splits["shift"].prior
-        values = domain.worlds.splits["shift"].prior_targets
+        everything = domain.splits["shift"].prior
+        values = domain.splits["shift"].prior_targets
         target = replace(domain.task.belief_target, values=values, of_state=np.arange(5))
         tests = replace(domain.task.tests, parameters=domain.task.tests.parameters.clip(max=0.6))
         return replace(domain.task, simulator=everything, belief_target=target, tests=tests)
     return compile_task(replace(domain, make=lambda split: domain.make("all")))
 
 
-@pytest.mark.parametrize("name", DOMAINS)
+@pytest.mark.parametrize("name", ENVS)
 def test_clean_data_passes(name):
     checks = audit(stored(name, task_of(name)))
     assert all(check.checked and not check.leaks for check in checks.values())
-    assert len(checks) == 6 + (DOMAINS[name].inference == "vae")
+    assert len(checks) == 6 + (ENVS[name].inference == "vae")
 
 
-@pytest.mark.parametrize("name", DOMAINS)
+@pytest.mark.parametrize("name", ENVS)
 def test_a_training_split_with_the_held_out_value_fails_everywhere(name):
     checks = audit(stored(name, leaky_task(name)))
     clean = {place for place, check in checks.items() if not check.leaks}
@@ -67,7 +66,7 @@ def test_a_training_split_with_the_held_out_value_fails_everywhere(name):
 def test_a_probe_that_sets_the_held_out_goal_is_caught():
     domain = domain_of("gridworld")
     planted = replace(domain.tests[0], probe=lambda state: state._replace(goal=(5, 5)))
-    task = compile_task(replace(domain, tests=[planted, *domain.tests[1:]]))
+    task = replace(domain, tests=[planted, *domain.tests[1:]]).compile_task()
     assert leaks(stored("gridworld", task)) == {"probes", "bds-targets"}
 
 

@@ -4,21 +4,16 @@ import numpy as np
 import pytest
 
 from qpwm import iqd
-from qpwm.analysis.diagnostics import encode, latent_distances
-from qpwm.analysis.distortion import alignment, chance_iqd
-from qpwm.analysis.yardsticks import yardsticks
-from qpwm.beliefs.exact import exact_posteriors
-from qpwm.config import load_settings
-from qpwm.models.frozen import frozen
+from qpwm.config.loading import load_settings
+from qpwm.metrics.iqd import alignment, chance_iqd
+from qpwm.models.diagnostics import encode, latent_distances
 from qpwm.planning.evaluation import evaluate_model, evaluate_policy
 from qpwm.planning.planner import Planner
-from qpwm.responses.exact import state_responses
-from qpwm.responses.pairing import heldout_pairs
-from qpwm.responses.profiles import Profiles
-from qpwm.simulation.collection import collect_histories
-from qpwm.simulation.compiler import compile_task, compile_worlds
-from qpwm.study.data import training_data
-from tests.conftest import CONDITIONS
+from qpwm.tasks.collection import collect_histories
+from qpwm.tasks.responses.pairing import heldout_pairs
+from qpwm.tasks.responses.profiles import Profiles
+from tests.conftest import CONDITIONS, frozen_of, policies_of
+from tests.data import training_data
 from tests.running import in_full
 from tests.toys import CORRIDOR
 
@@ -28,19 +23,19 @@ QUICK = {"model": vars(LAPTOP.model), "batch": 16, "kl_weight": 0.1, "learning_r
 
 def trained(trainer):
     list(trainer.run())
-    return frozen({name: w[0] for name, w in trainer.learner.model.state_dict().items()})
+    return frozen_of(trainer)
 
 
 @pytest.fixture(scope="module")
 def corridor():
-    return training_data(compile_task(CORRIDOR), SMOKE), compile_worlds(CORRIDOR)
+    return training_data(CORRIDOR.compile_task(), SMOKE), CORRIDOR.compile_splits()
 
 
 def heldout_iqd(make_trainer, task, condition, updates):
     """And its chance level."""
     _, heldout, _ = collect_histories(task.simulator, SMOKE.histories, SMOKE.data_seed)
-    responses = exact_posteriors(task.simulator, heldout).expect(
-        np.stack(list(state_responses(task.simulator, task.tests)), axis=1)
+    responses = task.posteriors(heldout).expect(
+        np.stack(list(task.tests.state_responses(task.simulator)), axis=1)
     )
     pairs = heldout_pairs(Profiles(responses, task.tests.weights, 0), 1000, 0)
     model = trained(make_trainer(condition, **QUICK, updates=updates, auxiliary_batch=32))
@@ -75,8 +70,8 @@ def test_every_method_trains_on_another_task(make_trainer, corridor, condition):
     assert trainer.log[-1][0] < 0.8 * trainer.log[0][0]
 
 
-def test_yardsticks_solve_another_task(corridor):
+def test_reference_policies_solve_another_task(corridor):
     world = corridor[1].splits["long"]
-    policies = yardsticks(world, LAPTOP.planner, LAPTOP.replay, 0.9, key=0)
+    policies = policies_of(world, LAPTOP, 0.9)
     played = evaluate_policy(world, policies["optimal"], 0, "long", 20)
     assert played["success"].all() and set(played["steps"]) == {7}

@@ -7,10 +7,10 @@ import pytest
 import torch
 
 from qpwm import QpwmError
-from qpwm.analysis.memory import memory_curve, memory_trial, probe_accuracy
-from qpwm.domains.gridworld import MOVES
+from qpwm.audits.memory import memory_curve, memory_trial, probe_accuracy
+from qpwm.config.settings import PlannerSettings, ResponseSettings
+from qpwm.envs.gridworld import MOVES
 from qpwm.planning.planner import Planner
-from qpwm.settings import PlannerSettings, ResponseSettings
 from tests.conftest import FINITE, task_of
 
 EXACT = ResponseSettings(rollouts=1, pseudocount=0, exact=True)
@@ -108,7 +108,7 @@ def test_after_the_cue_nothing_but_memory_tells_the_goal(name):
 
 
 def test_a_domain_without_a_cue_is_refused(task):
-    with pytest.raises(QpwmError, match="finite domain with a cue"):
+    with pytest.raises(QpwmError, match="needs a finite task"):
         memory_trial(task_of("cartpole"), 3, 20, 10, EXACT, key=0)
     with pytest.raises(QpwmError, match=r"Lower memory\.depth"):
         memory_trial(

@@ -2,19 +2,21 @@ import pytest
 import torch
 
 from qpwm import QpwmError, QuotientLoss
-from qpwm.config import load_settings
-from qpwm.domains import SUITE
+from qpwm.config.loading import load_settings
+from qpwm.config.settings import ModelSettings, TrainingConfig
 from qpwm.models.layers import generators
 from qpwm.objectives import load_objective
 from qpwm.objectives.soft_sort import soft_sort
-from qpwm.settings import ModelSettings, Recipe
+from qpwm.paper.suite import SUITE
 from tests.conftest import data_of
 from tests.reference import objectives as plain
 
 
 def at_width(name, latent, data):
     settings = load_settings()
-    recipe = Recipe(settings.definitions[name], ModelSettings(latent, 0, 1), settings.training)
+    recipe = TrainingConfig(
+        settings.definitions[name], ModelSettings(latent, 0, 1), settings.training
+    )
     return load_objective(name)(generators([0], "test"), recipe, data.supervision)
 
 

@@ -8,16 +8,19 @@ from dataclasses import astuple
 import pandas as pd
 import pytest
 
-from qpwm.analysis import calibration, monte_carlo_oracle, oracle, spurious
-from qpwm.beliefs.particles import CODE_SIGMA
-from qpwm.config import FOLDER, load_settings
-from qpwm.domains import SUITE
+from qpwm.audits import AUDITS
+from qpwm.config.loading import FOLDER, load_settings
+from qpwm.metrics import calibration
 from qpwm.models.vae import CODE_SIZE
 from qpwm.objectives import objective, qp, rnc, tr
-from qpwm.study.audits import AUDITS
-from qpwm.study.controls import CORRUPTED_SHARE
-from qpwm.study.jobs import jobs_for
-from qpwm.study.targets import REPORTS, in_all
+from qpwm.paper import spurious
+from qpwm.paper.controls import CORRUPTED_SHARE
+from qpwm.paper.suite import SUITE
+from qpwm.tasks.continuous import oracle as monte_carlo_oracle
+from qpwm.tasks.tabular import oracle
+from qpwm.tasks.tabular.particles import CODE_SIGMA
+from qpwm.tasks.values import DISCOUNT
+from qpwm.workflow.targets import REPORTS, audited_runs, in_all
 from tests.conftest import task_of
 
 s, mc = load_settings({"preset": "paper"}), monte_carlo_oracle
@@ -33,12 +36,12 @@ STATED = {
     "D: particles, sigma, code": ((s.beliefs.particles, CODE_SIGMA, CODE_SIZE), (1000, 0.1, 32)),
     "D: VAE frames, epochs": (astuple(s.vae), (100_000, 10)),
     "D: SMACOF": (AUDITS["reliability"].arguments(s)[1:], [256, 20]),
-    "E.1: exact oracle": ((oracle.DISCOUNT, oracle.TOLERANCE), (0.99, 1e-6)),
+    "E.1: exact oracle": ((DISCOUNT, oracle.TOLERANCE), (0.99, 1e-6)),
     "E.1: states, masses, returns": (astuple(s.oracle)[:3], (500, 100, 30)),
     "E.1: support, ridge": ((mc.SUPPORT, mc.RIDGE), ((0.5, 1.5), 0.1)),
     "E.1: annealing": ((mc.EPSILON, mc.ANNEALING, mc.TOLERANCE), (0.1, 20, 1e-4)),
     "E.1: pairs, TR's episodes": (astuple(s.calibration), (50_000, 500)),
-    "E.1: TR's seed": ([run.seed for run in AUDITS["calibration"].runs(s, "keybox")], [10]),
+    "E.1: TR's seed": ([run.seed for run in audited_runs(s, "calibration", "keybox")], [10]),
     "E.1: delta T": (calibration.TEST_THRESHOLDS, (0.02, 0.05, 0.1, 0.2, 0.3)),
     "E.1: delta Q": (calibration.VALUE_THRESHOLDS, (0.1, 0.2, 0.5, 1)),
     "E.1: primary": (calibration.PRIMARY, (0.1, 0.2)),
@@ -99,7 +102,11 @@ def test_the_table_of_appendix_b(name, stated):
 
 def test_every_condition_with_a_published_success_is_trained_on_its_domain():
     stated = pd.read_csv(FOLDER / "published.csv").query("quantity == 'success'")
-    trained = {(run.domain, run.condition) for job in jobs_for(s, "all") for run in job.runs}
+    trained = {
+        (run.domain, run.condition)
+        for name in set(in_all(s)) & set(REPORTS)
+        for run in REPORTS[name].needs(s).runs
+    }
     assert set(zip(stated["domain"], stated["condition"], strict=True)) <= trained
 
 

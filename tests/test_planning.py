@@ -3,18 +3,18 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from qpwm.analysis.diagnostics import encode, open_loop_errors
-from qpwm.config import load_settings
-from qpwm.domains import SUITE
-from qpwm.models.frozen import frozen
+from qpwm.config.loading import load_settings
+from qpwm.config.settings import PlannerSettings
+from qpwm.models.diagnostics import encode, open_loop_errors
+from qpwm.paper.suite import SUITE
 from qpwm.planning.cem import cem, plan_draws
-from qpwm.planning.evaluation import evaluate_model, evaluate_policy, world_of
+from qpwm.planning.evaluation import evaluate_model, evaluate_policy, split_of
 from qpwm.planning.planner import Planner
 from qpwm.planning.scoring import PrefixTree, score_densely
-from qpwm.settings import PlannerSettings
-from qpwm.simulation.collection import collect_replay, random_policy
-from qpwm.simulation.streams import stream
-from tests.conftest import data_of
+from qpwm.streams import stream
+from qpwm.tasks.collection import collect_replay
+from qpwm.tasks.episodes import random_policy
+from tests.conftest import data_of, frozen_of
 from tests.reference import planning as naive
 from tests.reference.training import PlainTrainer
 
@@ -30,9 +30,8 @@ def trainer(make_trainer, request):
 
 
 def both_models(trainer, data, dtype):
-    weights = {name: w[0].to(dtype) for name, w in trainer.learner.model.state_dict().items()}
     plain = PlainTrainer(trainer, data.experience, data.supervision).model
-    return frozen(weights), plain.to(dtype).requires_grad_(False)
+    return frozen_of(trainer, lambda _, w: w.to(dtype)), plain.to(dtype).requires_grad_(False)
 
 
 def roots_of(model, data, count):
@@ -119,7 +118,7 @@ def test_cem_finds_a_plan_that_random_shooting_would_miss():
 def test_policies_meet_matched_episodes_and_validation_has_its_own(worlds):
     def starts(seed, split, key):
         policy = random_policy(5, key)
-        return evaluate_policy(world_of(worlds, split), policy, seed, split, 2000)["cued"]
+        return evaluate_policy(split_of(worlds, split), policy, seed, split, 2000)["cued"]
 
     assert np.array_equal(starts(0, "id", 1), starts(0, "id", 2))
     assert not np.array_equal(starts(0, "id", 1), starts(1, "id", 1))

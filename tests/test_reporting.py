@@ -1,4 +1,4 @@
-"""Tables from made-up runs whose figures can be checked on paper."""
+"""Tabular from made-up runs whose figures can be checked on paper."""
 
 from dataclasses import replace
 from itertools import product
@@ -7,17 +7,17 @@ import pandas as pd
 import pytest
 
 from qpwm import QpwmError
-from qpwm.domains import SUITE
-from qpwm.reporting.association import association_table
-from qpwm.reporting.calibration import calibration_table
+from qpwm.audits.association import table as association_table
+from qpwm.audits.calibration import table as calibration_table
+from qpwm.audits.memory import table as memory_table
+from qpwm.paper.suite import SUITE
+from qpwm.paper.variants import controls_table
 from qpwm.reporting.compute import compute_table
 from qpwm.reporting.losses import losses_table
 from qpwm.reporting.main import main_table
-from qpwm.reporting.memory import memory_table
 from qpwm.reporting.results import Results
 from qpwm.reporting.sensitivity import sensitivity_table
 from qpwm.reporting.table import Table
-from qpwm.reporting.variants import controls_table
 
 
 def made_up(solved, seeds=(1, 2), domain="keybox"):
@@ -44,7 +44,7 @@ def made_up(solved, seeds=(1, 2), domain="keybox"):
         open_loop_reward_mse=0.0,
     )
     final = episodes.query("update == 20 and condition == 'base'")
-    yardsticks = pd.concat(
+    references = pd.concat(
         final.assign(condition=name, success=name != "random", memoryless=0.5)
         for name in ("random", "simulator-cem", "optimal")
     )
@@ -54,7 +54,7 @@ def made_up(solved, seeds=(1, 2), domain="keybox"):
         "planner": {"population": 8, "iterations": 2},
         "episodes": 4,
     }
-    return Results(episodes, diagnostics, None, None, yardsticks, "laptop", settings, 200)
+    return Results(episodes, diagnostics, None, None, references, "laptop", settings, 200)
 
 
 def test_the_main_table_by_hand():
@@ -85,7 +85,7 @@ def several(qp_solves):
     """`base` solves one episode everywhere. `delay` repeats `id`, but not in CartPole."""
     parts = [made_up({(1, "base"): 1, (1, "qp"): n}, domain=d) for d, n in qp_solves.items()]
     joined = {}
-    for name in ("episodes", "diagnostics", "yardsticks"):
+    for name in ("episodes", "diagnostics", "references"):
         joined[name] = frame = pd.concat(getattr(part, name) for part in parts)
         if "split" in frame:
             delay = frame.query("domain != 'cartpole'").assign(split="delay")

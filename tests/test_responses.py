@@ -8,29 +8,29 @@ from scipy.spatial.distance import cdist
 from scipy.stats import wasserstein_distance
 
 from qpwm import QpwmError
-from qpwm.beliefs.exact import exact_posteriors
-from qpwm.responses.distances import l1_distances
-from qpwm.responses.exact import build_exact_responses
-from qpwm.responses.pairing import heldout_pairs, training_pairs
-from qpwm.responses.pairs import StratifiedSampler
-from qpwm.responses.profiles import RETURN_LEVELS, Profiles
-from qpwm.responses.rollouts import build_responses, draws_for
-from qpwm.settings import HistorySettings
-from qpwm.simulation.collection import collect_histories
-from qpwm.simulation.compiler import compile_training_split
+from qpwm.config.settings import HistorySettings, ResponseSettings
+from qpwm.tasks.collection import collect_histories
+from qpwm.tasks.responses.distances import l1_distances
+from qpwm.tasks.responses.pairing import heldout_pairs, training_pairs
+from qpwm.tasks.responses.pairs import StratifiedSampler
+from qpwm.tasks.responses.profiles import RETURN_LEVELS, Profiles
+from qpwm.tasks.tabular.compiler import compile_training_split
+from qpwm.tasks.tabular.rollouts import build_responses, draws_for
 from tests.conftest import FINITE, domain_of, task_of
 from tests.reference.rollouts import plain_responses
-from tests.toys import noisy_task
+from tests.toys import noisy_task, task_on
+
+EXACT = ResponseSettings(rollouts=1, pseudocount=0, exact=True)
 
 
 def posteriors_of(tables, count):
-    return exact_posteriors(tables, collect_histories(tables, HistorySettings(count, 2), 0)[0])
+    return task_on(tables).posteriors(collect_histories(tables, HistorySettings(count, 2), 0)[0])
 
 
 def built(tables, tests, posteriors, rollouts=None, key=0, threads=1):
     out = np.full((len(posteriors), len(tests.weights), tests.n_outcomes + 1), np.nan)
     if rollouts is None:
-        return out, build_exact_responses(tables, tests, posteriors, out.__setitem__)
+        return out, task_on(tables, tests).build_responses(posteriors, EXACT, 0, out.__setitem__)
     draws = draws_for(tests, rollouts, key)
     return out, build_responses(tables, tests, posteriors, draws, out.__setitem__, threads)
 

@@ -13,16 +13,16 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from typer.testing import CliRunner
 
 import qpwm
-from qpwm.analysis.baselines import untrained_latents
-from qpwm.analysis.distortion import chance_iqd
-from qpwm.analysis.probe import PENALTIES, probe_r2
-from qpwm.analysis.trust import calibration_warnings, filter_warnings
 from qpwm.cli.main import app
-from qpwm.config import load_settings
-from qpwm.responses.embedding import embedding
-from qpwm.settings import TaskSettings
-from qpwm.simulation.tables import Categoricals
-from qpwm.study.own_tasks import compile_own
+from qpwm.config.loading import load_settings
+from qpwm.config.settings import TaskSettings
+from qpwm.metrics.baselines import untrained_latents
+from qpwm.metrics.iqd import chance_iqd
+from qpwm.metrics.probe import PENALTIES, probe_r2
+from qpwm.tasks.adapters.custom import compile_custom
+from qpwm.tasks.distributions import Categoricals
+from qpwm.tasks.responses.embedding import embedding
+from qpwm.tasks.trust import calibration_warnings, filter_warnings
 from tests.conftest import task_of
 from tests.running import ROOT
 
@@ -198,7 +198,7 @@ def test_the_command_prints_the_score_and_its_warnings(histories, export, tmp_pa
 
 @pytest.mark.parametrize(("name", "fails"), [("Maze", True), ("ProbedMaze", False)])
 def test_tests_that_cannot_see_the_sign_fail_calibration(name, fails):
-    task = compile_own(TaskSettings(f"{ROOT}/examples/task/maze.py:{name}", horizon=20)).task
+    task = compile_custom(TaskSettings(f"{ROOT}/examples/task/maze.py:{name}", horizon=20)).task
     found = list(calibration_warnings(task, MADE_BY))
     assert ["fail calibration" in one and "up to 1 of" in one for one in found] == [True] * fails
 

@@ -5,12 +5,12 @@ import pytest
 from scipy.stats import chi2_contingency, kstest
 
 from qpwm import QpwmError
-from qpwm.config import load_settings
-from qpwm.settings import HistorySettings
-from qpwm.simulation.collection import collect_histories, collect_replay, random_policy
-from qpwm.simulation.compiler import compile_split
-from qpwm.simulation.episodes import NO_ACTION, play
-from qpwm.simulation.streams import stream, uniform
+from qpwm.config.loading import load_settings
+from qpwm.config.settings import HistorySettings
+from qpwm.streams import stream, uniform
+from qpwm.tasks.collection import collect_histories, collect_replay
+from qpwm.tasks.episodes import NO_ACTION, play, random_policy
+from qpwm.tasks.tabular.compiler import compile_split
 from tests.toys import CORRIDOR, Corridor, noisy_task
 
 SETTINGS = load_settings()

@@ -8,13 +8,13 @@ from scipy.sparse import csr_array
 from typer.testing import CliRunner
 
 from qpwm import QpwmError, read_pomdp
-from qpwm.analysis import point_based, solver
-from qpwm.analysis.oracle import belief_values
-from qpwm.beliefs.exact import BeliefGraph
 from qpwm.cli.main import app
-from qpwm.simulation.pomdp import Pomdp, as_matrix
+from qpwm.tasks.tabular import point_based, solver
+from qpwm.tasks.tabular.beliefs import BeliefGraph
+from qpwm.tasks.tabular.oracle import belief_values
+from qpwm.tasks.tabular.pomdp import Pomdp, as_matrix
 from tests.running import ROOT
-from tests.toys import as_own
+from tests.toys import as_custom
 
 TIGER = ROOT / "examples/task/tiger.pomdp"
 
@@ -64,7 +64,7 @@ def test_gridworld_has_the_values_of_the_papers_oracle(task, monkeypatch, limit)
     monkeypatch.setattr(solver, "MAX_BELIEFS", limit)
     monkeypatch.setattr(point_based, "MAX_POINTS", 128)
     oracle = belief_values(graph := BeliefGraph(task.simulator), 0.9, 1e-12).values
-    solution = solver.solve(Pomdp.of(as_own(task.simulator)), observed_start=True)
+    solution = solver.solve(Pomdp.of(as_custom(task.simulator)), observed_start=True)
     values = solution.action_values(as_matrix(graph.distributions(), task.simulator.n_states))
     assert solution.exact == (limit == 500) and (values <= oracle + 1e-9).all()
     assert np.abs(values - oracle).mean() < (1e-9 if solution.exact else 0.01)

@@ -6,14 +6,14 @@ import pytest
 import torch
 
 from qpwm import QpwmError, load_profiles
-from qpwm.settings import ResponseSettings
-from qpwm.simulation.episodes import Histories
-from qpwm.simulation.task import Task, Worlds
-from qpwm.store import files
-from qpwm.store.arrays import load, provenance, save
-from qpwm.store.checkpoints import Checkpoint
-from qpwm.store.frames import load_frames, save_frame
-from qpwm.store.profiles import profile_writer
+from qpwm.config.settings import ResponseSettings
+from qpwm.io import files
+from qpwm.io.arrays import load, provenance, save
+from qpwm.io.checkpoints import Checkpoint
+from qpwm.io.frames import load_frames, save_frame
+from qpwm.io.profiles import profile_writer
+from qpwm.tasks.episodes import Histories
+from qpwm.tasks.task import Splits, Task
 
 
 @pytest.fixture
@@ -32,10 +32,10 @@ def stored(tmp_path, task):
 
 
 def test_dataclasses_come_back_whole(tmp_path, task, worlds):
-    for cls, value in {Task: task, Worlds: worlds}.items():
+    for cls, value in {Task: task, Splits: worlds}.items():
         save(tmp_path / "store", value, {"domain": "gridworld"})
         np.testing.assert_equal(asdict(load(tmp_path / "store", cls)), asdict(value))
-    assert list(load(tmp_path / "store", Worlds).splits) == ["id", "shift", "delay"]
+    assert list(load(tmp_path / "store", Splits).splits) == ["id", "shift", "delay"]
 
 
 def test_profiles_open_by_name_with_their_provenance(stored):

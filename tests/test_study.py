@@ -19,25 +19,26 @@ import torch
 from typer.testing import CliRunner
 
 import qpwm
-from qpwm.analysis.diagnostics import encode
-from qpwm.analysis.oracle import ActionValues
 from qpwm.cli.main import app
-from qpwm.config import load_settings
-from qpwm.domains import has_gl
-from qpwm.responses.pairs import HeldoutPairs
-from qpwm.simulation.episodes import Episodes, Histories
-from qpwm.simulation.tables import Categoricals
-from qpwm.simulation.task import Task
-from qpwm.store.arrays import load, save
-from qpwm.store.frames import load_frames, save_frame
-from qpwm.store.reports import load_results
-from qpwm.store.runs import load_models
-from qpwm.store.study import save_study
-from qpwm.store.tensors import load_tensors
-from qpwm.study import layout
-from qpwm.study.machine import describe_start
-from qpwm.study.measurements import is_current
-from qpwm.study.targets import TARGETS
+from qpwm.config.loading import load_settings
+from qpwm.config.settings import as_json
+from qpwm.envs import codes, has_gl
+from qpwm.io.arrays import load, save
+from qpwm.io.frames import load_frames, save_frame
+from qpwm.io.runs import load_models
+from qpwm.io.study import save_study
+from qpwm.io.tensors import load_tensors
+from qpwm.models.diagnostics import encode
+from qpwm.reporting.files import load_results
+from qpwm.tasks.distributions import Categoricals
+from qpwm.tasks.episodes import Episodes, Histories
+from qpwm.tasks.responses.pairs import HeldoutPairs
+from qpwm.tasks.task import Task
+from qpwm.tasks.values import ActionValues
+from qpwm.workflow import layout
+from qpwm.workflow.machine import describe_start
+from qpwm.workflow.measurements import is_current
+from qpwm.workflow.targets import TARGETS
 from tests.conftest import CONDITIONS
 from tests.running import FULL, RESULTS, ROOT, as_config, planned, snakemake, stages
 from tests.stages import run_workflow, stage
@@ -152,11 +153,11 @@ def test_no_table_has_an_iqd_without_its_chance_level(results):
     checked = set()
     for path in results.glob("tables/*.csv"):
         rows = pd.read_csv(path).query("quantity in ('iqd', 'iqd_chance', 'alignment')")
+        rows = rows[~rows["split"].astype(str).str.contains("minus")]  # a change has no level
         if path.stem in ("published", "claims"):  # their rows are the paper's
             wide = rows.dropna(subset="value").rename(columns={"value": "iqd"})
         elif "iqd" in set(rows["quantity"]):
             keys = rows.columns.intersection(["domain", "condition", "split", "kl_weight"])
-            rows = rows[~rows["split"].astype(str).str.contains("minus")]
             wide = rows.query("condition != 'mean of all'").pivot(
                 index=keys.tolist(), columns="quantity", values="value"
             )
@@ -305,11 +306,11 @@ def test_the_selection_weighs_domains_equally_and_reaches_training(results, tmp_
         files.append(tmp_path / f"sweep/{domain}/qp/{coefficient}/0/episodes.parquet")
         save_frame(files[-1], pd.concat([own] * (5 if domain == "a" else 1)), made_by)
     stage("selection", chosen, *files)
-    recipe = layout.recipe(
+    recipe = layout.training_config(
         load_settings({"preset": "smoke"}), layout.TERMINAL, "gridworld", "qp", "selected"
     )
     data = results / "data/gridworld"
-    stage("train", data, "qp", layout.as_json(recipe), tmp_path / "10", "--selection", chosen)
+    stage("train", data, "qp", as_json(recipe), tmp_path / "10", "--selection", chosen)
     terms = pd.read_parquet(tmp_path / "10/losses.parquet").groupby("term")["value"].mean()
     heads = terms[["observation", "reward", "continuation", "value"]].sum()
     assert (terms["loss"] - 5 * heads - 0.3 * terms["kl"]) / terms["auxiliary"] == pytest.approx(
@@ -378,9 +379,7 @@ def test_a_leak_planted_in_a_stored_file_fails_the_audit(results, settings, tmp_
     assert done.returncode and b"leaked into cartpole validation: 1 of" in done.stderr
     assert not out.exists()
     clean = pd.read_csv(results / "tables/isolation.csv")
-    assert len(clean) == 6 * len(settings.domains) + sum(
-        map(len, map(layout.codes, settings.domains))
-    )
+    assert len(clean) == 6 * len(settings.domains) + sum(map(len, map(codes, settings.domains)))
     assert not clean["value"].any() and clean["checked"].all()
 
 

@@ -18,7 +18,7 @@ from typer.main import get_command
 import qpwm
 from qpwm.cli import new_app
 from qpwm.cli.main import app
-from qpwm.config import PRESETS, load_settings
+from qpwm.config.loading import PRESETS, load_settings
 from tests.running import ROOT, snakemake
 
 PINNED = ROOT / "tests/stored/surface.json"

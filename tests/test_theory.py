@@ -8,21 +8,20 @@ import torch
 from scipy.spatial.distance import cdist
 
 from qpwm import iqd
-from qpwm.analysis.diagnostics import encode
-from qpwm.analysis.oracle import belief_values
-from qpwm.beliefs.exact import BeliefGraph
+from qpwm.config.settings import ModelSettings, PlannerSettings
+from qpwm.models.diagnostics import encode
 from qpwm.models.features import fit_features
-from qpwm.models.frozen import frozen
+from qpwm.models.loading import frozen
 from qpwm.models.rssm import RSSM
 from qpwm.planning.cem import plan_draws
 from qpwm.planning.planner import Planner
-from qpwm.responses.exact import state_responses
-from qpwm.responses.profiles import Profiles
-from qpwm.settings import ModelSettings, PlannerSettings
-from qpwm.simulation import task as compiled
-from qpwm.simulation.collection import random_policy
-from qpwm.simulation.episodes import play
-from qpwm.simulation.tables import Categoricals, Tables
+from qpwm.tasks.distributions import Categoricals
+from qpwm.tasks.episodes import play, random_policy
+from qpwm.tasks.responses.profiles import Profiles
+from qpwm.tasks.tabular.beliefs import BeliefGraph
+from qpwm.tasks.tabular.oracle import belief_values
+from qpwm.tasks.tabular.simulator import Tabular
+from qpwm.tasks.tabular.tests import UNSEEN, TestFamily
 
 STEPS, FACTORS, ACTIONS, DISCOUNT = 3, 3, 2, 0.6
 seeded = pytest.mark.parametrize("seed", range(10))
@@ -50,7 +49,7 @@ class Random:
         def sparse(rows):
             return Categoricals.of([{i: p for i, p in enumerate(row) if p} for row in rows])
 
-        self.tables = Tables(
+        self.tables = Tabular(
             *(sparse(rows) for rows in ([start], transition.reshape(-1, n_states), emission)),
             reward=rng.random((FACTORS, ACTIONS))[factor] * ~terminal[:, None],
             terminal=terminal,
@@ -62,9 +61,9 @@ class Random:
         )
         readout = FACTORS * time + (nuisance if blind else factor)
         n_tests = 1 + ACTIONS
-        tests = compiled.TestFamily(
+        tests = TestFamily(
             probes=np.tile(np.arange(n_states), (n_tests, 1)),
-            outcomes=np.array([readout, *[np.where(terminal, readout, compiled.UNSEEN)] * ACTIONS]),
+            outcomes=np.array([readout, *[np.where(terminal, readout, UNSEEN)] * ACTIONS]),
             actions=np.array([[action] * STEPS for action in (0, *range(ACTIONS))]),
             heuristics=np.zeros((n_tests, 4), int),
             lengths=np.full(n_tests, STEPS),
@@ -74,7 +73,7 @@ class Random:
         self.graph = graph = BeliefGraph(self.tables)
         self.q = belief_values(graph, DISCOUNT, tolerance=1e-13).values
         responses = graph.distributions().expect(
-            np.stack(list(state_responses(self.tables, tests)), axis=1)
+            np.stack(list(tests.state_responses(self.tables)), axis=1)
         )
         self.d = Profiles(responses, tests.weights, 0).distances(range(len(responses)))
         self.gaps = cdist(self.q, self.q, "chebyshev")
@@ -108,7 +107,9 @@ class Random:
         constants = fit_features("raw", self.tables.observations, played.observations)
         model = RSSM([int(self.rng.integers(100))], ModelSettings(6, 2, 8), constants, ACTIONS)
         weights = {name: w[0].double() for name, w in model.state_dict().items()}
-        model = frozen({n: w if n.startswith("feature") else 3 * w for n, w in weights.items()})
+        model = frozen(
+            "rssm", {n: w if n.startswith("feature") else 3 * w for n, w in weights.items()}
+        )
         nodes = [self.graph.trace(*histories[h])[-1] for h in range(40)]
         distances = self.d[np.ix_(nodes, nodes)][np.triu_indices(40, 1)]
         return model, encode(model, self.tables.observations, histories), distances

@@ -5,8 +5,8 @@ import torch
 from torch.testing import assert_close
 
 from qpwm import QpwmError
-from qpwm.domains import SUITE
 from qpwm.objectives import md
+from qpwm.paper.suite import SUITE
 from tests.conftest import CONDITIONS, VARIANTS, data_for
 from tests.reference.model import translate
 from tests.reference.training import PlainTrainer

@@ -1,6 +1,7 @@
 """Snakemake itself: one small real workflow, in a folder whose name needs quoting, and dry runs."""
 
 import re
+import shutil
 from collections import Counter
 
 import numpy as np
@@ -9,13 +10,12 @@ from typer.testing import CliRunner
 
 import qpwm
 from qpwm.cli.main import app
-from qpwm.config import load_settings
-from qpwm.domains import SUITE
-from qpwm.study import estimate, layout, timings
-from qpwm.study.jobs import jobs_for
-from qpwm.study.targets import METHODS
+from qpwm.config.loading import load_settings
+from qpwm.io.tensors import load_tensors
+from qpwm.paper.suite import METHODS, SUITE
+from qpwm.workflow import estimate, layout
 from tests.conftest import VARIANTS
-from tests.running import RESULTS, SMALL, as_config, in_full, planned, snakemake, stages
+from tests.running import RESULTS, SMALL, planned, snakemake, stages
 from tests.stages import in_process, run_workflow
 
 
@@ -59,30 +59,6 @@ def test_a_misspelt_key_fails_before_any_job(tmp_path):
     assert "Traceback" not in output and not (tmp_path / RESULTS).exists()
 
 
-@pytest.mark.parametrize(
-    ("target", "overrides"),
-    [
-        ("all", {"domains": ["keybox"], "conditions": ["qp"], "coefficients": "published"}),
-        *in_full(
-            ("all", {}),
-            (
-                "quickstart",
-                {
-                    "seeds": [5, 6, 7, 8, 9],
-                    "quickstart": {"seeds": 3, "domain": "visual-gridworld"},
-                },
-            ),
-            ("episodes", {"conditions": ["base"]}),
-            ("table_histories", {"shards": 3}),
-        ),
-    ],
-)
-def test_the_estimate_counts_the_jobs_that_snakemake_plans(tmp_path, target, overrides):
-    settings = load_settings({"preset": "smoke"}, overrides)
-    jobs = jobs_for(layout.runnable(settings, named=False), target)
-    assert {job.name for job in jobs} == planned(tmp_path, target, *as_config(overrides))
-
-
 @pytest.mark.full
 def test_a_dry_run_of_the_paper_has_600_tuning_and_300_terminal_models(tmp_path):
     jobs = planned(tmp_path, "all", "preset=paper", f"domains=[{','.join(SUITE)}]")
@@ -115,19 +91,64 @@ def test_a_table_plans_only_what_it_needs(tmp_path):
     assert "train" not in stages(planned(tmp_path, "table_reliability"))
 
 
-def test_the_estimate_adds_up_its_timings_and_comes_near_the_real_disk(small, monkeypatch):
-    """With a clock by which all that is timed takes 36 seconds, or a hundredth of an hour."""
-    monkeypatch.setattr(estimate, "seconds_of", lambda work: 36)
-    monkeypatch.setattr(timings, "_typical_seconds", lambda work: 36)
-    arguments = ["estimate", "quickstart", "--config", "preset=smoke", *SMALL]
-    output = CliRunner().invoke(app, arguments, catch_exceptions=False).output
-    rows = re.findall(r"^([a-z, ]+?) +(\d+) +([\d.]+) +([\d.]+)$", output, re.M)
-    *each, (jobs, hours, megabytes) = np.array([row[1:] for row in rows], float)
-    assert rows[1][:3] == ("train", "2", "0.620")  # two starts, and 30 updates after each
+def test_the_estimate_has_the_jobs_of_a_real_run_and_comes_near_its_disk(
+    small, monkeypatch, tmp_path
+):
+    def estimated(slowness):
+        monkeypatch.setattr(estimate, "slowness", lambda: slowness)
+        arguments = [
+            "estimate",
+            "quickstart",
+            "--config",
+            "preset=smoke",
+            "compute.device=cpu",
+            *SMALL,
+        ]
+        output = CliRunner().invoke(app, arguments, catch_exceptions=False).output
+        return np.array(re.findall(r"^[a-z, ]+? +(\d+) +([\d.]+) +([\d.]+)$", output, re.M), float)
+
+    monkeypatch.chdir(tmp_path)
+    *each, (jobs, hours, megabytes) = estimated(100)
     assert hours == pytest.approx(np.sum(each, axis=0)[1], abs=0.003)
+    assert estimated(300)[-1, 1] == pytest.approx(3 * hours, rel=0.01)
     assert jobs == len(list((small / RESULTS).rglob("*.log"))) == 20
     on_disk = sum(path.stat().st_size for path in (small / RESULTS).rglob("*") if path.is_file())
-    assert 1 / 3 < megabytes * 1e6 / on_disk < 3
+    assert 1 / 3 < megabytes * 1e6 / on_disk < 3 and not list(tmp_path.iterdir())
+
+
+def test_other_shards_leave_a_finished_build_alone(small):
+    assert not planned(small, "quickstart", *SMALL, "shards=3")
+    rebuilt = planned(small, "quickstart", *SMALL, "shards=3", "responses={rollouts: 7}")
+    assert "responses/gridworld/train/2-of-3" in rebuilt
+
+
+@pytest.mark.full
+def test_a_new_candidate_retrains_only_if_it_wins(small, tmp_path):
+    folder, config = (
+        shutil.copytree(small, tmp_path / "copy"),
+        ["domains=gridworld", "conditions=qp"],
+    )
+    model = folder / RESULTS / "runs/gridworld/qp/selected/10/model.safetensors"
+
+    def run(*candidates):
+        selection = f"selection={{domains: [gridworld], candidates: {list(candidates)}}}"
+        said = snakemake(
+            folder, "episodes", "--logger", "qpwm", "--quiet", "rules", config=[*config, selection]
+        )
+        assert "jobs done in" in said and said.endswith("episodes.parquet\n")
+        played = (model.parent / "episodes.parquet").stat().st_mtime
+        return (
+            load_tensors(model, "model")[1]["condition"]["coefficient"],
+            model.stat().st_mtime,
+            played,
+        )
+
+    # So small a change makes the same model, and a tie goes to the smaller coefficient.
+    first = run(1.000000001)
+    assert run(1.000000001, 1.000000002) == first
+    assert len(list((folder / RESULTS).glob("sweep/gridworld/qp/*/0/episodes.parquet"))) == 2
+    retrained = run(1, 1.000000001, 1.000000002)
+    assert retrained[0] == 1 and retrained[1] > first[1] and retrained[2] > first[2]
 
 
 def test_exact_responses_are_an_option(tmp_path):

@@ -11,9 +11,10 @@ import torch
 from typer.testing import CliRunner
 
 from qpwm import QpwmError
-from qpwm.analysis import cartpole_battery as cartpole
+from qpwm.audits.xq import imagined
 from qpwm.cli.main import app
-from qpwm.models.frozen import frozen
+from qpwm.envs.cartpole import battery as cartpole
+from qpwm.models.loading import frozen
 from qpwm.plugins import load_object
 from qpwm.xq import Intervention, Model, budget_curve, combine, score_model
 from qpwm.xq.model import Runs
@@ -216,7 +217,7 @@ def test_cartpoles_simulator_has_the_elasticities_of_the_small_angle_equations()
 def test_a_predictor_meets_the_mass_through_the_history_alone():
     told = score_model(cartpole.battery(lambda h, a, _, rng: cartpole.simulated(h, a, 1, rng)), 200)
     assert list(lost(told, "S")) == ["mass"] and "momentum" in lost(told, "CC")["do(mass = 1.4)"]
-    inferred = partial(cartpole.filtered, task_of("cartpole").simulator)
+    inferred = partial(cartpole.filtered, task_of("cartpole"))
     assert not lost(score_model(cartpole.battery(inferred), 200), "S")
 
 
@@ -242,7 +243,7 @@ def test_the_battery_catches_faulty_physics(fault, subject, broken):
 def test_a_model_imagines_from_the_history_and_decodes_in_the_observations_units(make_trainer):
     data = data_of("cartpole")
     weights = make_trainer("base", on=data).learner.model.state_dict()
-    model = frozen({name: stack[0] for name, stack in weights.items()})
+    model = frozen("rssm", {name: stack[0] for name, stack in weights.items()})
     latents = torch.linspace(-1, 1, 48).view(3, 16)
     assert model.observation_errors(latents, model.decoded(latents).numpy()).max() < 1e-10
 
@@ -250,6 +251,6 @@ def test_a_model_imagines_from_the_history_and_decodes_in_the_observations_units
     latent = model.start(1)
     for action, observation in zip(seen.actions.tolist(), seen.observations, strict=True):
         latent = model.observe(latent, torch.tensor([action]), model.embed(observation[None]))
-    for state in cartpole.imagined(model, seen, 1, np.nan, None):
+    for state in imagined(model, seen, 1, np.nan, None):
         latent = model.imagine(latent, torch.tensor([1]))
         assert state == pytest.approx(model.decoded(latent).numpy(), abs=1e-6)

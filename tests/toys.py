@@ -3,9 +3,12 @@
 import gymnasium
 import numpy as np
 
-from qpwm.simulation import task as compiled
-from qpwm.simulation.domain import Domain, Split, StructuralTest
-from qpwm.simulation.tables import Categoricals, OwnTables, Tables
+from qpwm.tasks.distributions import Categoricals
+from qpwm.tasks.tabular.domain import Domain, SplitPrior, StructuralTest
+from qpwm.tasks.tabular.simulator import CustomTabular, Tabular
+from qpwm.tasks.tabular.task import CustomTabularTask, TabularTask
+from qpwm.tasks.tabular.tests import UNSEEN, TestFamily
+from qpwm.tasks.task import REACTIVE
 
 
 def noisy_task(seed=0):
@@ -18,7 +21,7 @@ def noisy_task(seed=0):
         return [dict(zip(s, rng.dirichlet(np.ones(width)), strict=True)) for s in supports]
 
     terminal = np.arange(n_states) == n_states - 1
-    tables = Tables(
+    tables = Tabular(
         start=Categoricals.of(rows(1, n_states - 1, 4)),
         transition=Categoricals.of(
             rows((n_states - 1) * n_actions, n_states, 3) + [{n_states - 1: 1.0}] * n_actions
@@ -32,10 +35,10 @@ def noisy_task(seed=0):
         observations=np.eye(n_observations, dtype=np.float32),
         horizon=5,
     )
-    tests = compiled.TestFamily(
+    tests = TestFamily(
         probes=np.array([[*rng.permutation(n_states - 1), n_states - 1] for _ in range(n_tests)]),
-        outcomes=rng.choice([compiled.UNSEEN] * 4 + [0, 1], (n_tests, n_states)),
-        actions=rng.choice([compiled.REACTIVE, 0, 1], (n_tests, 4)),
+        outcomes=rng.choice([UNSEEN] * 4 + [0, 1], (n_tests, n_states)),
+        actions=rng.choice([REACTIVE, 0, 1], (n_tests, 4)),
         heuristics=rng.integers(n_actions, size=(n_tests, n_observations)),
         lengths=rng.integers(1, 5, n_tests),
         weights=rng.dirichlet(np.ones(n_tests)),
@@ -80,7 +83,7 @@ class Corridor(gymnasium.Env):
 
 CORRIDOR = Domain(
     make=Corridor,
-    splits={name: Split(name, 0.5) for name in ("id", "long")},
+    splits={name: SplitPrior(name, 0.5) for name in ("id", "long")},
     horizon=14,
     train_episodes=20_000,
     validation_episodes=100,
@@ -98,7 +101,13 @@ CORRIDOR = Domain(
 )
 
 
-def as_own(tables):
-    """The same tables, for the code that serves a user's task."""
+def as_custom(tables):
+    """The same tables, for the code that serves a custom task."""
     actions, seen = (list(map(str, range(n))) for n in (tables.n_actions, len(tables.observations)))
-    return OwnTables(*vars(tables).values(), True, 0.9, actions, seen)
+    return CustomTabular(*vars(tables).values(), True, 0.9, actions, seen)
+
+
+def task_on(tables, tests=None):
+    """Of the kind that these tables have, with nothing but its simulator and tests."""
+    kind = CustomTabularTask if isinstance(tables, CustomTabular) else TabularTask
+    return kind(tables, tests, *[None] * 5)

@@ -42,3 +42,8 @@ class ProbedMaze(Maze):
 
     def probes(self):
         return [lambda state: (0, state[1])]
+
+
+def walk(observation, rng):
+    """A replay policy: to the junction, and then either way."""
+    return rng.choice([LEFT, RIGHT]) if observation == JUNCTION else FORWARD

@@ -1,7 +1,12 @@
 tasks:
   tiger: { source: tiger.pomdp, horizon: 20 }
   maze: { source: maze.py:Maze, horizon: 20 }
-  probed-maze: { source: maze.py:ProbedMaze, horizon: 20, arguments: { length: 3 } }
+  probed-maze:
+    source: maze.py:ProbedMaze
+    horizon: 20
+    arguments: { length: 3 }
+    splits: { shift: { length: 6 } }
+    policy: maze.py:walk
   drift: { source: drift.py:Drift, horizon: 12, test_steps: 3 }
 domains: [tiger, probed-maze, drift]
 conditions: [base, qp]

@@ -9,22 +9,22 @@ E episode, B batch, L time, N step of a packed batch, Z latent, M model in a sta
 from importlib import import_module as _import_module
 from importlib.util import find_spec as _find_spec
 from typing import TYPE_CHECKING as _TYPE_CHECKING
-from typing import Any as _Any
 
 from qpwm.errors import QpwmError
+from qpwm.lazy import lazy_getattr as _lazy_getattr
 
 if _TYPE_CHECKING:
     from qpwm import xq
-    from qpwm.analysis.bootstrap import paired_bootstrap
-    from qpwm.analysis.distortion import iqd
-    from qpwm.analysis.families import select_tests
-    from qpwm.domains.own.cassandra import read_pomdp
+    from qpwm.io.exports import PairSampler, load_histories
+    from qpwm.io.profiles import load_profiles
+    from qpwm.io.runs import load_agent
+    from qpwm.metrics.bootstrap import paired_bootstrap
+    from qpwm.metrics.iqd import iqd
+    from qpwm.metrics.test_selection import select_tests
     from qpwm.objectives.qp import QuotientLoss
     from qpwm.objectives.stress import StressLoss
     from qpwm.scoring import score
-    from qpwm.store.exports import PairSampler, load_histories
-    from qpwm.store.profiles import load_profiles
-    from qpwm.store.runs import load_agent
+    from qpwm.tasks.adapters.cassandra import read_pomdp
 
 __all__ = [
     "PairSampler",
@@ -42,28 +42,23 @@ __all__ = [
     "xq",
 ]
 
-# Loaded on first use, because importing torch takes seconds.
 _HOMES = {
-    "PairSampler": "qpwm.store.exports",
+    "PairSampler": "qpwm.io.exports",
     "QuotientLoss": "qpwm.objectives.qp",
     "StressLoss": "qpwm.objectives.stress",
-    "iqd": "qpwm.analysis.distortion",
-    "load_agent": "qpwm.store.runs",
-    "load_histories": "qpwm.store.exports",
-    "load_profiles": "qpwm.store.profiles",
-    "paired_bootstrap": "qpwm.analysis.bootstrap",
-    "read_pomdp": "qpwm.domains.own.cassandra",
+    "iqd": "qpwm.metrics.iqd",
+    "load_agent": "qpwm.io.runs",
+    "load_histories": "qpwm.io.exports",
+    "load_profiles": "qpwm.io.profiles",
+    "paired_bootstrap": "qpwm.metrics.bootstrap",
+    "read_pomdp": "qpwm.tasks.adapters.cassandra",
     "score": "qpwm.scoring",
-    "select_tests": "qpwm.analysis.families",
+    "select_tests": "qpwm.metrics.test_selection",
+    "xq": "qpwm.xq",
 }
 
 
-def __getattr__(name: str) -> _Any:
-    if name == "xq":
-        return _import_module("qpwm.xq")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'qpwm' has no attribute {name!r}")
-    return getattr(_import_module(_HOMES[name]), name)
+__getattr__ = _lazy_getattr(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:
@@ -72,4 +67,4 @@ def __dir__() -> list[str]:
 
 # The training benchmark runs on machines that have torch and numpy but no Gymnasium.
 if _find_spec("gymnasium"):
-    _import_module("qpwm.domains").register_environments()
+    _import_module("qpwm.envs").register_environments()

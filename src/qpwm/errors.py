@@ -20,3 +20,7 @@ def nearest(name: str, choices: Iterable[str]) -> str:
     begun = [choice for choice in names if choice.startswith(name.lower())]
     closest = get_close_matches(name.lower(), begun or names, n=1, cutoff=0)[0]
     return f"Did you mean '{closest}'? Valid: {', '.join(names)}."
+
+
+class Inapplicable(QpwmError):
+    """What was asked makes no sense for this task."""

@@ -2,8 +2,10 @@
 
 import re
 import sys
+from collections.abc import Callable
 from functools import cache
 from importlib.util import module_from_spec, spec_from_file_location
+from inspect import Parameter, signature
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -47,7 +49,7 @@ def load_object(source: str) -> Any:
 @cache
 def _module(file: Path) -> ModuleType:
     """Under a name that hides no other module, and able to import the files beside it."""
-    spec = spec_from_file_location(f"_own_{file.stem}_{crc32(bytes(file))}", file)
+    spec = spec_from_file_location(f"_custom_{file.stem}_{crc32(bytes(file))}", file)
     assert spec and spec.loader
     sys.modules[spec.name] = module = module_from_spec(spec)
     sys.path.append(str(file.parent))
@@ -56,3 +58,13 @@ def _module(file: Path) -> ModuleType:
     except ModuleNotFoundError as error:
         raise QpwmError(f"{file} imports {error.name}, which is not installed here.") from None
     return module
+
+
+def asked_for(source: str, call: Callable[..., Any], offered: Any) -> list[str]:
+    """Those of its parameters that we can fill. Any other must have a default."""
+    parameters = signature(call).parameters
+    for name, one in parameters.items():
+        named = one.kind not in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+        if named and name not in offered and one.default is Parameter.empty:
+            raise QpwmError(f"{source} asks for '{name}'. {nearest(name, offered)}")
+    return [name for name in parameters if name in offered]

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qpwm.analysis.arrays import finite_array
-from qpwm.analysis.baselines import untrained_latents
-from qpwm.analysis.distortion import alignment, chance_iqd
-from qpwm.analysis.probe import probe_r2
-from qpwm.analysis.ruler import MAX_HISTORIES, Measured, iqd_interval, measure, worst_pairs
 from qpwm.errors import QpwmError, check_whole
-from qpwm.store.exports import Export
-from qpwm.store.files import writing
-from qpwm.store.latents import check_shape
+from qpwm.io.exports import Export
+from qpwm.io.files import writing
+from qpwm.io.latents import check_shape
+from qpwm.metrics.all_pairs import MAX_HISTORIES, Measured, iqd_interval, measure, worst_pairs
+from qpwm.metrics.arrays import finite_array
+from qpwm.metrics.baselines import untrained_latents
+from qpwm.metrics.iqd import alignment, chance_iqd
+from qpwm.metrics.probe import probe_r2
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -97,10 +97,10 @@ class Score:
 
     def plot(self, path: str | PathLike[str] | None = None, worst: int = 10) -> "Figure":
         """Latent against test distance, with the worst pairs marked; saved if given a path."""
-        from qpwm.reporting.geometry import ruler_figure
+        from qpwm.reporting.geometry import score_figure
 
         title = f"{self._headline()}; chance {self.chance:.3f}, alignment {self.alignment:z.2f}"
-        figure = ruler_figure(
+        figure = score_figure(
             self._measured(), self.worst_pairs(worst), title, self._histories.origin
         )
         if path is not None:

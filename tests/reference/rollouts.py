@@ -5,8 +5,8 @@ from copy import deepcopy
 import numpy as np
 from gymnasium.envs.classic_control import CartPoleEnv
 
-from qpwm.simulation.domain import Heuristic
-from qpwm.simulation.task import REACTIVE
+from qpwm.tasks.tabular.tests import Heuristic
+from qpwm.tasks.task import REACTIVE
 
 
 def plain_responses(domain, states, belief, fork_draws, fork=deepcopy):

@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 
 from qpwm import load_histories, load_profiles
-from qpwm.store import arrays
-from qpwm.store.files import read_header
-from qpwm.store.frames import load_frames
-from qpwm.store.tensors import load_tensors
+from qpwm.io import arrays
+from qpwm.io.files import read_header
+from qpwm.io.frames import load_frames
+from qpwm.io.tensors import load_tensors
 
 
 def contents(path, kind):
@@ -27,7 +27,7 @@ def contents(path, kind):
     if kind == "profiles":
         return _summary(asdict(load_profiles(path)))
     if path.suffix == ".zarr":
-        cls = next(cls for cls, name in arrays._KINDS.items() if name == kind)
+        cls = next(cls for cls, name in arrays._FORMATS.items() if name == kind)
         return _summary(asdict(arrays.load(path, cls)) | {"settings": arrays.provenance(path)})
     if path.suffix == ".safetensors":
         tensors, settings = load_tensors(path, kind)

@@ -11,9 +11,12 @@ import pandas as pd
 import pytest
 
 from qpwm import load_agent
-from qpwm.store.files import FORMATS
-from qpwm.store.reports import load_results
-from qpwm.study.page import recorded_settings
+from qpwm.io.arrays import load
+from qpwm.io.files import FORMATS
+from qpwm.reporting.files import load_results
+from qpwm.tasks.distributions import Categoricals
+from qpwm.tasks.task import Splits, Task
+from qpwm.workflow.page import recorded_settings
 from tests.stored.make import contents
 
 ARCHIVES = sorted(Path(__file__).parent.glob("*.zip"))
@@ -42,7 +45,7 @@ def test_every_example_opens_whole_and_without_pickle(stored, monkeypatch):
     for kind, (path, expected) in json.loads((stored / "expected.json").read_text()).items():
         found = contents(stored / path, kind)
         for key, value in expected.items():
-            assert found[key] == pytest.approx(value), f"{path}: {key}"
+            assert found[key] == pytest.approx(value, nan_ok=True), f"{path}: {key}"
 
 
 def test_a_stored_study_gives_its_settings(tmp_path):
@@ -72,3 +75,21 @@ def test_a_stored_agent_acts(tmp_path):
     with zipfile.ZipFile(ARCHIVES[0]) as archive:
         archive.extractall(tmp_path)
     assert load_agent(tmp_path / "runs/keybox/tr/0.5/10").act(np.zeros(14)) in range(4)
+
+
+def test_a_store_that_names_no_type_opens_as_the_one_that_it_was(tmp_path):
+    with zipfile.ZipFile(ARCHIVES[4]) as archive:
+        archive.extractall(tmp_path)
+
+    def opened():
+        tasks = [load(path, Task) for path in sorted(tmp_path.rglob("task.zarr"))]
+        beliefs = [load(path, Categoricals) for path in sorted(tmp_path.rglob("posteriors.zarr"))]
+        splits = [load(path, Splits).splits["id"] for path in sorted(tmp_path.rglob("[ws]*s.zarr"))]
+        return [type(one) for one in (*tasks, *beliefs, *splits)]
+
+    named = opened()
+    for path in tmp_path.rglob("zarr.json"):
+        node = json.loads(path.read_text())
+        node["attributes"].pop("type", None)
+        path.write_text(json.dumps(node))
+    assert opened() == named and len(set(named)) == 10

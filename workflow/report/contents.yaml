@@ -12,7 +12,7 @@ sections:
       - QP against each method
       - Each mark is QP's success minus another method's on the same episodes; a bar that crosses 0 leaves open which is ahead.
     table_main:
-      - Success, yardsticks and IQD
+      - Success, reference policies and IQD
       - Compare a method with simulator-cem, which plans as it does but on the true simulator; the cued column shows whether it remembers, and an IQD counts only below its chance level.
     figure_curves:
       - Learning curves
@@ -128,4 +128,4 @@ departures:
   - Images pass through a dense encoder, with no bias towards translation. The paper names no encoder.
   - A rollout that sees nothing counts evenly for all outcomes, and all histories of a build share their random numbers.
   - CartPole's velocities are noisy, so that one step does not reveal the mass. Its Monte Carlo oracle stops after a fixed number of iterations.
-  - The delay split, curve areas, the yardsticks, the coverage ladder, the KL sweep, test selection and XQ are additions.
+  - The delay split, curve areas, the reference policies, the coverage ladder, the KL sweep, test selection and XQ are additions.

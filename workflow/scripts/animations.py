@@ -2,7 +2,7 @@ from pathlib import Path
 
 from qpwm.cli import script
 from qpwm.models.devices import use_device
-from qpwm.study.watching import choose_subject, save_episode
+from qpwm.reporting.watch import choose_subject, save_episode
 
 
 def main(out: Path, runs: list[Path]) -> None:

@@ -1,16 +1,15 @@
 from pathlib import Path
 
 from qpwm.cli import script
-from qpwm.domains import load_domain
-from qpwm.simulation.compiler import compile_task, compile_worlds
-from qpwm.store.arrays import save
+from qpwm.envs import load_domain
+from qpwm.io.arrays import save
 
 
 def main(domain: str, task: Path, worlds: Path) -> None:
     """Compile a domain to tables: TASK for training, WORLDS with every split for evaluation."""
     definition = load_domain(domain)
-    save(task, compile_task(definition), {"domain": domain})
-    save(worlds, compile_worlds(definition), {"domain": domain})
+    save(task, definition.compile_task(), {"domain": domain})
+    save(worlds, definition.compile_splits(), {"domain": domain})
 
 
 if __name__ == "__main__":

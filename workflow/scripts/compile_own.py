@@ -1,16 +1,16 @@
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from qpwm.cli import script
-from qpwm.config import parse_section
+from qpwm.config.loading import parse_section
+from qpwm.config.settings import TaskSettings
+from qpwm.io.arrays import save
 from qpwm.plugins import checksum
-from qpwm.settings import TaskSettings
-from qpwm.simulation.live import Live
-from qpwm.store.arrays import save
-from qpwm.study.own_tasks import compile_own, live_seconds
+from qpwm.tasks.adapters.custom import compile_custom
+from qpwm.tasks.collection import random_histories
+from qpwm.tasks.task import Splits
 
 
 def main(
@@ -22,21 +22,26 @@ def main(
         tuple[int, int, int], Option(help="Histories, particles and rollouts, for the estimate.")
     ] = (12_000, 1000, 100),
 ) -> None:
-    """Compile a user's task. SETTINGS is its section of the config's `tasks`, as JSON."""
-    own = parse_section(TaskSettings, settings)
-    compiled = compile_own(own)
+    """Compile a custom task. SETTINGS is its section of the config's `tasks`, as JSON."""
+    section = parse_section(TaskSettings, settings)
+    compiled = compile_custom(section)
     print(f"{name}: {compiled.how}.")
-    if isinstance(compiled.task.simulator, Live):
-        (histories, particles, rollouts), each = sizes, live_seconds(compiled.task)
+    if step := compiled.task.step_seconds():
+        (histories, particles, rollouts), tests = sizes, compiled.task.tests
+        length = random_histories(compiled.task.simulator, 100, 0)[0].lengths.mean()
         print(
-            f"At {1 / each.step:,.0f} steps per second, {histories:,} histories will take about "
-            f"{histories * particles * each.filter / 60:,.1f} core-minutes to filter and "
-            f"{histories * rollouts * each.responses / 60:,.1f} to roll out. For less, stop now "
-            "and lower histories.train, histories.heldout, beliefs.particles or responses.rollouts."
+            f"At {1 / step:,.0f} steps per second, {histories:,} histories will take about "
+            f"{histories * particles * length * step / 60:,.1f} core-minutes to filter and "
+            f"{histories * rollouts * tests.lengths.sum() * step / 60:,.1f} to roll out. "
+            "For less, stop now and lower "
+            "histories.train, histories.heldout, beliefs.particles or responses.rollouts."
         )
-    made_by = {"domain": name, "task": asdict(own) | {"checksum": checksum(own.source)}}
+    made_by = {
+        "domain": name,
+        "task": section.compiled_from() | {"checksum": checksum(section.source)},
+    }
     save(task, compiled.task, made_by)
-    save(worlds, compiled.worlds, made_by)
+    save(worlds, Splits({"id": compiled.split}), made_by)
 
 
 if __name__ == "__main__":

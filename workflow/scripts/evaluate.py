@@ -6,21 +6,18 @@ import pandas as pd
 from tqdm import tqdm
 from typer import Argument, Option
 
-from qpwm.analysis.diagnostics import encode, latent_distances, open_loop_errors
-from qpwm.analysis.distortion import chance_iqd, iqd
 from qpwm.cli import script
-from qpwm.config import parse_section
+from qpwm.config.loading import parse_section
+from qpwm.config.settings import PlannerSettings
+from qpwm.io.checkpoints import discard_checkpoint
+from qpwm.io.data import DataFolder
+from qpwm.io.frames import run_columns, save_frame
+from qpwm.io.runs import load_snapshots, save_settings
+from qpwm.metrics.iqd import chance_iqd, iqd
 from qpwm.models.devices import use_device
-from qpwm.planning.evaluation import VALIDATION, evaluate_model, world_of
+from qpwm.models.diagnostics import encode, latent_distances, open_loop_errors
+from qpwm.planning.evaluation import VALIDATION, evaluate_model, split_of
 from qpwm.planning.planner import Planner
-from qpwm.responses.pairs import HeldoutPairs
-from qpwm.settings import PlannerSettings
-from qpwm.simulation.episodes import Episodes, Histories
-from qpwm.simulation.task import Task, Worlds
-from qpwm.store.arrays import load, provenance
-from qpwm.store.checkpoints import discard_checkpoint
-from qpwm.store.frames import run_columns, save_frame
-from qpwm.store.runs import load_snapshots, save_settings
 
 
 def main(
@@ -32,28 +29,25 @@ def main(
     curves: Annotated[Literal["all", "id"], Option(help="Earlier snapshots' splits.")] = "all",
     device: Literal["auto", "cpu", "cuda"] = "auto",
     threads: int = 1,
+    splits: Annotated[str, Option(help="The store of DATA that holds them.")] = "worlds",
 ) -> None:
     """Plan with each of a run's snapshots, and measure its IQD and open-loop error."""
     cem = parse_section(PlannerSettings, planner)
     on = use_device(device, threads)
     models, trained = load_snapshots(run, str(on))
-    made_by = {**provenance(data / "heldout/pairs.zarr"), **trained}
+    folder = DataFolder(data)
+    made_by = {**folder.made_by(splits, "heldout/pairs"), **trained}
     made_by |= {"planner": asdict(cem), "episodes": episodes, "curves": curves, "device": on.type}
-    simulator = load(data / "task.zarr", Task).simulator
-    bank = simulator.observations
-    worlds = load(data / "worlds.zarr", Worlds)
-    validation = load(data / "validation/replay.zarr", Episodes)
-    histories = load(data / "heldout/histories.zarr", Histories)
-    pairs = load(data / "heldout/pairs.zarr", HeldoutPairs)
+    simulator, every = folder.task.simulator, folder.splits(splits)
+    bank, validation = simulator.observations, folder.replay("validation")
+    histories, pairs = folder.histories("heldout"), folder.heldout_pairs()
 
     played, diagnostics = [], []
     for update, model in tqdm(models.items(), desc="snapshots"):
         plan = Planner(model, cem, trained["training"]["discount"])
-        splits = list(worlds.splits) if curves == "all" or update == max(models) else ["id"]
-        for split in [VALIDATION] if tuning else splits:
-            columns = evaluate_model(
-                world_of(worlds, split), plan, trained["seed"], split, episodes
-            )
+        names = list(every.splits) if curves == "all" or update == max(models) else ["id"]
+        for split in [VALIDATION] if tuning else names:
+            columns = evaluate_model(split_of(every, split), plan, trained["seed"], split, episodes)
             played.append(pd.DataFrame({"split": split, "update": update, **columns}))
         distances = latent_distances(encode(model, bank, histories), pairs)
         value, scale = iqd(distances, pairs.distances)

@@ -1,16 +1,15 @@
 from pathlib import Path
 
-from qpwm.analysis.trust import calibration_warnings, filter_warnings
 from qpwm.cli import script
-from qpwm.reporting.histories import belief_labels
-from qpwm.responses.pairing import training_pairs
-from qpwm.simulation.episodes import Histories
-from qpwm.simulation.streams import stream
-from qpwm.simulation.tables import Categoricals
-from qpwm.simulation.task import Task
-from qpwm.store.arrays import load, provenance
-from qpwm.store.exports import save_export
-from qpwm.store.profiles import load_profiles
+from qpwm.io.arrays import load, provenance
+from qpwm.io.exports import belief_labels, save_export
+from qpwm.io.profiles import load_profiles
+from qpwm.streams import stream
+from qpwm.tasks.distributions import Categoricals
+from qpwm.tasks.episodes import Histories
+from qpwm.tasks.responses.pairing import training_pairs
+from qpwm.tasks.task import Task
+from qpwm.tasks.trust import calibration_warnings, filter_warnings
 
 
 def main(

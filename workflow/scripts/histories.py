@@ -2,11 +2,11 @@ from dataclasses import asdict
 from pathlib import Path
 
 from qpwm.cli import script
-from qpwm.config import parse_section
-from qpwm.settings import HistorySettings
-from qpwm.simulation.collection import collect_histories
-from qpwm.simulation.task import Task
-from qpwm.store.arrays import load, provenance, save
+from qpwm.config.loading import parse_section
+from qpwm.config.settings import HistorySettings
+from qpwm.io.arrays import load, provenance, save
+from qpwm.tasks.collection import collect_histories
+from qpwm.tasks.task import Task
 
 
 def main(task: Path, train: Path, heldout: Path, origins: Path, seed: int, settings: str) -> None:

@@ -1,10 +1,10 @@
 from pathlib import Path
 
 from qpwm.cli import script
-from qpwm.settings import ResponseSettings
-from qpwm.simulation.task import Task
-from qpwm.store.arrays import load, provenance
-from qpwm.store.profiles import load_profiles, profile_writer
+from qpwm.config.settings import ResponseSettings
+from qpwm.io.arrays import load, provenance
+from qpwm.io.profiles import load_profiles, profile_writer
+from qpwm.tasks.task import Task
 
 
 def main(task: Path, out: Path, shards: list[Path]) -> None:

@@ -1,20 +1,16 @@
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument
 
-from qpwm.analysis.monte_carlo_oracle import monte_carlo_values
-from qpwm.analysis.oracle import history_values
 from qpwm.cli import script
-from qpwm.config import parse_section
-from qpwm.settings import OracleSettings
-from qpwm.simulation.episodes import Histories
-from qpwm.simulation.streams import stream
-from qpwm.simulation.systems import System
-from qpwm.simulation.tables import Tables
-from qpwm.simulation.task import Task
-from qpwm.store.arrays import load, provenance, save
+from qpwm.config.loading import parse_section
+from qpwm.config.settings import OracleSettings
+from qpwm.io.arrays import load, provenance, save
+from qpwm.streams import stream
+from qpwm.tasks.episodes import Histories
+from qpwm.tasks.task import Task
 
 
 def main(
@@ -24,18 +20,12 @@ def main(
     settings: Annotated[str, Argument(help="For CartPole: the `oracle` section as JSON.")] = "",
 ) -> None:
     """Compute each history's optimal action values."""
-    simulator, seen = load(task, Task).simulator, load(histories, Histories)
-    made_by = provenance(histories)
-    if isinstance(simulator, System):
-        section, key = (
-            parse_section(OracleSettings, settings),
-            stream(made_by["data_seed"], "oracle"),
-        )
-        solved = monte_carlo_values(simulator, seen, section, key)
-        made_by["oracle"] = asdict(section)
-    else:
-        assert isinstance(simulator, Tables)
-        solved = history_values(simulator, seen)
+    section = parse_section(OracleSettings, settings) if settings else None
+    made_by: dict[str, Any] = provenance(histories) | (
+        {"oracle": asdict(section)} if section else {}
+    )
+    key = stream(made_by["data_seed"], "oracle")
+    solved = load(task, Task).action_values(load(histories, Histories), section, key)
     save(out, solved, made_by)
     print(f"{solved.iterations} iterations, residual {solved.residual:.2g}")
 

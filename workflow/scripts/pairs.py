@@ -3,10 +3,10 @@ from typing import Literal
 
 from qpwm.cli import script
 from qpwm.errors import QpwmError
-from qpwm.responses.pairing import heldout_pairs, training_pairs
-from qpwm.simulation.streams import stream
-from qpwm.store.arrays import provenance, save
-from qpwm.store.profiles import load_profiles
+from qpwm.io.arrays import provenance, save
+from qpwm.io.profiles import load_profiles
+from qpwm.streams import stream
+from qpwm.tasks.responses.pairing import heldout_pairs, training_pairs
 
 
 def main(profiles: Path, out: Path, part: Literal["train", "heldout"], count: int) -> None:

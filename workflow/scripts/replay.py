@@ -1,22 +1,41 @@
 from dataclasses import asdict
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Literal
+
+from typer import Option
 
 from qpwm.cli import script
-from qpwm.config import parse_section
-from qpwm.settings import ReplaySettings
-from qpwm.simulation.collection import collect_replay
-from qpwm.simulation.task import Task
-from qpwm.store.arrays import load, provenance, save
+from qpwm.config.loading import parse_section
+from qpwm.config.settings import ReplaySettings, TaskSettings
+from qpwm.errors import QpwmError
+from qpwm.io.arrays import load, provenance, save
+from qpwm.plugins import checksum
+from qpwm.streams import stream
+from qpwm.tasks.collection import collect_replay
+from qpwm.tasks.task import Task
 
 
 def main(
-    task: Path, out: Path, part: Literal["train", "validation"], seed: int, settings: str
+    task: Path,
+    out: Path,
+    part: Literal["train", "validation"],
+    seed: int,
+    settings: str,
+    policy: Annotated[str | None, Option(help="A custom task's, as file.py:Name.")] = None,
+    edition: Annotated[int, Option(hidden=True)] = 0,  # the workflow's way to notice an edit
 ) -> None:
     """Play the offline episodes. SETTINGS is the config's `replay` section as JSON."""
-    section = parse_section(ReplaySettings, settings)
-    replay = collect_replay(load(task, Task), section, seed, part)
-    save(out, replay, provenance(task) | {"data_seed": seed, "replay": asdict(section)})
+    section, compiled, custom = parse_section(ReplaySettings, settings), load(task, Task), None
+    made_by: dict[str, Any] = provenance(task) | {"data_seed": seed, "replay": asdict(section)}
+    if policy:
+        from qpwm.tasks.adapters.replay_policy import replay_policy  # which imports scipy
+
+        if "task" not in made_by:
+            raise QpwmError("A built-in task has its own experts. Leave out --policy.")
+        source = TaskSettings(made_by["task"]["source"], made_by["task"]["arguments"])
+        custom = replay_policy(policy, source, compiled.simulator, stream(seed, "policy", part))
+        made_by["policy"] = {"source": policy, "checksum": checksum(policy)}
+    save(out, replay := collect_replay(compiled, section, seed, part, custom), made_by)
     print(f"{len(replay.histories):,} episodes, {len(replay.rewards):,} steps")
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument
 
 from qpwm.cli import script
-from qpwm.study.reports import make_report
+from qpwm.workflow.reports import make_report
 
 
 def main(

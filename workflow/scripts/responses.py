@@ -5,14 +5,13 @@ from typing import Annotated, Literal
 from typer import Option
 
 from qpwm.cli import script
-from qpwm.config import parse_section
-from qpwm.responses.building import build_profiles
-from qpwm.settings import ResponseSettings
-from qpwm.simulation.streams import stream
-from qpwm.simulation.tables import Categoricals
-from qpwm.simulation.task import Task
-from qpwm.store.arrays import load, provenance
-from qpwm.store.profiles import profile_writer
+from qpwm.config.loading import parse_section
+from qpwm.config.settings import ResponseSettings
+from qpwm.io.arrays import load, provenance
+from qpwm.io.profiles import profile_writer
+from qpwm.streams import stream
+from qpwm.tasks.distributions import Categoricals
+from qpwm.tasks.task import Task
 
 
 def main(
@@ -33,7 +32,7 @@ def main(
     made_by["responses"] = asdict(section)
     key = stream(made_by["data_seed"], "responses", part)
     with profile_writer(out, len(beliefs), compiled, section, made_by) as write:
-        steps = build_profiles(compiled, beliefs, section, key, write, threads)
+        steps = compiled.build_responses(beliefs, section, key, write, threads)
     print(f"{len(beliefs):,} profiles, {steps:,} simulator steps")
 
 

@@ -1,16 +1,16 @@
 from pathlib import Path
 
-from qpwm.analysis.selection import RETURN, SUCCESS, best_candidate, candidate_scores
 from qpwm.cli import script
 from qpwm.errors import QpwmError
-from qpwm.store.files import check_alike
-from qpwm.store.frames import load_frames, save_frame
+from qpwm.io.files import check_alike
+from qpwm.io.frames import load_frames, save_frame
+from qpwm.metrics.selection import RETURN, SUCCESS, best_candidate, candidate_scores
 
 
 def main(out: Path, episodes: list[Path]) -> None:
     """Choose a method's coefficient from the EPISODES files of its sweep."""
     played, runs = load_frames(episodes)
-    check_alike(episodes, runs)
+    check_alike(episodes, runs, varying=["coefficient"])
     if set(played["split"]) != {"validation"} or played["update"].nunique() > 1:
         raise QpwmError("Only validation episodes may choose a coefficient. Give a sweep's runs.")
     keys = ["domain", "condition", "coefficient", "seed"]

@@ -1,9 +1,9 @@
 from pathlib import Path
 
 from qpwm.cli import script
+from qpwm.io.costs import load_costs
 from qpwm.reporting.compute import compute_table
-from qpwm.store.costs import load_costs
-from qpwm.store.reports import save_report
+from qpwm.reporting.files import save_report
 
 
 def main(out: Path, preset: str) -> None:

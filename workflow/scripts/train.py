@@ -11,22 +11,17 @@ from typer import Argument, Option
 
 from qpwm import QpwmError
 from qpwm.cli import script
-from qpwm.config import parse_section
+from qpwm.config.loading import parse_section
+from qpwm.config.settings import TrainingConfig
+from qpwm.io.checkpoints import Checkpoint
+from qpwm.io.data import DataFolder
+from qpwm.io.frames import load_frames, run_columns, save_frame
+from qpwm.io.runs import save_weights
 from qpwm.models.devices import use_device
 from qpwm.objectives import is_supervised
 from qpwm.objectives.objective import Supervision
-from qpwm.plugins import checksum, is_code
-from qpwm.responses.pairs import TrainingPairs
-from qpwm.settings import Recipe
-from qpwm.simulation.episodes import Episodes, Histories, Origins
-from qpwm.simulation.tables import Categoricals
-from qpwm.simulation.task import Task
-from qpwm.store.arrays import load, provenance
-from qpwm.store.checkpoints import Checkpoint
-from qpwm.store.frames import load_frames, run_columns, save_frame
-from qpwm.store.profiles import load_profiles
-from qpwm.store.runs import save_weights
-from qpwm.study.controls import Sources, transformed
+from qpwm.paper.controls import Sources, transformed
+from qpwm.plugins import checksum
 from qpwm.training.batches import Experience
 from qpwm.training.trainer import Diverged, Trainer
 
@@ -44,30 +39,26 @@ def main(
     """Train one condition for a stack of seeds. A job that was stopped resumes by itself."""
     if not all(run.name.isdecimal() for run in runs):
         raise QpwmError("Name each run's folder after its seed, as in runs/gridworld/qp/1/10.")
-    recipe, seeds = parse_section(Recipe, settings), [int(run.name) for run in runs]
+    config, seeds = parse_section(TrainingConfig, settings), [int(run.name) for run in runs]
     if selection:
         chosen = load_frames([selection])[1][0]["coefficient"]
-        recipe = replace(recipe, condition=replace(recipe.condition, coefficient=chosen))
-    on = use_device(device, threads, recipe.training.precision)
+        config = replace(config, condition=replace(config.condition, coefficient=chosen))
+    on = use_device(device, threads, config.training.precision)
 
-    task, inputs = load(data / "task.zarr", Task), [data / "train/replay.zarr"]
-    experience, supervision = Experience.of(task, load(inputs[0], Episodes)), None
-    if is_supervised(recipe.condition.objective):
-        inputs.append(data / "train/pairs.zarr")
-        plain = Supervision.of(
-            task,
-            load(data / "train/histories.zarr", Histories),
-            load(data / "train/posteriors.zarr", Categoricals),
-            load_profiles(data / "train/profiles.zarr"),
-            load(inputs[1], TrainingPairs),
-        )
-        sources = Sources(task, provenance(inputs[1]), lambda: load(data / "origins.zarr", Origins))
-        supervision = transformed(recipe.condition, plain, sources)
+    folder, stores = DataFolder(data), ["train/replay"]
+    experience, supervision = Experience.of(folder.task, folder.replay("train")), None
+    if is_supervised(config.condition.objective):
+        stores.append("train/pairs")
+        targets = folder.posteriors("train"), folder.profiles("train"), folder.training_pairs()
+        plain = Supervision.of(folder.task, folder.histories("train"), *targets)
+        sources = Sources(folder.task, folder.made_by("train/pairs"), folder.origins)
+        supervision = transformed(config.condition, plain, sources)
 
-    trainer = Trainer(recipe, seeds, experience, supervision, on)
-    source = recipe.condition.objective or ""
-    own_code = {"objective_file": checksum(source)} if is_code(source) else {}
-    checkpoint = Checkpoint(runs[0], recipe, seeds, experience, supervision, *own_code.values())
+    trainer = Trainer(config, seeds, experience, supervision, on)
+    own_code = {
+        f"{part}_file": checksum(source) for part, source in config.condition.files().items()
+    }
+    checkpoint = Checkpoint(runs[0], config, seeds, experience, supervision, *own_code.values())
     if state := checkpoint.load():
         trainer.restore(state)
         print(f"Resuming from update {trainer.done}", flush=True)
@@ -79,7 +70,7 @@ def main(
         raise QpwmError(f"No model was written to {runs[0].parent}. {error}") from None
 
     for m, (run, seed) in enumerate(zip(runs, seeds, strict=True)):
-        made_by = provenance(*inputs) | asdict(recipe) | {"name": name, "seed": seed}
+        made_by = folder.made_by(*stores) | asdict(config) | {"name": name, "seed": seed}
         made_by |= {"selected": selection is not None, "device": on.type, **own_code}
         snapshots = {key: stack[m] for key, stack in trainer.snapshots.items()}
         save_weights(run, snapshots, trainer.head(m), made_by)
@@ -92,7 +83,7 @@ def _train(trainer: Trainer, checkpoint: Checkpoint, seconds: float, label: str)
     stops: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda number, _: stops.append(number))
-    updates, saved = trainer.recipe.training.updates, monotonic()
+    updates, saved = trainer.config.training.updates, monotonic()
     with tqdm(desc=label, total=updates, initial=trainer.done, mininterval=5) as bar:
         for done in trainer.run():
             stopping = bool(stops)

@@ -2,13 +2,13 @@ from dataclasses import asdict
 from pathlib import Path
 
 from qpwm.cli import script
-from qpwm.config import parse_section
+from qpwm.config.loading import parse_section
+from qpwm.config.settings import VaeSettings
+from qpwm.io.arrays import load, provenance, save
 from qpwm.models.devices import use_device
 from qpwm.models.vae import train_vae
-from qpwm.settings import VaeSettings
-from qpwm.simulation.episodes import Episodes
-from qpwm.simulation.task import Task
-from qpwm.store.arrays import load, provenance, save
+from qpwm.tasks.episodes import Episodes
+from qpwm.tasks.task import Task
 
 
 def main(task: Path, replay: Path, out: Path, settings: str) -> None:

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from qpwm.domains import INSTALL_GL, has_gl
+from qpwm.envs import INSTALL_GL, has_gl
 
 _WORKFLOW = (
     "snakemake",

@@ -1,21 +1,19 @@
 """The qpwm command. Each subcommand imports what it needs, so that --help answers at once."""
 
-import os
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Context, Exit, Option
 
-from qpwm.cli import new_app, own, run
+from qpwm.cli import custom, new_app, run
 from qpwm.cli.xq import app as xq_app
 from qpwm.errors import QpwmError
 
 app = new_app()
 app.add_typer(xq_app, name="xq")
-app.command()(own.iqd)
-app.command()(own.solve)
+app.command()(custom.iqd)
+app.command()(custom.solve)
 
 
 @app.callback()
@@ -23,19 +21,17 @@ def qpwm() -> None:
     """Measure and train world models that keep the distinctions control needs."""
 
 
-@app.command("run", context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
-def run_workflow(
-    context: Context,
-    slurm: Annotated[bool, Option("--slurm", help="Submit the jobs to SLURM.")] = False,
-) -> None:
-    """Run the workflow in this folder. Other arguments go to Snakemake, as in: quickstart -n."""
-    from qpwm.config import ROOT
+@app.command(
+    "run",
+    context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
+    add_help_option=False,
+)
+def run_workflow(slurm: Annotated[bool, Option("--slurm")] = False) -> None:
+    """Run the workflow in this folder: qpwm run --help lists its targets."""
+    from qpwm.cli.run import launch
 
-    if not find_spec("snakemake"):
-        raise ModuleNotFoundError(name="snakemake")
-    where = ["--profile", str(ROOT / "workflow/profiles/slurm")] if slurm else ["--cores", "all"]
-    command = [sys.executable, "-m", "snakemake", "--quiet", "rules", "-s", str(ROOT / "Snakefile")]
-    os.execv(sys.executable, [*command, *where, *context.args])
+    # As they were typed: the parser drops a `--`, which Snakemake needs before a target.
+    launch([word for word in sys.argv[sys.argv.index("run") + 1 :] if word != "--slurm"], slurm)
 
 
 @app.command()
@@ -64,12 +60,11 @@ def estimate(
     configfile: Annotated[Path | None, Option(help="A YAML file of settings.")] = None,
     cores: Annotated[int | None, Option(min=1, help="[default: all]")] = None,
 ) -> None:
-    """Time a few updates, and print the jobs, hours and disk that TARGET needs from scratch."""
-    from qpwm.config import load_settings
-    from qpwm.reading import read_yaml
-    from qpwm.study import machine
-    from qpwm.study.jobs import jobs_for
-    from qpwm.study.layout import runnable
+    """Print the jobs, hours and disk that TARGET needs from scratch on this machine."""
+    from qpwm.config.loading import load_settings
+    from qpwm.config.parsing import read_yaml
+    from qpwm.workflow import machine
+    from qpwm.workflow.layout import runnable
 
     words = [*(config or []), *filter(None, [target]), *context.args]
     targets = [word for word in words if "=" not in word] or ["all"]
@@ -81,14 +76,14 @@ def estimate(
         *(_pair(word) for word in words if "=" in word),
     ]
     settings = runnable(load_settings(*layers), named=any("domains" in one for one in layers))
-    jobs = jobs_for(settings, targets[0])
 
     from tabulate import tabulate
 
-    from qpwm.study.estimate import estimate as measure
+    from qpwm.workflow.estimate import estimate as priced
+    from qpwm.workflow.estimate import planned_jobs
 
-    costs, device = measure(settings, jobs)
-    rows = [(cost.stage, cost.jobs, cost.seconds / 3600, cost.bytes / 1e6) for cost in costs]
+    costs, device = priced(settings, planned_jobs(settings, layers, targets[0]))
+    rows = [(cost.stage, cost.jobs, cost.seconds / 3600, cost.megabytes) for cost in costs]
     n_jobs, job_hours, megabytes = (sum(column) for column in list(zip(*rows, strict=True))[1:])
     cores = cores or machine.cores()
     at_once = 1 if device.type == "cuda" else max(1, cores // settings.compute.threads)
@@ -114,7 +109,7 @@ def watch(
     """Save a GIF of one episode, with the belief that its history gives beside it."""
     if out and out.suffix.lower() != ".gif":
         raise QpwmError(f"--out must name a .gif file, not {out}.")
-    from qpwm.study.watching import choose_subject, save_episode
+    from qpwm.reporting.watch import choose_subject, save_episode
 
     subject = choose_subject(what, agent)
     out = out or Path(f"{subject.domain}-{subject.agent}.gif")
@@ -127,7 +122,7 @@ def report(
     out: Annotated[Path, Option(help="A new folder, or an earlier copy.")] = Path("results/copy"),
 ) -> None:
     """Compute a run's statistics and report again, with no training, as a small copy of it."""
-    from qpwm.study.copying import copy_study
+    from qpwm.workflow.rebuild import copy_study
 
     print(copy_study(folder, out))
 
@@ -135,7 +130,7 @@ def report(
 def _pair(word: str) -> dict[str, Any]:
     import yaml
 
-    from qpwm.reading import check_argument
+    from qpwm.config.parsing import check_argument
 
     check_argument(word)
     key, text = word.split("=", 1)

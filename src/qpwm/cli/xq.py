@@ -35,20 +35,20 @@ def model(
 ) -> None:
     """Score an executable model, and show which input or intervention lost each point."""
     from qpwm.plugins import is_code, load_object
-    from qpwm.xq import budget_curve, score_model
+    from qpwm.xq.executable import Scoring
 
     if not is_code(source):
         raise QpwmError(f"Name the model as FILE.py:NAME, not {source}. For a memo: qpwm xq memo.")
     if plot:
         check_plot(plot)
-    _show(score_model(subject := load_object(source), samples, seed), as_json)
+    scoring = Scoring(subject := load_object(source), samples, seed)
+    _show(scoring.report(), as_json)
     if plot:
-        from qpwm.reporting.explanation import budget_figure
-        from qpwm.store.files import writing
+        from qpwm.io.files import writing
+        from qpwm.reporting.budget import budget_figure
 
-        curve = budget_curve(subject, samples, seed)
         with writing(plot) as scratch:
-            budget_figure(curve, subject.tolerance).savefig(scratch, dpi=150)
+            budget_figure(scoring.curve(), subject.tolerance).savefig(scratch, dpi=150)
 
 
 @app.command()

@@ -1,1 +1,7 @@
-"""World models. Each holds a stack of seeds: every weight and activation starts with axis M."""
+"""Backbones. Each is one class, and one line here: see `backbone.py` for what it provides."""
+
+# Names, not classes, so that checking a config does not import torch. Models store their key.
+BACKBONES = {
+    "rssm": "qpwm.models.rssm:RSSM",
+    "tdmpc": "qpwm.models.decoder_free:DecoderFree",
+}

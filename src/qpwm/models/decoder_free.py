@@ -1,21 +1,34 @@
-"""The TD-MPC-style model of appendix G, as it is trained: latent dynamics and value, no decoder."""
+"""The TD-MPC-style model of appendix G: latent dynamics and value, no decoder."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Generator, Tensor
 
+from qpwm.config.settings import ModelSettings
+from qpwm.models.backbone import PREDICTION_WEIGHT, Returns, Steps
+from qpwm.models.frozen import FrozenGru, frozen_mlp, run_layers
+from qpwm.models.gru import GruStack
 from qpwm.models.layers import MLP, take
-from qpwm.models.world_model import PREDICTION_WEIGHT, Returns, Steps, WorldModel
-from qpwm.settings import ModelSettings
 
 DEPTH, DECAY = 5, 0.8  # of the latent rollout from every step, and of the weight on its errors
 
 
-class DecoderFree(WorldModel):
+class FrozenDecoderFree(FrozenGru):
+    def __init__(self, weights: Mapping[str, Tensor]) -> None:
+        super().__init__(weights)
+        self._dynamics = frozen_mlp(weights, "dynamics")
+        self._one_hot = torch.eye(self.n_actions, device=self.device, dtype=self.dtype)
+
+    def imagine(self, latents: Tensor, actions: Tensor) -> Tensor:
+        inputs = torch.cat([latents, self._one_hot.index_select(0, actions)], dim=1)
+        return run_layers(self._dynamics, inputs).add_(latents)
+
+
+class DecoderFree(GruStack):
     """The encoder is deterministic, and an MLP steps its latent."""
 
-    stochastic = False
+    stochastic, frozen = False, FrozenDecoderFree
 
     def build(
         self, rngs: Sequence[Generator], size: ModelSettings, n_features: int, n_actions: int

@@ -1,4 +1,4 @@
-"""One trained model as it is deployed: no gradients, no sampling and no auxiliary head."""
+"""A `GruStack`'s seed as it is deployed, with its products regrouped for speed."""
 
 from collections.abc import Mapping
 
@@ -6,30 +6,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qpwm.models.features import features
-
-ROW_BLOCK = 32  # a multiple of this many rows runs fastest
+from qpwm.models.backbone import ROW_BLOCK, Frozen
 
 
-def frozen(weights: Mapping[str, Tensor]) -> "FrozenModel":
-    return (FrozenRSSM if "prior.0.weight" in weights else FrozenDecoderFree)(weights)
-
-
-class FrozenModel:
-    """Takes the weights of one seed of a `WorldModel`. Latents are [rows, Z]."""
-
+class FrozenGru(Frozen):
     def __init__(self, weights: Mapping[str, Tensor]) -> None:
-        w = weights
-        self.device, self.dtype = w["w_z"].device, w["w_z"].dtype
-        self._constants = {name: w[name] for name in w if name.startswith("feature_")}
+        super().__init__(w := weights)
         self.n_actions = len(w["w_action"])
-        self.observation_size = len(w["feature_gain"]) // max(1, len(w["feature_levels"]))
         self._sizes = h, z = len(w["w_post"]), len(w["w_z"])
         self.latent_size = h + z
 
-        self._encoder, self._w_post = _mlp(w, "encoder"), w["w_post"]
-        self._posterior_mean, self._value = _layer(w, "posterior", z), _mlp(w, "value")
-        self._reward, self._continuation = _mlp(w, "reward"), _mlp(w, "continuation")
+        self._encoder, self._w_post = frozen_mlp(w, "encoder"), w["w_post"]
+        self._posterior_mean, self._value = _layer(w, "posterior", z), frozen_mlp(w, "value")
+        self._reward, self._continuation = frozen_mlp(w, "reward"), frozen_mlp(w, "continuation")
 
         # The GRU, regrouped so that each product's output is used whole. The drives have one row
         # per action and a last one for "no action".
@@ -50,33 +39,19 @@ class FrozenModel:
         return torch.zeros(rows, self.latent_size, device=self.device, dtype=self.dtype)
 
     def embed(self, observations: np.ndarray) -> Tensor:
-        """The evidence of raw observations [rows, ...]."""
-        return _run(self._encoder, self._features(observations))
+        return run_layers(self._encoder, self._features(observations))
 
     def observe(self, latents: Tensor, actions: Tensor, evidence: Tensor) -> Tensor:
-        """The posterior-mean state after an action and the observation that follows it."""
         h = self._recur(latents, actions % (self.n_actions + 1))  # NO_ACTION is -1
         hidden = evidence.addmm(h, self._w_post)
         return torch.cat([h, self._posterior_mean(hidden.relu_())], dim=1)
 
-    def imagine(self, latents: Tensor, actions: Tensor) -> Tensor:
-        """The predicted state after an action."""
-        raise NotImplementedError
-
     def outcome(self, latents: Tensor) -> tuple[Tensor, Tensor]:
-        """The reward for arriving in each latent, and the chance that the episode goes on."""
-        reward, logit = _run(self._reward, latents), _run(self._continuation, latents)
+        reward, logit = run_layers(self._reward, latents), run_layers(self._continuation, latents)
         return reward.squeeze(1), logit.squeeze(1).sigmoid_()
 
     def value(self, latents: Tensor) -> Tensor:
-        return _run(self._value, latents).squeeze(1)
-
-    def observation_errors(self, latents: Tensor, observations: np.ndarray) -> Tensor:
-        """Each row's mean squared error, in units of a feature's typical size."""
-        raise NotImplementedError
-
-    def _features(self, observations: np.ndarray) -> Tensor:
-        return features(torch.tensor(observations, device=self.device), self._constants)
+        return run_layers(self._value, latents).squeeze(1)
 
     def _recur(self, latents: Tensor, actions: Tensor) -> Tensor:
         h, z = (part.contiguous() for part in latents.split(list(self._sizes), dim=1))
@@ -86,40 +61,6 @@ class FrozenModel:
         # tanh, by way of the sigmoid, whose CPU kernel is several times faster
         new.addcmul_(reset, self._carried(h)).mul_(2).sigmoid_().mul_(2).sub_(1)
         return new.lerp_(h, update)
-
-
-class FrozenRSSM(FrozenModel):
-    def __init__(self, weights: Mapping[str, Tensor]) -> None:
-        super().__init__(weights)
-        self._prior_mean = _mlp(weights, "prior", self._sizes[1])
-        self._decoder = _mlp(weights, "observation")
-
-    def imagine(self, latents: Tensor, actions: Tensor) -> Tensor:
-        h = self._recur(latents, actions)
-        return torch.cat([h, _run(self._prior_mean, h)], dim=1)
-
-    def observation_errors(self, latents: Tensor, observations: np.ndarray) -> Tensor:
-        targets = self._features(observations).div_(self._constants["feature_unit"])
-        return _run(self._decoder, latents).sub_(targets).square_().mean(1)
-
-    def decoded(self, latents: Tensor) -> Tensor:
-        """The predicted observations, flat and in their own units."""
-        unit, gain, offset = (self._constants[f"feature_{k}"] for k in ("unit", "gain", "offset"))
-        return _run(self._decoder, latents) * unit / gain + offset
-
-
-class FrozenDecoderFree(FrozenModel):
-    def __init__(self, weights: Mapping[str, Tensor]) -> None:
-        super().__init__(weights)
-        self._dynamics = _mlp(weights, "dynamics")
-        self._one_hot = torch.eye(self.n_actions, device=self.device, dtype=self.dtype)
-
-    def imagine(self, latents: Tensor, actions: Tensor) -> Tensor:
-        inputs = torch.cat([latents, self._one_hot.index_select(0, actions)], dim=1)
-        return _run(self._dynamics, inputs).add_(latents)
-
-    def observation_errors(self, latents: Tensor, observations: np.ndarray) -> Tensor:
-        return latents.new_full((len(latents),), torch.nan)  # it predicts no observation
 
 
 class _Layer:
@@ -154,14 +95,16 @@ def _layer(
     return _Layer(weight[:, :columns], bias[0, :columns], relu)
 
 
-def _mlp(weights: Mapping[str, Tensor], name: str, columns: int | None = None) -> list[_Layer]:
+def frozen_mlp(
+    weights: Mapping[str, Tensor], name: str, columns: int | None = None
+) -> list[_Layer]:
     """With the first `columns` of its outputs."""
     last = sum(key.startswith(f"{name}.") for key in weights) // 2 - 1
     hidden = [_layer(weights, f"{name}.{i}", relu=True) for i in range(last)]
     return [*hidden, _layer(weights, f"{name}.{last}", columns)]
 
 
-def _run(layers: list[_Layer], inputs: Tensor) -> Tensor:
+def run_layers(layers: list[_Layer], inputs: Tensor) -> Tensor:
     for layer in layers:
         inputs = layer(inputs)
     return inputs

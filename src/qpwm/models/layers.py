@@ -6,7 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Generator, Tensor, nn
 
-from qpwm.simulation.streams import stream
+from qpwm.streams import stream
 
 
 def generators(seeds: Sequence[int], *names: str | int) -> list[Generator]:

@@ -1,19 +1,35 @@
-"""The recurrent state-space model of section 5, as it is trained."""
+"""The recurrent state-space model of section 5, deployed and as it is trained."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Generator, Tensor
 
+from qpwm.config.settings import ModelSettings
+from qpwm.models.backbone import Returns, Steps
 from qpwm.models.features import squared_errors
+from qpwm.models.frozen import FrozenGru, frozen_mlp, run_layers
+from qpwm.models.gru import GruStack
 from qpwm.models.layers import MLP, take
 from qpwm.models.recurrence import std
-from qpwm.models.world_model import Returns, Steps, WorldModel
-from qpwm.settings import ModelSettings
 
 
-class RSSM(WorldModel):
-    stochastic = True
+class FrozenRSSM(FrozenGru):
+    def __init__(self, weights: Mapping[str, Tensor]) -> None:
+        super().__init__(weights)
+        self._prior_mean = frozen_mlp(weights, "prior", self._sizes[1])
+        self._decoder = frozen_mlp(weights, "observation")
+
+    def imagine(self, latents: Tensor, actions: Tensor) -> Tensor:
+        h = self._recur(latents, actions)
+        return torch.cat([h, run_layers(self._prior_mean, h)], dim=1)
+
+    def predicted(self, latents: Tensor) -> Tensor:
+        return run_layers(self._decoder, latents)
+
+
+class RSSM(GruStack):
+    stochastic, frozen = True, FrozenRSSM
 
     def build(
         self, rngs: Sequence[Generator], size: ModelSettings, n_features: int, n_actions: int

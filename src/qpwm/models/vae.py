@@ -4,11 +4,11 @@ import numpy as np
 import torch
 from torch import nn
 
+from qpwm.config.settings import VaeSettings
 from qpwm.models.features import features, fit_features, squared_errors
 from qpwm.models.layers import MLP, generators, take
-from qpwm.settings import VaeSettings
-from qpwm.simulation.episodes import FrameCodes
-from qpwm.simulation.streams import stream
+from qpwm.streams import stream
+from qpwm.tasks.episodes import FrameCodes
 
 CODE_SIZE = 32
 _HIDDEN, _BATCH, _LEARNING_RATE = 64, 500, 1e-3

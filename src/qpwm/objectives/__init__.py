@@ -31,7 +31,7 @@ OBJECTIVES = {
     "bisimulation": Entry("qpwm.objectives.bisimulation:Bisimulation", "replay"),
 }
 OURS = "qp-stress", "qp-anchored"  # they stand beside the paper's, and enter none of its claims
-_OWN = Entry("qpwm.objectives.own:OwnObjective", "distances")  # for any `file.py:Name`
+_OWN = Entry("qpwm.objectives.custom:CustomObjective", "distances")  # for any `file.py:Name`
 
 
 def is_supervised(objective: str | None) -> bool:

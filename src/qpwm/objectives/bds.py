@@ -9,9 +9,9 @@ import torch
 from torch import Generator, Tensor
 from torch.nn.functional import softplus
 
+from qpwm.config.settings import TrainingConfig
 from qpwm.models.layers import MLP
 from qpwm.objectives.objective import HEAD_WIDTH, MIXTURE_COMPONENTS, Objective, Supervision
-from qpwm.settings import Recipe
 
 # A posterior on one point, or on a line, would otherwise drive the likelihood to infinity.
 MIN_SCALE = 0.1
@@ -59,13 +59,15 @@ class BeliefDistillation(Objective):
     beliefs: Tensor
     values: Tensor
 
-    def __init__(self, rngs: Sequence[Generator], recipe: Recipe, targets: Supervision) -> None:
-        super().__init__(rngs, recipe, targets)
+    def __init__(
+        self, rngs: Sequence[Generator], config: TrainingConfig, targets: Supervision
+    ) -> None:
+        super().__init__(rngs, config, targets)
         self.keep("beliefs", targets.beliefs)
         self.keep("values", targets.belief_target.values)
         n_outputs, self._nll = HEADS[targets.belief_target.head]
         self.head = MLP(
-            rngs, recipe.model.latent, HEAD_WIDTH, n_outputs(targets.belief_target.values)
+            rngs, config.model.latent, HEAD_WIDTH, n_outputs(targets.belief_target.values)
         )
 
     def forward(self, latents: Tensor, rows: Tensor, uniforms: Tensor) -> dict[str, Tensor]:

@@ -9,19 +9,20 @@ from collections.abc import Sequence
 import torch
 from torch import Generator, Tensor
 
+from qpwm.config.settings import TrainingConfig
+from qpwm.models.backbone import Steps
+from qpwm.models.gru import GruStack
 from qpwm.models.layers import take
-from qpwm.models.world_model import Steps, WorldModel
 from qpwm.objectives.objective import Objective, manhattan, squared_distances
-from qpwm.settings import Recipe
 
 
 class Bisimulation(Objective):
-    def __init__(self, rngs: Sequence[Generator], recipe: Recipe, targets: None) -> None:
-        super().__init__(rngs, recipe, targets)
-        self.n_uniforms, self._discount = recipe.training.auxiliary_batch, recipe.training.discount
+    def __init__(self, rngs: Sequence[Generator], config: TrainingConfig, targets: None) -> None:
+        super().__init__(rngs, config, targets)
+        self.n_uniforms, self._discount = config.training.auxiliary_batch, config.training.discount
 
     def forward(
-        self, model: WorldModel, latents: Tensor, steps: Steps, uniforms: Tensor
+        self, model: GruStack, latents: Tensor, steps: Steps, uniforms: Tensor
     ) -> dict[str, Tensor]:
         """Over all pairs of a uniform draw from the batch's transitions."""
         count = (steps.has_next > 0).cumsum(1)

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Generator, Tensor
 
+from qpwm.config.settings import TrainingConfig
 from qpwm.models.layers import MLP, Linear, take
 from qpwm.objectives.objective import PairObjective, Supervision
-from qpwm.settings import Recipe
 
 _PAIRS_AT_ONCE = 2048  # few enough that a block's activations stay in a CPU's cache
 
@@ -15,9 +15,11 @@ _PAIRS_AT_ONCE = 2048  # few enough that a block's activations stay in a CPU's c
 class MetricDecoding(PairObjective):
     """A 3Z -> Z -> Z -> 1 MLP on (z_i + z_j, z_i * z_j, |z_i - z_j|)."""
 
-    def __init__(self, rngs: Sequence[Generator], recipe: Recipe, targets: Supervision) -> None:
-        super().__init__(rngs, recipe, targets)
-        latent = recipe.model.latent
+    def __init__(
+        self, rngs: Sequence[Generator], config: TrainingConfig, targets: Supervision
+    ) -> None:
+        super().__init__(rngs, config, targets)
+        latent = config.model.latent
         self.first = Linear(rngs, 3 * latent, latent)
         self.rest = MLP(rngs, latent, latent, 1)
 

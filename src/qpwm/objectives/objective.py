@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Generator, Tensor, nn
 
+from qpwm.config.settings import TrainingConfig
 from qpwm.errors import QpwmError
-from qpwm.responses.pairs import TrainingPairs
-from qpwm.responses.profiles import Profiles
-from qpwm.settings import Recipe
-from qpwm.simulation.episodes import Histories
-from qpwm.simulation.tables import Categoricals
-from qpwm.simulation.task import BeliefTarget, Task
+from qpwm.tasks.distributions import Categoricals
+from qpwm.tasks.episodes import Histories
+from qpwm.tasks.responses.pairs import TrainingPairs
+from qpwm.tasks.responses.profiles import Profiles
+from qpwm.tasks.task import BeliefTarget, Task
 
 HEAD_WIDTH = 128  # of TR and BD-S, appendix G
 MIXTURE_COMPONENTS = 5
@@ -49,7 +49,9 @@ class Objective(nn.Module):
     n_uniforms = 0  # fresh random numbers that it is given with each batch, [M, n]
     capturable = True  # in a CUDA graph
 
-    def __init__(self, rngs: Sequence[Generator], recipe: Recipe, targets: Supervision | None):
+    def __init__(
+        self, rngs: Sequence[Generator], config: TrainingConfig, targets: Supervision | None
+    ):
         super().__init__()
 
     def keep(self, name: str, target: np.ndarray) -> None:
@@ -65,8 +67,10 @@ class PairObjective(Objective):
     classes: Tensor
     class_distances: Tensor
 
-    def __init__(self, rngs: Sequence[Generator], recipe: Recipe, targets: Supervision) -> None:
-        super().__init__(rngs, recipe, targets)
+    def __init__(
+        self, rngs: Sequence[Generator], config: TrainingConfig, targets: Supervision
+    ) -> None:
+        super().__init__(rngs, config, targets)
         self.keep("classes", targets.pairs.classes)
         self.keep("class_distances", targets.pairs.distances)
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from torch import Generator, Tensor
 
+from qpwm.config.settings import TrainingConfig
 from qpwm.models.layers import MLP
 from qpwm.objectives.objective import HEAD_WIDTH, Objective, Supervision
-from qpwm.settings import Recipe
 
 
 class StateRegression(Objective):
@@ -14,10 +14,12 @@ class StateRegression(Objective):
 
     hidden: Tensor  # [H, D]
 
-    def __init__(self, rngs: Sequence[Generator], recipe: Recipe, targets: Supervision) -> None:
-        super().__init__(rngs, recipe, targets)
+    def __init__(
+        self, rngs: Sequence[Generator], config: TrainingConfig, targets: Supervision
+    ) -> None:
+        super().__init__(rngs, config, targets)
         self.keep("hidden", targets.beliefs @ targets.belief_target.values)
-        self.head = MLP(rngs, recipe.model.latent, HEAD_WIDTH, self.hidden.shape[1])
+        self.head = MLP(rngs, config.model.latent, HEAD_WIDTH, self.hidden.shape[1])
 
     def forward(self, latents: Tensor, rows: Tensor, uniforms: Tensor) -> dict[str, Tensor]:
         return {"auxiliary": (self.head(latents) - self.hidden[rows]).square().sum(-1).mean(-1)}

@@ -6,6 +6,7 @@ from math import comb
 import torch
 from torch import Generator, Tensor, nn
 
+from qpwm.config.settings import TrainingConfig
 from qpwm.objectives.objective import (
     PairObjective,
     Supervision,
@@ -13,7 +14,6 @@ from qpwm.objectives.objective import (
     manhattan,
     squared_distances,
 )
-from qpwm.settings import Recipe
 
 SCALE_DECAY = 0.99
 SCALE_RANGE = 0.1, 10.0
@@ -71,8 +71,10 @@ class QuotientPreservation(PairObjective):
     scale: Tensor
     clip = SCALE_RANGE
 
-    def __init__(self, rngs: Sequence[Generator], recipe: Recipe, targets: Supervision) -> None:
-        super().__init__(rngs, recipe, targets)
+    def __init__(
+        self, rngs: Sequence[Generator], config: TrainingConfig, targets: Supervision
+    ) -> None:
+        super().__init__(rngs, config, targets)
         self.register_buffer("scale", torch.ones(len(rngs)))
 
     def distances(self, latents: Tensor) -> Tensor:
@@ -100,9 +102,11 @@ class Unclipped(QuotientPreservation):
 class Shuffled(QuotientPreservation):
     """Each batch's target distances go to its pairs in a random order."""
 
-    def __init__(self, rngs: Sequence[Generator], recipe: Recipe, targets: Supervision) -> None:
-        super().__init__(rngs, recipe, targets)
-        self.n_uniforms = comb(recipe.training.auxiliary_batch, 2)
+    def __init__(
+        self, rngs: Sequence[Generator], config: TrainingConfig, targets: Supervision
+    ) -> None:
+        super().__init__(rngs, config, targets)
+        self.n_uniforms = comb(config.training.auxiliary_batch, 2)
 
     def targets(self, rows: Tensor, uniforms: Tensor) -> Tensor:
         targets = self.test_distances(rows)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Generator, Tensor, nn
 
+from qpwm.config.settings import TrainingConfig
 from qpwm.objectives.objective import PairObjective, Supervision, checked_batch, squared_distances
-from qpwm.responses.embedding import anchors
-from qpwm.settings import Recipe
+from qpwm.tasks.responses.embedding import anchors
 
 ANCHOR_WEIGHT = 0.2  # against 1 on the stress
 _COINCIDENT = 1e-12  # a squared distance, as a share of the batch's extent, that counts as 0
@@ -65,10 +65,12 @@ class AnchoredStress(Stress):
 
     anchors: Tensor  # [C, axes]
 
-    def __init__(self, rngs: Sequence[Generator], recipe: Recipe, targets: Supervision) -> None:
-        super().__init__(rngs, recipe, targets)
+    def __init__(
+        self, rngs: Sequence[Generator], config: TrainingConfig, targets: Supervision
+    ) -> None:
+        super().__init__(rngs, config, targets)
         points = anchors(targets.pairs.distances, targets.pairs.classes)
-        self.keep("anchors", points[:, : recipe.model.latent])
+        self.keep("anchors", points[:, : config.model.latent])
 
     def forward(self, latents: Tensor, rows: Tensor, uniforms: Tensor) -> dict[str, Tensor]:
         gaps = latents[..., : self.anchors.shape[1]] - self.anchors[self.classes[rows]]

@@ -7,19 +7,19 @@ import torch
 from torch import Generator, Tensor
 from torch.nn.functional import softplus
 
+from qpwm.config.settings import TrainingConfig
 from qpwm.models.layers import MLP
 from qpwm.objectives.objective import HEAD_WIDTH, MIXTURE_COMPONENTS, Objective, Supervision
-from qpwm.settings import Recipe
 
 GUMBEL_TEMPERATURE, SORT_STRENGTH = 0.5, 1.0
 _SCALE_UNIT = 0.1  # so that a fresh head's spread suits returns in [0, 1]
 
 
 def response_regression(
-    rngs: Sequence[Generator], recipe: Recipe, targets: Supervision
+    rngs: Sequence[Generator], config: TrainingConfig, targets: Supervision
 ) -> Objective:
     return (ReturnRegression if targets.profiles.scalar else OutcomeRegression)(
-        rngs, recipe, targets
+        rngs, config, targets
     )
 
 
@@ -28,10 +28,12 @@ class OutcomeRegression(Objective):
 
     responses: Tensor  # [H, K, T]: a softmax over a short last axis is slow
 
-    def __init__(self, rngs: Sequence[Generator], recipe: Recipe, targets: Supervision) -> None:
-        super().__init__(rngs, recipe, targets)
+    def __init__(
+        self, rngs: Sequence[Generator], config: TrainingConfig, targets: Supervision
+    ) -> None:
+        super().__init__(rngs, config, targets)
         self.keep("responses", targets.profiles.targets().transpose(0, 2, 1).copy())
-        self.head = MLP(rngs, recipe.model.latent, HEAD_WIDTH, self.responses[0].numel())
+        self.head = MLP(rngs, config.model.latent, HEAD_WIDTH, self.responses[0].numel())
 
     def log_probabilities(self, latents: Tensor) -> Tensor:
         """[M, B, Z] -> [M, B, K, T]"""
@@ -47,13 +49,15 @@ class MeanRegression(Objective):
 
     means: Tensor  # [H, T, D]
 
-    def __init__(self, rngs: Sequence[Generator], recipe: Recipe, targets: Supervision) -> None:
-        super().__init__(rngs, recipe, targets)
+    def __init__(
+        self, rngs: Sequence[Generator], config: TrainingConfig, targets: Supervision
+    ) -> None:
+        super().__init__(rngs, config, targets)
         responses, values = targets.profiles.targets(), targets.outcome_values
         self.keep(
             "means", responses.mean(2, keepdims=True) if values is None else responses @ values
         )
-        self.head = MLP(rngs, recipe.model.latent, HEAD_WIDTH, self.means[0].numel())
+        self.head = MLP(rngs, config.model.latent, HEAD_WIDTH, self.means[0].numel())
 
     def forward(self, latents: Tensor, rows: Tensor, uniforms: Tensor) -> dict[str, Tensor]:
         means = self.means[rows]
@@ -70,12 +74,14 @@ class ReturnRegression(Objective):
     pieces: Tensor  # [2, P] for each piece of [0, 1], its quantile in the samples and the returns
     widths: Tensor  # [P]
 
-    def __init__(self, rngs: Sequence[Generator], recipe: Recipe, targets: Supervision) -> None:
-        super().__init__(rngs, recipe, targets)
+    def __init__(
+        self, rngs: Sequence[Generator], config: TrainingConfig, targets: Supervision
+    ) -> None:
+        super().__init__(rngs, config, targets)
         self.keep("returns", targets.profiles.targets())
-        (_, n_tests, n_returns), n_samples = self.returns.shape, recipe.training.return_samples
+        (_, n_tests, n_returns), n_samples = self.returns.shape, config.training.return_samples
         self.n_uniforms = 2 * MIXTURE_COMPONENTS * n_samples
-        self.head = MLP(rngs, recipe.model.latent, HEAD_WIDTH, n_tests * 3 * MIXTURE_COMPONENTS)
+        self.head = MLP(rngs, config.model.latent, HEAD_WIDTH, n_tests * 3 * MIXTURE_COMPONENTS)
         # Both quantile functions are constant between these edges, in units of 1 / (n * R).
         edges = np.union1d(
             np.arange(n_samples + 1) * n_returns, np.arange(n_returns + 1) * n_samples

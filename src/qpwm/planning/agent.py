@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 from qpwm.errors import QpwmError
 from qpwm.planning.cem import plan_draws
 from qpwm.planning.planner import Planner
-from qpwm.simulation.episodes import NO_ACTION
-from qpwm.simulation.streams import stream
+from qpwm.streams import stream
+from qpwm.tasks.episodes import NO_ACTION
 
 
 class Agents:

@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qpwm.settings import PlannerSettings
-from qpwm.simulation.streams import stream
+from qpwm.config.settings import PlannerSettings
+from qpwm.streams import stream
+from qpwm.tasks.task import Search
 
 Scorer = Callable[[Tensor], Tensor]  # plans [E, population, horizon] -> returns [E, population]
 
@@ -41,3 +42,19 @@ def cem(score: Scorer, draws: Tensor, n_actions: int, n_elites: int) -> Tensor:
         leading_returns.append(returns[:, 0])
     best = torch.stack(leading_returns).argmax(0, keepdim=True)
     return torch.stack(leaders).gather(0, best).squeeze(0)
+
+
+def searcher(settings: PlannerSettings, key: int) -> Search:
+    """The same search for a reference policy, which scores plans as arrays."""
+
+    def search(
+        score: Callable[[np.ndarray], np.ndarray], n_actions: int, episodes: np.ndarray, time: int
+    ) -> np.ndarray:
+        def returns(plans: Tensor) -> Tensor:
+            return torch.from_numpy(score(plans.numpy()))
+
+        return cem(
+            returns, plan_draws(settings, key, episodes, time), n_actions, settings.elites
+        ).numpy()
+
+    return search

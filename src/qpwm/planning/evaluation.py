@@ -1,31 +1,31 @@
-"""Matched evaluation episodes: for one seed and split, every policy meets the same starts."""
+"""Matched evaluation episodes: for one seed and name, every policy meets the same starts."""
 
 import numpy as np
 
 from qpwm.planning.agent import Agents
 from qpwm.planning.planner import Planner
-from qpwm.simulation.episodes import Policy, play
-from qpwm.simulation.simulator import Simulator, look
-from qpwm.simulation.streams import stream
-from qpwm.simulation.task import World, Worlds
+from qpwm.streams import stream
+from qpwm.tasks.episodes import Policy, play
+from qpwm.tasks.simulator import Simulator, look
+from qpwm.tasks.task import Split, Splits
 
 VALIDATION = "validation"  # the `id` split on episodes of its own: all that tuning may look at
 
 
-def world_of(worlds: Worlds, split: str) -> World:
-    return worlds.splits["id" if split == VALIDATION else split]
+def split_of(splits: Splits, name: str) -> Split:
+    return splits.splits["id" if name == VALIDATION else name]
 
 
 def evaluate_policy(
-    world: World, policy: Policy, seed: int, split: str, count: int
+    split: Split, policy: Policy, seed: int, name: str, count: int
 ) -> dict[str, np.ndarray]:
     """Columns with one entry per episode. A task that defines no success has no such column."""
-    episodes = play(world.simulator, policy, count, stream(seed, "evaluation", split))
+    episodes = play(split.simulator, policy, count, stream(seed, "evaluation", name))
     first, last = episodes.histories.offsets[:-1], episodes.histories.offsets[1:] - 1
-    success = world.simulator.succeeded(episodes.states[last])
+    success = split.simulator.succeeded(episodes.states[last])
     return {
         "episode": np.arange(count),
-        "cued": world.simulator.was_cued(episodes.states[first]),
+        "cued": split.simulator.was_cued(episodes.states[first]),
         **({} if success is None else {"success": success}),
         "timeout": ~episodes.ended if success is None else ~episodes.ended & ~success,
         "total_reward": np.add.reduceat(episodes.rewards, first),
@@ -34,10 +34,10 @@ def evaluate_policy(
 
 
 def evaluate_model(
-    world: World, planner: Planner, seed: int, split: str, count: int
+    split: Split, planner: Planner, seed: int, name: str, count: int
 ) -> dict[str, np.ndarray]:
-    policy = model_policy(world.simulator, planner, count, stream(seed, "planner", split))
-    return evaluate_policy(world, policy, seed, split, count)
+    policy = model_policy(split.simulator, planner, count, stream(seed, "planner", name))
+    return evaluate_policy(split, policy, seed, name, count)
 
 
 def model_policy(simulator: Simulator, planner: Planner, count: int, key: int) -> Policy:

@@ -5,18 +5,18 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from qpwm.config.settings import PlannerSettings
+from qpwm.models.backbone import Frozen
 from qpwm.models.devices import Graphed
-from qpwm.models.frozen import FrozenModel
 from qpwm.planning.cem import cem
 from qpwm.planning.scoring import PrefixTree, score_densely
-from qpwm.settings import PlannerSettings
 
 _PLANS_AT_ONCE = 2048  # on a CPU: enough to fill its matrix products, few enough for its cache
 _GRAPH_EPISODES = 25  # on a GPU: the fixed size of a planning call
 
 
 class Planner:
-    def __init__(self, model: FrozenModel, settings: PlannerSettings, discount: float) -> None:
+    def __init__(self, model: Frozen, settings: PlannerSettings, discount: float) -> None:
         self.model, self.settings, self._discount = model, settings, discount
         self._graphed = Graphed(self.plan_densely, model.device, "planner")
 

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qpwm.models.frozen import ROW_BLOCK, FrozenModel
+from qpwm.models.backbone import ROW_BLOCK, Frozen
 
 ENDED = 0.05
 
 
-def score_densely(model: FrozenModel, roots: Tensor, discount: float, plans: Tensor) -> Tensor:
+def score_densely(model: Frozen, roots: Tensor, discount: float, plans: Tensor) -> Tensor:
     """Steps every plan to its end. The shapes never depend on the data."""
     latents = roots[:, None].expand(-1, plans.shape[1], -1).flatten(0, 1)
     returns, running = latents.new_zeros(len(latents)), latents.new_ones(len(latents))
@@ -30,12 +30,12 @@ def score_densely(model: FrozenModel, roots: Tensor, discount: float, plans: Ten
 class PrefixTree:
     """Steps each distinct action prefix once over all CEM iterations, and no ended plan at all."""
 
-    def __init__(self, model: FrozenModel, roots: Tensor, discount: float, capacity: int) -> None:
+    def __init__(self, model: Frozen, roots: Tensor, discount: float, capacity: int) -> None:
         """`capacity` bounds the steps of all plans of one episode that will be scored."""
         self._model, self._discount = model, discount
         self._n_roots = self._size = len(roots)
         capacity = len(roots) * (1 + capacity) + ROW_BLOCK
-        self._latents = roots.new_empty(capacity, model.latent_size)
+        self._latents = roots.new_empty(capacity, roots.shape[1])
         self._latents[: len(roots)] = roots
         self._children = np.zeros(capacity * model.n_actions, np.int32)  # 0: not yet stepped
         self._returns, self._running = np.empty((2, capacity))

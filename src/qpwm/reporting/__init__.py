@@ -1,1 +1,1 @@
-"""Tables and figures. Each is one function here, and one line in study/targets.py."""
+"""Tabular and figures. Each is one function here, and one line in study/targets.py."""

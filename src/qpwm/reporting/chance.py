@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from qpwm.analysis.distortion import alignment
+from qpwm.metrics.iqd import alignment
 from qpwm.reporting.results import Results
 from qpwm.reporting.table import COLUMNS, exactly, row
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from qpwm.domains import SUITE
+from qpwm.paper.suite import SUITE
 from qpwm.reporting.results import SMOKE, select, suite_name
 from qpwm.reporting.table import NOT_RUN, Table, exactly, pivot, row
 

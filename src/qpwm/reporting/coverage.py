@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from qpwm.reporting.main import planning
 from qpwm.reporting.results import Results, select
-from qpwm.reporting.style import YARDSTICK_DASHES, canvas, finish, line_style
+from qpwm.reporting.style import REFERENCE_DASHES, canvas, finish, line_style
 from qpwm.reporting.table import Table, pivot
 
 _SPLITS = {"id": "the goals of training", "shift": "the other goals"}
@@ -35,9 +35,9 @@ def coverage_figure(results: Results) -> Figure:
     for (split, goals), axes in zip(_SPLITS.items(), panels, strict=True):
         for name, own in select(rows, split=split).groupby("condition", sort=False):
             values, places = own["value"].to_numpy(), range(len(domains))
-            if name in YARDSTICK_DASHES:
+            if name in REFERENCE_DASHES:
                 axes.plot(
-                    values, color="black", lw=0.7, ls=YARDSTICK_DASHES[name], label=name, zorder=1
+                    values, color="black", lw=0.7, ls=REFERENCE_DASHES[name], label=name, zorder=1
                 )
                 continue
             axes.plot(values, **(style := line_style(name)))

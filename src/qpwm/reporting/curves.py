@@ -4,10 +4,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from qpwm.analysis.selection import SUCCESS
+from qpwm.metrics.selection import SUCCESS
 from qpwm.reporting.main import QUANTITIES
 from qpwm.reporting.results import Results, select
-from qpwm.reporting.style import YARDSTICK_DASHES, canvas, finish, line_style
+from qpwm.reporting.style import REFERENCE_DASHES, canvas, finish, line_style
 
 
 def curves_figure(results: Results) -> Figure:
@@ -20,11 +20,11 @@ def curves_figure(results: Results) -> Figure:
                 axes.remove()
                 continue
             _draw(axes, select(results.episodes, domain=domain, split=split), measure)
-            yardsticks = select(results.yardsticks, domain=domain, split=split)
-            means = yardsticks.groupby("condition")[measure].mean()
-            means["memoryless"] = yardsticks["memoryless"].iloc[0]
-            for name, level in means.reindex(list(YARDSTICK_DASHES)).dropna().items():
-                dashes = YARDSTICK_DASHES[name]
+            references = select(results.references, domain=domain, split=split)
+            means = references.groupby("condition")[measure].mean()
+            means["memoryless"] = references["memoryless"].iloc[0]
+            for name, level in means.reindex(list(REFERENCE_DASHES)).dropna().items():
+                dashes = REFERENCE_DASHES[name]
                 axes.axhline(level, color="black", lw=0.7, ls=dashes, label=name, zorder=1)
             axes.set_title(f"{domain}, {split}")
             if measure == SUCCESS:

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from qpwm.analysis.calibration import sample_pairs
-from qpwm.analysis.distortion import chance_iqd, iqd
-from qpwm.analysis.ruler import Measured
+from qpwm.metrics.all_pairs import Measured
+from qpwm.metrics.calibration import sample_pairs
+from qpwm.metrics.iqd import chance_iqd, iqd
 from qpwm.reporting.results import Results, select
 from qpwm.reporting.style import ACCENT, canvas, finish, line_style
 
@@ -41,7 +41,7 @@ def geometry_figure(results: Results) -> Figure:
     return finish(figure, results, f"Held-out pairs of histories, seed {seed}", intervals=False)
 
 
-def ruler_figure(
+def score_figure(
     measured: Measured, worst: list[tuple[int, int]], title: str, origin: str
 ) -> Figure:
     """The same plot for `qpwm.score`."""

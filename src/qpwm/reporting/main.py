@@ -1,4 +1,4 @@
-"""`table_main`: each method's planning success beside the yardsticks, and its IQD."""
+"""`table_main`: each method's planning success beside the reference policies, and its IQD."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from qpwm.analysis.selection import RETURN, SUCCESS
-from qpwm.domains import DOMAINS, SUITE
+from qpwm.config.settings import REFERENCE_POLICIES
+from qpwm.envs import ENVS
+from qpwm.metrics.selection import RETURN, SUCCESS
+from qpwm.paper.suite import SUITE
 from qpwm.reporting import chance
 from qpwm.reporting.results import Results, select
 from qpwm.reporting.table import Table, exactly, pivot, row
-from qpwm.settings import YARDSTICKS
 
 FOCUS = "qp"  # the paper's contrasts set this condition against each of the others
 
@@ -55,7 +56,7 @@ _NOTES = [
     "Curve area is the mean over evenly spaced snapshots, on the splits that they played.",
     chance.NOTE,
 ]
-_YARDSTICK_NOTES = {
+_REFERENCE_NOTES = {
     "optimal": "Cued episodes start by showing the cue; in Key-Box and CartPole all count as cued. "
     "memoryless is a proved upper bound. On shift it averages over all hidden values, "
     "and simulator-cem and optimal start from a prior over all of them. "
@@ -82,7 +83,7 @@ def main_table(results: Results) -> Table:
 
     views, success = {}, select(rows, quantity="success")
     if success["domain"].nunique() > 1:
-        for split, own in success[~success["condition"].isin(YARDSTICKS)].groupby(
+        for split, own in success[~success["condition"].isin(REFERENCE_POLICIES)].groupby(
             "split", sort=False
         ):
             views[f"success on {split}"] = pivot(own, "domain", "condition")
@@ -101,7 +102,7 @@ def main_table(results: Results) -> Table:
             heading, digits = CONTRASTS[quantity]
             views[f"{domain}, {heading}"] = pivot(points, "condition", "split", digits)
     notes = results.notes() + _NOTES
-    notes += [note for name, note in _YARDSTICK_NOTES.items() if name in set(rows["condition"])]
+    notes += [note for name, note in _REFERENCE_NOTES.items() if name in set(rows["condition"])]
     notes += _SUITE_NOTES * bool(means) + [_RETURN_NOTE] * ("return" in set(rows["quantity"]))
     return Table("Planning success and latent geometry", rows, views, notes)
 
@@ -120,18 +121,18 @@ def suites(results: Results) -> dict[str, list[str]]:
 def planning(results: Results, domain: str) -> Iterator[dict[str, Any]]:
     measure = results.measure(domain)
     for split in results.splits(domain):
-        yardsticks = select(results.yardsticks, domain=domain, split=split)
-        for condition in [*results.values("condition"), *YARDSTICKS]:
+        references = select(results.references, domain=domain, split=split)
+        for condition in [*results.values("condition"), *REFERENCE_POLICIES]:
             key = domain, condition, split
-            if condition == "memoryless" and domain in DOMAINS:
-                yield row("success", *key, exactly(yardsticks["memoryless"].iloc[0]))
+            if condition == "memoryless" and domain in ENVS:
+                yield row("success", *key, exactly(references["memoryless"].iloc[0]))
                 continue
-            if condition in YARDSTICKS:
-                curve, final = None, select(yardsticks, condition=condition)
+            if condition in REFERENCE_POLICIES:
+                curve, final = None, select(references, condition=condition)
             else:
                 curve = select(results.episodes, domain=domain, condition=condition, split=split)
                 final = select(curve, update=results.updates)
-            if curve is not None or len(final):  # not every task has every yardstick
+            if curve is not None or len(final):  # not every task has every one
                 yield from scores(results, final, key)
             if curve is not None and _is_curve(results, curve):
                 yield row(QUANTITIES[measure].area, *key, results.mean(curve, measure))
@@ -143,7 +144,7 @@ def scores(
     """Of the last episodes of one domain, condition and split."""
     values = results.matched(final, measure := results.measure(key[0]))
     yield row(QUANTITIES[measure].level, *key, results.interval(values))
-    if key[0] in DOMAINS:  # a user's task marks no cue
+    if key[0] in ENVS:  # a custom task marks no cue
         cued = results.matched(final, "cued") > 0
         yield row("success_cued", *key, results.interval(values, cued))
         yield row("success_uncued", *key, results.interval(values, ~cued))

@@ -11,10 +11,8 @@ import yaml
 from jinja2 import DictLoader, Environment, StrictUndefined
 from PIL import Image
 
-from qpwm.reporting.claimed import TOPICS
-from qpwm.reporting.claims import RULE_NOTES, cautions, kl_tally, tally, with_cells
+from qpwm.config.settings import REFERENCE_POLICIES, Settings
 from qpwm.reporting.table import html_grid, pivot
-from qpwm.settings import YARDSTICKS, Settings
 
 _PIXELS = 96 / 150  # of a page, per pixel of a figure
 
@@ -27,7 +25,7 @@ class Study:
     starts: list[dict[str, str]]
     copied: Mapping[str, str] | None  # like a start, if this is a copy
     packages: Mapping[str, str]
-    claims: pd.DataFrame
+    verdicts: Mapping[str, Any]  # what the page opens with
     main: pd.DataFrame | None
     coefficients: Mapping[str, float]  # of the main table's methods, as trained
     tables: Mapping[str, str]  # by target, as HTML
@@ -41,27 +39,23 @@ def page(run: Study, templates: Mapping[str, str], contents: Mapping[str, Any]) 
         loader=DictLoader(templates), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     jinja.filters["anchor"] = lambda text: text.lower().replace(" ", "-")
-    s, claims = run.settings, with_cells(run.claims)
+    s = run.settings
     listed = {*run.tables, *run.figures, *run.missing}
     differences = pd.DataFrame(run.differences, index=["paper", "this run"], dtype=object).T
     return jinja.get_template("page.html").render(
         run=run,
-        tally=tally(claims),
-        kl_tally=kl_tally(claims),
+        **run.verdicts,
         sizes=f"Preset {s.preset}; seeds {', '.join(map(str, s.seeds))}; {s.training.updates:,} "
         f"updates; latent {s.model.deterministic} + {s.model.stochastic}; "
         f"KL weight {s.training.kl_weight:g}; tuning seeds {', '.join(map(str, s.tuning_seeds))}.",
         coefficients=_coefficients(run.coefficients, s.selection.published),
-        cautions=cautions(s.preset, len(s.seeds)),
-        topics=[(t, claims[claims["topic"] == t.title].to_dict("records")) for t in TOPICS],
-        rules=RULE_NOTES,
         sections={
             title: {target: texts for target, texts in entries.items() if target in listed}
             for title, entries in contents["sections"].items()
             if title != "Claims"
         },
         figures={target: _figure(png) for target, png in run.figures.items()},
-        yardsticks={} if run.main is None else _yardsticks(run.main),
+        references={} if run.main is None else _references(run.main),
         animations={domain: _address(gif, "gif") for domain, gif in run.animations.items()},
         departures=contents["departures"],
         differences=html_grid(differences.rename_axis("setting")),
@@ -80,8 +74,10 @@ def _coefficients(ours: Mapping[str, float], published: Mapping[str, float]) -> 
     return f"Coefficients: {', '.join(each)}." if each else ""
 
 
-def _yardsticks(main: pd.DataFrame) -> dict[str, str]:
-    rows = main[main["condition"].isin(YARDSTICKS) & main["quantity"].isin(["success", "return"])]
+def _references(main: pd.DataFrame) -> dict[str, str]:
+    rows = main[
+        main["condition"].isin(REFERENCE_POLICIES) & main["quantity"].isin(["success", "return"])
+    ]
     named = rows["domain"].where(rows["quantity"] == "success", rows["domain"] + " (return)")
     return {
         split: html_grid(pivot(own, "domain", "condition"))

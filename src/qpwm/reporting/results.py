@@ -7,18 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from qpwm.analysis.bootstrap import MIN_SEEDS, Interval, nested_bootstrap
-from qpwm.analysis.selection import measure_of
-from qpwm.domains import SUITE
 from qpwm.errors import QpwmError
+from qpwm.io.files import SCOPES
+from qpwm.metrics.bootstrap import MIN_SEEDS, Interval, nested_bootstrap
+from qpwm.metrics.selection import measure_of
 from qpwm.objectives import OURS
+from qpwm.paper.suite import SUITE
+from qpwm.reporting.table import exactly, row
 
 SMOKE = "The smoke preset tests wiring only: these numbers mean nothing."
 FEW_SEEDS = f"With fewer than {MIN_SEEDS} seeds, the intervals are too narrow."
-_OF_ONE_RUN = (
-    *("domain", "name", "seed", "condition", "selected", "coefficient", "device"),
-    *("task", "objective_file"),
-)
+_OF_ONE_RUN = "domain", "name", "seed", "coefficient", "device", *SCOPES
 
 
 @dataclass(frozen=True)
@@ -29,12 +28,13 @@ class Results:
     diagnostics: pd.DataFrame
     geometry: pd.DataFrame
     losses: pd.DataFrame
-    yardsticks: pd.DataFrame
+    references: pd.DataFrame
     preset: str
     settings: dict[str, Any]  # of the first run, or else the first audit, read from its files
     replicates: int
     audit: pd.DataFrame = field(default_factory=pd.DataFrame)
     conditions: dict[str, Any] = field(default_factory=dict)  # as each was trained
+    inapplicable: list[str] = field(default_factory=list)  # why an audit left a domain out
 
     def values(self, column: str) -> list[Any]:
         found = (self.episodes if len(self.episodes) else self.audit)[column].dropna().unique()
@@ -75,6 +75,15 @@ class Results:
             return Interval(values.item(), np.nan, np.nan)
         return nested_bootstrap(values, self.replicates, where=where)
 
+    def levels(self, quantities: Iterable[str]) -> pd.DataFrame:
+        """A table's rows, from an audit with one row per domain and a column for each quantity."""
+        return pd.DataFrame(
+            row(quantity, own["domain"], "", "", exactly(own[quantity]))
+            for quantity in quantities
+            for own in self.audit.to_dict("records")
+            if pd.notna(own.get(quantity))
+        ).assign(**self.stamp())
+
     def provenance(self) -> dict[str, Any]:
         shared = {key: value for key, value in self.settings.items() if key not in _OF_ONE_RUN}
         return (
@@ -102,7 +111,7 @@ class Results:
             notes.append(SMOKE)
         if intervals and "training" in self.settings and len(self.values("seed")) < MIN_SEEDS:
             notes.append(FEW_SEEDS)
-        return notes
+        return notes + self.inapplicable
 
     def _sizes(self) -> Iterator[str]:
         s = self.settings

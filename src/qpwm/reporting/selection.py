@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from qpwm.analysis.selection import SUCCESS, candidate_scores, measure_of
+from qpwm.metrics.selection import SUCCESS, candidate_scores, measure_of
 from qpwm.reporting.results import Results, select
 from qpwm.reporting.table import Table, exactly, pivot, row
 

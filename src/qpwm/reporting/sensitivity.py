@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from qpwm.analysis.selection import best_candidate
+from qpwm.metrics.selection import best_candidate
 from qpwm.reporting import chance
 from qpwm.reporting.main import FOCUS, gaps_to_focus, iqd_contrasts
 from qpwm.reporting.results import Results, select

@@ -19,8 +19,8 @@ _STYLES = {
     "qp": ("#D55E00", "*"),
     "qp-stress": ("#0072B2", "h"),
 }
-YARDSTICK_DASHES = {"optimal": "-", "simulator-cem": "--", "memoryless": "-.", "random": ":"}
-YARDSTICK_DASHES["solver"] = "-"  # a user's task has it in place of the first three
+REFERENCE_DASHES = {"optimal": "-", "simulator-cem": "--", "memoryless": "-.", "random": ":"}
+REFERENCE_DASHES["solver"] = "-"  # a custom task has it in place of the first three
 ACCENT, GREY = "#0072B2", "#777777"  # for what is no method
 _OTHERS = [(colour, marker) for marker in "xP<>" for colour in (ACCENT, "#000000", "#999933")]
 

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 from tabulate import LATEX_ESCAPE_RULES, tabulate
 
-from qpwm.analysis.bootstrap import Interval
+from qpwm.metrics.bootstrap import Interval
 
 # The columns of config/published.csv, so that the two join on the first four.
 COLUMNS = ["quantity", "domain", "condition", "split", "value", "ci_low", "ci_high"]

@@ -12,14 +12,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from qpwm.config.settings import TrainingSettings
+from qpwm.models.backbone import Batch
 from qpwm.objectives.objective import Supervision
-from qpwm.responses.pairs import StratifiedSampler
-from qpwm.settings import TrainingSettings
-from qpwm.simulation.episodes import Episodes, Histories, ragged
-from qpwm.simulation.live import Live
-from qpwm.simulation.streams import stream
-from qpwm.simulation.tables import OwnTables
-from qpwm.simulation.task import Task
+from qpwm.streams import stream
+from qpwm.tasks.episodes import Episodes, Histories, ragged
+from qpwm.tasks.responses.pairs import StratifiedSampler
+from qpwm.tasks.task import Task
 
 _FEW_FRAMES = 32  # a batch's list of frames is padded to at least this many
 
@@ -38,7 +37,7 @@ class Experience:
     @classmethod
     def of(cls, task: Task, replay: Episodes) -> "Experience":
         terminal = replay.terminal.copy()
-        if isinstance(task.simulator, OwnTables | Live):
+        if task.ends_at_horizon:
             # Where no episode ends, each last value is a target that nothing anchors, and diverges.
             terminal[replay.histories.offsets[1:] - 1] = True
         visible = replay.histories, replay.rewards / task.simulator.reward_unit, terminal
@@ -70,22 +69,6 @@ class Draw(NamedTuple):
     noise: Tensor  # [steps of those episodes, end to end; stochastic size]
     rows: np.ndarray  # [auxiliary B] of the supervised histories
     uniforms: np.ndarray  # for an objective that samples
-
-
-class Batch(NamedTuple):
-    """N counts packed steps, and R the replay's among them, episode by episode. Padding is 0."""
-
-    frames: Tensor  # [M, F] the distinct observations, as indices into the bank
-    frame_of_step: Tensor  # [M, N] -> F
-    actions: Tensor  # [M, N]
-    packed: Tensor  # [M, R] -> N
-    source: Tensor  # [M, R] -> steps of the whole replay
-    cell: Tensor  # [M, R] -> episode * L + time
-    weights: Tensor  # [M, R] one over the number of replay steps
-    noise: Tensor  # [M, R, stochastic size]
-    rows: Tensor  # [M, auxiliary B]
-    uniforms: Tensor
-    finals: Tensor  # [M, auxiliary B] -> N, the last step of each supervised history
 
 
 class Batches:

@@ -7,12 +7,13 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
+from qpwm.config.settings import TrainingConfig
 from qpwm.errors import QpwmError
+from qpwm.models.backbone import Batch
 from qpwm.models.devices import Graphed
 from qpwm.objectives import is_supervised
 from qpwm.objectives.objective import Supervision
-from qpwm.settings import Recipe
-from qpwm.training.batches import Batch, Batches, Experience, banked
+from qpwm.training.batches import Batches, Experience, banked
 from qpwm.training.learner import Learner
 
 LOG_EVERY = 25  # updates; only then does the host wait for the device
@@ -25,22 +26,23 @@ class Diverged(QpwmError):
 class Trainer:
     def __init__(
         self,
-        recipe: Recipe,
+        config: TrainingConfig,
         seeds: Sequence[int],
         experience: Experience,
         supervision: Supervision | None,
         device: torch.device,
         static: bool = False,
     ) -> None:
-        self.recipe, self.seeds = recipe, list(seeds)
+        self.config, self.seeds = config, list(seeds)
         data = banked(
-            experience, supervision if is_supervised(recipe.condition.objective) else None
+            experience, supervision if is_supervised(config.condition.objective) else None
         )
-        self.learner = Learner(recipe, seeds, *data)
+        self.learner = Learner(config, seeds, *data)
         objective = self.learner.objective
-        self._captured = device.type == "cuda" and (objective is None or objective.capturable)
-        sizes = recipe.model.stochastic, objective.n_uniforms if objective else 0
-        self.batches = Batches(*data, recipe.training, *sizes, static or self._captured)
+        parts = filter(None, [self.learner.model, objective])
+        self._captured = device.type == "cuda" and all(part.capturable for part in parts)
+        sizes = config.model.stochastic, objective.n_uniforms if objective else 0
+        self.batches = Batches(*data, config.training, *sizes, static or self._captured)
         weights = self.learner.to(device).parameters()
         self._weights: list[Tensor] = [weight for weight in weights if weight.requires_grad]
         self._adam = {
@@ -60,7 +62,7 @@ class Trainer:
 
     def run(self) -> Iterator[int]:
         """Train to the end, pausing after each update with the number done."""
-        settings, snapshots = self.recipe.training, set(self.recipe.training.snapshot_updates)
+        settings, snapshots = self.config.training, set(self.config.training.snapshot_updates)
         while self.done < settings.updates:
             terms = self.update()
             self._total = terms.clone() if self._total is None else self._total + terms
@@ -70,8 +72,8 @@ class Trainer:
                 self._total = None
                 self._check_finite([self.log[-1].T])
             if self.done in snapshots:
-                self._check_finite(list(self.learner.model.parameters()))
-                for name, weight in self.learner.model.state_dict().items():
+                self._check_finite(self.learner.model.learned())
+                for name, weight in self.learner.model.weights().items():
                     self.snapshots[f"{self.done}/{name}"] = weight.to("cpu", copy=True)
             yield self.done
 
@@ -103,7 +105,7 @@ class Trainer:
                 amsgrad=False,
                 beta1=0.9,
                 beta2=0.999,
-                lr=self.recipe.training.learning_rate,
+                lr=self.config.training.learning_rate,
                 weight_decay=0.0,
                 eps=1e-8,
                 maximize=False,

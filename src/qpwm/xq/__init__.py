@@ -1,9 +1,8 @@
 """Explanation quality: whether a model's predictions follow a mechanism. See docs/xq.md."""
 
-from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
-from typing import Any as _Any
 
+from qpwm.lazy import lazy_getattr as _lazy_getattr
 from qpwm.xq.model import Intervention, Model
 from qpwm.xq.score import combine
 from qpwm.xq.simplex import simplex_fraction
@@ -35,7 +34,4 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> _Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'qpwm.xq' has no attribute {name!r}")
-    return getattr(_import_module(_HOMES[name]), name)
+__getattr__ = _lazy_getattr(__name__, _HOMES)

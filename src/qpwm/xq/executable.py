@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from math import exp, isclose, isfinite
 from statistics import median
 from time import perf_counter
@@ -14,7 +15,7 @@ from qpwm.xq.edits import Search, size
 from qpwm.xq.identities import HELD, identities
 from qpwm.xq.model import Model, Runs, Samples, check_names, holds
 from qpwm.xq.score import COMPONENTS, Finding, Report, mean_score
-from qpwm.xq.stiffness import stiffness
+from qpwm.xq.stiffness import Elasticity, elasticity, stiffness
 
 REPLICATES = 100  # independent runs behind a standard error, which is then good to 7%
 _BUDGETS = 5  # each a quarter of the next
@@ -28,24 +29,45 @@ class Budget(NamedTuple):
 
 def score_model(model: Model, samples: int = 10_000, seed: int = 0) -> Report:
     """Each component is the mean of its findings' scores, and not measured if it has none."""
-    runs = _checked_runs(model, samples, seed)
-    baseline, inputs = runs.sample({})
-    summary, broken = runs.summary(baseline), runs.broken(baseline, inputs)
-    findings = (
-        *stiffness(runs),
-        *_consistency(runs, baseline, broken),
-        *_hardness(runs, summary, broken),
-        _noise_control(runs, summary),
-    )
-    S, CC, HtV, R = (mean_score(f for f in findings if f.component == c) for c in COMPONENTS)
-    return Report(S, CC, HtV, R, findings)
+    return Scoring(model, samples, seed).report()
 
 
 def budget_curve(model: Model, samples: int = 10_000, seed: int = 0) -> list[Budget]:
     """Latency and residual Monte Carlo error, at budgets that rise fourfold up to `samples`."""
-    runs = _checked_runs(model, samples, seed)
-    budgets = sorted({max(2, samples // 4**i) for i in range(_BUDGETS)})
-    return [_replicated(replace(runs, n=n)) for n in budgets]
+    return Scoring(model, samples, seed).curve()
+
+
+class Scoring:
+    """For a caller that wants several of these: what they share is run once."""
+
+    def __init__(self, model: Model, samples: int, seed: int) -> None:
+        self._runs = _checked_runs(model, samples, seed)
+
+    @cached_property
+    def elasticities(self) -> dict[str, Elasticity]:
+        model = self._runs.model
+        return {name: elasticity(self._runs, name) for name in model.inputs if model.bands}
+
+    @cached_property
+    def _whole_budget(self) -> Budget:
+        return _replicated(self._runs)
+
+    def report(self) -> Report:
+        runs = self._runs
+        baseline, inputs = runs.sample({})
+        summary, broken = runs.summary(baseline), runs.broken(baseline, inputs)
+        findings = (
+            *stiffness(runs.model, self.elasticities),
+            *_consistency(runs, baseline, broken),
+            *_hardness(runs, summary, broken),
+            _noise_control(runs, summary, self._whole_budget.se),
+        )
+        S, CC, HtV, R = (mean_score(f for f in findings if f.component == c) for c in COMPONENTS)
+        return Report(S, CC, HtV, R, findings)
+
+    def curve(self) -> list[Budget]:
+        *less, _ = sorted({max(2, self._runs.n // 4**i) for i in range(_BUDGETS)})
+        return [*(_replicated(replace(self._runs, n=n)) for n in less), self._whole_budget]
 
 
 def _consistency(runs: Runs, baseline: Samples, broken: list[str]) -> Iterator[Finding]:
@@ -85,8 +107,8 @@ def _hardness(runs: Runs, summary: float, broken: list[str]) -> Iterator[Finding
         yield Finding("HtV", subject, size(edit) / model.max_edit, detail)
 
 
-def _noise_control(runs: Runs, summary: float) -> Finding:
-    se, tolerance = _replicated(runs).se, runs.model.tolerance
+def _noise_control(runs: Runs, summary: float, se: float) -> Finding:
+    tolerance = runs.model.tolerance
     if se == 0 and runs.ignores_rng():
         larger = replace(runs, n=2 * runs.n + 1)
         if not isclose(summary, larger.summary(larger.sample({})[0])):

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import yaml
 
+from qpwm.config.parsing import known_spelling
 from qpwm.errors import QpwmError, nearest
-from qpwm.reading import known_spelling
 from qpwm.xq.figures import Figure, Kind, read_figure
 
 

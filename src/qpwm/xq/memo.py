@@ -9,8 +9,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from qpwm.config.parsing import known_spelling
 from qpwm.errors import QpwmError, nearest
-from qpwm.reading import known_spelling
 from qpwm.xq.fields import Fields, load_text
 from qpwm.xq.figures import Figure
 

@@ -1,13 +1,13 @@
 """Definition 8: each input's elasticity, by central differences on common random numbers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from math import exp, inf, log, nan
 from typing import NamedTuple
 
 import numpy as np
 
 from qpwm.errors import QpwmError
-from qpwm.xq.model import Runs
+from qpwm.xq.model import Model, Runs
 from qpwm.xq.score import Finding
 
 STEPS = 0.02, 0.005, 0.00125, 0.0003  # in the input's logarithm
@@ -20,9 +20,9 @@ class Elasticity(NamedTuple):
     se: float
 
 
-def stiffness(runs: Runs) -> Iterator[Finding]:
-    for name in runs.model.inputs if runs.model.bands else ():
-        (value, se), band = elasticity(runs, name), runs.model.bands.get(name)
+def stiffness(model: Model, elasticities: Mapping[str, Elasticity]) -> Iterator[Finding]:
+    for name, (value, se) in elasticities.items():
+        band = model.bands.get(name)
         detail, inside = f"elasticity {value:z.3f}" + f" +- {se:.3f}" * (se >= 0.0005), False
         if band is None:
             detail += ", and no band"

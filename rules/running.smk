@@ -1,0 +1,67 @@
+# What happens when the workflow starts and ends, and what its display is told.
+
+import shutil
+from importlib.metadata import version
+
+from qpwm.io.study import lock, save_stacks, save_study
+from qpwm.workflow.costs import cost, domain_of
+from qpwm.workflow.machine import describe_start
+
+
+def begin():
+    """Lock the results folder, keep its stacks for later runs, and record this one."""
+    try:
+        workflow.results_lock = lock(FOLDER)
+        known = {seed for stack in EARLIER_STACKS for seed in stack}
+        new = [stack for stack in STACKS if known.isdisjoint(stack)]
+        save_stacks(FOLDER, settings.compute.stack, [*EARLIER_STACKS, *new])
+        start = describe_start(Path(workflow.basedir), workflow.local_exec)
+        save_study(FOLDER, settings, start)
+    except (OSError, QpwmError) as error:
+        sys.exit(str(error))
+
+    if not workflow.local_exec and uses_gpu(settings, "train") and "cpu" in version("torch"):
+        print(
+            "Warning: training jobs will ask for a GPU, but this torch is the CPU build and cannot "
+            "use one. Install it with QPWM_TORCH=cuda, or set compute={device: cpu}.",
+            file=sys.stderr,
+        )
+    if SCREEN:
+        SCREEN.begin()
+
+
+def explain_failure():
+    """A job cannot write to its log that the disk is full."""
+    if FOLDER.exists() and (free := shutil.disk_usage(FOLDER).free) < 1e9:
+        print(f"The disk of {FOLDER} has only {free / 1e6:.0f} MB free. Make room, and run again.")
+
+
+def unfinished_jobs():
+    """By id, and how many run at once."""
+    from qpwm.workflow.display import Job
+
+    jobs, local = {}, workflow.local_exec
+    for job in (job for job in list(workflow.dag.needrun_jobs()) if job.log):
+        name = layout.job_of(job.log[0], RESULTS)
+        stage = name.partition("/")[0]
+        gpu = settings.compute.device == "cuda" if local else uses_gpu(settings, stage)
+        speaks = stage == "compile" and domain_of(name) in settings.tasks
+        seconds = cost(settings, name, gpu).seconds
+        jobs[workflow.dag.jobid(job)] = Job(name, Path(job.log[0]), seconds, speaks)
+    return jobs, max(1, workflow.cores // settings.compute.threads if local else workflow.nodes)
+
+
+def asked_for():
+    from qpwm.workflow.ending import ending
+
+    return ending(
+        [Path(file) for job in workflow.dag.targetjobs for file in job.output or job.input]
+    )
+
+
+SCREEN = None
+for handler in workflow.logger_manager.get_log_handlers():
+    if type(handler).__module__.endswith("_qpwm") and handler.writes_to_stream:
+        SCREEN, handler.jobs, handler.ending = handler, unfinished_jobs, asked_for
+        # A job's own output still reaches its log, where the display reads it.
+        shell.prefix("set -euo pipefail; exec 2> /dev/null; ")

@@ -1,1 +1,0 @@
-"""Statistics and yardsticks: pure functions of arrays and models."""

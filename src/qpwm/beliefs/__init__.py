@@ -1,1 +1,0 @@
-"""Posteriors over the hidden state, from what an agent saw and did."""

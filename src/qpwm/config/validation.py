@@ -1,0 +1,157 @@
+"""What is wrong with settings whose every value is valid alone."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+from qpwm.config.settings import REFERENCE_POLICIES, TARGETS, Settings
+from qpwm.envs import ENVS, LADDER, fits_oracle
+from qpwm.errors import QpwmError, nearest
+from qpwm.models import BACKBONES
+from qpwm.objectives import OBJECTIVES, is_supervised
+from qpwm.plugins import check_source, is_code
+
+_FOR_THE_SUITE = {"ph", "tr-mean", "realised", "spurious", "spurious-equal-energy"}
+_NAME = r"[a-z][a-z0-9-]*"
+
+
+def unknown_names(key: str, names: Iterable[str], valid: Iterable[str]) -> Iterator[str]:
+    choices = list(valid)
+    for name in names:
+        if name not in choices:
+            yield f"{key} cannot be '{name}'. {nearest(name, choices)}"
+
+
+def conflicts(s: Settings) -> Iterator[str]:
+    lists = {"": s} | {f"{f.name}.": getattr(s, f.name) for f in fields(s) if is_dataclass(f.type)}
+    names: dict[str, list[Any]] = {}
+    domains = [*ENVS, *s.tasks]
+    for kind, valid in {"domains": domains, "conditions": list(s.definitions)}.items():
+        for prefix, section in lists.items():
+            names[prefix + kind] = getattr(section, kind, [])
+            yield from unknown_names(prefix + kind, names[prefix + kind], valid)
+    yield from unknown_names("selection.published", s.selection.published, s.definitions)
+    yield from unknown_names("selection.defaults", s.selection.defaults, s.definitions)
+    yield from unknown_names("quickstart.domain", [s.quickstart.domain], domains)
+    yield from unknown_names("sensitivity.domain", [s.sensitivity.domain], ENVS)
+    yield from unknown_names("coverage.domains", set(s.coverage.domains) & set(s.tasks), ENVS)
+    for name in s.tasks:
+        yield from _ill_posed(s, name)
+    for name in s.definitions:
+        yield from _ill_defined(s, name)
+    for prefix in lists:
+        if s.coverage.longer > 1 and len({d in LADDER for d in names[f"{prefix}domains"]}) > 1:
+            yield f"{prefix}domains mixes two lengths of training. Set coverage.longer to 1."
+        fitted = list(filter(fits_oracle, names[f"{prefix}domains"]))
+        tasks = [d for d in names[f"{prefix}domains"] if d in s.tasks]
+        for name in set(names[f"{prefix}conditions"]) & set(s.definitions):
+            own = s.definitions[name]
+            if fitted and own.targets.startswith("spurious"):
+                yield f"{name} needs an exact oracle. Take {fitted[0]} out of {prefix}domains."
+            if tasks and {own.objective, own.targets} & _FOR_THE_SUITE:
+                yield f"{name} is for the paper's tasks. Take {tasks[0]} out of {prefix}domains."
+
+    numbers: dict[str, list[Any]] = {
+        "seeds": s.seeds,
+        "tuning_seeds": s.tuning_seeds,
+        "sensitivity.kl_weights": s.sensitivity.kl_weights,
+        "selection.candidates": s.selection.candidates,
+    }
+    for key, values in (names | numbers).items():
+        if len(set(values)) < len(values):
+            yield f"{key} lists a value twice: {values}."
+        if key in numbers and min(numbers[key]) < 0:
+            yield f"{key} cannot be negative: {values}."
+    if shared := sorted(set(s.seeds) & set(s.tuning_seeds)):
+        yield (
+            f"seeds and tuning_seeds share {shared}. Reported models must not be tuned on: "
+            "change one of the lists."
+        )
+
+    all_pairs = s.histories.heldout * (s.histories.heldout - 1) // 2
+    oracle_states = s.oracle.states if set(s.domains) - set(s.tasks) else 0  # for CartPole alone
+    for key, value, limit_name, limit in [
+        ("planner.elites", s.planner.elites, "planner.population", s.planner.population),
+        ("training.snapshots", s.training.snapshots, "training.updates", s.training.updates),
+        ("pairs.heldout", s.pairs.heldout, "the pairs of histories.heldout", all_pairs),
+        (
+            "shards",
+            s.shards,
+            "the histories of a part",
+            min(s.histories.train, s.histories.heldout),
+        ),
+        ("oracle.states", oracle_states, "histories.heldout", s.histories.heldout),
+    ]:
+        if value > limit:
+            yield f"{key} ({value}) cannot exceed {limit_name} ({limit})."
+    if re.search(r"[{}]", s.results):
+        yield f"results cannot hold braces, which Snakemake reads as wildcards: '{s.results}'."
+
+
+def _unreadable(key: str, source: str) -> Iterator[str]:
+    try:
+        check_source(source)
+    except QpwmError as error:
+        yield f"{key}: {error}"
+
+
+def _ill_posed(s: Settings, name: str) -> Iterator[str]:
+    if not re.fullmatch(_NAME, name) or name in ENVS or name.startswith(("suite", "chosen-")):
+        yield (
+            f"tasks cannot name a task '{name}'. Use lower-case letters, digits and hyphens, "
+            "and no name of the paper's domains or of their means."
+        )
+    yield from _unreadable(f"tasks.{name}.source", s.tasks[name].source)
+    task = s.tasks[name]
+    for key in ("arguments", "splits"):
+        if getattr(task, key) and not is_code(task.source):
+            yield f"tasks.{name}.{key} are for an environment in a .py file. Remove them."
+    for split, arguments in task.splits.items():
+        if not re.fullmatch(_NAME, split) or split in ("id", "validation") or "-minus-" in split:
+            yield (
+                f"tasks.{name}.splits cannot name a split '{split}'. Use lower-case letters, "
+                "digits and hyphens, and neither id nor validation."
+            )
+        elif task.arguments | arguments == task.arguments:
+            yield f"tasks.{name}.splits.{split} holds nothing out. Give it other arguments."
+    if task.policy is not None:
+        yield from _unreadable(f"tasks.{name}.policy", task.policy)
+        if not is_code(task.policy):
+            yield f"tasks.{name}.policy must be given as file.py:Name, not {task.policy}."
+
+
+def _ill_defined(s: Settings, name: str) -> Iterator[str]:
+    own, key = s.definitions[name], f"definitions.{name}"
+    in_file = is_code(objective := own.objective or "")
+    if not re.fullmatch(_NAME, name) or name in REFERENCE_POLICIES or "-minus-" in name:
+        yield (
+            f"definitions cannot name a condition '{name}'. Use lower-case letters, digits "
+            "and hyphens, with no '-minus-' and no reference policy's name."
+        )
+    if unknown := [
+        *(
+            _unreadable(f"{key}.objective", objective)
+            if in_file
+            else unknown_names(f"{key}.objective", filter(None, [objective]), OBJECTIVES)
+        ),
+        *(
+            _unreadable(f"{key}.backbone", own.backbone)
+            if is_code(own.backbone)
+            else unknown_names(f"{key}.backbone", [own.backbone], BACKBONES)
+        ),
+        *unknown_names(f"{key}.targets", [own.targets], TARGETS),
+        *unknown_names(f"{key}.selected_as", filter(None, [own.selected_as]), s.definitions),
+    ]:
+        yield from unknown
+        return
+    reads = OBJECTIVES[objective].reads if objective in OBJECTIVES else "replay"
+    if not in_file and reads not in TARGETS[own.targets]:
+        valid = ", ".join(targets for targets, changes in TARGETS.items() if reads in changes)
+        yield f"{key}.targets would change nothing that its objective reads. Valid: {valid}."
+    if own.objective == "bisimulation" and own.backbone not in ("rssm", "tdmpc"):
+        yield f"{key}: bisimulation needs the next-state distribution of rssm or tdmpc."
+    if own.sampler != "stratified" and not is_supervised(own.objective):
+        yield f"{key}.sampler would change nothing: its objective samples no histories."
+    if own.objective and own.like and own.coefficient == 0:
+        yield f"{key} has an objective and the coefficient 0. Give it a coefficient."

@@ -1,1 +1,0 @@
-"""Users' own tasks: `.pomdp` files, and Gymnasium environments that can save their state."""

@@ -1,0 +1,36 @@
+"""The coverage ladder: GridWorlds whose goal may be any of the 16 border cells."""
+
+from dataclasses import replace
+from functools import cache
+from itertools import product
+
+from qpwm.envs import LADDER
+from qpwm.envs.gridworld import STAY, Cell, GridWorld, grid_domain
+from qpwm.streams import uniform
+from qpwm.tasks.tabular.domain import Domain
+
+
+class Border(GridWorld):
+    """Staying on a border cell chooses it: if arriving did, no corner could be reached."""
+
+    @classmethod
+    @cache
+    def targets(cls) -> tuple[Cell, ...]:
+        """GridWorld's training corners, the sides in a fixed random order, its held-out corner."""
+        *trained, held_out = GridWorld.targets()
+        cells = product(range(1, cls.SIZE + 1), repeat=2)
+        sides = [cell for cell in cells if sum(c in (1, cls.SIZE) for c in cell) == 1]
+        return *trained, *(sides[i] for i in uniform(0, range(len(sides))).argsort()), held_out
+
+    def chooses(self, cell: Cell, action: int) -> bool:
+        return action == STAY and cell in self.targets()
+
+
+def _rung(name: str) -> Domain:
+    trained = int(name.removeprefix("border-"))
+    env = type(LADDER[name].environment, (Border,), {"TRAINED": trained})
+    domain = grid_domain(env, LADDER[name].horizon, "raw")
+    return replace(domain, splits={split: domain.splits[split] for split in ("id", "shift")})
+
+
+RUNGS = {name: _rung(name) for name in LADDER}

@@ -1,0 +1,167 @@
+"""Hidden-Mass CartPole: Gymnasium's equations, with noisy velocities and the pole's mass hidden."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.envs.classic_control.cartpole import CartPoleEnv
+
+from qpwm.envs import ENVS
+from qpwm.envs.cartpole.physics import (
+    CART_MASS,
+    FORCE,
+    MAX_ANGLE,
+    MAX_POSITION,
+    TICK,
+    VELOCITY_NOISE,
+    equations,
+)
+from qpwm.envs.environment import known_split
+from qpwm.errors import QpwmError
+from qpwm.tasks.continuous.simulator import Continuous, ReturnTests
+from qpwm.tasks.continuous.task import ContinuousDomain, ContinuousSplit, ContinuousTask
+from qpwm.tasks.tabular.domain import random_walks
+from qpwm.tasks.task import REACTIVE, BeliefTarget
+
+HORIZON = ENVS["cartpole"].horizon
+
+SPLITS = {"id": (0.8, 1.0, 1.2), "shift": (0.6, 1.4), "all": (0.6, 0.8, 1.0, 1.2, 1.4)}
+PROBE_MASSES = 0.7, 0.85, 1.0, 1.15, 1.3
+BALANCE = 0.05, 0.1, 1.0, 0.25  # gains on (x, velocity, angle, spin) that balance every mass
+CHASE = 0.0, 0.0, 1.0, 0.0  # pushing toward the lean alone, which overshoots
+_accelerations = equations(float)
+
+
+class CartPoleDynamics:
+    noise = np.array([0, VELOCITY_NOISE, 0, VELOCITY_NOISE])
+
+    def start(self, uniforms: np.ndarray) -> np.ndarray:
+        return 0.1 * uniforms - 0.05
+
+    def mean_step(self, x: np.ndarray, parameter: np.ndarray, action: np.ndarray) -> np.ndarray:
+        _, velocity, angle, spin = np.moveaxis(x, -1, 0)
+        sin, cos, share = np.sin(angle), np.cos(angle), parameter / (CART_MASS + parameter)
+        thrust = (2 * action - 1) * FORCE / (CART_MASS + parameter)
+        of_cart, of_pole = _accelerations(thrust, share, share * spin**2, share * cos**2, sin, cos)
+        rates = velocity, of_cart, spin, of_pole
+        return x + TICK * np.stack(np.broadcast_arrays(*rates), axis=-1)
+
+    def failed(self, x: np.ndarray) -> np.ndarray:
+        return (np.abs(x[..., 0]) > MAX_POSITION) | (np.abs(x[..., 2]) > MAX_ANGLE)
+
+    def reward(self, x: np.ndarray) -> np.ndarray:
+        return np.where(self.failed(x), 0, 1 - np.abs(x[..., 2]) / MAX_ANGLE)
+
+    def roll_out(
+        self, x: np.ndarray, parameters: np.ndarray, tests: ReturnTests, noise: np.ndarray
+    ) -> tuple[np.ndarray, int]:
+        from qpwm.envs.cartpole.kernels import roll_out  # only the kernels need numba
+
+        return roll_out(x, parameters, tests.actions, tests.gains, tests.lengths, noise)
+
+    def greedy_returns(
+        self,
+        x: np.ndarray,
+        beliefs: np.ndarray,
+        true: np.ndarray,
+        first_actions: np.ndarray,
+        support: np.ndarray,
+        weights: np.ndarray,
+        epsilon: float,
+        discount: float,
+        horizon: int,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        from qpwm.envs.cartpole.kernels import greedy_returns
+
+        x, beliefs, masses, advantage = (
+            np.ascontiguousarray(part, np.float32)
+            for part in (x, beliefs, support, (weights[1] - weights[0]).T)
+        )
+        rest = float(epsilon), discount, horizon, rng
+        return greedy_returns(x, beliefs, true, first_actions, masses, advantage, *rest)
+
+
+DYNAMICS = CartPoleDynamics()
+
+
+class CartPole(CartPoleEnv):
+    """Observes (x, velocity, angle, spin). The reward falls from 1 upright to 0 at the limit."""
+
+    def __init__(self, split: str = "id", render_mode: str | None = None) -> None:
+        super().__init__(render_mode=render_mode)
+        self._masses, self._steps = known_split(SPLITS, split), 0
+
+    def get_state(self) -> tuple[float, ...]:
+        return *np.asarray(self.state).tolist(), self.masspole, self._steps
+
+    def set_state(self, state: Any) -> None:
+        """(x, velocity, angle, spin, mass, steps taken)"""
+        self.state, self.masspole, self._steps = np.array(state[:4]), state[4], state[5]
+        self.total_mass = self.masspole + self.masscart
+        self.polemass_length = self.masspole * self.length
+        self.steps_beyond_terminated = None
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        observation, _ = super().reset(seed=seed)
+        self.set_state((*self.get_state()[:4], float(self.np_random.choice(self._masses)), 0))
+        return observation, {"success": False}
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        if action not in range(2):
+            raise QpwmError(f"Actions are 0 to 1, not {action}.")
+        failed = super().step(action)[2]
+        self.state = x = self.state + DYNAMICS.noise * self.np_random.normal(size=4)
+        self._steps += 1
+        success = self._steps >= HORIZON and not failed
+        return x.astype(np.float32), float(DYNAMICS.reward(x)), failed, False, {"success": success}
+
+
+def _tests() -> ReturnTests:
+    """Appendix B.1. Setting the mass erases the belief, so the 76 extra walks follow the no-op."""
+    walks = random_walks(2, lengths=range(20, 31), count=2 + 76)
+    shared = [(walk, CHASE) for walk in walks[:2]]
+    shared += [((REACTIVE,) * 25, gains) for gains in (BALANCE, CHASE)]
+    rows = [(mass, *continuation) for mass in (*PROBE_MASSES, np.nan) for continuation in shared]
+    masses, actions, gains = zip(*rows, *((np.nan, walk, CHASE) for walk in walks[2:]), strict=True)
+    return ReturnTests(
+        parameters=np.array(masses),
+        actions=np.array([row + (0,) * (30 - len(row)) for row in actions], np.int32),
+        gains=np.array(gains, np.float32),
+        lengths=np.array([len(row) for row in actions], np.int32),
+        weights=np.full(len(actions), 1 / len(actions)),
+    )
+
+
+def _system(split: str) -> Continuous:
+    return Continuous("cartpole", np.array(SPLITS[split]), HORIZON)
+
+
+def _belief_targets(split: str) -> np.ndarray:
+    return (np.array(SPLITS[split])[:, None] - 1) / 0.2
+
+
+def _split(split: str, prior: str) -> ContinuousSplit:
+    return ContinuousSplit(
+        _system(split), _system(prior), _EXPERTS, _belief_targets(prior), memoryless=1.0
+    )
+
+
+# Each balances the pole over its own spot on the track.
+_EXPERTS = np.array([(*BALANCE, -BALANCE[0] * spot) for spot in (0, -0.5, 0.5)])
+
+DOMAIN = ContinuousDomain(
+    make=CartPole,
+    task=ContinuousTask(
+        simulator=_system("id"),
+        tests=_tests(),
+        experts=_EXPERTS,
+        features="standardised",
+        belief_target=BeliefTarget(_belief_targets("id"), np.arange(3), "mixture"),
+        train_episodes=10_000,
+        validation_episodes=1_000,
+    ),
+    splits={"id": _split("id", prior="id"), "shift": _split("shift", prior="all")},
+    parameter_name="mass",
+)

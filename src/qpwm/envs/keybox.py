@@ -1,0 +1,179 @@
+"""Key-Box: take the key, note its tag, pass the right leaf of the locked door, reach the box.
+
+. . = . . = . .      Rooms A, B and C, each two cells wide. Each wall has two leaves (=).
+K . # . B # . .      The wall east of the key's room is locked, and the box lies beyond it.
+. . = . . = . .      Here the key is in A, as in training; on `shift` it is in B.
+"""
+
+from collections.abc import Callable, Hashable
+from functools import partial
+from itertools import product
+from typing import NamedTuple
+
+import gymnasium
+import numpy as np
+
+from qpwm.envs import ENVS
+from qpwm.envs.environment import DELAY, WAIT, StateEnv, known_split, shortest_actions
+from qpwm.tasks.tabular.domain import Domain, SplitPrior, dealt_tests
+
+Cell = tuple[int, int]
+
+LEFT, RIGHT, UP, DOWN = range(4)
+MOVES = ((-1, 0), (1, 0), (0, -1), (0, 1))
+CELLS = set(product(range(8), range(3))) - {(2, 1), (5, 1)}
+LEAF_ROWS = (0, 2)
+KEY_REWARD, DOOR_REWARD, BOX_REWARD = 0.1, 0.2, 0.7
+
+# split: (the key's rooms, wait)
+SPLITS = {"id": ((0,), WAIT), "shift": ((1,), WAIT), "delay": ((0,), DELAY), "all": ((0, 1), WAIT)}
+
+
+class State(NamedTuple):
+    position: Cell
+    key_room: int
+    leaf: int  # the one that the key opens
+    has_key: bool = False
+    cue: bool = False  # the key's tag is on show
+    held: int = 0
+    opened: bool = False
+    ended: bool = False
+
+    @property
+    def alcove(self) -> Cell:
+        return 3 * self.key_room, 1
+
+    @property
+    def leaves(self) -> list[Cell]:
+        return [(3 * self.key_room + 2, row) for row in LEAF_ROWS]
+
+    @property
+    def box(self) -> Cell:
+        return 3 * self.key_room + 4, 1
+
+    @property
+    def won(self) -> bool:
+        return self.position == self.box
+
+
+class KeyBox(StateEnv):
+    """Observes symbols that are 0 or 1, and no inventory.
+
+    They are: the room (3); the column (3) and row (3) within it; whether this room has the alcove
+    and locked door, or the box (2); the tag (2); and whether the door has jammed (1).
+    """
+
+    def __init__(self, split: str = "id", render_mode: str | None = None) -> None:
+        (self._key_rooms, self._wait), self.render_mode = known_split(SPLITS, split), render_mode
+        self._state = next(iter(self.start_states()))
+        self.action_space = gymnasium.spaces.Discrete(len(MOVES))
+        self.observation_space = gymnasium.spaces.Box(0, 1, (14,), np.float32)
+
+    def start_states(self) -> dict[Hashable, float]:
+        places = product(self._key_rooms, range(2), range(2), range(3))
+        states = [State((3 * room + x, y), room, leaf) for room, leaf, x, y in places]
+        starts = [state for state in states if state.position != state.alcove]
+        return dict.fromkeys(starts, 1 / len(starts))
+
+    def follow(self, state: State, action: int) -> tuple[State, float]:
+        if state.held:
+            return state._replace(cue=False, held=state.held - 1), 0.0
+        to = _move(state.position, action)
+        moved = state._replace(position=to)
+        if to in state.leaves and not (state.has_key and to == state.leaves[state.leaf]):
+            return state._replace(ended=not state.opened), 0.0
+        if to in state.leaves and not state.opened:
+            return moved._replace(opened=True), DOOR_REWARD
+        if to == state.alcove and not state.has_key:
+            return moved._replace(has_key=True, cue=True, held=self._wait), KEY_REWARD
+        return moved._replace(ended=moved.won), BOX_REWARD * moved.won
+
+    def observe(self) -> np.ndarray:
+        state = self._state
+        (room, column), row = divmod(state.position[0], 3), state.position[1]
+        symbols = [value == i for value in (room, column, row) for i in range(3)]
+        symbols += [room == state.key_room, room == state.key_room + 1]
+        symbols += [state.cue and state.leaf == leaf for leaf in range(2)]
+        return np.array([*symbols, state.ended and not state.won], np.float32)
+
+    def render(self) -> np.ndarray:
+        state, image = self._state, np.full((3, 16, 8, 16, 3), 110, np.uint8)
+        colours = dict.fromkeys(CELLS, (40, 40, 40)) | dict.fromkeys(state.leaves, (150, 70, 40))
+        colours[state.alcove] = (70, 70, 70) if state.has_key else (255, 200, 0)
+        colours[state.box] = (0, 160, 110)
+        if state.cue or state.opened:
+            colours[state.leaves[state.leaf]] = (255, 200, 0) if state.cue else (40, 40, 40)
+        for (x, y), colour in colours.items():
+            image[y, 1:, x, 1:] = colour
+        image[state.position[1], 3:14, state.position[0], 3:14] = (80, 170, 255)
+        return image.reshape(48, 128, 3)
+
+
+def _move(cell: Cell, action: int) -> Cell:
+    to = cell[0] + MOVES[action][0], cell[1] + MOVES[action][1]
+    return to if to in CELLS else cell
+
+
+def _expert(leaf: int, state: State) -> list[int]:
+    """Fetches the key, then tries its own leaf whatever the tag said."""
+    if state.opened and state.position[0] >= state.leaves[0][0]:
+        target = state.box
+    else:
+        target = (
+            state.leaves[state.leaf if state.opened else leaf] if state.has_key else state.alcove
+        )
+    return shortest_actions(_move, len(MOVES), state.position, target)
+
+
+def _grab_key(state: State) -> State:
+    return state._replace(has_key=True, cue=False, held=0)
+
+
+def _before_leaf(leaf: int, state: State) -> State:
+    """The door-state probe: stand at a leaf of the locked door with the key."""
+    x, y = state.leaves[leaf]
+    return _grab_key(state)._replace(position=(x - 1, y), opened=False)
+
+
+def _open_door(leaf: int, state: State) -> State:
+    """Try a leaf with whatever is carried, at no risk."""
+    opens = state.has_key and state.leaf == leaf
+    return _before_leaf(leaf, state)._replace(has_key=state.has_key, opened=opens)
+
+
+def _head_for_leaf(leaf: int, observation: np.ndarray) -> int:
+    row = observation[6:9].argmax()
+    return RIGHT if row == LEAF_ROWS[leaf] else (UP, DOWN)[leaf]
+
+
+def _passed_door(state: State) -> int | None:
+    if state.opened and state.position[0] >= state.leaves[0][0]:
+        return 1
+    return 0 if state.ended else None
+
+
+_PROBES: list[Callable[[State], State]] = [
+    _grab_key,
+    *(partial(probe, leaf) for probe in (_open_door, _before_leaf) for leaf in range(2)),
+    lambda state: state,
+]
+
+DOMAIN = Domain(
+    make=KeyBox,
+    splits={
+        "id": SplitPrior("id", 1 / 2),
+        "shift": SplitPrior("all", 1 / 2),
+        "delay": SplitPrior("delay", 1 / 2),
+    },
+    horizon=ENVS["keybox"].horizon,
+    train_episodes=20_000,
+    validation_episodes=2_000,
+    tests=dealt_tests(_PROBES, [partial(_head_for_leaf, i) for i in range(2)], _passed_door, 4),
+    n_outcomes=2,
+    experts=[partial(_expert, leaf) for leaf in range(2)],
+    belief_target=lambda s: (s.key_room, s.has_key, 2 if s.opened else s.leaf),
+    belief_head="categorical",
+    cued=lambda state: True,  # the tag lies on the only way to the box
+    hidden=lambda state: (state.key_room,),  # which fixes the locked door too
+    describe=lambda s: f"{'key' if s.has_key else 'no key'}, {('upper', 'lower')[s.leaf]} leaf",
+)

@@ -1,0 +1,29 @@
+"""Visual GridWorld: the same task on 4 x 4 cells, seen as 64 x 64 pixels."""
+
+import gymnasium
+import numpy as np
+
+from qpwm.envs import ENVS
+from qpwm.envs.gridworld import CELL_PIXELS, Cell, GridWorld, grid_domain
+
+
+class VisualGridWorld(GridWorld):
+    """The cue lights the goal's cell for one frame."""
+
+    SIZE, BEACON = 4, (2, 2)
+
+    def __init__(self, split: str = "id", render_mode: str | None = None) -> None:
+        super().__init__(split, render_mode)
+        self.observation_space = gymnasium.spaces.Box(0, 255, (64, 64, 3), np.uint8)
+
+    @classmethod
+    def position_in(cls, observation: np.ndarray) -> Cell:
+        blue = observation[CELL_PIXELS // 2 :: CELL_PIXELS, CELL_PIXELS // 2 :: CELL_PIXELS, 2]
+        y, x = divmod(int(blue.argmax()), cls.SIZE)
+        return x + 1, y + 1
+
+    def observe(self) -> np.ndarray:
+        return self.render()
+
+
+DOMAIN = grid_domain(VisualGridWorld, ENVS["visual-gridworld"].horizon, "pixels")

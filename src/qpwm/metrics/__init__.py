@@ -1,0 +1,1 @@
+"""IQD and the statistics around it: arrays in, numbers out."""

@@ -1,0 +1,79 @@
+"""The paired nested bootstrap of section 6: seeds, then episodes within seeds; tasks stay fixed."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from qpwm.errors import QpwmError, check_whole
+from qpwm.metrics.arrays import finite_array
+
+MIN_SEEDS = 5  # with fewer, the intervals are too narrow
+_DRAWS_AT_ONCE, _COUNTS_KEPT = 250_000, 10_000_000
+
+
+class Interval(NamedTuple):
+    estimate: float
+    low: float
+    high: float
+
+
+def paired_bootstrap(a: Any, b: Any, replicates: int = 10_000, seed: int = 0) -> Interval:
+    """The mean of a - b with its 95% percentile interval. Both are [task, seed, episode].
+
+    Equal indices must mean the same seed and the same episode. Tasks weigh equally.
+    """
+    first, second = finite_array(a, "a"), finite_array(b, "b")
+    if first.ndim != 3 or first.shape != second.shape:
+        raise QpwmError(
+            f"a and b must be [task, seed, episode] with matched seeds and episodes, "
+            f"but have shapes {first.shape} and {second.shape}."
+        )
+    check_whole("replicates", replicates, 1)
+    check_whole("seed", seed, 0)
+    return nested_bootstrap(first - second, replicates, seed)
+
+
+def nested_bootstrap(
+    values: np.ndarray, replicates: int, seed: int = 0, where: np.ndarray | None = None
+) -> Interval:
+    """The mean of [task, seed, episode], or of the episodes that `where` marks."""
+    _, n_seeds, n_episodes = values.shape
+    where = np.ones(values.shape, bool) if where is None else where
+    if not where.any(axis=(1, 2)).all():
+        return Interval(np.nan, np.nan, np.nan)
+    draw = _kept_counts if replicates * n_seeds * n_episodes <= _COUNTS_KEPT else _counts
+
+    estimate, means = 0.0, np.zeros(replicates)
+    for task, (own, counted) in enumerate(zip(values * where, where, strict=True)):
+        estimate += own.sum() / counted.sum() / len(values)
+        both = np.stack([own.ravel(), counted.ravel()], axis=1, dtype=float)
+        batches = draw(n_seeds, n_episodes, replicates, (seed, task))
+        sums, sizes = np.concatenate([counts.astype(float) @ both for counts in batches]).T
+        with np.errstate(invalid="ignore"):  # a replicate with no marked episode is left out
+            means += sums / sizes / len(values)
+    low, high = np.nanquantile(means, [0.025, 0.975])
+    return Interval(float(estimate), float(low), float(high))
+
+
+def _counts(
+    n_seeds: int, n_episodes: int, replicates: int, key: tuple[int, int]
+) -> Iterator[np.ndarray]:
+    """How often each replicate draws each episode, in batches of [replicate, seed x episode]."""
+    rng, cells = np.random.default_rng(key), n_seeds * n_episodes
+    for done in range(0, replicates, step := max(1, _DRAWS_AT_ONCE // cells)):
+        size = min(step, replicates - done)
+        seeds = rng.integers(n_seeds, size=(size, n_seeds, 1))
+        episodes = rng.integers(n_episodes, size=(size, n_seeds, n_episodes))
+        drawn = np.arange(size)[:, None, None] * cells + seeds * n_episodes + episodes
+        counts = np.bincount(drawn.ravel(), minlength=size * cells).reshape(size, cells)
+        yield counts.astype(np.min_scalar_type(counts.max()))
+
+
+@lru_cache(16)
+def _kept_counts(
+    n_seeds: int, n_episodes: int, replicates: int, key: tuple[int, int]
+) -> list[np.ndarray]:
+    """A table has a thousand intervals of one shape, and drawing is most of each one's cost."""
+    return list(_counts(n_seeds, n_episodes, replicates, key))

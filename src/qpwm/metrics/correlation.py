@@ -1,0 +1,43 @@
+"""Rank correlations between IQD and planning error, over models in fixed cells (section 7.4)."""
+
+import numpy as np
+from scipy.stats import rankdata
+
+from qpwm.metrics.bootstrap import Interval
+
+_REPLICATES_AT_ONCE = 1000
+
+
+def pearson(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Along the last axis. NaN where either side is constant."""
+    varied = (np.ptp(a, axis=-1) > 0) & (np.ptp(b, axis=-1) > 0)
+    a, b = (x - x.mean(-1, keepdims=True) for x in (a, b))
+    sizes = np.linalg.norm(a, axis=-1) * np.linalg.norm(b, axis=-1)
+    return (a * b).sum(-1) / np.where(varied, sizes, np.nan)
+
+
+def spearman(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return pearson(rankdata(a, axis=-1), rankdata(b, axis=-1))
+
+
+def association(
+    iqd: np.ndarray, error: np.ndarray, within_cells: bool, replicates: int
+) -> Interval:
+    """Of two [cell, seed] arrays. A replicate redraws each cell's seeds, and ranks them anew."""
+
+    def rho(both: np.ndarray) -> np.ndarray:
+        both = rankdata(both, axis=-1) if within_cells else both
+        return (pearson if within_cells else spearman)(*both.reshape(*both.shape[:-2], -1))
+
+    both, rng = np.stack([iqd, error]), np.random.default_rng(0)
+    if not iqd.size or np.isnan(estimate := float(rho(both))):
+        return Interval(np.nan, np.nan, np.nan)
+    (n_cells, n_seeds), draws = iqd.shape, []
+    for done in range(0, replicates, _REPLICATES_AT_ONCE):
+        size = min(_REPLICATES_AT_ONCE, replicates - done), n_cells, n_seeds
+        draws.append(rho(both[:, np.c_[:n_cells], rng.integers(n_seeds, size=size)]))
+    drawn = np.concatenate(draws)
+    defined = drawn[np.isfinite(drawn)]
+    if n_seeds == 1 or not len(defined):
+        return Interval(estimate, np.nan, np.nan)
+    return Interval(estimate, *map(float, np.quantile(defined, [0.025, 0.975])))

@@ -1,0 +1,6 @@
+"""The paper's six tasks and six methods. Built-in tasks may be more: see `qpwm.envs`."""
+
+SUITE = "gridworld", "keybox", "cartpole", "visual-gridworld", "miniworld", "minigrid"
+WITH_ORACLE = "gridworld", "keybox", "cartpole"
+WITH_CUE = "gridworld", "keybox", "visual-gridworld", "miniworld", "minigrid"
+METHODS = "base", "rnc", "tr", "md", "bds", "qp"

@@ -1,1 +1,0 @@
-"""Finite tasks as tables, and episodes played on them."""

@@ -1,0 +1,1 @@
+"""The `Task` interface and its three kinds: tabular, continuous and black-box."""

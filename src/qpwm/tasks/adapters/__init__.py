@@ -1,0 +1,1 @@
+"""From a Gymnasium environment or a `.pomdp` file to a `Task`."""

@@ -1,0 +1,135 @@
+"""From a task in the settings to all that the later stages read."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from qpwm.config.settings import TaskSettings
+from qpwm.errors import QpwmError
+from qpwm.metrics.calibration import sample_pairs, value_gaps
+from qpwm.metrics.test_selection import distances_by_test, select_tests
+from qpwm.plugins import file_of, is_code
+from qpwm.tasks.adapters.cassandra import read_pomdp
+from qpwm.tasks.adapters.environment import Environment
+from qpwm.tasks.adapters.pomdp_tables import pomdp_tables
+from qpwm.tasks.adapters.stepping import black_box_simulator
+from qpwm.tasks.adapters.walking import NotFinite, walked_tables
+from qpwm.tasks.black_box.task import BlackBoxSplit, BlackBoxTask
+from qpwm.tasks.calibration import ALIKE, MARGINS
+from qpwm.tasks.simulator import Simulator
+from qpwm.tasks.tabular.simulator import CustomTabular
+from qpwm.tasks.tabular.solver import solve_tables
+from qpwm.tasks.tabular.task import CustomTabularSplit, CustomTabularTask
+from qpwm.tasks.tabular.tests import CodedWalks, coded
+from qpwm.tasks.task import BeliefTarget, Split, Splits, Task
+from qpwm.tasks.values import DISCOUNT, min_max_scaled
+from qpwm.tasks.walks import walks
+
+N_TESTS, POOL = 100, 400
+_CATEGORIES = 1000  # that BD-S predicts, at most; further states share them
+_WIDE = 256  # entries of an observation that is taken as an image
+_SELECTION_PAIRS = 20_000
+_NO_TARGETS = np.zeros((0, 1))  # for the isolation audit, which is not run
+
+
+class Compiled(NamedTuple):
+    task: Task
+    split: Split  # the same simulator, for evaluation
+    how: str
+
+
+def compile_custom(settings: TaskSettings) -> Compiled:
+    if not is_code(settings.source):
+        tables = pomdp_tables(read_pomdp(file_of(settings.source)), settings.horizon, DISCOUNT)
+        return _finite(tables, np.arange(tables.n_states, dtype=np.int32)[None], settings)
+    env = Environment(settings.source, settings.arguments)
+    played = env.checked_play(settings.horizon)
+    try:
+        return _finite(*walked_tables(env, settings.horizon, DISCOUNT), settings)
+    except NotFinite as limit:
+        why = str(limit)
+    if settings.select:
+        raise QpwmError(
+            f"{settings.source} is not finite ({why}), so it has no oracle. Remove `select`."
+        )
+    box = black_box_simulator(env, played, settings)
+    n_cells, n_actions = len(box.prototypes), box.n_actions
+    task = BlackBoxTask(
+        box,
+        walks(n_actions, len(env.probes), settings.test_steps, N_TESTS),
+        np.full((1, n_actions), 1 / n_actions),
+        "pixels" if box.observations.shape[1] > _WIDE else "standardised",
+        _categories(np.arange(n_cells)),
+        *_episodes(settings),
+    )
+    split = BlackBoxSplit(box, box, task.experts, _NO_TARGETS, None)
+    return Compiled(task, split, f"not finite ({why}), so it runs in plain Python")
+
+
+def held_out_splits(settings: TaskSettings, trained_on: Split) -> Splits:
+    """The task under each of its `splits`' arguments, after the split that it is trained on."""
+    splits = {"id": trained_on}
+    for name, arguments in settings.splits.items():
+        other = replace(settings, arguments=settings.arguments | arguments, select=0)
+        splits[name] = compile_custom(other).split
+        ours, theirs = (_interface(splits[one].simulator) for one in ("id", name))
+        if ours != theirs:
+            raise QpwmError(
+                f"A model trained on {settings.source} could not play its split '{name}': that has "
+                f"{theirs}, where the task has {ours}. Give arguments that keep these the same."
+            )
+    return Splits(splits)
+
+
+def _interface(simulator: Simulator) -> str:
+    judged = simulator.succeeded(simulator.reset(0, np.arange(1))) is not None
+    return (
+        f"{simulator.n_actions} actions, observations of {simulator.observations.shape[1]} numbers "
+        f"and {'a' if judged else 'no'} success flag"
+    )
+
+
+def _finite(tables: CustomTabular, probes: np.ndarray, settings: TaskSettings) -> Compiled:
+    family = walks(
+        tables.n_actions, len(probes), settings.test_steps, POOL if settings.select else N_TESTS
+    )
+    tests, bank = coded(family, probes, len(tables.observations)), tables.observations
+    how = f"{tables.n_states:,} states and {len(bank):,} observations as tables, with "
+    if settings.select:
+        tests = tests.take(_selected(tables, tests, settings.select))
+        how += f"{len(tests.lengths)} selected of "
+    small = np.abs(bank).max() <= 1 and (bank.shape[1] <= _WIDE or bank.sum(1).max() <= 1)
+    task = CustomTabularTask(
+        tables,
+        tests,
+        np.full((1, *tables.reward.shape), 1 / tables.n_actions),
+        "raw" if small else "pixels" if bank.shape[1] > _WIDE else "standardised",
+        _categories(tables.hidden[:, 0].astype(int) % _CATEGORIES),
+        *_episodes(settings),
+    )
+    split = CustomTabularSplit(tables, tables, task.experts, _NO_TARGETS, None)
+    return Compiled(task, split, f"{how}{len(family.lengths)} tests")
+
+
+def _selected(tables: CustomTabular, pool: CodedWalks, count: int) -> list[int]:
+    solution = solve_tables(tables)
+    if (n := len(solution.known)) == 1:
+        return [0]
+    beliefs, pairs = solution.known.beliefs, sample_pairs(n, _SELECTION_PAIRS, 0)
+    distances = distances_by_test((beliefs @ own for own in pool.state_responses(tables)), pairs)
+    gaps = value_gaps(min_max_scaled(solution.action_values(beliefs)), pairs)
+    chosen = select_tests(distances, gaps, count)
+    # The miss rate counts large gaps alone. Any room left goes to pairs that would be merged.
+    telling = distances[:, gaps > MARGINS["exact" if solution.exact else "point-based"]] >= ALIKE
+    while len(chosen) < count and (gains := telling[:, ~telling[chosen].any(0)].sum(1)).any():
+        chosen.append(int(gains.argmax()))
+    return chosen
+
+
+def _categories(of_state: np.ndarray) -> BeliefTarget:
+    return BeliefTarget(np.c_[: of_state.max() + 1].astype(np.float32), of_state, "categorical")
+
+
+def _episodes(settings: TaskSettings) -> tuple[int, int]:
+    return settings.episodes, max(1, settings.episodes // 10)

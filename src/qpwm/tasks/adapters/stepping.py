@@ -1,0 +1,78 @@
+"""An environment that is not finite, as a `BlackBox` simulator."""
+
+import json
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from qpwm.config.settings import TaskSettings
+from qpwm.errors import QpwmError
+from qpwm.tasks.adapters.environment import Environment, Step
+from qpwm.tasks.adapters.states import numbers_of, rebuilt
+from qpwm.tasks.black_box.simulator import BlackBox
+
+_PROTOTYPES = 32
+
+
+class RowStepper:
+    def __init__(self, env: Environment) -> None:
+        self._env, first = env, env.reset(0).kept()
+        self._like, self.n_hidden = first.state, len(numbers_of(first.state))
+        self._width = self.n_hidden + len(first.observation) + 2
+
+    def started(self, draws: np.ndarray) -> np.ndarray:
+        return np.array([self.row(self._env.reset(draw)) for draw in draws.tolist()])
+
+    def probed(self, rows: np.ndarray, probes: np.ndarray) -> np.ndarray:
+        rows = rows.copy()
+        for i in np.flatnonzero(probes):
+            state = self._env.probes[probes[i]](self._state(rows[i].tolist()))
+            rows[i, : self.n_hidden] = numbers_of(state)
+        return rows
+
+    def stepped(
+        self, rows: np.ndarray, actions: np.ndarray, draws: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        following, rewards = np.empty_like(rows), np.empty(len(rows))
+        calls = rows[:, : self.n_hidden].tolist(), actions.tolist(), draws.tolist()
+        for i, (numbers, action, draw) in enumerate(zip(*calls, strict=True)):
+            step = self._env.step(partial(self._state, numbers), action, draw)
+            following[i], rewards[i] = self.row(step), step.reward
+        return following, rewards
+
+    def _state(self, numbers: list[float]) -> Any:
+        return rebuilt(self._like, iter(numbers))
+
+    def row(self, step: Step) -> list[float]:
+        row = [*numbers_of(step.state), *step.observation.tolist(), step.ended, step.success]
+        if len(row) != self._width:
+            raise QpwmError(
+                f"{self._env.source} is not finite, so its states must all have one form, but it "
+                f"gave both {self._like!r:.200} and {step.state!r:.200}."
+            )
+        return row
+
+
+@cache
+def stepper(source: str, arguments: str) -> RowStepper:
+    return RowStepper(Environment(source, json.loads(arguments)))
+
+
+def black_box_simulator(env: Environment, played: list[list[Step]], task: TaskSettings) -> BlackBox:
+    steps, own = [step for episode in played for step in episode], RowStepper(env)
+    rows = np.array([own.row(step)[:-2] for step in steps])
+    mean, spread = rows.mean(0), np.where(np.ptp(rows, axis=0) > 0, rows.std(0), 1)
+    chosen = np.random.default_rng(0).permutation(len(rows))[:_PROTOTYPES]
+    return BlackBox(
+        source=task.source,
+        arguments=json.dumps(task.arguments),
+        horizon=task.horizon,
+        action_names=list(map(str, env.actions)),
+        has_success=env.has_success,
+        reward_unit=max(abs(step.reward) for step in steps) or 1.0,
+        bandwidth=task.bandwidth,
+        mean=mean,
+        spread=spread,
+        prototypes=((rows - mean) / spread)[chosen, : own.n_hidden],
+    )

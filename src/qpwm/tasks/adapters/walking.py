@@ -1,0 +1,112 @@
+"""Walk a user's environment into tables. The chances of a random step are estimated by sampling."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable
+from copy import deepcopy
+from functools import partial
+
+import numpy as np
+from gymnasium import spaces
+
+from qpwm.streams import stream, uniform
+from qpwm.tasks.adapters.environment import Environment, Step
+from qpwm.tasks.adapters.states import key_of
+from qpwm.tasks.distributions import Categoricals
+from qpwm.tasks.simulator import frame_name
+from qpwm.tasks.tabular.simulator import CustomTabular
+
+MAX_STATES, MAX_STARTS, MAX_OUTCOMES = 20_000, 5000, 200
+START_DRAWS, STEP_DRAWS = 50_000, 4000
+
+
+class NotFinite(Exception):
+    """Its message says which limit was passed."""
+
+
+def walked_tables(
+    env: Environment, horizon: int, discount: float
+) -> tuple[CustomTabular, np.ndarray]:
+    """The tables, and what each probe does to their states.
+
+    One of those is the environment's state together with what was observed on reaching it.
+    """
+    walk = _Walk(env)
+    start = walk.sample(env.reset, START_DRAWS, MAX_STARTS)[0]
+    n_actions, known = len(env.actions), {}
+    moves, probes = [], []
+    for i, step in enumerate(walk.steps):  # the list grows as the walk goes
+        if step.ended:
+            moves += [({i: 1.0}, 0.0)] * n_actions
+            probes.append([i] * len(env.probes))
+            continue
+        if (key := key_of(step.state)) not in known:
+            calls = (
+                partial(env.step, partial(deepcopy, step.state), action)
+                for action in range(n_actions)
+            )
+            known[key] = [walk.sample(call, STEP_DRAWS, MAX_OUTCOMES) for call in calls]
+        moves += known[key]
+        probed = (probe(deepcopy(step.state)) for probe in env.probes)
+        probes.append([walk.visit(step._replace(state=state)) for state in probed])
+
+    frames = np.array([step.observation for step in walk.steps])
+    bank, shown = np.unique(frames, axis=0, return_inverse=True)
+    tables = CustomTabular(
+        start=Categoricals.of([start]),
+        transition=Categoricals.of([chances for chances, _ in moves]),
+        emission=Categoricals.of([{frame: 1.0} for frame in shown]),
+        reward=np.array([reward for _, reward in moves]).reshape(-1, n_actions),
+        terminal=np.array([step.ended for step in walk.steps]),
+        success=np.array([step.success for step in walk.steps]),
+        cued=np.ones(len(frames), bool),
+        hidden=np.array(_numbered([key_of(step.state) for step in walk.steps]), float)[:, None],
+        observations=bank,
+        horizon=horizon,
+        has_success=env.has_success,
+        discount=discount,
+        action_names=list(map(str, env.actions)),
+        observation_names=[_name(env, frame) for frame in bank],
+    )
+    return tables, np.array(probes, np.int32).T
+
+
+class _Walk:
+    def __init__(self, env: Environment) -> None:
+        self._env, self._draws = env, uniform(stream(0, "walk"), np.arange(START_DRAWS)).tolist()
+        self._index: dict[Hashable, int] = {}
+        self.steps: list[Step] = []
+
+    def visit(self, step: Step) -> int:
+        index = self._index.setdefault(step.key, len(self.steps))
+        if index == MAX_STATES:
+            raise NotFinite(f"it has over {MAX_STATES:,} states; is a step counter among them?")
+        if index == len(self.steps):
+            self.steps.append(step.kept())
+        return index
+
+    def sample(
+        self, call: Callable[[float], Step], draws: int, limit: int
+    ) -> tuple[dict[int, float], float]:
+        """The chance of each state, and the mean reward. A call that draws nothing is made once."""
+        counts, reward = Counter[int](), 0.0
+        for draw in self._draws[:draws]:
+            step = call(draw)
+            counts[self.visit(step)] += 1
+            reward += step.reward
+            if len(counts) > limit:
+                raise NotFinite(f"one call has over {limit:,} outcomes")
+            if not self._env.drew:
+                break
+        total = counts.total()
+        return {index: count / total for index, count in counts.items()}, reward / total
+
+
+def _numbered(keys: list[Hashable]) -> list[int]:
+    numbers: dict[Hashable, int] = {}
+    return [numbers.setdefault(key, len(numbers)) for key in keys]
+
+
+def _name(env: Environment, frame: np.ndarray) -> str:
+    if isinstance(env.space, spaces.Discrete):
+        return str(env.space.start + frame.argmax())
+    return frame_name(frame)

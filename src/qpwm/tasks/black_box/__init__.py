@@ -1,0 +1,1 @@
+"""Custom environments that are not finite, stepped in plain Python."""

@@ -1,0 +1,99 @@
+"""The offline data: replay from a mix of behaviours, and histories from a random policy."""
+
+import numpy as np
+
+from qpwm.config.settings import HistorySettings, ReplaySettings
+from qpwm.errors import QpwmError
+from qpwm.streams import stream, uniform
+from qpwm.tasks.distributions import choose
+from qpwm.tasks.episodes import Episodes, Histories, Origins, Policy, play, random_policy
+from qpwm.tasks.simulator import Simulator
+from qpwm.tasks.task import Task
+
+_HELDOUT_OVERSAMPLING = (4, 32)  # episodes played per held-out history wanted, by attempt
+
+
+def behaviour_shares(n_experts: int, settings: ReplaySettings) -> np.ndarray:
+    """Of the replay's episodes: first the random behaviour's, then each noisy expert's."""
+    return np.array([settings.random_share] + [(1 - settings.random_share) / n_experts] * n_experts)
+
+
+def behave(
+    simulator: Simulator, experts: np.ndarray, epsilon: float, which: np.ndarray, states: np.ndarray
+) -> np.ndarray:
+    """[n, A]: how behaviour `which[i]` acts in `states[i]`."""
+    random = 1 / simulator.n_actions
+    noisy = (1 - epsilon) * simulator.expert_policy(experts, which - 1, states) + epsilon * random
+    return np.where(which[:, None] == 0, random, noisy)
+
+
+def play_behaviours(
+    simulator: Simulator,
+    experts: np.ndarray,
+    settings: ReplaySettings,
+    count: int,
+    seed: int,
+    part: str,
+    custom: Policy | None = None,
+) -> Episodes:
+    """Each episode's behaviour is drawn apart from its start, so actions cannot leak a goal.
+
+    A `custom` policy takes the place of the experts.
+    """
+    draws = uniform(stream(seed, "replay", part, "behaviour"), np.arange(count))
+    which = choose(behaviour_shares(len(experts), settings)[None], draws)
+    key = stream(seed, "replay", part, "actions")
+
+    def policy(time: int, episodes: np.ndarray, states: np.ndarray, seen: np.ndarray) -> np.ndarray:
+        chances = behave(simulator, experts, settings.epsilon, which[episodes], states)
+        if custom and len(led := np.flatnonzero(which[episodes])):
+            chances[led] = settings.epsilon / simulator.n_actions
+            chances[led, custom(time, episodes[led], states[led], seen[led])] += (
+                1 - settings.epsilon
+            )
+        return choose(chances, uniform(key, episodes, time))
+
+    return play(simulator, policy, count, stream(seed, "replay", part))
+
+
+def collect_replay(
+    task: Task, settings: ReplaySettings, seed: int, part: str, custom: Policy | None = None
+) -> Episodes:
+    full_size = {"train": task.train_episodes, "validation": task.validation_episodes}[part]
+    count = max(1, round(full_size * settings.fraction))
+    return play_behaviours(task.simulator, task.experts, settings, count, seed, part, custom)
+
+
+def collect_histories(
+    simulator: Simulator, settings: HistorySettings, seed: int
+) -> tuple[Histories, Histories, Origins]:
+    """Training and held-out histories, never the same sequence, and the origins of them all."""
+    train, states = random_histories(simulator, settings.train, stream(seed, "histories", "train"))
+    known = {_content(train, i) for i in range(len(train))}
+    for oversampling in _HELDOUT_OVERSAMPLING:
+        count = oversampling * settings.heldout
+        pool, more = random_histories(simulator, count, stream(seed, "histories", "heldout"))
+        fresh = np.flatnonzero([_content(pool, i) not in known for i in range(count)])
+        if len(fresh) >= settings.heldout:
+            rows = fresh[: settings.heldout]
+            origins = Origins(np.concatenate([states, more[rows]]))
+            return train, pool.prefixes(rows, pool.lengths[rows]), origins
+    raise QpwmError(
+        f"Only {len(fresh)} of {count} random histories differ from every training history. "
+        "Lower histories.train or histories.heldout."
+    )
+
+
+def random_histories(simulator: Simulator, count: int, key: int) -> tuple[Histories, np.ndarray]:
+    """One history per episode, cut at a uniformly drawn step that is not terminal."""
+    policy = random_policy(simulator.n_actions, stream(key, "actions"))
+    episodes = play(simulator, policy, count, key)
+    whole, rows = episodes.histories, np.arange(count)
+    usable = whole.lengths - episodes.ended
+    cut = (uniform(stream(key, "cut"), rows) * usable).astype(int)
+    return whole.prefixes(rows, cut + 1), episodes.states[whole.offsets[:-1] + cut]
+
+
+def _content(histories: Histories, index: int) -> bytes:
+    steps = slice(*histories.offsets[index : index + 2])
+    return histories.observations[steps].tobytes() + histories.actions[steps].tobytes()

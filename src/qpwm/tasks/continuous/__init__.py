@@ -1,0 +1,1 @@
+"""Tasks with known equations, a visible state and one hidden parameter."""

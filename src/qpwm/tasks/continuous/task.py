@@ -1,0 +1,99 @@
+"""Tasks with known equations. Their beliefs are exact, and their oracle is a Monte Carlo fit."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from qpwm.config.settings import OracleSettings, ReplaySettings, ResponseSettings
+from qpwm.errors import Inapplicable
+from qpwm.tasks.continuous.beliefs import ParameterPosteriors, parameter_posteriors
+from qpwm.tasks.continuous.oracle import monte_carlo_values
+from qpwm.tasks.continuous.policies import SimulatorCem, controller
+from qpwm.tasks.continuous.responses import build_returns
+from qpwm.tasks.continuous.simulator import Continuous, ReturnTests
+from qpwm.tasks.episodes import Episodes, Histories, Policy
+from qpwm.tasks.task import Progress, Search, Split, Splits, Task, Write
+from qpwm.tasks.values import ActionValues, Valued
+
+
+@dataclass(frozen=True)
+class ContinuousTask(Task):
+    simulator: Continuous
+    tests: ReturnTests
+
+    def posteriors(
+        self,
+        histories: Histories,
+        particles: int = 0,
+        key: int = 0,
+        codes: np.ndarray | None = None,
+        progress: Progress = iter,
+    ) -> ParameterPosteriors:
+        if particles:
+            raise Inapplicable("The particle filter needs a finite task. Leave out --particles.")
+        return parameter_posteriors(self.simulator, histories)
+
+    def build_responses(
+        self,
+        posteriors: ParameterPosteriors,
+        settings: ResponseSettings,
+        key: int,
+        write: Write,
+        threads: int = 1,
+    ) -> int:
+        rollouts = settings.rollouts  # these responses have no exact form
+        return build_returns(self.simulator, self.tests, posteriors, rollouts, key, write, threads)
+
+    def action_values(
+        self, histories: Histories, settings: OracleSettings | None = None, key: int = 0
+    ) -> ActionValues:
+        if settings is None:
+            raise Inapplicable("This task has no exact oracle. Give the config's `oracle` section.")
+        return monte_carlo_values(self.simulator, histories, settings, key)
+
+    def valued_beliefs(
+        self, responses: ResponseSettings, histories: int, particles: int, key: int
+    ) -> Valued:
+        raise Inapplicable("this task has no oracle that converges")
+
+    def state_numbers(self, states: np.ndarray) -> np.ndarray:
+        return np.abs(self.simulator.hidden_values(states) - self.simulator.parameters).argmin(1)
+
+
+@dataclass(frozen=True)
+class ContinuousSplit(Split):
+    simulator: Continuous
+    prior: Continuous
+
+    def reference_policies(
+        self, search: Search, replay: ReplaySettings, discount: float, key: int
+    ) -> dict[str, Policy]:
+        return super().reference_policies(search, replay, discount, key) | {
+            "simulator-cem": SimulatorCem(self.prior, self.prior_experts, search, replay, discount),
+            "optimal": controller(self.prior, self.prior_experts),
+        }
+
+
+@dataclass(frozen=True)
+class ContinuousDomain:
+    """What the author of such a task writes. There is nothing to compile."""
+
+    make: Callable[[str], Any]
+    task: ContinuousTask
+    splits: Mapping[str, ContinuousSplit]
+    parameter_name: str
+
+    def compile_task(self) -> Task:
+        return self.task
+
+    def compile_splits(self) -> Splits:
+        return Splits(dict(self.splits))
+
+    def narrate(self, split: str, episode: Episodes) -> Iterator[tuple[Any, Mapping[str, float]]]:
+        prior, lengths = self.splits[split].prior, np.arange(len(episode.states)) + 1
+        prefixes = episode.histories.prefixes(np.zeros_like(lengths), lengths)
+        labels = [f"{self.parameter_name} {value:g}" for value in prior.parameters]
+        for time, chances in enumerate(parameter_posteriors(prior, prefixes).probabilities):
+            yield (*episode.states[time], time), dict(zip(labels, chances, strict=True))

@@ -1,0 +1,99 @@
+"""Play many episodes at once on tables, and keep them end to end in flat arrays."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from qpwm.streams import uniform
+from qpwm.tasks.simulator import Simulator
+
+NO_ACTION = -1
+
+# (time, episodes still running, their states, their emissions) -> their actions
+Policy = Callable[[int, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Histories:
+    """What an agent saw and did, and nothing else. History i is `offsets[i]:offsets[i + 1]`."""
+
+    offsets: np.ndarray  # [H + 1]
+    observations: np.ndarray  # [steps, ...] emissions, which `look` turns into observations
+    actions: np.ndarray  # [steps] the action that led to this observation, at first NO_ACTION
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, index: int) -> tuple[list[int], list[int]]:
+        """One history's observations, and the actions between them."""
+        start, stop = self.offsets[index : index + 2]
+        return self.observations[start:stop].tolist(), self.actions[start + 1 : stop].tolist()
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    def prefixes(self, rows: np.ndarray, lengths: np.ndarray) -> "Histories":
+        owner, time = ragged(lengths)
+        steps = self.offsets[rows][owner] + time
+        return Histories(_offsets(lengths), self.observations[steps], self.actions[steps])
+
+
+@dataclass(frozen=True)
+class Episodes:
+    histories: Histories
+    rewards: np.ndarray  # [steps] received on arriving at this step
+    terminal: np.ndarray  # [steps]; an episode that ran out of time has no terminal step
+    states: np.ndarray  # [steps] privileged: for scoring and checks, never for a model
+
+    @property
+    def ended(self) -> np.ndarray:
+        """[E]: false for an episode that ran out of time."""
+        return self.terminal[self.histories.offsets[1:] - 1]
+
+
+@dataclass(frozen=True)
+class Origins:
+    states: np.ndarray  # [H, ...] each history's true last state, for PH and the isolation audit
+
+
+@dataclass(frozen=True)
+class FrameCodes:
+    codes: np.ndarray  # [O, 32] the VAE's mean for each frame of the bank
+    trained_on: np.ndarray  # the frames that it saw, as rows of the bank
+
+
+def ragged(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For sequences laid end to end: each step's sequence, and its time within it."""
+    owner = np.repeat(np.arange(len(lengths)), lengths)
+    return owner, np.arange(len(owner)) - _offsets(lengths)[owner]
+
+
+def play(simulator: Simulator, policy: Policy, count: int, key: int) -> Episodes:
+    """Episode i's start and noise depend on (key, i) alone, so policies meet matched episodes."""
+    running = np.arange(count)
+    states = simulator.reset(key, running)
+    actions, rewards, steps = np.full(count, NO_ACTION), np.zeros(count), []
+    for time in range(simulator.horizon + 1):
+        seen, ended = simulator.observe(states, key, running, time), simulator.ended(states)
+        steps.append((running, seen, actions.astype(np.int32), rewards, ended, states))
+        running, states = running[~ended], states[~ended]
+        if time == simulator.horizon or len(running) == 0:
+            break
+        actions = policy(time, running, states, seen[~ended])
+        states, rewards = simulator.step(states, actions, key, running, time)
+
+    owner, *columns = map(np.concatenate, zip(*steps, strict=True))
+    by_episode = np.argsort(owner, kind="stable")
+    seen, actions, rewards, ended, states = (column[by_episode] for column in columns)
+    histories = Histories(_offsets(np.bincount(owner)), seen, actions)
+    return Episodes(histories, rewards.astype(np.float32), ended, states)
+
+
+def _offsets(lengths: np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(lengths)])
+
+
+def random_policy(n_actions: int, key: int) -> Policy:
+    return lambda time, episodes, *_: (uniform(key, episodes, time) * n_actions).astype(int)

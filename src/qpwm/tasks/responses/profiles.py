@@ -1,0 +1,78 @@
+"""Response profiles, and the test metric between them (Equation 1)."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qpwm.errors import QpwmError
+
+CHUNK = 500  # histories built, and stored, as one piece
+RETURN_LEVELS = 2**16 - 1  # a return in [0, 1] is kept as a whole number of these
+
+
+def by_chunk(build: Callable[[slice], int], n_histories: int, threads: int) -> int:
+    """Call `build` on each chunk of the histories, and add up what it returns."""
+    chunks = [slice(i, min(i + CHUNK, n_histories)) for i in range(0, n_histories, CHUNK)]
+    with ThreadPoolExecutor(threads) as pool:
+        return sum(pool.map(build, chunks))
+
+
+@dataclass(frozen=True)
+class Profiles:
+    """Responses come in two kinds, told apart by their type.
+
+    Floats are outcome frequencies [H, T, K + 1], the last being "nothing seen".
+    Unsigned integers are sorted scalar returns [H, T, R], in units of 1 / RETURN_LEVELS.
+    """
+
+    responses: np.ndarray
+    weights: np.ndarray  # [T]
+    smoothing: float  # of frequencies: the pseudocount per outcome, over the number of rollouts
+
+    def __len__(self) -> int:
+        return len(self.responses)
+
+    @property
+    def scalar(self) -> bool:
+        return self.responses.dtype.kind == "u"
+
+    def targets(self, rows: ArrayLike | None = None) -> np.ndarray:
+        """Returns in [0, 1], or smoothed probabilities, in which "nothing seen" counts evenly."""
+        responses = (
+            self.responses if rows is None else self.responses[checked_rows(rows, len(self))]
+        )
+        if self.scalar:
+            return responses * np.float32(1 / RETURN_LEVELS)
+        seen, unseen = responses[..., :-1].astype(float), responses[..., -1:].astype(float)
+        n_outcomes = seen.shape[-1]
+        return (seen + unseen / n_outcomes + self.smoothing) / (1 + n_outcomes * self.smoothing)
+
+    def vectors(self, rows: ArrayLike | None = None) -> np.ndarray:
+        """One per history, scaled so that their L1 distance is the test metric.
+
+        Total variation is half the L1 distance of two histograms, and Wasserstein-1 the mean
+        absolute difference of two sorted samples.
+        """
+        scaled = self.targets(rows)
+        scaled *= self.weights[:, None] / (scaled.shape[2] if self.scalar else 2)
+        return scaled.reshape(len(scaled), scaled.shape[1] * scaled.shape[2])
+
+    def distances(self, rows: ArrayLike) -> np.ndarray:
+        """The test metric between every two of these histories: [len(rows), len(rows)]."""
+        from scipy.spatial.distance import pdist, squareform  # training needs no scipy
+
+        vectors = self.vectors(rows)
+        return squareform(pdist(vectors, "cityblock")) if len(vectors) else np.zeros((0, 0))
+
+
+def checked_rows(rows: ArrayLike, count: int) -> np.ndarray:
+    rows = np.asarray(rows)
+    if rows.ndim != 1 or (rows.size and rows.dtype.kind not in "iu"):
+        raise QpwmError(f"Rows must be a list of integers, not {rows.dtype} of {rows.shape}.")
+    outside = rows[(rows < 0) | (rows >= count)]
+    if outside.size:
+        raise QpwmError(f"There is no row {outside[0]}: rows run from 0 to {count - 1}.")
+    return rows.astype(int)

@@ -1,0 +1,56 @@
+"""What playing episodes needs of a task. Every kind provides it."""
+
+from typing import Protocol
+from zlib import crc32
+
+import numpy as np
+
+
+class Simulator(Protocol):
+    """Steps many episodes at once. Randomness is a function of (key, episode, time) alone."""
+
+    @property
+    def horizon(self) -> int: ...
+    @property
+    def n_actions(self) -> int: ...
+    @property
+    def reward_unit(self) -> float:
+        """Models learn rewards in this unit, so that one loss weight suits every task."""
+
+    @property
+    def observations(self) -> np.ndarray:
+        """The bank of distinct observations; it has no rows if they are continuous."""
+
+    def reset(self, key: int, episodes: np.ndarray) -> np.ndarray: ...
+    def observe(
+        self, states: np.ndarray, key: int, episodes: np.ndarray, time: int
+    ) -> np.ndarray: ...
+    def step(
+        self, states: np.ndarray, actions: np.ndarray, key: int, episodes: np.ndarray, time: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The next states and the rewards."""
+
+    def ended(self, states: np.ndarray) -> np.ndarray: ...
+    def succeeded(self, last_states: np.ndarray) -> np.ndarray | None:
+        """None if the task defines no success."""
+
+    def was_cued(self, first_states: np.ndarray) -> np.ndarray: ...
+    def hidden_values(self, states: np.ndarray) -> np.ndarray:
+        """[n, factors]: the factors of which `shift` holds values out."""
+
+    def expert_policy(
+        self, experts: np.ndarray, which: np.ndarray, states: np.ndarray
+    ) -> np.ndarray:
+        """[n, A]: how expert `which[i]` acts in `states[i]`."""
+
+
+def frame_name(frame: np.ndarray) -> str:
+    """A few numbers as they are, and many by a checksum."""
+    if frame.size > 8:
+        return f"frame-{crc32(frame.tobytes()) % 16**4:04x}"
+    return f"({' '.join(f'{x:.3g}' for x in frame.ravel())})"
+
+
+def look(bank: np.ndarray, observations: np.ndarray) -> np.ndarray:
+    """What was seen: an emission is a row number of the bank, or else the observation itself."""
+    return bank[observations] if len(bank) else observations

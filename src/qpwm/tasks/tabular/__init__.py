@@ -1,0 +1,1 @@
+"""Finite tasks, kept as sparse tables."""

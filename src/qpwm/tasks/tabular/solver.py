@@ -1,0 +1,70 @@
+"""Discounted optimal values of any POMDP: exact if its beliefs close, and else a lower bound."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array, identity
+from scipy.sparse.linalg import spsolve
+
+from qpwm.tasks.tabular.belief_sets import DECIMALS, BeliefSet
+from qpwm.tasks.tabular.point_based import PointBased
+from qpwm.tasks.tabular.pomdp import Branches, Pomdp
+from qpwm.tasks.tabular.simulator import CustomTabular
+from qpwm.tasks.values import ActionValues
+
+MAX_BELIEFS, MAX_ENTRIES = 50_000, 10_000_000
+_SWEEPS = 100  # of value iteration between two exact evaluations of a policy
+
+
+class Solution(NamedTuple):
+    exact: bool
+    known: BeliefSet  # all that can be reached, or else the points of the bound
+    action_values: Callable[[csr_array], np.ndarray]  # [beliefs, S] -> [beliefs, A]
+    iterations: int
+    residual: float  # the largest change in the last iteration
+
+    def values_of(self, beliefs: csr_array) -> ActionValues:
+        return ActionValues(self.action_values(beliefs), self.iterations, self.residual)
+
+
+def solve_tables(tables: CustomTabular) -> Solution:
+    return solve(Pomdp.of(tables), observed_start=True)
+
+
+def solve(pomdp: Pomdp, observed_start: bool = False) -> Solution:
+    """With `observed_start`, an observation comes before the first action, as in `Tabular`."""
+    roots = Branches(np.zeros(1, int), np.zeros(1, int), np.ones(1), pomdp.start)
+    roots = pomdp.split(pomdp.start, 0) if observed_start else roots
+    known = BeliefSet(pomdp, roots)
+    if known.close(MAX_BELIEFS, MAX_ENTRIES):
+        values, iterations, residual = _policy_iteration(known)
+        # A huge reward can hang on a chance too small for two beliefs to be told apart by it.
+        sizes = np.abs(pomdp.rewards[pomdp.rewards != 0])
+        if not len(sizes) or 10.0 ** (4 - DECIMALS) * sizes.max() <= max(
+            sizes.min(), abs(values.max())
+        ):
+            return Solution(True, known, lambda b: values[known.nearest(b)], iterations, residual)
+    bound = PointBased(BeliefSet(pomdp, roots))
+    bound.improve()
+    return Solution(False, bound.points, bound.action_values, bound.iterations, bound.residual)
+
+
+def _policy_iteration(known: BeliefSet) -> tuple[np.ndarray, int, float]:
+    onward, rewards = known.pomdp.discount * known.onward(), known.beliefs @ known.pomdp.rewards
+    nodes, n_actions = np.arange(len(known)), rewards.shape[1]
+
+    def backed_up(values: np.ndarray) -> np.ndarray:
+        return rewards + (onward @ values).reshape(rewards.shape)
+
+    q, iterations = rewards, 0
+    while True:
+        for _ in range(_SWEEPS):
+            q = backed_up(q.max(1))
+        taken = nodes * n_actions + q.argmax(1)
+        system = csr_array(identity(len(nodes))) - onward[taken]
+        values = np.atleast_1d(spsolve(system.tocsc(), rewards.ravel()[taken]))
+        q, iterations = backed_up(values), iterations + 1
+        residual = float((q.max(1) - values).max())
+        if residual <= 1e-11 * np.abs(q).max():
+            return q, iterations, max(0.0, residual)

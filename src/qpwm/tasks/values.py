@@ -1,0 +1,36 @@
+"""What an oracle gives: action values, and beliefs that have both those and their responses."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from qpwm.tasks.responses.profiles import Profiles
+
+DISCOUNT = 0.99  # of every oracle, whatever the models are trained with
+MAX_VALUED = 2000  # beliefs whose every pair is searched
+
+
+@dataclass(frozen=True)
+class ActionValues:
+    values: np.ndarray  # [histories or beliefs, A]
+    iterations: int
+    residual: float  # the largest change in the last iteration
+
+
+def min_max_scaled(values: np.ndarray) -> np.ndarray:
+    return (values - values.min()) / (np.ptp(values) or 1)
+
+
+class Valued(NamedTuple):
+    profiles: Profiles
+    values: ActionValues
+    oracle: Literal["exact", "point-based", "monte-carlo", "random-policy"]
+    history: Callable[[int], list[str]] = lambda _: []  # observations, with the actions between
+    actions: Sequence[str] = ()  # their names
+
+
+def at_most(count: int, key: int) -> np.ndarray:
+    """All of so many rows, or of very many a random choice."""
+    return np.sort(np.random.default_rng(key).permutation(count)[:MAX_VALUED])

@@ -1,0 +1,1 @@
+"""What the Snakefile runs on: targets, folders, costs and the display."""

@@ -1,0 +1,204 @@
+"""What a job costs: the one model behind `qpwm estimate`, the time left, and a cluster's requests.
+
+A job is named by its log, as in train/runs/gridworld/qp/1/10_11_12. Seconds are those of one core
+of the machine in docs/performance.md, and sizes follow from the settings, so they suit any preset.
+"""
+
+from math import ceil
+from typing import NamedTuple
+
+from qpwm.config.settings import ModelSettings, Settings, TrainingConfig
+from qpwm.envs import ENVS, needs_gl
+from qpwm.objectives import is_supervised
+from qpwm.plugins import is_code
+from qpwm.workflow.layout import SWEEP, TERMINAL, training_config
+
+_IMAGE = 64 * 64 * 3
+_START, _START_WITH_TORCH = 0.7, 2.0  # seconds
+_PYTHON_MB, _QUEUE_MINUTES = 1000, 10  # that every request begins with
+_SLACK = 4  # a cluster's time limit, over the time expected
+
+
+class Cost(NamedTuple):
+    seconds: float
+    memory_mb: float = 1000  # beyond Python's own
+    disk_mb: float = 0.03
+
+
+class Request(NamedTuple):
+    mem_mb: int
+    runtime: int  # minutes
+    gpu: int | None
+    slurm_account: str | None
+    slurm_partition: str | None
+
+
+class _Shape(NamedTuple):
+    """What the costs depend on, of a domain."""
+
+    horizon: int
+    steps: float  # of an evaluation episode, as a guess
+    splits: int
+    images: bool = False
+    continuous: bool = False
+    particles: bool = False
+
+
+def request(s: Settings, job: str, attempt: int) -> Request:
+    """Each further attempt adds half of the first one's memory, and all of its time."""
+    stage, cluster = job.partition("/")[0], s.cluster
+    seconds, megabytes, _ = cost(s, job, gpu := uses_gpu(s, stage))
+    minutes = _QUEUE_MINUTES + _SLACK * seconds / 60
+    task = s.tasks.get(domain_of(job))
+    if task and stage not in ("train", "pairs", "histories"):  # how fast its code runs is unknown
+        minutes += cluster.max_minutes / 4 if is_code(task.source) else 60
+        megabytes = max(megabytes, 4000)
+    return Request(
+        (1 + attempt) * ceil((_PYTHON_MB + megabytes) / 2),
+        min(attempt * ceil(minutes), cluster.max_minutes),
+        1 if gpu else None,
+        cluster.account,
+        (cluster.gpu_partition if gpu else None) or cluster.partition,
+    )
+
+
+def uses_gpu(s: Settings, stage: str) -> bool:
+    """On a cluster. With `auto`, planning stays on CPUs, which are easier to get."""
+    return s.compute.device in {"train": ("auto", "cuda"), "evaluate": ("cuda",)}.get(stage, ())
+
+
+def domain_of(job: str) -> str:
+    stage, *key = job.split("/")
+    return "".join(key[1:2] if stage in ("train", "evaluate", "audit") else key[:1])
+
+
+def cost(s: Settings, job: str, gpu: bool = False, step: float = 0) -> Cost:
+    """`step` is the seconds of one step of its domain, if that runs in plain Python."""
+    (stage, *key), d = job.split("/"), _shape(s, domain_of(job))
+    if stage == "train":
+        return _training(
+            s, d, training_config(s, *key[:4]), len(key[4].split("_")), gpu, bool(step)
+        )
+    if stage == "evaluate":
+        plays = {SWEEP: 1, TERMINAL: _plays(s, d)}.get(key[0], s.training.snapshots)
+        return Cost(_START_WITH_TORCH + plays * _play(s, d, gpu, step), 4 * s.model.latent)
+    if stage == "audit":
+        return Cost(_START_WITH_TORCH + 1 + _audit(s, d, key[0], step), 2000)
+    if stage == "yardsticks":
+        return Cost(_START_WITH_TORCH + d.splits * _play(s, d, False, step) / 2, 500)
+    n = s.histories.train if "train" in key else s.histories.heldout
+    share = 1 / int(key[2].rpartition("-")[2]) if stage == "responses" and key[2:] else 1
+    scalar = d.continuous or bool(step)  # then no two profiles are alike
+    profiles_mb = 1e-4 * n * (s.responses.rollouts if scalar or domain_of(job) in s.tasks else 10)
+    distances_mb = 4e-6 * n**2
+    pairing = 2 + scalar * distances_mb * profiles_mb / 300, 2 * distances_mb + 12 * profiles_mb
+    particles = s.beliefs.particles * n * (1e-7 + step * d.horizon / 3)
+    rollouts = s.responses.rollouts * n * share * (1e-6 * (1 + 2 * d.continuous) + 300 * step)
+    seconds, *sizes = {
+        "compile": (1 + 6 * needs_gl(domain_of(job)), 1000, 0.05 + d.images),
+        "replay": (
+            5000 * d.horizon * step * s.replay.fraction,
+            1000,
+            (0.7 + 70 * d.continuous) * s.replay.fraction * (1 if "train" in key else 0.1),
+        ),
+        "histories": (s.histories.train * d.horizon * step, 1000, 1e-4 * s.histories.train),
+        "vae": (2 + 4e-5 * s.vae.frames * s.vae.epochs, 500),
+        "posteriors": (
+            (3 + particles) * (d.particles or bool(step)),
+            200,
+        ),
+        "responses": (
+            2.5 + rollouts,
+            2 * profiles_mb,
+            share * profiles_mb * (1.5 if scalar else 0.1),
+        ),
+        "pairs": (*pairing, 0.05 + 0.9 * scalar * distances_mb * ("train" in key)),
+        "export": (pairing[0] + 2, pairing[1], 0.2 + scalar * distances_mb),
+        "oracle": (_oracle(s, d, step), 500),
+        "animations": (_START_WITH_TORCH + 1,),
+    }.get(stage, (2, 1000, 0.1))
+    return Cost(_START + seconds, *sizes)
+
+
+def _shape(s: Settings, domain: str) -> _Shape:
+    if task := s.tasks.get(domain):
+        return _Shape(task.horizon, task.horizon, 1 + len(task.splits))
+    if not (entry := ENVS.get(domain)):
+        return _Shape(0, 0, 0)
+    steps, splits = (0.4 * entry.horizon, 3) if entry.finite else (entry.horizon, 2)
+    images, particles = entry.inference == "vae", entry.inference != "exact"
+    return _Shape(entry.horizon, steps, splits, images, not entry.finite, particles)
+
+
+def _weights(size: ModelSettings) -> float:
+    """Thousands, apart from those that touch an observation. Each is a multiply-add per step."""
+    h, z, hidden = size.deterministic, size.stochastic, size.hidden
+    return (3 * h * (h + z) + hidden * (2 * h + 4 * z + 4 * (h + z) + hidden)) / 1000
+
+
+def _training(
+    s: Settings, d: _Shape, config: TrainingConfig, seeds: int, gpu: bool, scalar: bool
+) -> Cost:
+    size, training, objective = config.model, config.training, config.condition.objective
+    auxiliary = training.auxiliary_batch * is_supervised(objective)
+    sequences, pairs = (training.batch + 0.35 * auxiliary) / 50, (auxiliary / 256) ** 2
+    # Milliseconds of one seed's update: Python's share, the products, and the images.
+    each = (
+        (7.5 + 3 * bool(auxiliary))
+        + 0.07 * _weights(size) * sequences
+        + 0.16 * size.hidden * d.images
+    )
+    each *= d.horizon / 50 * (1.7 if d.continuous else 1)  # whose episodes seldom end early
+    each += 480 * pairs * (size.latent / 256) ** 2 * (objective == "md")
+    samples = auxiliary * training.return_samples * (d.continuous or scalar) * (objective == "tr")
+    each += 0.01 * samples
+    update = 8 * d.horizon / 50 + seeds * each / 70 if gpu else seeds * each
+    model_mb = 4e-3 * _weights(size) + 8e-6 * size.hidden * _IMAGE * d.images
+    width, n = size.latent / 256, s.histories.train
+    each_mb = width * (200 + 300 * pairs + 60 * d.images * training.snapshots) + 6e-3 * samples
+    return Cost(
+        _START_WITH_TORCH + 0.5 + training.updates * update / 1000,
+        8e-6 * n**2 + 1e-3 * n * (s.responses.rollouts if d.continuous else 10) + seeds * each_mb,
+        seeds * (model_mb * (training.snapshots + 1) + 0.05),
+    )
+
+
+def _plays(s: Settings, d: _Shape) -> int:
+    """Of a reported run: one for each split and snapshot that is evaluated."""
+    snapshots = s.training.snapshots
+    return snapshots * d.splits if s.evaluation.curves == "all" else snapshots - 1 + d.splits
+
+
+def _play(s: Settings, d: _Shape, gpu: bool, step: float) -> float:
+    """Seconds of one model's episodes on one split."""
+    imagined = s.planner.population * s.planner.iterations * s.planner.horizon
+    action = 1e-3 if gpu else 2.2e-9 * imagined * (_weights(s.model) + 150)
+    calls = 3e-4 * s.planner.iterations * s.planner.horizon  # whatever the number of episodes
+    return d.steps * (s.evaluation.episodes * (action + step) + calls)
+
+
+def _oracle(s: Settings, d: _Shape, step: float) -> float:
+    o = s.oracle
+    fit = 4e-7 * o.states * o.returns * o.masses * o.iterations * d.continuous
+    return 1 + fit + 300 * step * s.histories.heldout * d.horizon
+
+
+def _audit(s: Settings, d: _Shape, name: str, step: float) -> float:
+    play, models = _play(s, d, False, step), len(s.seeds) * len(s.memory.conditions)
+    sweep = len(s.tuning_seeds) * len(s.sensitivity.kl_weights) * len(s.memory.conditions)
+    rebuild = (
+        step
+        * s.histories.heldout
+        * (s.beliefs.particles * d.horizon / 3 + 300 * s.responses.rollouts)
+    )
+    return {
+        "memory": models * s.memory.depth * play / 2,
+        "memory_sensitivity": sweep * s.memory.depth * play / 2,
+        "calibration": _oracle(s, d, 0)
+        + play * s.calibration.visits / s.evaluation.episodes
+        + rebuild / 10,
+        "xq": 0.015 * len(s.seeds) * (len(s.conditions) + 2) * (s.xq.samples + 150),
+        "reliability": 5
+        + 5e-6 * s.model.latent * s.reliability.restarts * s.histories.heldout
+        + rebuild,
+    }.get(name, 3)

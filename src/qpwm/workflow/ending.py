@@ -1,0 +1,48 @@
+"""What the display ends with: the report's path, or else the main table and the files made."""
+
+import csv
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from rich.box import SIMPLE_HEAD
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+_GEOMETRY = {"iqd": "IQD", "iqd_chance": "chance", "alignment": "alignment"}
+_SHOWN = ".md", ".png", ".parquet", ".npz", ".zarr", ".gif"  # one of each target's files
+
+
+def ending(files: Sequence[Path]) -> Iterator[RenderableType]:
+    """Of the files that were asked for."""
+    for page in (path for path in files if path.match("report/index.html")):
+        yield Text(f"The report is {page}")
+        return
+    for path in (path for path in files if path.match("tables/main.csv")):
+        yield from _main_table(path)
+    for path in [path for path in files if path.suffix in _SHOWN] or files:
+        yield Text(str(path))
+
+
+def _main_table(path: Path) -> Iterator[RenderableType]:
+    cells: dict[str, dict[str, dict[str, str]]] = defaultdict(lambda: defaultdict(dict))
+    rows = list(csv.DictReader(path.read_text(encoding="utf-8").splitlines()))
+    for one in rows:
+        played = one["quantity"] in ("success", "return")
+        if (
+            column := f"{one['quantity']}\n{one['split']}"
+            if played
+            else _GEOMETRY.get(one["quantity"])
+        ):
+            cells[one["domain"]][one["condition"]][column] = f"{float(one['value'] or 'nan'):z.2f}"
+    for domain, by_condition in cells.items():
+        columns = list(dict.fromkeys(column for own in by_condition.values() for column in own))
+        table = Table(domain, box=SIMPLE_HEAD)
+        for column in columns:
+            table.add_column(column, justify="right")
+        for condition, own in by_condition.items():
+            table.add_row(condition, *(own.get(column, "") for column in columns))
+        yield table
+    made_by = "Preset {preset}; seeds {seeds}; {updates} updates.".format_map(rows[0])
+    yield Text(f"{made_by} An IQD counts only below chance. The full table has the intervals.\n")

@@ -1,0 +1,80 @@
+"""Make `report/index.html` from the tables, figures and GIFs of a results folder."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from qpwm.config.loading import TEMPLATES, load_settings, restore_settings
+from qpwm.config.settings import Settings
+from qpwm.io.files import read_header, reading, write_text
+from qpwm.io.study import STUDY, load_study
+from qpwm.paper.claims_table import verdicts
+from qpwm.reporting.files import load_rows
+from qpwm.reporting.page import Study, page
+from qpwm.workflow.layout import animation_file, report_files
+from qpwm.workflow.targets import contents, in_all
+
+_NO_DEPARTURE = "preset", "results", "compute", "cluster", "shards", "quickstart", "extras"
+
+
+def recorded_settings(results: Path) -> Settings:
+    with reading(results / STUDY):
+        return restore_settings(load_study(results)["settings"])
+
+
+def make_page(results: Path, settings: Settings, inputs: list[Path]) -> None:
+    """Of these files alone: the folder may hold others, from a run with other settings."""
+    record = load_study(results)
+    whole, paper = (load_settings({"preset": name}) for name in (settings.preset, "paper"))
+    files = {path.relative_to(results).as_posix(): path for path in inputs}
+    made = [t for t in in_all(settings) if files.keys() >= set(report_files(t))]
+
+    def read(name: str) -> bytes:
+        with reading(files[name]):
+            return files[name].read_bytes()
+
+    def renderings(suffix: str) -> dict[str, bytes]:
+        return {t: read(name) for t in made for name in report_files(t) if name.endswith(suffix)}
+
+    wanted = dict.fromkeys([*whole.domains, *paper.conditions, *in_all(whole), *in_all(settings)])
+    has = {*settings.domains, *settings.conditions, *made, "report"}
+    study = Study(
+        settings,
+        differences=dict(_differences(paper, settings)),
+        missing=[name for name in wanted if name not in has],
+        starts=record["starts"],
+        copied=record.get("copied"),
+        packages=record["packages"],
+        verdicts=verdicts(
+            load_rows(results / "tables/claims.csv"), settings.preset, len(settings.seeds)
+        ),
+        main=load_rows(results / "tables/main.csv") if "table_main" in made else None,
+        coefficients=_coefficients(results / "tables/main.json") if "table_main" in made else {},
+        tables={target: html.decode() for target, html in renderings(".html").items()},
+        figures=renderings(".png"),
+        animations={d: read(gif) for d in settings.domains if (gif := animation_file(d)) in files},
+    )
+    templates = {path.name: path.read_text(encoding="utf-8") for path in TEMPLATES.glob("page.*")}
+    text = page(study, templates, contents())
+    write_text(results / report_files("report")[0], text)
+
+
+def _coefficients(header: Path) -> dict[str, float]:
+    conditions = read_header(header, "report")["conditions"]
+    return {name: own["coefficient"] for name, own in conditions.items() if own["objective"]}
+
+
+def _differences(paper: Settings, own: Settings) -> Iterator[tuple[str, tuple[Any, Any]]]:
+    theirs = dict(_flat(asdict(paper)))
+    for key, value in _flat(asdict(own)):
+        if theirs.get(key, value) != value and key.partition(".")[0] not in _NO_DEPARTURE:
+            yield key, (theirs[key], value)
+
+
+def _flat(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in section.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, ", ".join(map(str, value)) if isinstance(value, list) else value

@@ -1,0 +1,185 @@
+"""Every table and figure, and what it needs. The Snakefile imports this, so it stays light."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from qpwm.audits import AUDITS, audit_on, no_models
+from qpwm.config.loading import TEMPLATES
+from qpwm.config.parsing import read_yaml
+from qpwm.config.settings import Comparison, Settings
+from qpwm.envs import LADDER
+from qpwm.paper.suite import METHODS
+from qpwm.workflow.layout import SELECTED, Run, report_files, sensitivity_runs, terminal_runs
+
+
+class Needs(NamedTuple):
+    runs: Sequence[Run] = ()  # evaluated
+    references: Sequence[tuple[str, int]] = ()  # the reference policies, by domain and seed
+    audit: str = ""
+    audited: Sequence[str] = ()  # domains
+    selections: Sequence[str] = ()  # methods
+    tables: Sequence[str] = ("episodes", "diagnostics")  # of each run
+
+    def files(self) -> list[str]:
+        """Within the results folder."""
+        return [
+            *(f"{run.folder}/{table}.parquet" for run in self.runs for table in self.tables),
+            *(f"yardsticks/{d}/{seed}/yardsticks.parquet" for d, seed in self.references),
+            *(f"audits/{stored_name(self.audit)}/{domain}.parquet" for domain in self.audited),
+            *(f"selection/{method}.parquet" for method in self.selections),
+        ]
+
+
+class Report(NamedTuple):
+    function: str  # of `Results`. A name, so that nothing heavy is imported
+    needs: Callable[[Settings], Needs]
+    extra: bool = False  # outside `all`, unless `extras` is set
+    varying: Sequence[str] = ()  # the settings in which its runs may differ
+
+
+def stored_name(audit: str) -> str:
+    return AUDITS[audit].stored_as or audit
+
+
+def audited_runs(s: Settings, name: str, domain: str) -> list[Run]:
+    audit = audit_on(name, domain)
+    if audit.by_kl_weight:
+        sweep = replace(s.sensitivity, domain=domain)
+        return sensitivity_runs(replace(s, conditions=audit.conditions(s), sensitivity=sweep))
+    runs = terminal_runs(s, [domain], audit.conditions(s))
+    return [run for run in runs if run.seed in s.seeds[: audit.seeds]]
+
+
+def _compared(s: Settings, section: Settings | Comparison) -> Needs:
+    return Needs(terminal_runs(s, section.domains, section.conditions))
+
+
+def _with_references(s: Settings, section: Settings | Comparison) -> Needs:
+    cells = [(domain, seed) for domain in section.domains for seed in s.seeds]
+    return _compared(s, section)._replace(references=cells)
+
+
+def _reading(table: str) -> Callable[[Settings], Needs]:
+    return lambda s: _compared(s, s)._replace(tables=["episodes", table])
+
+
+def _contrasts(s: Settings) -> Needs:
+    others = [condition for condition in s.conditions if condition != "qp"] or ["base"]
+    return _compared(s, Comparison(s.domains, [*others, "qp"]))
+
+
+def _selection(s: Settings) -> Needs:
+    extra = _wanted(s, REPORTS["table_alternatives"])
+    names = [*s.conditions, *(s.alternatives.conditions if extra else [])]
+    methods = [method for name in names if (method := s.definitions[name].selected_as)]
+    return Needs(selections=list(dict.fromkeys(methods or s.selection.published)))
+
+
+def _audited(name: str, s: Settings) -> Needs:
+    audit = AUDITS[name]
+    runs = terminal_runs(s, audit.evaluated(s), audit.conditions(s)) if audit.evaluated else []
+    return Needs(runs, audit=name, audited=audit.domains(s))
+
+
+def _both(name: str, needs: Callable[[Settings], Needs], *varying: str) -> dict[str, Report]:
+    return {
+        f"{kind}_{name}": Report(f"reporting.{name}:{name}_{kind}", needs, varying=varying)
+        for kind in ("table", "figure")
+    }
+
+
+REPORTS = {
+    "table_main": Report("reporting.main:main_table", lambda s: _with_references(s, s)),
+    "figure_curves": Report("reporting.curves:curves_figure", lambda s: _with_references(s, s)),
+    "figure_geometry": Report("reporting.geometry:geometry_figure", _reading("geometry")),
+    **_both("losses", _reading("losses")),
+    "figure_contrasts": Report("paper.forests:contrasts_figure", _contrasts),
+    "table_selection": Report("reporting.selection:selection_table", _selection),
+    "table_controls": Report("paper.variants:controls_table", lambda s: _compared(s, s.controls)),
+    "figure_controls": Report("paper.forests:controls_figure", lambda s: _compared(s, s.controls)),
+    "table_architecture": Report(
+        "paper.variants:architecture_table", lambda s: _compared(s, s.architecture)
+    ),
+    **{
+        f"{kind}_{name}": Report(f"audits.{name}:{kind}", partial(_audited, name), audit.extra)
+        for name, audit in AUDITS.items()
+        for kind in ["table", "figure"][: 1 + audit.figure]
+        if not audit.pooled
+    },
+    **_both("sensitivity", lambda s: Needs(sensitivity_runs(s)), "kl_weight"),
+    **_both("coverage", lambda s: _with_references(s, s.coverage)),
+    "table_alternatives": Report(
+        "paper.variants:alternatives_table", lambda s: _compared(s, s.alternatives), extra=True
+    ),
+}
+DATA_REPORTS = {f"table_{name}": audit for name, audit in AUDITS.items() if audit.pooled}
+EXPORTS = {"export_heldout": "heldout", "export_train": "train"}  # for models of any framework
+EXPORTED = ["histories", "posteriors", "profiles"]  # the stores of that part which they read
+# Tables of the published figures and of other tables, and their functions.
+COMPARISONS = {
+    "table_published": "paper.published:published_table",
+    "table_claims": "paper.claims_table:claims_table",
+}
+SUMMARIES = ["table_compute", *COMPARISONS, "report"]  # these wait for other targets
+_CLAIMED = (
+    *("main", "controls", "architecture", "target_fit", "reliability", "memory", "calibration"),
+    *("association", "sensitivity", "memory_sensitivity"),
+)
+QUICKSTART = ["table_main", "figure_curves", "figure_geometry", "figure_losses", "episodes"]
+TARGETS = ["all", "quickstart", *REPORTS, *DATA_REPORTS, "episodes", *SUMMARIES]
+
+
+def in_all(s: Settings) -> list[str]:
+    """The targets of a whole run."""
+    names = [name for name, report in REPORTS.items() if _wanted(s, report)]
+    names += [
+        name for name, audit in DATA_REPORTS.items() if set(audit.domains(s)) <= set(s.domains)
+    ]
+    return [*names, "episodes", *SUMMARIES]
+
+
+def summarised(settings: Settings, summary: str) -> list[str]:
+    """The targets that one of the summaries waits for."""
+    names = in_all(settings)
+    if summary == "table_claims":
+        return [name for name in names if name.removeprefix("table_") in _CLAIMED]
+    return names[: names.index(summary)]
+
+
+def inputs_of(s: Settings, target: str) -> list[str]:
+    """Within the results folder: what a target's rule reads, and `qpwm report` too."""
+    if target in SUMMARIES:
+        return [file for name in summarised(s, target) for file in report_files(name)]
+    if audit := DATA_REPORTS.get(target):
+        stores = ((d, store) for d in audit.domains(s) for store in ("task", *audit.reads(d)))
+        return [f"data/{domain}/{store}.zarr" for domain, store in stores]
+    if target == "episodes":
+        return _compared(s, s)._replace(tables=["episodes"]).files()
+    return REPORTS[target].needs(s).files()
+
+
+def contents() -> dict[str, Any]:
+    """The report's sections and departures. A target that no section lists goes under "Other"."""
+    found = read_yaml(TEMPLATES / "contents.yaml")
+    listed = {target for entries in found["sections"].values() for target in entries}
+    for target in (name for name in (*REPORTS, *DATA_REPORTS) if name not in listed):
+        found["sections"].setdefault("Other", {})[target] = [target, ""]
+    return found
+
+
+def _wanted(s: Settings, report: Report) -> bool:
+    """Not if it needs a domain or a method that the settings leave out."""
+    needs = report.needs(s)
+    if (report.extra and not s.extras) or (needs.selections and s.coefficients != SELECTED):
+        return False
+    names = {*needs.selections, *(run.condition for run in needs.runs)}
+    for audit in (audit_on(needs.audit, domain) for domain in needs.audited):
+        if audit.conditions is not no_models and not audit.conditions(s):
+            return False
+        names.update(audit.conditions(s))
+    methods = {s.definitions[name].like or name for name in names - set(s.conditions)}
+    domains = {*needs.audited, *(run.domain for run in needs.runs)}
+    known = {*s.domains, *(LADDER if "gridworld" in s.domains else [])}
+    return domains <= known and methods & set(METHODS) <= set(s.conditions)

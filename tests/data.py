@@ -1,0 +1,31 @@
+"""The data stages in memory, for benchmarks and tests. The workflow stores each one."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from qpwm.objectives.objective import Supervision
+from qpwm.streams import stream
+from qpwm.tasks.black_box.task import BlackBoxTask
+from qpwm.tasks.collection import collect_histories, collect_replay
+from qpwm.tasks.distributions import Categoricals
+from qpwm.tasks.responses.pairing import training_pairs
+from qpwm.training.batches import Experience
+
+
+class TrainingData(NamedTuple):
+    experience: Experience
+    supervision: Supervision
+    posteriors: Categoricals
+
+
+def training_data(task, settings):
+    """With exact posteriors and responses where they exist. Training costs the same."""
+    seed, section = settings.data_seed, replace(settings.responses, exact=True)
+    replay = collect_replay(task, settings.replay, seed, "train")
+    histories, *_ = collect_histories(task.simulator, settings.histories, seed)
+    particles = settings.beliefs.particles * isinstance(task, BlackBoxTask)
+    posteriors = task.posteriors(histories, particles, stream(seed, "particles", "train"))
+    profiles = task.profiles(posteriors, section, stream(seed, "responses", "train"))
+    pairs = training_pairs(profiles, settings.pairs.groups, stream(seed, "pairs", "train"))
+    supervision = Supervision.of(task, histories, posteriors, profiles, pairs)
+    return TrainingData(Experience.of(task, replay), supervision, posteriors)

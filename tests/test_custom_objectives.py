@@ -1,0 +1,98 @@
+"""A user's objective in our trainer, and our loss in a user's loop."""
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from qpwm import QpwmError, QuotientLoss
+from qpwm.config.loading import load_settings
+from qpwm.config.settings import Condition, TrainingConfig
+from qpwm.training.trainer import Trainer
+from tests.running import ROOT
+
+RANKING = f"{ROOT}/examples/method/ranking.py:Ranking"
+OWN = """
+import torch, qpwm
+from qpwm import QuotientLoss
+
+class Heads(torch.nn.Module):
+    def __init__(self, latent_size, n_tests, n_outcomes, n_values, unused=None):
+        super().__init__()
+        self.a = torch.nn.Linear(latent_size, n_tests * n_outcomes)
+        self.b = torch.nn.Linear(latent_size, n_values).requires_grad_(False)
+        self.idle = torch.nn.Linear(1, 1)
+    def forward(self, beliefs, latents, responses):
+        errors = self.a(latents) - responses.flatten(1), self.b(latents) - beliefs
+        return sum(error.square().mean() for error in errors)
+
+def misspelt(latents, distances): ...
+def vector(latents): return latents.sum(0)
+def detached(latents): return latents.detach().sum()
+instance = QuotientLoss()
+"""
+
+
+@pytest.fixture
+def own(tmp_path):
+    (tmp_path / "own.py").write_text(OWN)
+    return lambda name: f"{tmp_path}/own.py:{name}"
+
+
+@pytest.fixture
+def trainer(data):
+    def make(objective, seeds=(0, 1)):
+        s = load_settings({"preset": "smoke", "training.learning_rate": 0.01})
+        recipe = TrainingConfig(Condition(objective, 1), s.model, s.training)
+        return Trainer(recipe, seeds, data.experience, data.supervision, torch.device("cpu"))
+
+    return make
+
+
+def test_our_loss_in_a_users_file_trains_as_qp_does(trainer, own):
+    ours, theirs = trainer("qp"), trainer(own("QuotientLoss"))
+    for _ in range(5):
+        assert_close(theirs.update()[0], ours.update()[0])
+    assert_close(theirs.head(1), ours.head(1))
+
+
+def test_a_random_objective_ignores_its_stack_and_resumes(trainer):
+    stacked, alone, resumed = trainer(RANKING), trainer(RANKING, [1]), trainer(RANKING)
+    for _ in range(3):
+        assert_close(stacked.update()[:, 1], alone.update()[:, 0], rtol=1e-3, atol=1e-4)
+    resumed.restore(stacked.state())
+    assert torch.equal(resumed.update(), stacked.update())
+
+
+def test_heads_are_given_what_they_ask_for_and_learn(trainer, own):
+    heads = trainer(own("Heads"))
+    first, *_, last = (heads.update()[-1] for _ in range(30))
+    assert heads.term_names[-1] == "auxiliary" and (last < 0.8 * first).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("misspelt", "asks for 'distances'. Did you mean 'test_distances'"),
+        ("vector", r"one number, not shape \[16\]"),
+        ("detached", "no gradient"),
+        ("instance", "a function, or a subclass"),
+    ],
+)
+def test_a_faulty_objective_is_told_what_to_mend(trainer, own, name, message):
+    with pytest.raises(QpwmError, match=message):
+        trainer(own(name)).update()
+
+
+@pytest.mark.parametrize("autocast", [False, True])
+def test_the_loss_compiles_whole_and_keeps_its_scale_in_single_precision(autocast):
+    torch.manual_seed(0)
+    plain, inner, layer = QuotientLoss(), QuotientLoss(), torch.nn.Linear(4, 4)
+    compiled = torch.compile(inner, fullgraph=True, backend="aot_eager")
+    for size in (8, 8, 12):
+        inputs, targets = torch.randn(size, 4), torch.rand(size, size)
+        with torch.autocast("cpu", torch.bfloat16, enabled=autocast):
+            loss = compiled(latents := layer(inputs), targets)
+        expected = plain(latents.float(), targets)
+        assert_close(*((x, *torch.autograd.grad(x, latents)) for x in (loss, expected)))
+    (restored := QuotientLoss()).load_state_dict(inner.state_dict())
+    assert restored.scale == pytest.approx(plain.scale) and plain.scale != 1

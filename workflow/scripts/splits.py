@@ -1,0 +1,19 @@
+from pathlib import Path
+
+from qpwm.cli import script
+from qpwm.config.loading import parse_section
+from qpwm.config.settings import TaskSettings
+from qpwm.io.arrays import load, provenance, save
+from qpwm.tasks.adapters.custom import held_out_splits
+from qpwm.tasks.task import Splits
+
+
+def main(worlds: Path, out: Path, settings: str) -> None:
+    """Compile a custom task's held-out splits. SETTINGS is its section of `tasks`, as JSON."""
+    section = parse_section(TaskSettings, settings)
+    splits = held_out_splits(section, load(worlds, Splits).splits["id"])
+    save(out, splits, provenance(worlds) | {"splits": section.splits})
+
+
+if __name__ == "__main__":
+    script(main)
