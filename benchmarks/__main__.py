@@ -10,7 +10,7 @@ import torch
 from benchmarks import ROOT
 from qpwm.models.devices import use_device
 
-PARTS = "training", "planning", "gpu", "library", "rollouts", "memory", "domains"
+PARTS = "training", "planning", "gpu", "library", "rollouts", "memory", "domains", "collect"
 
 
 def main() -> None:

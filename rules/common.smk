@@ -8,12 +8,12 @@ from pathlib import Path
 
 from qpwm.audits import AUDITS, audit_on
 from qpwm.config.loading import TEMPLATES, load_settings
-from qpwm.config.parsing import check_argument, read_yaml
+from qpwm.config.parsing import read_argument, read_yaml
 from qpwm.config.settings import as_json
 from qpwm.envs import ENVS, codes, fits_oracle
 from qpwm.errors import QpwmError
 from qpwm.io.study import load_stacks
-from qpwm.plugins import checksum, file_of
+from qpwm.plugins import checksum, files_of
 from qpwm.workflow import layout, targets
 from qpwm.workflow.costs import Request, request, uses_gpu
 from qpwm.workflow.finished import shards_of, trained_as_selected
@@ -23,9 +23,10 @@ from qpwm.workflow.targets import QUICKSTART, in_all, inputs_of
 try:
     # Read again, since Snakemake's own reader lets a repeated key pass and takes 010 for 8.
     FILES = [read_yaml(Path(file)) for file in workflow.overwrite_configfiles]
-    for argument in workflow.config_settings.config_args or []:
-        check_argument(argument)
-    settings = load_settings(*FILES, workflow.config_settings.config)
+    TYPED = [read_argument(pair) for pair in workflow.config_settings.config_args or []]
+    # Snakemake makes text of every nested value. Only a task's arguments have no type to say better.
+    TASKS = [pair for pair in TYPED if "tasks" in pair]
+    settings = load_settings(*FILES, workflow.config_settings.config, *TASKS)
     settings = layout.runnable(settings, named="domains" in config)
     FOLDER = Path(settings.results).expanduser()
     EARLIER_STACKS = load_stacks(FOLDER, settings.compute.stack)
@@ -153,11 +154,12 @@ def replay_arguments(wildcards):
 
 
 def task_file(domain):
-    return [file_of(own.source) for name, own in settings.tasks.items() if name == domain]
+    return files_of(settings.tasks[domain].source) if domain in settings.tasks else []
 
 
 def code_files(wildcards):
-    return list(map(file_of, settings.definitions[wildcards.condition].files().values()))
+    sources = settings.definitions[wildcards.condition].files().values()
+    return [file for source in sources for file in files_of(source)]
 
 
 def shown_if_custom(wildcards):

@@ -1,5 +1,7 @@
+import os
 from dataclasses import asdict
 from functools import cache
+from tempfile import TemporaryDirectory
 
 import pytest
 import torch
@@ -7,7 +9,7 @@ import torch
 from qpwm.config.loading import load_settings
 from qpwm.config.settings import TrainingConfig
 from qpwm.envs import ENVS, has_gl, load_domain
-from qpwm.io.exports import belief_labels, save_export
+from qpwm.io.exports import Export, export_arrays
 from qpwm.models.loading import frozen
 from qpwm.paper.controls import Sources, transformed
 from qpwm.paper.suite import SUITE
@@ -18,6 +20,7 @@ from tests.data import training_data
 from tests.running import FULL
 
 torch.set_num_threads(1)
+os.environ["QPWM_CACHE"] = (_CACHE := TemporaryDirectory()).name
 
 CONDITIONS = load_settings().conditions
 VARIANTS = [name for name in load_settings().definitions if name not in CONDITIONS]
@@ -92,8 +95,8 @@ def data():
 @pytest.fixture(scope="session")
 def export(task, data, tmp_path_factory):
     path, own = tmp_path_factory.mktemp("export") / "it.npz", data.supervision
-    targets = own.histories, own.profiles, own.pairs, own.beliefs, belief_labels(own.beliefs)
-    save_export(path, task.simulator, *targets, [], {"domain": "gridworld", "data_seed": 0})
+    arrays = export_arrays(task, own.histories, own.profiles, own.pairs, data.posteriors, [])
+    Export(arrays, {"domain": "gridworld", "data_seed": 0}).save(path)
     return path
 
 

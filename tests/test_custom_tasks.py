@@ -43,7 +43,9 @@ def little_work(monkeypatch):
 
 @cache
 def example(source, **settings):
-    return compile_custom(TaskSettings(f"{EXAMPLES}/{source}", horizon=12, **settings))
+    return compile_custom(
+        TaskSettings(f"{EXAMPLES}/{source}", horizon=12, **{"tests": "ordinary"} | settings)
+    )
 
 
 def changed(tmp_path, file, name, *edits, **settings):
@@ -52,7 +54,9 @@ def changed(tmp_path, file, name, *edits, **settings):
         assert old in text
         text = text.replace(old, new)
     (tmp_path / file).write_text(text)
-    return compile_custom(TaskSettings(f"{tmp_path / file}:{name}", horizon=12, **settings))
+    return compile_custom(
+        TaskSettings(f"{tmp_path / file}:{name}", horizon=12, **{"tests": "ordinary"} | settings)
+    )
 
 
 def test_the_matrix_filter_equals_the_graph():
@@ -181,16 +185,15 @@ def test_a_mutable_state_behind_wrappers_gives_the_same_tables(tmp_path):
     ("name", "edits", "message"),
     [
         ("Mase", [], "defines no 'Mase'. Did you mean 'Maze'"),
-        ("Maze", [("def set_state", "def put_state")], "has no set_state"),
         ("Maze", [("length=3", "length")], "cannot be made from the task's arguments"),
-        ("Maze", [("Discrete(3)", "Box(0, 1)")], "needs a Discrete action_space"),
+        ("Maze", [("Discrete(3)", "Box(0, 1)")], "Ordinary tests need actions that are choices"),
         ("Maze", [("(gymnasium.Env)", "")], "must make a gymnasium.Env"),
         ("Maze", [("import gymnasium", "import no_such_thing")], "imports no_such_thing"),
         ("Maze", [("ended, False,", "ended,")], r"step\(\) must return"),
         ("Maze", [("self.observe(), {}", "self.observe()")], r"reset\(\) must return"),
-        ("Maze", [("Discrete(4)", "Discrete(3)")], "observation 3, which is not in"),
+        ("Maze", [("Discrete(4)", "Discrete(3)")], "no observation 3: it is not in"),
         ("ProbedMaze", [("(0, state[1])", "None")], "a probe must return"),
-        ("Maze", [*COUNTING, ("ended, F", "ended or self.t > 999, F")], "gave ended = False once"),
+        ("Maze", [*COUNTING, ("ended, F", "ended or self.t > 5, F")], "gave ended = True once"),
         ("Maze", [("float(won)", "float('nan')")], "not finite"),
         ("Maze", [("self.position, self.side = state", "self.position = state[0]")], "not repeat"),
         ("Maze", [("self.np_random.random()", "__import__('random').random()")], "not repeat"),
@@ -374,5 +377,5 @@ def test_a_replay_policy_for_a_file_uses_its_names_and_a_wrong_action_is_named(t
     histories = replay_of(tmp_path, "tiger.pomdp", "contrary", random_share=0, epsilon=0).histories
     seen, taken = map(np.array, histories[0])
     assert taken.tolist() == np.array([2, 1, 0])[seen[:-1]].tolist() and len(set(taken)) == 3
-    with pytest.raises(QpwmError, match=r"gave the action 7\. Valid: 0, 1, 2"):
+    with pytest.raises(QpwmError, match=r"lost gave a wrong action.* has no action 7"):
         replay_of(tmp_path, "maze.py:Maze", "lost")

@@ -15,6 +15,7 @@ import torch
 import qpwm
 from qpwm.io.arrays import load
 from qpwm.tasks.distributions import Categoricals
+from qpwm.tasks.task import Task
 from tests.running import FULL, RESULTS, ROOT, in_full, snakemake
 from tests.stages import run_workflow
 
@@ -85,7 +86,11 @@ def test_your_model_is_measured_and_our_loss_trains_a_better_one(
 
 def test_a_lost_filter_and_a_failed_calibration_travel_with_the_export(tmp_path_factory):
     folder = copied("task", tmp_path_factory)
-    more = "tasks={drift: {bandwidth: 0.001}}", "domains=[maze,probed-maze,drift]", "shards=2"
+    more = (
+        "tasks={drift: {bandwidth: 0.001, tests: ordinary}, maze: {tests: ordinary}}",
+        "domains=[maze,probed-maze,drift]",
+        "shards=2",
+    )
     targets = "export_heldout", "table_calibration"
     run_workflow(folder, *targets, "--configfile", "tasks.yaml", config=[*TINY, *more])
     latents, said = np.random.default_rng(0).normal(size=(30, 8)), {}
@@ -187,3 +192,30 @@ def test_every_audit_runs_on_a_custom_task_or_says_why_not(tmp_path_factory):
         config=[*config, "domains=[drift]"],
     )
     assert table(folder, "memory").empty and (folder / RESULTS / "figures/memory.png").exists()
+
+
+def test_gymnasium_ids_with_any_actions_go_through_the_workflow(tmp_path):
+    tasks = (
+        "{swing: {source: Pendulum-v1, horizon: 6, episodes: 50, arguments: {g: 9.5}}, "
+        "cards: {source: popgym-RepeatFirstEasy-v0, horizon: 4, episodes: 50}}"
+    )
+    config = [
+        *TINY,
+        f"tasks={tasks}",
+        "domains=[swing,cards]",
+        "conditions=[tr,qp-stress,tdmpc-value]",
+        "coefficients=published",
+    ]
+    run_workflow(tmp_path, "table_main", "table_calibration", "export_heldout", config=config)
+    assert table(tmp_path, "main")["return"].notna().sum() == 8
+    assert (
+        load(tmp_path / RESULTS / "data/swing/task.zarr", Task).simulator.arguments == '{"g": 9.5}'
+    )
+    action = qpwm.load_agent(tmp_path / RESULTS / "runs/swing/tr/0.5/10").act([1, 0, 0])
+    assert action.shape == (1,) and abs(action) <= 2
+    assert (
+        qpwm.load_histories(tmp_path / RESULTS / "exports/swing-heldout.npz")
+        .padded([0, 1])
+        .actions.ndim
+        == 3
+    )

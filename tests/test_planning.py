@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -7,13 +9,14 @@ from qpwm.config.loading import load_settings
 from qpwm.config.settings import PlannerSettings
 from qpwm.models.diagnostics import encode, open_loop_errors
 from qpwm.paper.suite import SUITE
-from qpwm.planning.cem import cem, plan_draws
+from qpwm.planning.cem import cem, gaussian_cem, plan_draws
 from qpwm.planning.evaluation import evaluate_model, evaluate_policy, split_of
 from qpwm.planning.planner import Planner
 from qpwm.planning.scoring import PrefixTree, score_densely
 from qpwm.streams import stream
 from qpwm.tasks.collection import collect_replay
 from qpwm.tasks.episodes import random_policy
+from qpwm.training.batches import SteeredExperience
 from tests.conftest import data_of, frozen_of
 from tests.reference import planning as naive
 from tests.reference.training import PlainTrainer
@@ -129,3 +132,29 @@ def test_policies_meet_matched_episodes_and_validation_has_its_own(worlds):
 def test_standing_still_is_a_time_out(worlds):
     played = evaluate_policy(worlds.splits["id"], lambda _, e, *__: e * 0 + 4, 0, "id", 10)
     assert played["timeout"].all() and not played["success"].any() and set(played["steps"]) == {50}
+
+
+def test_gaussian_cem_finds_a_known_optimum_for_each_episode():
+    best = torch.tensor([[0.6, -0.3], [-1.5, 0.0]])  # the second lies beyond a bound
+    draws = plan_draws(PlannerSettings(3, 200, 8, 20), 0, np.arange(2), 0, size=2)
+    actions = gaussian_cem(
+        lambda plans: -(plans - best[:, None, None]).square().sum((2, 3)), draws, 20
+    )
+    torch.testing.assert_close(actions, best.clamp(-1, 1), atol=0.08, rtol=0)
+
+
+@pytest.mark.parametrize("condition", ["base", "tdmpc-value"])
+def test_one_hot_vectors_train_and_step_as_the_choices_do(make_trainer, data, condition, float64):
+    """So the plain reference for choices is one for vectors too."""
+    replay, one_hot = data.experience.histories, np.eye(6, 5, dtype=np.float32)
+    vectors = replace(data.experience, histories=replace(replay, actions=one_hot[replay.actions]))
+    steered = data._replace(experience=SteeredExperience(*vars(vectors).values(), np.ones((2, 5))))
+    trainers = make_trainer(condition), make_trainer(condition, on=steered)
+    for _ in range(2):
+        torch.testing.assert_close(*(one.update() for one in trainers))
+    first, second = map(frozen_of, trainers)
+    states = encode(first, vectors.bank, replay)[:5]
+    torch.testing.assert_close(states, encode(second, vectors.bank, vectors.histories)[:5])
+    torch.testing.assert_close(
+        first.imagine(states, torch.arange(5)), second.imagine(states, torch.eye(5))
+    )

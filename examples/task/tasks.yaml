@@ -7,12 +7,12 @@ tasks:
     arguments: { length: 3 }
     splits: { shift: { length: 6 } }
     policy: maze.py:walk
-  drift: { source: drift.py:Drift, horizon: 12, test_steps: 3 }
+  drift: { source: drift.py:Drift, horizon: 12 }
 domains: [tiger, probed-maze, drift]
 conditions: [base, qp]
 coefficients: published
 
 # Small, because each step of drift is plain Python.
 histories: { train: 500, heldout: 100 }
-beliefs: { particles: 100 }
-responses: { rollouts: 10 }
+beliefs: { particles: 64 }
+responses: { rollouts: 64 }

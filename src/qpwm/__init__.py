@@ -15,6 +15,7 @@ from qpwm.lazy import lazy_getattr as _lazy_getattr
 
 if _TYPE_CHECKING:
     from qpwm import xq
+    from qpwm.collecting.collect import collect
     from qpwm.io.exports import PairSampler, load_histories
     from qpwm.io.profiles import load_profiles
     from qpwm.io.runs import load_agent
@@ -31,6 +32,7 @@ __all__ = [
     "QpwmError",
     "QuotientLoss",
     "StressLoss",
+    "collect",
     "iqd",
     "load_agent",
     "load_histories",
@@ -46,6 +48,7 @@ _HOMES = {
     "PairSampler": "qpwm.io.exports",
     "QuotientLoss": "qpwm.objectives.qp",
     "StressLoss": "qpwm.objectives.stress",
+    "collect": "qpwm.collecting.collect",
     "iqd": "qpwm.metrics.iqd",
     "load_agent": "qpwm.io.runs",
     "load_histories": "qpwm.io.exports",

@@ -36,7 +36,7 @@ def score(latents: Any, histories: Export) -> "Score":
     """
     if not isinstance(histories, Export):
         raise QpwmError(
-            f"score takes the latents and then what qpwm.load_histories returns, "
+            f"score takes the latents and then what qpwm.collect or load_histories returns, "
             f"not a {type(histories).__name__}."
         )
     values = finite_array(latents, "latents")
@@ -81,7 +81,9 @@ class Score:
         last = seen[rows, (seen >= 0).sum(1) - 1]
         latents = {
             "last-observation": frames[last].reshape(len(rows), -1),
-            "untrained": untrained_latents(frames, seen, actions, export.n_actions),
+            "untrained": untrained_latents(
+                frames, seen, actions, export.n_actions, export.action_vectors
+            ),
             "belief": export.posteriors(rows),
         }
         return {
@@ -115,10 +117,12 @@ class Score:
 
     def __str__(self) -> str:
         count, size = self._latents.shape
+        r = self._histories.reliability
+        repeats = "" if r is None else f" A second estimate of the test distances has r = {r:.2f}."
         lines = [
             f"{self._headline()}, at scale {self.scale:.3g}",
             f"All pairs of {count:,} histories; {self._histories.origin}; latent size {size}.",
-            "The 95% interval resamples histories.",
+            f"The 95% interval resamples histories.{repeats}",
             "",
             f"{'':16}{'IQD':>7}{'alignment':>11}{'probe':>7}",
         ]

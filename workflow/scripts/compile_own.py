@@ -27,18 +27,20 @@ def main(
     compiled = compile_custom(section)
     print(f"{name}: {compiled.how}.")
     if step := compiled.task.step_seconds():
-        (histories, particles, rollouts), tests = sizes, compiled.task.tests
+        histories, particles, rollouts = sizes
+        each = compiled.task.steps_per_rollout * step
         length = random_histories(compiled.task.simulator, 100, 0)[0].lengths.mean()
         print(
-            f"At {1 / step:,.0f} steps per second, {histories:,} histories will take about "
+            f"At {1 / step:,.0f} steps per second, {histories:,} histories will take at most about "
             f"{histories * particles * length * step / 60:,.1f} core-minutes to filter and "
-            f"{histories * rollouts * tests.lengths.sum() * step / 60:,.1f} to roll out. "
+            f"{histories * rollouts * each / 60:,.1f} to roll out. "
             "For less, stop now and lower "
             "histories.train, histories.heldout, beliefs.particles or responses.rollouts."
         )
     made_by = {
         "domain": name,
-        "task": section.compiled_from() | {"checksum": checksum(section.source)},
+        "task": section.compiled_from()
+        | {"tests": section.tests, "checksum": checksum(section.source)},
     }
     save(task, compiled.task, made_by)
     save(worlds, Splits({"id": compiled.split}), made_by)

@@ -2,7 +2,7 @@ from pathlib import Path
 
 from qpwm.cli import script
 from qpwm.io.arrays import load, provenance
-from qpwm.io.exports import belief_labels, save_export
+from qpwm.io.exports import Export, export_arrays
 from qpwm.io.profiles import load_profiles
 from qpwm.streams import stream
 from qpwm.tasks.distributions import Categoricals
@@ -20,13 +20,11 @@ def main(
     key = stream(made_by["data_seed"], "pairs", "train")  # so that the groups are the workflow's
     seen, beliefs = load(histories, Histories), load(posteriors, Categoricals)
     pairs = training_pairs(responses := load_profiles(profiles), groups, key)
-    chances = compiled.belief_target.marginals(beliefs)
     warnings = [
         *filter_warnings(compiled, seen, beliefs, made_by),
         *calibration_warnings(compiled, made_by),
     ]
-    labels = belief_labels(chances)
-    save_export(out, compiled.simulator, seen, responses, pairs, chances, labels, warnings, made_by)
+    Export(export_arrays(compiled, seen, responses, pairs, beliefs, warnings), made_by).save(out)
     for warning in warnings:
         print(f"Warning: {warning}")
 

@@ -41,7 +41,7 @@ from qpwm.tasks.calibration import sampled_pairs, witnesses
 from qpwm.tasks.episodes import play
 from qpwm.tasks.values import DISCOUNT, Valued
 
-_SCALES = {"": "gap", "_scaled": "scaled_gap"}  # a quantity's ending: the audit's column
+_SCALES = {"_scaled": "scaled_gap", "": "gap"}  # a quantity's ending: the audit's column
 _SUMMARY = {
     "calibration_slope_p95": "95th-percentile slope",
     "miss_rate": f"miss rate at {PRIMARY}",
@@ -141,8 +141,8 @@ def table(results: Results) -> Table:
                 views[f"{domain}, the worst misses"] = witness_view(shown)
     verdicts += [WITNESS_NOTE] * bool(views)
     for heading, names, digits in [
-        ("raw Q*", _SUMMARY, 3),
         ("scaled Q*", {f"{quantity}_scaled": name for quantity, name in _SUMMARY.items()}, 3),
+        ("raw Q*", _SUMMARY, 3),
         ("oracles", {f"oracle_{column}": name for column, name in _ORACLE.items()}, None),
     ]:
         own = named[named["quantity"].isin(names)].replace({"quantity": names})

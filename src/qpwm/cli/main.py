@@ -130,9 +130,9 @@ def report(
 def _pair(word: str) -> dict[str, Any]:
     import yaml
 
-    from qpwm.config.parsing import check_argument
+    from qpwm.config.parsing import read_argument
 
-    check_argument(word)
+    read_argument(word)
     key, text = word.split("=", 1)
     try:
         return {key: yaml.safe_load(text)}

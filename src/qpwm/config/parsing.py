@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -35,11 +34,13 @@ class _Loader(yaml.SafeLoader):
 _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_whole_number)
 
 
-def check_argument(pair: str) -> None:
-    """Refuse a KEY=VALUE whose value sets something twice."""
+def read_argument(pair: str) -> dict[str, Any]:
+    """KEY=VALUE, whose value is YAML or else plain text. Refuses one that sets a key twice."""
+    key, _, text = pair.partition("=")
     try:
-        with suppress(yaml.YAMLError):  # it is plain text
-            yaml.load(pair.partition("=")[2], _Loader)
+        return {key: yaml.load(text, _Loader)}
+    except yaml.YAMLError:
+        return {key: text}
     except QpwmError:
         raise QpwmError(f"{pair} sets a key twice. Keep one.") from None
 

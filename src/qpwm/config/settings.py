@@ -49,10 +49,12 @@ class TaskSettings(_Strict):
     bandwidth: float = _within(0.25, gt=0)
     splits: dict[str, dict[str, Any]] = field(default_factory=dict)
     policy: str | None = None
+    tests: Literal["control", "ordinary"] = "control"
 
     def compiled_from(self) -> dict[str, Any]:
-        """Without what only later stages read, so that changing that compiles nothing again."""
-        return {k: v for k, v in asdict(self).items() if k not in ("splits", "policy")}
+        """Without what only later stages read, or a newer key's default: either would rerun all."""
+        left_out = "splits", "policy", *["tests"] * (self.tests == "control")
+        return {k: v for k, v in asdict(self).items() if k not in left_out}
 
 
 @dataclass(frozen=True)

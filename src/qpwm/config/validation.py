@@ -10,7 +10,7 @@ from qpwm.envs import ENVS, LADDER, fits_oracle
 from qpwm.errors import QpwmError, nearest
 from qpwm.models import BACKBONES
 from qpwm.objectives import OBJECTIVES, is_supervised
-from qpwm.plugins import check_source, is_code
+from qpwm.plugins import check_source, is_code, is_id, is_pomdp
 
 _FOR_THE_SUITE = {"ph", "tr-mean", "realised", "spurious", "spurious-equal-energy"}
 _NAME = r"[a-z][a-z0-9-]*"
@@ -102,11 +102,12 @@ def _ill_posed(s: Settings, name: str) -> Iterator[str]:
             f"tasks cannot name a task '{name}'. Use lower-case letters, digits and hyphens, "
             "and no name of the paper's domains or of their means."
         )
-    yield from _unreadable(f"tasks.{name}.source", s.tasks[name].source)
     task = s.tasks[name]
+    if not is_id(task.source):
+        yield from _unreadable(f"tasks.{name}.source", task.source)
     for key in ("arguments", "splits"):
-        if getattr(task, key) and not is_code(task.source):
-            yield f"tasks.{name}.{key} are for an environment in a .py file. Remove them."
+        if getattr(task, key) and is_pomdp(task.source):
+            yield f"tasks.{name}.{key} are for an environment, not a .pomdp file. Remove them."
     for split, arguments in task.splits.items():
         if not re.fullmatch(_NAME, split) or split in ("id", "validation") or "-minus-" in split:
             yield (

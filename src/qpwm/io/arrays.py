@@ -18,7 +18,10 @@ from qpwm.tasks.continuous.task import ContinuousSplit, ContinuousTask
 from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.episodes import Episodes, FrameCodes, Histories, Origins
 from qpwm.tasks.responses.pairs import HeldoutPairs, TrainingPairs
+from qpwm.tasks.sampled.beliefs import PathPosteriors
+from qpwm.tasks.sampled.task import SampledSplit, SampledTask
 from qpwm.tasks.tabular.task import CustomTabularSplit, CustomTabularTask, TabularSplit, TabularTask
+from qpwm.tasks.tabular.tests import CodedWalks, PlannedWalks
 from qpwm.tasks.task import Split, Splits, Task
 from qpwm.tasks.values import ActionValues
 
@@ -42,17 +45,21 @@ _TYPES: dict[type, dict[str, type]] = {
         "custom-tabular": CustomTabularTask,
         "continuous": ContinuousTask,
         "black-box": BlackBoxTask,
+        "sampled": SampledTask,
     },
     Split: {
         "tabular": TabularSplit,
         "custom-tabular": CustomTabularSplit,
         "continuous": ContinuousSplit,
         "black-box": BlackBoxSplit,
+        "sampled": SampledSplit,
     },
+    CodedWalks: {"tabular": CodedWalks, "planned": PlannedWalks},
     Categoricals: {
         "tabular": Categoricals,
         "continuous": ParameterPosteriors,
         "black-box": ParticlePosteriors,
+        "sampled": PathPosteriors,
     },
 }
 _NAMES = {cls: name for types in _TYPES.values() for name, cls in types.items()}

@@ -1,6 +1,7 @@
 """Histories and their test distances in one `.npz` file, for models of any framework."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -13,12 +14,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qpwm.errors import QpwmError, check_whole
-from qpwm.io.files import Provenance, check_header, header, reading, writing
+from qpwm.io.files import FORMATS, Provenance, check_header, header, reading, writing
+from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.episodes import NO_ACTION, Histories, ragged
 from qpwm.tasks.responses.embedding import anchors, embedding
 from qpwm.tasks.responses.pairs import StratifiedSampler, TrainingPairs
 from qpwm.tasks.responses.profiles import Profiles, checked_rows
-from qpwm.tasks.simulator import Simulator
+from qpwm.tasks.simulator import unscaled
+from qpwm.tasks.task import Task
 
 _STAND_IN_AXES, _QUANTILES, _LABELLED = 32, 10, 20
 _UNCHECKED = (
@@ -37,7 +40,7 @@ class Padded(NamedTuple):
 class Export:
     _arrays: dict[str, np.ndarray]  # docs/formats.md lists them
     _settings: Provenance
-    version: int
+    version: int = FORMATS["export"]
 
     def __len__(self) -> int:
         return len(self._arrays["lengths"])
@@ -50,6 +53,16 @@ class Export:
     def beliefs(self) -> np.ndarray:
         """Each history's posterior over the hidden variable, as text."""
         return self._arrays["beliefs"]
+
+    @property
+    def reliability(self) -> float | None:
+        """Pearson's r of the test distances with an independent estimate's; None if exact."""
+        return float(self._arrays["reliability"]) if "reliability" in self._arrays else None
+
+    @property
+    def sources(self) -> np.ndarray:
+        """Of histories from `episodes=`: the episode that each is the beginning of."""
+        return self._arrays.get("sources", np.arange(len(self)))
 
     @property
     def origin(self) -> str:
@@ -88,7 +101,39 @@ class Export:
         )
         observations = self._arrays["frames"][seen]
         observations[seen < 0] = 0
+        if (vectors := self.action_vectors) is not None:
+            return Padded(observations, vectors[actions] * (actions >= 0)[..., None], lengths)
         return Padded(observations, actions.astype(np.int64), lengths)
+
+    @property
+    def action_vectors(self) -> np.ndarray | None:
+        """For a `Box` of actions: those that the stored numbers stand for."""
+        return self._arrays.get("action_vectors")
+
+    def episode(self, row: int) -> tuple[list[Any], list[Any]]:
+        """One history's observations, and the actions between them, as the environment has them."""
+        arrays, (row,) = self._arrays, checked_rows([row], len(self))
+        seen, actions = (arrays[k][row, : arrays["lengths"][row]] for k in ("seen", "actions"))
+
+        def built(form: Any, frame: int) -> Any:
+            if isinstance(form, dict):
+                return {name: built(inner, frame) for name, inner in form.items()}
+            if isinstance(form, list):
+                return tuple(built(inner, frame) for inner in form)
+            return _plain(arrays["frames" if form is None else f"own_{form}"][frame])
+
+        form = json.loads(arrays.get("own_form", np.array("null")).item())
+        own = arrays.get("action_vectors", arrays.get("own_actions", np.arange(self.n_actions)))
+        return [built(form, frame) for frame in seen], [_plain(own[a]) for a in actions[1:]]
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """As a .npz file, which `load_histories` and `qpwm iqd` read."""
+        if (path := Path(path)).suffix != ".npz":
+            raise QpwmError(f"Histories are saved as a .npz file, not as {path}.")
+        found = header(path, "export", self._settings) | {"version": self.version}
+        found["inputs"] *= "collected" not in self._settings  # a library's files are not its inputs
+        with writing(path) as scratch:
+            np.savez_compressed(scratch, **self._arrays, qpwm=json.dumps(found))  # type: ignore[arg-type]
 
     def distances(self, rows: ArrayLike) -> np.ndarray:
         """The test metric between every two of these histories: [len(rows), len(rows)]."""
@@ -104,12 +149,17 @@ class Export:
         return anchors(self._arrays["distances"], self._arrays["classes"]).astype(np.float32)
 
 
+def _plain(value: np.ndarray) -> Any:
+    """A single number or text as Python's own, with None for no text."""
+    return value.copy() if value.ndim else None if value.item() == "" else value.item()
+
+
 class PairSampler:
     """Draws histories equally from groups with similar responses, as appendix F does."""
 
     def __init__(self, histories: Export, seed: int = 0) -> None:
         if not isinstance(histories, Export):
-            raise QpwmError("PairSampler takes what qpwm.load_histories returns.")
+            raise QpwmError("PairSampler takes what qpwm.collect or qpwm.load_histories returns.")
         self._histories, self._rng = histories, np.random.default_rng(seed)
         self._sampler = StratifiedSampler(histories._arrays["groups"])
 
@@ -120,44 +170,62 @@ class PairSampler:
         return rows, self._histories.distances(rows)
 
 
-def save_export(
-    path: Path,
-    simulator: Simulator,
+def export_arrays(
+    task: Task,
     histories: Histories,
     profiles: Profiles,
     pairs: TrainingPairs,
-    posteriors: np.ndarray,
-    beliefs: list[str],
+    posteriors: Categoricals,
     warnings: list[str],
-    settings: Provenance,
-) -> None:
-    """`posteriors` are [H, V] over the hidden variable, and `beliefs` the same as text."""
+) -> dict[str, np.ndarray]:
+    simulator = task.simulator
     responses = profiles.targets(np.unique(pairs.classes, return_index=True)[1])
     if profiles.scalar:  # all the samples would be ten times the size, and say no more
         ranks = (np.arange(_QUANTILES) + 0.5) / _QUANTILES * responses.shape[2]
         responses = responses[..., ranks.astype(int)]
-    bank, steps = simulator.observations, ragged(histories.lengths)
+    bank, steps, bounds = simulator.observations, ragged(histories.lengths), simulator.action_bounds
     seen, actions = np.full((2, len(histories), histories.lengths.max()), NO_ACTION, np.int32)
-    seen[steps] = histories.observations if len(bank) else np.arange(len(histories.actions))
-    actions[steps] = histories.actions
+    numbers = np.arange(len(histories.actions))
+    seen[steps] = histories.observations if len(bank) else numbers
+    actions[steps] = np.where(steps[1], numbers, NO_ACTION) if bounds.size else histories.actions
+    vectors = (
+        {"action_vectors": np.float32(unscaled(histories.actions, bounds))} if bounds.size else {}
+    )
     arrays: dict[str, Any] = {
         "frames": bank if len(bank) else histories.observations,
         "seen": seen,
         "actions": actions,
         "lengths": histories.lengths,
         "n_actions": simulator.n_actions,
-        "beliefs": beliefs,
-        "posteriors": posteriors.astype(np.float32),
+        "beliefs": belief_labels(task.belief_target.marginals(posteriors)),
+        "posteriors": task.belief_latents(posteriors).astype(np.float32),
         "responses": responses.astype(np.float32),
         "warnings": np.array(warnings, str),
-        "qpwm": json.dumps(header(path, "export", settings)),
     }
-    with writing(path) as scratch:
-        np.savez_compressed(scratch, **arrays, **vars(pairs))
+    return {name: np.asarray(one) for name, one in (arrays | vectors | vars(pairs)).items()}
+
+
+def own_arrays(observations: list[Any], actions: Sequence[Any]) -> dict[str, np.ndarray]:
+    """Each frame and each choice in the environment's own form: an array for each leaf."""
+    leaves: list[np.ndarray] = []
+
+    def form(values: Sequence[Any]) -> Any:
+        if isinstance(values[0], dict):
+            return {name: form([one[name] for one in values]) for name in values[0]}
+        if isinstance(values[0], tuple):
+            return list(map(form, zip(*values, strict=True)))
+        leaves.append(np.array(["" if one is None else one for one in values]))
+        return len(leaves) - 1
+
+    arrays = {
+        "own_form": np.array(json.dumps(form(observations))),
+        "own_actions": np.array(actions),
+    }
+    return arrays | {f"own_{number}": leaf for number, leaf in enumerate(leaves)}
 
 
 def load_histories(path: str | PathLike[str]) -> Export:
-    """Open what the targets `export_heldout` and `export_train` write."""
+    """Open what `save`, and the targets `export_heldout` and `export_train`, write."""
     with reading(path := Path(path), BadZipFile, EOFError, ZlibError):
         arrays = {}
         if path.suffix == ".npz":

@@ -16,18 +16,18 @@ from qpwm.errors import QpwmError
 
 # Raise a format's version with any change to what it stores, and migrate the older ones on load.
 FORMATS = {
-    "task": 3,
-    "worlds": 3,
+    "task": 4,
+    "worlds": 4,
     "episodes": 1,
     "histories": 1,
     "origins": 1,
     "codes": 1,
-    "posteriors": 3,
+    "posteriors": 4,
     "profiles": 1,
     "training-pairs": 1,
     "heldout-pairs": 1,
     "values": 1,
-    "export": 2,
+    "export": 3,
     "checkpoint": 1,
     "head": 1,
     "model": 1,

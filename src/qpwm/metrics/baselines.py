@@ -7,7 +7,11 @@ WIDTH = 64
 
 
 def untrained_latents(
-    frames: np.ndarray, seen: np.ndarray, actions: np.ndarray, n_actions: int
+    frames: np.ndarray,
+    seen: np.ndarray,
+    actions: np.ndarray,
+    n_actions: int,
+    vectors: np.ndarray | None = None,
 ) -> np.ndarray:
     """The last state [H, WIDTH] of a GRU with fixed random weights. The arrays are an export's."""
     rng, flat = np.random.default_rng(0), frames.reshape(len(frames), -1).astype(float)
@@ -15,6 +19,8 @@ def untrained_latents(
     flat /= np.sqrt(flat.var(0).sum()) or 1  # so that the size of an observation does not matter
     of_frame = flat @ rng.normal(size=(flat.shape[1], 3 * WIDTH))
     of_action = rng.normal(size=(n_actions + 1, 3 * WIDTH))  # the last row is for "no action"
+    if vectors is not None:
+        of_action = np.pad(vectors / (vectors.std() or 1), ((0, 1), (0, 0))) @ of_action[:-1]
     recurrent = rng.normal(size=(WIDTH, 3 * WIDTH)) / np.sqrt(WIDTH)
 
     latents = np.zeros((len(seen), WIDTH))

@@ -14,10 +14,13 @@ from torch import Tensor, nn
 
 from qpwm.errors import Inapplicable
 from qpwm.models.features import features
+from qpwm.models.layers import take
+from qpwm.tasks.simulator import NO_BOUNDS
 
 PREDICTION_WEIGHT = 5.0  # on the error of each head
 RETURN_LAMBDA = 0.95
 ROW_BLOCK = 32  # a `Frozen` runs fastest on a multiple of this many rows
+BOUNDS = "feature_action_bounds"  # stored with the weights, if actions are vectors
 
 Returns = Callable[[Tensor], Tensor]  # each step's value -> its lambda-return
 
@@ -26,7 +29,7 @@ class Backbone(Protocol):
     """A `torch.nn.Module` for one seed. docs/your-backbone.md has an example.
 
     A state is [B, S]. Its first `latent_size` columns are the latent; any others are carried along.
-    An action is one-hot [B, A], and all 0 before the first observation. Observations are [B, F].
+    An action [B, A] is one-hot or in [-1, 1], and 0 before the first observation [B, F].
     """
 
     def initial(self, count: int) -> Tensor:
@@ -106,6 +109,7 @@ class Frozen(ABC):
 
     def __init__(self, weights: Mapping[str, Tensor]) -> None:
         self._constants = {name: w for name, w in weights.items() if name.startswith("feature_")}
+        self.action_bounds = weights[BOUNDS].cpu().numpy() if BOUNDS in weights else NO_BOUNDS
         gain = weights["feature_gain"]
         self.device, self.dtype = gain.device, gain.dtype
         self.observation_size = len(gain) // max(1, len(weights["feature_levels"]))
@@ -152,3 +156,15 @@ class Frozen(ABC):
 
     def _features(self, observations: np.ndarray) -> Tensor:
         return features(torch.tensor(observations, device=self.device), self._constants)
+
+
+def encoded(actions: Tensor, n_actions: int, dtype: torch.dtype) -> Tensor:
+    """Choices as one-hot rows, with zeros for NO_ACTION; vectors as they are."""
+    if not actions.is_floating_point():
+        actions = actions[..., None] == torch.arange(n_actions, device=actions.device)
+    return actions.to(dtype)
+
+
+def actions_at(actions: Tensor, rows: Tensor) -> Tensor:
+    """[M, N] choices or [M, N, D] vectors, at each model's own rows."""
+    return take(actions, rows) if actions.is_floating_point() else actions.gather(1, rows)

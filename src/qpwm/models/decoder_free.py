@@ -6,7 +6,7 @@ import torch
 from torch import Generator, Tensor
 
 from qpwm.config.settings import ModelSettings
-from qpwm.models.backbone import PREDICTION_WEIGHT, Returns, Steps
+from qpwm.models.backbone import PREDICTION_WEIGHT, Returns, Steps, actions_at, encoded
 from qpwm.models.frozen import FrozenGru, frozen_mlp, run_layers
 from qpwm.models.gru import GruStack
 from qpwm.models.layers import MLP, take
@@ -18,10 +18,9 @@ class FrozenDecoderFree(FrozenGru):
     def __init__(self, weights: Mapping[str, Tensor]) -> None:
         super().__init__(weights)
         self._dynamics = frozen_mlp(weights, "dynamics")
-        self._one_hot = torch.eye(self.n_actions, device=self.device, dtype=self.dtype)
 
     def imagine(self, latents: Tensor, actions: Tensor) -> Tensor:
-        inputs = torch.cat([latents, self._one_hot.index_select(0, actions)], dim=1)
+        inputs = torch.cat([latents, encoded(actions, self.n_actions, self.dtype)], dim=1)
         return run_layers(self._dynamics, inputs).add_(latents)
 
 
@@ -47,7 +46,7 @@ class DecoderFree(GruStack):
         totals = {"value": (values - targets).square()}  # the returns bootstrap from these values
         imagined, weight = latents, torch.full_like(targets, (1 - DECAY) / (1 - DECAY**DEPTH))
         for depth in range(1, DEPTH + 1):
-            actions, rewards, continues, target, encoded = (
+            actions, rewards, continues, target, seen = (
                 part.roll(-depth, 1)
                 for part in (steps.actions, steps.rewards, steps.continues, targets, latents)
             )
@@ -55,7 +54,7 @@ class DecoderFree(GruStack):
             weight = weight * steps.has_next.roll(1 - depth, 1)
             errors = self.outcome_errors(imagined, rewards, continues)
             errors["value"] = (self.value(imagined).squeeze(-1) - target).square()
-            errors["consistency"] = (imagined - encoded.detach()).square().mean(-1)
+            errors["consistency"] = (imagined - seen.detach()).square().mean(-1)
             totals = {name: totals.get(name, 0) + weight * e for name, e in errors.items()}
             weight = DECAY * weight
         return totals
@@ -64,4 +63,4 @@ class DecoderFree(GruStack):
         return PREDICTION_WEIGHT
 
     def successors(self, latents: Tensor, steps: Steps, rows: Tensor) -> Tensor:
-        return self.imagine(take(latents, rows), steps.actions.gather(1, rows + 1))
+        return self.imagine(take(latents, rows), actions_at(steps.actions, rows + 1))

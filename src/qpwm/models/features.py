@@ -44,9 +44,10 @@ def fit_features(kind: str, bank: np.ndarray, frames: np.ndarray) -> dict[str, T
 def features(observations: Tensor, constants: Mapping[str, Tensor]) -> Tensor:
     """[n, ...] -> [n, features]"""
     flat = _flat(observations, constants["feature_levels"])
-    return (flat.to(constants["feature_gain"].dtype) - constants["feature_offset"]).mul_(
-        constants["feature_gain"]
-    )
+    gain = constants["feature_gain"]
+    # In the observations' own precision if that is higher: large whole numbers need it.
+    centred = flat.to(torch.promote_types(flat.dtype, gain.dtype)) - constants["feature_offset"]
+    return centred.to(gain.dtype).mul_(gain)
 
 
 def squared_errors(

@@ -42,7 +42,8 @@ class FrozenGru(Frozen):
         return run_layers(self._encoder, self._features(observations))
 
     def observe(self, latents: Tensor, actions: Tensor, evidence: Tensor) -> Tensor:
-        h = self._recur(latents, actions % (self.n_actions + 1))  # NO_ACTION is -1
+        choices = not actions.is_floating_point()  # NO_ACTION is -1
+        h = self._recur(latents, actions % (self.n_actions + 1) if choices else actions)
         hidden = evidence.addmm(h, self._w_post)
         return torch.cat([h, self._posterior_mean(hidden.relu_())], dim=1)
 
@@ -55,12 +56,19 @@ class FrozenGru(Frozen):
 
     def _recur(self, latents: Tensor, actions: Tensor) -> Tensor:
         h, z = (part.contiguous() for part in latents.split(list(self._sizes), dim=1))
-        gates = self._gates(latents).add_(self._gates_drive.index_select(0, actions))
+        gates = self._gates(latents).add_(_driven(self._gates_drive, actions))
         reset, update = gates.sigmoid_().chunk(2, dim=1)
-        new = self._new(z).add_(self._new_drive.index_select(0, actions))
+        new = self._new(z).add_(_driven(self._new_drive, actions))
         # tanh, by way of the sigmoid, whose CPU kernel is several times faster
         new.addcmul_(reset, self._carried(h)).mul_(2).sigmoid_().mul_(2).sub_(1)
         return new.lerp_(h, update)
+
+
+def _driven(drives: Tensor, actions: Tensor) -> Tensor:
+    """The drive is affine in the action, and its last row is that of a zero."""
+    if actions.is_floating_point():
+        return torch.addmm(drives[-1], actions.to(drives), drives[:-1] - drives[-1])
+    return drives.index_select(0, actions)
 
 
 class _Layer:

@@ -7,7 +7,16 @@ from torch import Generator, Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from qpwm.config.settings import ModelSettings
-from qpwm.models.backbone import PREDICTION_WEIGHT, Batch, Filtered, Frozen, Returns, Stack, Steps
+from qpwm.models.backbone import (
+    PREDICTION_WEIGHT,
+    Batch,
+    Filtered,
+    Frozen,
+    Returns,
+    Stack,
+    Steps,
+    encoded,
+)
 from qpwm.models.layers import MLP, Linear, generators, initial, take
 from qpwm.models.recurrence import Weights, run_filter
 
@@ -102,8 +111,7 @@ class GruStack(Stack):
         return run_filter(widths, drive, evidence, noise, weights)
 
     def one_hot(self, actions: Tensor) -> Tensor:
-        choices = torch.arange(self.w_action.shape[1], device=actions.device)
-        return (actions[..., None] == choices).to(self.w_action.dtype)
+        return encoded(actions, self.w_action.shape[1], self.w_action.dtype)
 
     def outcome_errors(
         self, latents: Tensor, rewards: Tensor, continues: Tensor

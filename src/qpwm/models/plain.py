@@ -17,6 +17,7 @@ from qpwm.models.backbone import (
     Returns,
     Stack,
     Steps,
+    encoded,
 )
 from qpwm.plugins import asked_for
 from qpwm.streams import stream
@@ -60,7 +61,7 @@ class _Model(nn.Module):
         return state.to(like)
 
     def step(self, method: str, states: Tensor, actions: Tensor, *seen: Tensor) -> Tensor:
-        after = getattr(self.backbone, method)(states, self.one_hot(actions).to(states), *seen)
+        after = getattr(self.backbone, method)(states, self.one_hot(actions, states), *seen)
         if not isinstance(after, Tensor) or after.shape != states.shape:
             found = list(after.shape) if isinstance(after, Tensor) else type(after).__name__
             raise QpwmError(
@@ -69,8 +70,8 @@ class _Model(nn.Module):
             )
         return after
 
-    def one_hot(self, actions: Tensor) -> Tensor:
-        return actions[..., None] == torch.arange(self._n_actions, device=actions.device)
+    def one_hot(self, actions: Tensor, like: Tensor) -> Tensor:
+        return encoded(actions, self._n_actions, like.dtype)
 
     def own_terms(self, *episodes: Tensor) -> dict[str, Tensor]:
         found = self.backbone.loss(*episodes)
@@ -162,14 +163,14 @@ class PlainStack(Stack):
             prepend=real.new_full((1,), -1, dtype=torch.long),
         )
         mask = torch.arange(int(lengths.max()), device=real.device) < lengths[:, None]
-        rows = replay, model.one_hot(steps.actions[m]).to(seen), seen[batch.packed[m]]
+        rows = replay, model.one_hot(steps.actions[m], seen), seen[batch.packed[m]]
         episodes = (
             part.new_zeros(*mask.shape, part.shape[1]).index_put((mask,), part[real])
             for part in rows
         )
         terms = model.own_terms(*episodes, mask)
 
-        both = torch.stack([replay, model.step("imagine", replay, steps.actions[m].roll(-1))])
+        both = torch.stack([replay, model.step("imagine", replay, steps.actions[m].roll(-1, 0))])
         outputs = torch.stack([model.head(name, both) for name in model.heads])
         return packed[:, : model.latent_size], terms, outputs
 

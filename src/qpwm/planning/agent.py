@@ -1,5 +1,7 @@
 """The deployed agent: it is given observations, remembers its own actions, and plans."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
@@ -8,7 +10,8 @@ from qpwm.errors import QpwmError
 from qpwm.planning.cem import plan_draws
 from qpwm.planning.planner import Planner
 from qpwm.streams import stream
-from qpwm.tasks.episodes import NO_ACTION
+from qpwm.tasks.episodes import no_actions
+from qpwm.tasks.simulator import unscaled
 
 
 class Agents:
@@ -17,14 +20,16 @@ class Agents:
     def __init__(self, planner: Planner, count: int, key: int) -> None:
         self._planner, self._key, self._time = planner, key, 0
         self._latents = planner.model.start(count)
-        self._actions = torch.full((count,), NO_ACTION, device=planner.model.device)
+        self._size = planner.model.action_bounds.shape[1]
+        none = torch.tensor(no_actions(count, self._size), device=planner.model.device)
+        self._actions = none if self._size else none.long()
 
     def act(self, episodes: np.ndarray, observations: np.ndarray) -> np.ndarray:
         """The actions of the episodes that are still running."""
         model = self._planner.model
         rows = torch.tensor(episodes, device=model.device)
         latents = model.observe(self._latents[rows], self._actions[rows], model.embed(observations))
-        draws = plan_draws(self._planner.settings, self._key, episodes, self._time)
+        draws = plan_draws(self._planner.settings, self._key, episodes, self._time, self._size)
         actions = self._planner(latents, draws)
         self._latents[rows], self._actions[rows] = latents, actions
         self._time += 1
@@ -43,10 +48,11 @@ class Agent:
         self._episode += 1
         self._agents = Agents(self._planner, 1, stream(0, "agent", self._episode))
 
-    def act(self, observation: ArrayLike) -> int:
+    def act(self, observation: ArrayLike) -> Any:
+        """The number of an action; or, for a `Box`, the action itself as a flat array."""
         size = self._planner.model.observation_size
         try:
-            seen = np.asarray(observation, np.float32).reshape(1, size)
+            seen = np.asarray(observation, float).reshape(1, size)
         except (TypeError, ValueError):
             raise QpwmError(
                 f"This agent takes one observation of {size:,} numbers, "
@@ -54,4 +60,8 @@ class Agent:
             ) from None
         if not np.isfinite(seen).all():
             raise QpwmError("The observation must be finite, with no NaN or infinity.")
-        return int(self._agents.act(np.zeros(1, int), seen)[0])
+        action, bounds = (
+            self._agents.act(np.zeros(1, int), seen)[0],
+            self._planner.model.action_bounds,
+        )
+        return unscaled(action, bounds) if bounds.size else int(action)

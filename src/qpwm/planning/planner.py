@@ -8,7 +8,7 @@ from torch import Tensor
 from qpwm.config.settings import PlannerSettings
 from qpwm.models.backbone import Frozen
 from qpwm.models.devices import Graphed
-from qpwm.planning.cem import cem
+from qpwm.planning.cem import cem, gaussian_cem
 from qpwm.planning.scoring import PrefixTree, score_densely
 
 _PLANS_AT_ONCE = 2048  # on a CPU: enough to fill its matrix products, few enough for its cache
@@ -23,7 +23,8 @@ class Planner:
     def __call__(self, latents: Tensor, draws: Tensor) -> Tensor:
         """The actions [E] for latents [E, Z] and their `plan_draws`."""
         if self.model.device.type == "cpu":
-            plan, size = self._plan_on_tree, max(1, _PLANS_AT_ONCE // self.settings.population)
+            plan = self.plan_densely if self.model.action_bounds.size else self._plan_on_tree
+            size = max(1, _PLANS_AT_ONCE // self.settings.population)
         else:
             plan, size = self._plan_on_graph, _GRAPH_EPISODES
         groups = zip(latents.split(size), draws.split(size), strict=True)
@@ -31,6 +32,8 @@ class Planner:
 
     def plan_densely(self, latents: Tensor, draws: Tensor) -> Tensor:
         score = partial(score_densely, self.model, latents, self._discount)
+        if self.model.action_bounds.size:
+            return gaussian_cem(score, draws, self.settings.elites)
         return cem(score, draws, self.model.n_actions, self.settings.elites)
 
     def _plan_on_tree(self, latents: Tensor, draws: Tensor) -> Tensor:

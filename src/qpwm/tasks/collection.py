@@ -6,7 +6,14 @@ from qpwm.config.settings import HistorySettings, ReplaySettings
 from qpwm.errors import QpwmError
 from qpwm.streams import stream, uniform
 from qpwm.tasks.distributions import choose
-from qpwm.tasks.episodes import Episodes, Histories, Origins, Policy, play, random_policy
+from qpwm.tasks.episodes import (
+    Episodes,
+    Histories,
+    Origins,
+    Policy,
+    play,
+    random_play,
+)
 from qpwm.tasks.simulator import Simulator
 from qpwm.tasks.task import Task
 
@@ -53,7 +60,19 @@ def play_behaviours(
             )
         return choose(chances, uniform(key, episodes, time))
 
-    return play(simulator, policy, count, stream(seed, "replay", part))
+    def steering(
+        time: int, episodes: np.ndarray, states: np.ndarray, seen: np.ndarray
+    ) -> np.ndarray:
+        """The same mix, for actions that are vectors."""
+        actions = random_play(simulator, key)(time, episodes, states, seen)
+        if custom and len(led := np.flatnonzero(which[episodes])):
+            chosen = custom(time, episodes[led], states[led], seen[led])
+            obeyed = uniform(stream(key, "epsilon"), episodes[led], time) >= settings.epsilon
+            actions[led[obeyed]] = chosen[obeyed]
+        return actions
+
+    acting = steering if simulator.action_bounds.size else policy
+    return play(simulator, acting, count, stream(seed, "replay", part))
 
 
 def collect_replay(
@@ -86,7 +105,7 @@ def collect_histories(
 
 def random_histories(simulator: Simulator, count: int, key: int) -> tuple[Histories, np.ndarray]:
     """One history per episode, cut at a uniformly drawn step that is not terminal."""
-    policy = random_policy(simulator.n_actions, stream(key, "actions"))
+    policy = random_play(simulator, stream(key, "actions"))
     episodes = play(simulator, policy, count, key)
     whole, rows = episodes.histories, np.arange(count)
     usable = whole.lengths - episodes.ended

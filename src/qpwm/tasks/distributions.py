@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 
 def choose(probabilities: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
@@ -50,3 +51,11 @@ class Categoricals:
     def expect(self, function: np.ndarray) -> np.ndarray:
         """Each row's mean of `function[value]`: [values, ...] -> [rows, ...]."""
         return np.einsum("rw,rw...->r...", self.probabilities, function[self.values])
+
+
+def comb(weights: ArrayLike, count: int, offset: float) -> np.ndarray:
+    """Systematic resampling."""
+    cumulative = np.cumsum(weights)
+    return np.searchsorted(
+        cumulative / cumulative[-1], (np.arange(count) + offset) / count, "right"
+    )

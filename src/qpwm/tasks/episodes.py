@@ -20,7 +20,7 @@ class Histories:
 
     offsets: np.ndarray  # [H + 1]
     observations: np.ndarray  # [steps, ...] emissions, which `look` turns into observations
-    actions: np.ndarray  # [steps] the action that led to this observation, at first NO_ACTION
+    actions: np.ndarray  # [steps] the action that led to this observation, at first `no_actions`
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -74,10 +74,11 @@ def play(simulator: Simulator, policy: Policy, count: int, key: int) -> Episodes
     """Episode i's start and noise depend on (key, i) alone, so policies meet matched episodes."""
     running = np.arange(count)
     states = simulator.reset(key, running)
-    actions, rewards, steps = np.full(count, NO_ACTION), np.zeros(count), []
+    none = actions = no_actions(count, simulator.action_bounds.shape[1])
+    rewards, steps = np.zeros(count), []
     for time in range(simulator.horizon + 1):
         seen, ended = simulator.observe(states, key, running, time), simulator.ended(states)
-        steps.append((running, seen, actions.astype(np.int32), rewards, ended, states))
+        steps.append((running, seen, actions.astype(none.dtype), rewards, ended, states))
         running, states = running[~ended], states[~ended]
         if time == simulator.horizon or len(running) == 0:
             break
@@ -97,3 +98,16 @@ def _offsets(lengths: np.ndarray) -> np.ndarray:
 
 def random_policy(n_actions: int, key: int) -> Policy:
     return lambda time, episodes, *_: (uniform(key, episodes, time) * n_actions).astype(int)
+
+
+def no_actions(count: int, size: int = 0) -> np.ndarray:
+    """What stands before a first observation: NO_ACTION, or zeros if actions have a `size`."""
+    return np.zeros((count, size), np.float32) if size else np.full(count, NO_ACTION, np.int32)
+
+
+def random_play(simulator: Simulator, key: int) -> Policy:
+    if not (size := simulator.action_bounds.shape[1]):
+        return random_policy(simulator.n_actions, key)
+    return lambda time, episodes, *_: np.float32(
+        2 * uniform(key, episodes[:, None], time, range(size)) - 1
+    )  # type: ignore[return-value]

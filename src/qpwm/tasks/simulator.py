@@ -5,6 +5,8 @@ from zlib import crc32
 
 import numpy as np
 
+NO_BOUNDS = np.zeros((2, 0))  # of a task whose actions are choices
+
 
 class Simulator(Protocol):
     """Steps many episodes at once. Randomness is a function of (key, episode, time) alone."""
@@ -12,7 +14,13 @@ class Simulator(Protocol):
     @property
     def horizon(self) -> int: ...
     @property
-    def n_actions(self) -> int: ...
+    def n_actions(self) -> int:
+        """The number of choices, or of an action vector's entries."""
+
+    @property
+    def action_bounds(self) -> np.ndarray:
+        """[2, D] in the environment's units, if an action is a vector in [-1, 1]^D."""
+
     @property
     def reward_unit(self) -> float:
         """Models learn rewards in this unit, so that one loss weight suits every task."""
@@ -54,3 +62,8 @@ def frame_name(frame: np.ndarray) -> str:
 def look(bank: np.ndarray, observations: np.ndarray) -> np.ndarray:
     """What was seen: an emission is a row number of the bank, or else the observation itself."""
     return bank[observations] if len(bank) else observations
+
+
+def unscaled(actions: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Vectors in [-1, 1], in the environment's own units."""
+    return bounds[0] + (actions + 1) / 2 * (bounds[1] - bounds[0])

@@ -1,4 +1,4 @@
-"""The one interface to a task. Its kinds are in `tabular`, `continuous` and `black_box`.
+"""The one interface to a task. Its kinds are in `tabular`, `continuous`, `sampled`, `black_box`.
 
 A `Task` is all that training may know. `Splits` are for evaluation alone.
 """
@@ -14,7 +14,7 @@ from qpwm.config.settings import OracleSettings, ReplaySettings, ResponseSetting
 from qpwm.errors import Inapplicable
 from qpwm.streams import stream
 from qpwm.tasks.distributions import Categoricals
-from qpwm.tasks.episodes import Episodes, Histories, Policy, ragged, random_policy
+from qpwm.tasks.episodes import Episodes, Histories, Policy, ragged, random_play
 from qpwm.tasks.responses.profiles import Profiles
 from qpwm.tasks.simulator import Simulator
 from qpwm.tasks.values import ActionValues, Valued
@@ -132,6 +132,18 @@ class Task(ABC):
         """Of posteriors that came from particles."""
         return FilterCheck(0)
 
+    def belief_latents(self, posteriors: Any) -> np.ndarray:
+        """[H, V]: what the baseline "belief" knows."""
+        return self.belief_target.marginals(posteriors)
+
+    def running(self, logs: Histories, posteriors: Any) -> tuple[Histories, Any]:
+        """Without any last step that the filter could explain only as an episode's end."""
+        return logs, posteriors
+
+    def unexplained(self, posteriors: Any) -> list[tuple[int, int, bool]]:
+        """Each lost history, the step, and whether a particle had to match that step exactly."""
+        return []
+
     def tables(self, purpose: str) -> "Tabular":
         """For what has to visit every state."""
         raise Inapplicable(f"{purpose} needs a finite task.")
@@ -144,17 +156,33 @@ class Task(ABC):
         """Of a simulator that runs in plain Python; 0 for a compiled one."""
         return 0
 
+    @property
+    def steps_per_rollout(self) -> int:
+        """At most, for each of `responses.rollouts` and each history."""
+        return int(self.tests.lengths.sum())
+
     def profile_layout(self, settings: ResponseSettings) -> tuple[tuple[int, int], type]:
         """The shape and type of one history's responses."""
         if self.tests.outcome_values is None:
             return (len(self.tests.weights), settings.rollouts), np.uint16
         return (len(self.tests.weights), len(self.tests.outcome_values) + 1), np.float32
 
-    def profiles(self, posteriors: Categoricals, settings: ResponseSettings, key: int) -> Profiles:
-        """The whole build, in memory."""
+    def profiles(
+        self,
+        posteriors: Categoricals,
+        settings: ResponseSettings,
+        key: int,
+        built: Callable[[int], Any] = int,
+    ) -> Profiles:
+        """The whole build, in memory. `built` is told how many histories each chunk had."""
         shape, dtype = self.profile_layout(settings)
         responses: np.ndarray = np.empty((len(posteriors), *shape), dtype)
-        self.build_responses(posteriors, settings, key, responses.__setitem__)
+
+        def write(rows: slice, chunk: np.ndarray) -> None:
+            responses[rows] = chunk
+            built(len(chunk))
+
+        self.build_responses(posteriors, settings, key, write)
         return Profiles(responses, self.tests.weights, settings.smoothing)
 
 
@@ -172,7 +200,7 @@ class Split:
         self, search: Search, replay: ReplaySettings, discount: float, key: int
     ) -> dict[str, Policy]:
         """Fresh ones, for one call of `play` each. None of them sees the true state."""
-        return {"random": random_policy(self.prior.n_actions, stream(key, "random"))}
+        return {"random": random_play(self.prior, stream(key, "random"))}
 
 
 @dataclass(frozen=True)

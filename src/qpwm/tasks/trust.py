@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from qpwm.config.settings import ResponseSettings
 from qpwm.errors import Inapplicable
 from qpwm.streams import stream
@@ -18,8 +20,8 @@ def filter_warnings(
     if "beliefs" in made_by and (lost := task.check_filter(histories, posteriors).lost):
         yield (
             f"The particle filter lost {lost:,} of {len(histories):,} histories, so their beliefs "
-            "and test distances are wrong. Raise beliefs.particles, or a custom task's bandwidth, "
-            "and export again."
+            "and test distances are wrong. Use more particles, or a wider bandwidth. If the state "
+            "holds the future, such as a shuffled deck, give the environment redraw_unseen()."
         )
 
 
@@ -36,6 +38,11 @@ def calibration_warnings(task: Task, made_by: Mapping[str, Any]) -> Iterator[str
         yield f"The tests' calibration is unknown, since {reason}."
         return
     _, gaps, blind = all_pairs(valued)
+    if valued.oracle == "random-policy" and not np.ptp(valued.values.values):
+        yield (
+            "The tests' calibration is unknown, since random play earned the same from every "
+            "history. If a reward lies beyond its reach, the tests may miss what that needs."
+        )
     if blind.any():
         yield (
             "The tests fail calibration: some histories respond alike to every test, though their "

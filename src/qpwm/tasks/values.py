@@ -6,7 +6,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from qpwm.tasks.episodes import Histories
 from qpwm.tasks.responses.profiles import Profiles
+from qpwm.tasks.simulator import frame_name
 
 DISCOUNT = 0.99  # of every oracle, whatever the models are trained with
 MAX_VALUED = 2000  # beliefs whose every pair is searched
@@ -34,3 +36,11 @@ class Valued(NamedTuple):
 def at_most(count: int, key: int) -> np.ndarray:
     """All of so many rows, or of very many a random choice."""
     return np.sort(np.random.default_rng(key).permutation(count)[:MAX_VALUED])
+
+
+def told_history(histories: Histories, action_names: Sequence[str] | None, row: int) -> list[str]:
+    """Observations, with the actions between them. Action vectors have no names."""
+    observations, actions = histories[row]
+    seen = [frame_name(np.array(one)) for one in observations]
+    taken = [action_names[a] if action_names else frame_name(np.array(a)) for a in actions]
+    return [seen[0], *(name for step in zip(taken, seen[1:], strict=True) for name in step)]

@@ -41,7 +41,16 @@ class Experience:
             # Where no episode ends, each last value is a target that nothing anchors, and diverges.
             terminal[replay.histories.offsets[1:] - 1] = True
         visible = replay.histories, replay.rewards / task.simulator.reward_unit, terminal
-        return cls(task.simulator.observations, task.features, task.simulator.n_actions, *visible)
+        shared = task.simulator.observations, task.features, task.simulator.n_actions, *visible
+        bounds = task.simulator.action_bounds
+        return SteeredExperience(*shared, bounds) if bounds.size else cls(*shared)
+
+
+@dataclass(frozen=True)
+class SteeredExperience(Experience):
+    """Its actions are vectors. Apart, since a checkpoint's fingerprint covers every field."""
+
+    action_bounds: np.ndarray
 
 
 def banked(
@@ -134,7 +143,9 @@ class Batches:
         source = self._starts[sequences][owner] + time
 
         frames, frame = np.unique(self._observations[source], return_inverse=True)
-        frame_of_step, actions = np.zeros((2, n_packed), np.int64)
+        frame_of_step = np.zeros(n_packed, np.int64)
+        vector = self._actions.shape[1:]
+        actions = np.zeros((n_packed, *vector), np.float32 if vector else np.int64)
         frame_of_step[packed], actions[packed] = frame, self._actions[source]
 
         n = len(draw.noise)

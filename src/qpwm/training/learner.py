@@ -8,13 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from qpwm.config.settings import TrainingConfig
-from qpwm.models.backbone import RETURN_LAMBDA, Batch, Steps
+from qpwm.models.backbone import BOUNDS, RETURN_LAMBDA, Batch, Steps, actions_at
 from qpwm.models.features import features, fit_features
 from qpwm.models.layers import generators, take
 from qpwm.models.loading import new_stack
 from qpwm.objectives import is_supervised, load_objective
 from qpwm.objectives.objective import Supervision
-from qpwm.training.batches import Experience, longest_of
+from qpwm.training.batches import Experience, SteeredExperience, longest_of
 
 
 class Learner(nn.Module):
@@ -39,6 +39,8 @@ class Learner(nn.Module):
         constants = fit_features(experience.features, experience.bank, frames)
         bank = features(torch.tensor(experience.bank), constants)
         self.register_buffer("bank", bank, persistent=False)
+        if isinstance(experience, SteeredExperience):
+            constants[BOUNDS] = torch.tensor(experience.action_bounds, dtype=bank.dtype)
         self.model = new_stack(
             config.condition.backbone, seeds, config.model, constants, experience.n_actions
         )
@@ -65,7 +67,7 @@ class Learner(nn.Module):
         steps = Steps(
             self.bank.index_select(0, batch.frames.flatten()).unflatten(0, batch.frames.shape),
             batch.frame_of_step.gather(1, batch.packed),
-            batch.actions.gather(1, batch.packed),
+            actions_at(batch.actions, batch.packed),
             self.rewards[batch.source],
             self.continues[batch.source],
             self.has_next[batch.source] * (batch.weights > 0),

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from qpwm.config.settings import ModelSettings, Settings, TrainingConfig
 from qpwm.envs import ENVS, needs_gl
 from qpwm.objectives import is_supervised
-from qpwm.plugins import is_code
+from qpwm.plugins import is_pomdp
 from qpwm.workflow.layout import SWEEP, TERMINAL, training_config
 
 _IMAGE = 64 * 64 * 3
@@ -51,7 +51,7 @@ def request(s: Settings, job: str, attempt: int) -> Request:
     minutes = _QUEUE_MINUTES + _SLACK * seconds / 60
     task = s.tasks.get(domain_of(job))
     if task and stage not in ("train", "pairs", "histories"):  # how fast its code runs is unknown
-        minutes += cluster.max_minutes / 4 if is_code(task.source) else 60
+        minutes += cluster.max_minutes / 4 if not is_pomdp(task.source) else 60
         megabytes = max(megabytes, 4000)
     return Request(
         (1 + attempt) * ceil((_PYTHON_MB + megabytes) / 2),

@@ -19,7 +19,7 @@ from qpwm.config.loading import ROOT
 from qpwm.config.settings import Settings, TaskSettings
 from qpwm.errors import QpwmError, nearest
 from qpwm.models.devices import use_device
-from qpwm.plugins import is_code
+from qpwm.plugins import is_id, is_pomdp
 from qpwm.tasks.adapters.custom import compile_custom
 from qpwm.workflow.costs import cost, domain_of
 from qpwm.workflow.layout import job_of
@@ -123,9 +123,11 @@ def slowness() -> float:
 
 def _step_seconds(task: TaskSettings) -> float:
     return (
-        compile_custom(replace(task, select=0)).task.step_seconds() if is_code(task.source) else 0
+        compile_custom(replace(task, select=0)).task.step_seconds()
+        if not is_pomdp(task.source)
+        else 0
     )
 
 
 def _absolute(source: str) -> str:
-    return str(Path(source).expanduser().absolute())
+    return source if is_id(source) else str(Path(source).expanduser().absolute())

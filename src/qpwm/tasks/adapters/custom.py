@@ -1,5 +1,6 @@
 """From a task in the settings to all that the later stages read."""
 
+import json
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,15 +10,19 @@ from qpwm.config.settings import TaskSettings
 from qpwm.errors import QpwmError
 from qpwm.metrics.calibration import sample_pairs, value_gaps
 from qpwm.metrics.test_selection import distances_by_test, select_tests
-from qpwm.plugins import file_of, is_code
+from qpwm.plugins import file_of, is_pomdp
 from qpwm.tasks.adapters.cassandra import read_pomdp
-from qpwm.tasks.adapters.environment import Environment
+from qpwm.tasks.adapters.environment import Environment, Step
 from qpwm.tasks.adapters.pomdp_tables import pomdp_tables
 from qpwm.tasks.adapters.stepping import black_box_simulator
 from qpwm.tasks.adapters.walking import NotFinite, walked_tables
 from qpwm.tasks.black_box.task import BlackBoxSplit, BlackBoxTask
 from qpwm.tasks.calibration import ALIKE, MARGINS
+from qpwm.tasks.sampled.simulator import Sampled, fitted, session
+from qpwm.tasks.sampled.task import SampledSplit, SampledTask
+from qpwm.tasks.sampled.tests import programs_for
 from qpwm.tasks.simulator import Simulator
+from qpwm.tasks.tabular.plans import with_plans
 from qpwm.tasks.tabular.simulator import CustomTabular
 from qpwm.tasks.tabular.solver import solve_tables
 from qpwm.tasks.tabular.task import CustomTabularSplit, CustomTabularTask
@@ -29,7 +34,7 @@ from qpwm.tasks.walks import walks
 N_TESTS, POOL = 100, 400
 _CATEGORIES = 1000  # that BD-S predicts, at most; further states share them
 _WIDE = 256  # entries of an observation that is taken as an image
-_SELECTION_PAIRS = 20_000
+_SELECTION_PAIRS, _PROTOTYPES = 20_000, 32
 _NO_TARGETS = np.zeros((0, 1))  # for the isolation audit, which is not run
 
 
@@ -39,11 +44,11 @@ class Compiled(NamedTuple):
     how: str
 
 
-def compile_custom(settings: TaskSettings) -> Compiled:
-    if not is_code(settings.source):
+def compile_custom(settings: TaskSettings, env: Environment | None = None) -> Compiled:
+    if is_pomdp(settings.source):
         tables = pomdp_tables(read_pomdp(file_of(settings.source)), settings.horizon, DISCOUNT)
         return _finite(tables, np.arange(tables.n_states, dtype=np.int32)[None], settings)
-    env = Environment(settings.source, settings.arguments)
+    env = env or Environment(settings.source, settings.arguments)
     played = env.checked_play(settings.horizon)
     try:
         return _finite(*walked_tables(env, settings.horizon, DISCOUNT), settings)
@@ -53,6 +58,11 @@ def compile_custom(settings: TaskSettings) -> Compiled:
         raise QpwmError(
             f"{settings.source} is not finite ({why}), so it has no oracle. Remove `select`."
         )
+    how = f"not finite ({why}), so it runs in plain Python"
+    if settings.tests == "control":
+        return _sampled(env, played, settings, how)
+    if not env.actions.choices:
+        raise QpwmError("Ordinary tests need actions that are choices. Remove `tests: ordinary`.")
     box = black_box_simulator(env, played, settings)
     n_cells, n_actions = len(box.prototypes), box.n_actions
     task = BlackBoxTask(
@@ -64,7 +74,7 @@ def compile_custom(settings: TaskSettings) -> Compiled:
         *_episodes(settings),
     )
     split = BlackBoxSplit(box, box, task.experts, _NO_TARGETS, None)
-    return Compiled(task, split, f"not finite ({why}), so it runs in plain Python")
+    return Compiled(task, split, how)
 
 
 def held_out_splits(settings: TaskSettings, trained_on: Split) -> Splits:
@@ -91,14 +101,17 @@ def _interface(simulator: Simulator) -> str:
 
 
 def _finite(tables: CustomTabular, probes: np.ndarray, settings: TaskSettings) -> Compiled:
-    family = walks(
-        tables.n_actions, len(probes), settings.test_steps, POOL if settings.select else N_TESTS
-    )
+    planned = settings.tests == "control" and not settings.select
+    count = POOL if settings.select else N_TESTS // 2 if planned else N_TESTS
+    family = walks(tables.n_actions, len(probes), settings.test_steps, count)
     tests, bank = coded(family, probes, len(tables.observations)), tables.observations
     how = f"{tables.n_states:,} states and {len(bank):,} observations as tables, with "
     if settings.select:
         tests = tests.take(_selected(tables, tests, settings.select))
         how += f"{len(tests.lengths)} selected of "
+    elif planned:
+        tests = with_plans(tables, tests, N_TESTS // 2)
+        how += f"{len(tests.chances)} plans and "
     small = np.abs(bank).max() <= 1 and (bank.shape[1] <= _WIDE or bank.sum(1).max() <= 1)
     task = CustomTabularTask(
         tables,
@@ -109,7 +122,52 @@ def _finite(tables: CustomTabular, probes: np.ndarray, settings: TaskSettings) -
         *_episodes(settings),
     )
     split = CustomTabularSplit(tables, tables, task.experts, _NO_TARGETS, None)
-    return Compiled(task, split, f"{how}{len(family.lengths)} tests")
+    return Compiled(task, split, f"{how}{len(family.lengths)} ordinary tests")
+
+
+def _sampled(
+    env: Environment, played: list[list[Step]], settings: TaskSettings, how: str
+) -> Compiled:
+    steps = [step for episode in played for step in episode]
+    frames, rng = np.array([step.observation for step in steps]), np.random.default_rng(0)
+    running = [step for step in steps if not step.ended]
+    # Each episode's first and last, for the ends of the tests' ranges.
+    ends = [
+        step for episode in played[:5] for step in (episode[0], episode[-1 - episode[-1].ended])
+    ]
+    some = [running[i] for i in rng.permutation(len(running))[:_PROTOTYPES]]
+    described = []
+    for step in some:
+        env.restore(env.copy(step.state))
+        described.append(env.numbers())
+    numbers = np.array([fitted(one, max(1, *map(len, described))) for one in described])
+    scales = np.where(np.ptp(numbers, axis=0) > 0, numbers.std(0), np.inf)
+    simulator = Sampled(
+        settings.source,
+        json.dumps(settings.arguments),
+        settings.horizon,
+        env.actions.names,
+        env.actions.bounds,
+        env.has_success,
+        reward_unit=max(abs(step.reward) for step in steps) or 1.0,
+        bandwidth=settings.bandwidth if (frames % 1).any() else 0.0,
+        observations=frames[:0],
+        mean=frames.mean(0, float),
+        spread=np.where(np.ptp(frames, axis=0) > 0, frames.std(0, float), 1),
+        scales=scales,
+        prototypes=numbers / scales,
+    )
+    session.cache_clear()  # its source may have been edited
+    simulator.session.env = env
+    task = SampledTask(
+        simulator,
+        programs_for(simulator, [*ends, *some]),
+        np.full((1, len(env.actions)), 1 / len(env.actions)),
+        "pixels" if frames.shape[1] > _WIDE else "standardised",
+        _categories(np.arange(len(numbers))),
+        *_episodes(settings),
+    )
+    return Compiled(task, SampledSplit(simulator, simulator, task.experts, _NO_TARGETS, None), how)
 
 
 def _selected(tables: CustomTabular, pool: CodedWalks, count: int) -> list[int]:

@@ -1,58 +1,85 @@
-"""A user's policy for the replay: it is shown one episode's observations, and never the state."""
+"""A user's policy: it is shown one episode's observations in their own form, never the state."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from inspect import signature
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium import spaces
 
 from qpwm.config.settings import TaskSettings
 from qpwm.errors import QpwmError
-from qpwm.plugins import file_of, is_code, load_object
+from qpwm.plugins import file_of, is_pomdp, load_object
 from qpwm.streams import stream
 from qpwm.tasks.adapters.cassandra import read_pomdp
 from qpwm.tasks.adapters.environment import Environment
 from qpwm.tasks.episodes import Policy
 from qpwm.tasks.simulator import Simulator, look
+from qpwm.tasks.tabular.pomdp import number_of
 
 
-def replay_policy(source: str, task: TaskSettings, simulator: Simulator, key: int) -> Policy:
+class Conventions(NamedTuple):
+    """Between a task's own observations and actions, and ours."""
+
+    own_observation: Callable[[np.ndarray], Any]
+    flat_observation: Callable[[Any], np.ndarray]
+    our_action: Callable[[Any], Any]
+    own_actions: Sequence[Any]  # none if they are vectors
+
+    @classmethod
+    def of_environment(cls, env: Environment) -> "Conventions":
+        return cls(
+            env.observations.own, env.observations.flat, env.actions.ours, env.actions.choices
+        )
+
+    @classmethod
+    def of_file(cls, source: str) -> "Conventions":
+        """By name, with None for the blank that an episode starts with. Numbers are taken too."""
+        pomdp = read_pomdp(file_of(source))
+
+        def own(flat: np.ndarray) -> str | None:
+            return pomdp.observations[int(flat.argmax())] if flat.any() else None
+
+        def flat(seen: Any) -> np.ndarray:
+            at = -1 if seen is None else number_of(seen, pomdp.observations)
+            return np.equal(range(pomdp.n_observations), at).astype(np.float32)
+
+        return cls(own, flat, partial(number_of, names=pomdp.actions), pomdp.actions)
+
+
+def policy_of(made: Any, name: str, conventions: Conventions, bank: np.ndarray, key: int) -> Policy:
     """From a function of an observation, or a class whose `act` is one. Either may ask for `rng`.
 
     Each episode has an instance of the class to itself.
     """
-    made, (shown, numbers) = load_object(source), _conventions(task)
-    if not callable(getattr(made, "act", None) if isinstance(made, type) else made):
-        raise QpwmError(f"{source} must be a function of an observation, or a class with act().")
+    if not callable(act := getattr(made, "act", None if isinstance(made, type) else made)):
+        raise QpwmError(f"{name} must be a function of an observation, or have a method act().")
 
     @cache
     def actor(episode: int) -> Callable[[Any], Any]:
-        act = made().act if isinstance(made, type) else made
-        if "rng" not in signature(act).parameters:
-            return act
-        return partial(act, rng=np.random.default_rng(stream(key, episode)))
+        own = made().act if isinstance(made, type) else act
+        if "rng" not in signature(own).parameters:
+            return own
+        return partial(own, rng=np.random.default_rng(stream(key, episode)))
 
-    def number(action: Any) -> int:
-        if np.size(action) != 1 or (plain := np.asarray(action).item()) not in numbers:
-            valid = ", ".join(map(repr, list(numbers)[:12]))
-            raise QpwmError(f"{source} gave the action {action!r:.80}. Valid: {valid}.")
-        return numbers[plain]
+    def ours(action: Any) -> Any:
+        try:
+            return conventions.our_action(action)
+        except QpwmError as error:
+            raise QpwmError(f"{name} gave a wrong action. {error}") from None
 
     def policy(time: int, episodes: np.ndarray, _: np.ndarray, seen: np.ndarray) -> np.ndarray:
-        steps = zip(episodes.tolist(), look(simulator.observations, seen), strict=True)
-        return np.array([number(actor(episode)(shown(flat))) for episode, flat in steps])
+        steps = zip(episodes.tolist(), look(bank, seen), strict=True)
+        return np.array([ours(actor(e)(conventions.own_observation(flat))) for e, flat in steps])
 
     return policy
 
 
-def _conventions(task: TaskSettings) -> tuple[Callable[[np.ndarray], Any], dict[Any, int]]:
-    """From a flat observation to the task's own, and from each of its actions to our number."""
-    if is_code(task.source):
+def replay_policy(source: str, task: TaskSettings, simulator: Simulator, key: int) -> Policy:
+    if is_pomdp(task.source):
+        conventions = Conventions.of_file(task.source)
+    else:
         env = Environment(task.source, task.arguments)
-        numbers = {action: i for i, action in enumerate(env.actions)}
-        return lambda flat: spaces.unflatten(env.space, flat.copy()), numbers
-    pomdp = read_pomdp(file_of(task.source))
-    by_name = {one: i for i, name in enumerate(pomdp.actions) for one in (name, i)}
-    return lambda flat: pomdp.observations[flat.argmax()] if flat.any() else None, by_name
+        env.checked_play(task.horizon)  # so that it has met the task's texts
+        conventions = Conventions.of_environment(env)
+    return policy_of(load_object(source), source, conventions, simulator.observations, key)

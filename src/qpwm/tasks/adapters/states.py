@@ -1,44 +1,113 @@
-"""Whatever `get_state` returns: as a key for tables, and as numbers for particles."""
+"""An environment's state: as a key that compares by value, as a copy, and as numbers."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Set
 from copy import copy
+from dataclasses import is_dataclass
 from enum import Enum
-from numbers import Integral, Real
+from functools import partial
+from numbers import Integral, Number, Real
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from qpwm.errors import QpwmError
 
-
-def key_of(state: Any) -> Hashable:
-    if isinstance(state, np.ndarray):
-        return state.shape, *state.ravel().tolist()
-    if isinstance(state, set):
-        return frozenset(state)
-    if (parts := _parts(state)) is None:
-        return state if isinstance(state, Hashable) else repr(state)
-    return tuple((name, key_of(part)) for name, part in parts.items())
+# A generator is no part of a state: we seed each call, and every copy draws from ours.
+GENERATORS = np.random.Generator, np.random.RandomState
+_ATOMS = type(None), int, float, str, bytes, np.generic, Enum, Number, range
+_CODE = type, FunctionType, BuiltinFunctionType, MethodType, ModuleType  # the same if identical
 
 
-def numbers_of(state: Any) -> list[float]:
+def key_of(
+    state: Any, generators: list[Any] | None = None, within: tuple[int, ...] = ()
+) -> Hashable:
+    """Equal for two states only if all that a copy would carry is. It lists its `generators`."""
+    if isinstance(state, (*_ATOMS, *_CODE)):
+        return state
+    if isinstance(state, GENERATORS):
+        if generators is not None:
+            generators.append(state)
+        return "a generator"
+    if id(state) in within:
+        return "a cycle", within.index(id(state))
+    if (array := _array(state)) is not None and array.dtype != object:
+        return array.shape, *array.ravel().tolist()
+    inner = partial(key_of, generators=generators, within=(*within, id(state)))
+    if isinstance(state, tuple | list) and not getattr(state, "__dict__", None):
+        return tuple(map(inner, state))
+    if type(state) is dict:  # in whatever order
+        return frozenset((inner(name), inner(part)) for name, part in state.items())
+    if isinstance(state, Set):
+        return frozenset(map(inner, state))
+    try:
+        _, *contents = state.__reduce_ex__(4)
+    except TypeError:
+        raise QpwmError(
+            f"The state holds a {type(state).__name__}, which can be neither copied nor compared "
+            "by value. Let get_state() return the numbers that it stands for."
+        ) from None
+    return type(state), *(
+        inner(list(one) if isinstance(one, Iterator) else one) for one in contents
+    )
+
+
+def numbers_of(state: Any, like: Any = None, ended: bool = False) -> list[float]:
+    """In the order of the parts of `like`, a state of the same form.
+
+    A part that is None there must stay so until the episode has `ended`.
+    """
     if isinstance(state, float | int | np.number | np.bool_ | Real):
         return [float(state)]
-    if isinstance(state, np.ndarray):
-        return state.astype(float).ravel().tolist()
+    if isinstance(state, GENERATORS) or (type(state) is dict and not state):
+        return []
+    if (array := _array(state)) is not None:
+        return array.astype(float).ravel().tolist()
     if (parts := _parts(state)) is None:
         raise QpwmError(
-            f"The environment is not finite, so get_state() must hold numbers alone, not "
-            f"{state!r}. Tuples, lists, dicts, dataclasses and arrays of them work."
+            f"The environment is not finite, so with ordinary tests its state must hold numbers "
+            f"alone, not {state!r}. Tuples, lists, dicts, dataclasses and arrays of them work."
         )
-    return [number for part in parts.values() for number in numbers_of(part)]
+    order = _parts(like) or parts
+    if order.keys() != parts.keys():
+        raise QpwmError(
+            f"The environment is not finite, so with ordinary tests its states must all have one "
+            f"form, but it gave both {like!r:.200} and {state!r:.200}."
+        )
+    unset = [name for name in order if order[name] is None]
+    if not ended and (filled := [name for name in unset if parts[name] is not None]):
+        raise QpwmError(
+            "The environment is not finite, so with ordinary tests its states must all have one "
+            f"form, but its part {filled[0]!r} is None only at first."
+        )
+    numbered = (numbers_of(parts[n], order[n], ended) for n in order if n not in unset)
+    return [number for part in numbered for number in part]
+
+
+def some_numbers(state: Any) -> list[float]:
+    """Those that a state of any form holds: enough to tell near states from far ones."""
+    if isinstance(state, Real | np.bool_):
+        return [float(state)]
+    if (array := _array(state)) is not None:
+        return array.astype(float).ravel().tolist() if array.dtype.kind in "biuf" else []
+    parts = (
+        _parts(state) if isinstance(state, tuple | list | Mapping) or is_dataclass(state) else {}
+    )
+    return [
+        x
+        for _, part in sorted((parts or {}).items(), key=lambda one: str(one[0]))
+        for x in some_numbers(part)
+    ]
 
 
 def rebuilt(like: Any, numbers: Iterator[float]) -> Any:
     """The inverse of `numbers_of`, for a state of the same form as `like`."""
-    if isinstance(like, np.ndarray):
-        values = np.fromiter(numbers, float, like.size).reshape(like.shape)
-        return own if ((own := values.astype(like.dtype)) == values).all() else values
+    if like is None or isinstance(like, GENERATORS):
+        return like
+    if (array := _array(like)) is not None:
+        values = np.fromiter(numbers, float, array.size).reshape(array.shape)
+        values = own if ((own := values.astype(array.dtype)) == values).all() else values
+        return like.new_tensor(values) if hasattr(like, "new_tensor") else values
     if (parts := _parts(like)) is None:
         number = next(numbers)  # what began as 0 may have become 0.5
         whole = isinstance(like, int | np.bool_ | Integral) and number.is_integer()
@@ -48,13 +117,26 @@ def rebuilt(like: Any, numbers: Iterator[float]) -> Any:
         return getattr(like, "_make", type(like))(built.values())
     if isinstance(like, Mapping):
         return built
-    vars(own := copy(like)).update(built)
+    own = copy(like)
+    for name, part in built.items():
+        object.__setattr__(own, name, part)
     return own
 
 
+def _array(state: Any) -> np.ndarray | None:
+    """Of an array or a tensor. A subclass of ndarray, such as a masked one, may hold more."""
+    if type(state) is np.ndarray:
+        return state
+    return state.detach().cpu().numpy() if hasattr(state, "new_tensor") else None
+
+
 def _parts(state: Any) -> Mapping[Any, Any] | None:
-    if isinstance(state, float | int | Enum):
+    if isinstance(state, (*_ATOMS, *_CODE)):
         return None
     if isinstance(state, tuple | list):
         return dict(enumerate(state))
-    return state if isinstance(state, Mapping) else getattr(state, "__dict__", None)
+    if isinstance(state, Mapping):
+        return state
+    slots = [name for cls in type(state).__mro__ for name in vars(cls).get("__slots__", ())]
+    named = {name: getattr(state, name) for name in slots if name[:2] != "__"}
+    return named | getattr(state, "__dict__", {}) or None

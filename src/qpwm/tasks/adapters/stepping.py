@@ -17,7 +17,7 @@ _PROTOTYPES = 32
 
 class RowStepper:
     def __init__(self, env: Environment) -> None:
-        self._env, first = env, env.reset(0).kept()
+        self._env, first = env, env.kept(env.reset(0))
         self._like, self.n_hidden = first.state, len(numbers_of(first.state))
         self._width = self.n_hidden + len(first.observation) + 2
 
@@ -28,7 +28,7 @@ class RowStepper:
         rows = rows.copy()
         for i in np.flatnonzero(probes):
             state = self._env.probes[probes[i]](self._state(rows[i].tolist()))
-            rows[i, : self.n_hidden] = numbers_of(state)
+            rows[i, : self.n_hidden] = numbers_of(state, self._like)
         return rows
 
     def stepped(
@@ -45,7 +45,12 @@ class RowStepper:
         return rebuilt(self._like, iter(numbers))
 
     def row(self, step: Step) -> list[float]:
-        row = [*numbers_of(step.state), *step.observation.tolist(), step.ended, step.success]
+        row = [
+            *numbers_of(step.state, self._like, step.ended),
+            *step.observation.tolist(),
+            step.ended,
+            step.success,
+        ]
         if len(row) != self._width:
             raise QpwmError(
                 f"{self._env.source} is not finite, so its states must all have one form, but it "
@@ -62,13 +67,18 @@ def stepper(source: str, arguments: str) -> RowStepper:
 def black_box_simulator(env: Environment, played: list[list[Step]], task: TaskSettings) -> BlackBox:
     steps, own = [step for episode in played for step in episode], RowStepper(env)
     rows = np.array([own.row(step)[:-2] for step in steps])
+    if any(step.observation.dtype != np.float32 for step in steps):
+        raise QpwmError(
+            f"{task.source} shows whole numbers too large for single precision, in which ordinary "
+            "tests of a task that is not finite work. Remove `tests: ordinary`."
+        )
     mean, spread = rows.mean(0), np.where(np.ptp(rows, axis=0) > 0, rows.std(0), 1)
     chosen = np.random.default_rng(0).permutation(len(rows))[:_PROTOTYPES]
     return BlackBox(
         source=task.source,
         arguments=json.dumps(task.arguments),
         horizon=task.horizon,
-        action_names=list(map(str, env.actions)),
+        action_names=env.actions.names,
         has_success=env.has_success,
         reward_unit=max(abs(step.reward) for step in steps) or 1.0,
         bandwidth=task.bandwidth,

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable
-from copy import deepcopy
 from functools import partial
 
 import numpy as np
@@ -15,6 +14,7 @@ from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.simulator import frame_name
 from qpwm.tasks.tabular.simulator import CustomTabular
 
+MAX_CALLS = 1_000_000  # of an environment that is copied
 MAX_STATES, MAX_STARTS, MAX_OUTCOMES = 20_000, 5000, 200
 START_DRAWS, STEP_DRAWS = 50_000, 4000
 
@@ -30,8 +30,12 @@ def walked_tables(
 
     One of those is the environment's state together with what was observed on reaching it.
     """
+    if not env.actions.choices:
+        raise NotFinite("its actions are continuous")
+    if not env.family.finite:
+        raise NotFinite("its family has too many states")
     walk = _Walk(env)
-    start = walk.sample(env.reset, START_DRAWS, MAX_STARTS)[0]
+    start = walk.sample(env.reset, env.family.start_draws or START_DRAWS, MAX_STARTS)[0]
     n_actions, known = len(env.actions), {}
     moves, probes = [], []
     for i, step in enumerate(walk.steps):  # the list grows as the walk goes
@@ -40,15 +44,13 @@ def walked_tables(
             probes.append([i] * len(env.probes))
             continue
         if (key := key_of(step.state)) not in known:
-            calls = (
-                partial(env.step, partial(deepcopy, step.state), action)
-                for action in range(n_actions)
-            )
+            calls = (partial(env.after, step, action) for action in range(n_actions))
             known[key] = [walk.sample(call, STEP_DRAWS, MAX_OUTCOMES) for call in calls]
         moves += known[key]
-        probed = (probe(deepcopy(step.state)) for probe in env.probes)
+        probed = (probe(env.copy(step.state)) for probe in env.probes)
         probes.append([walk.visit(step._replace(state=state)) for state in probed])
 
+    env.check_again()
     frames = np.array([step.observation for step in walk.steps])
     bank, shown = np.unique(frames, axis=0, return_inverse=True)
     tables = CustomTabular(
@@ -64,7 +66,7 @@ def walked_tables(
         horizon=horizon,
         has_success=env.has_success,
         discount=discount,
-        action_names=list(map(str, env.actions)),
+        action_names=env.actions.names,
         observation_names=[_name(env, frame) for frame in bank],
     )
     return tables, np.array(probes, np.int32).T
@@ -72,16 +74,18 @@ def walked_tables(
 
 class _Walk:
     def __init__(self, env: Environment) -> None:
+        self._most_calls = MAX_CALLS if env.copied else np.inf
         self._env, self._draws = env, uniform(stream(0, "walk"), np.arange(START_DRAWS)).tolist()
         self._index: dict[Hashable, int] = {}
         self.steps: list[Step] = []
+        self._calls = 0
 
     def visit(self, step: Step) -> int:
         index = self._index.setdefault(step.key, len(self.steps))
         if index == MAX_STATES:
             raise NotFinite(f"it has over {MAX_STATES:,} states; is a step counter among them?")
         if index == len(self.steps):
-            self.steps.append(step.kept())
+            self.steps.append(self._env.kept(step))
         return index
 
     def sample(
@@ -97,7 +101,9 @@ class _Walk:
                 raise NotFinite(f"one call has over {limit:,} outcomes")
             if not self._env.drew:
                 break
-        total = counts.total()
+        self._calls += (total := counts.total())
+        if self._calls > self._most_calls:
+            raise NotFinite(f"its chances would take over {self._most_calls:,} steps to estimate")
         return {index: count / total for index, count in counts.items()}, reward / total
 
 
@@ -107,6 +113,6 @@ def _numbered(keys: list[Hashable]) -> list[int]:
 
 
 def _name(env: Environment, frame: np.ndarray) -> str:
-    if isinstance(env.space, spaces.Discrete):
-        return str(env.space.start + frame.argmax())
+    if isinstance(env.observations.space, spaces.Discrete):
+        return str(env.observations.own(frame))
     return frame_name(frame)

@@ -10,7 +10,7 @@ import numpy as np
 
 from qpwm.streams import stream, uniform
 from qpwm.tasks.black_box.simulator import BlackBox
-from qpwm.tasks.distributions import Categoricals
+from qpwm.tasks.distributions import Categoricals, comb
 from qpwm.tasks.episodes import Histories
 
 KEPT = 100  # particles stored per history
@@ -49,7 +49,7 @@ def _filter(
         following = particles
         if time:
             if weights.sum() ** 2 < n / 2 * np.square(weights).sum() or not weights.all():
-                particles, weights = particles[_comb(weights, n, offsets[time])], np.ones(n)
+                particles, weights = particles[comb(weights, n, offsets[time])], np.ones(n)
             taken = np.full(n, actions[time - 1])
             following = box.step(particles, taken, key, np.arange(n), time)[0]
         gaps = np.square((box.standardised(box.seen(following)) - seen) / box.bandwidth).sum(1)
@@ -60,12 +60,4 @@ def _filter(
                 following,
                 weights / weights.max() * np.exp((gaps.min() - gaps) / 2),
             )
-    return particles[_comb(weights, min(n, KEPT), offsets[-1])], bool(collapsed)
-
-
-def _comb(weights: np.ndarray, count: int, offset: float) -> np.ndarray:
-    """Systematic resampling."""
-    cumulative = weights.cumsum()
-    return np.searchsorted(
-        cumulative / cumulative[-1], (np.arange(count) + offset) / count, "right"
-    )
+    return particles[comb(weights, min(n, KEPT), offsets[-1])], bool(collapsed)

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from pkgutil import resolve_name
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 
 from qpwm.streams import stream, uniform
+from qpwm.tasks.simulator import NO_BOUNDS
 
 
 class Stepper(Protocol):
@@ -34,6 +35,8 @@ class BlackBox:
     mean: np.ndarray  # [D + X] of a row's state and observation
     spread: np.ndarray  # [D + X]
     prototypes: np.ndarray  # [V, D] standardised states, whose cells BD-S predicts
+
+    action_bounds: ClassVar[np.ndarray] = NO_BOUNDS
 
     @property
     def stepper(self) -> Stepper:

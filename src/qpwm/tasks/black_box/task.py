@@ -1,6 +1,7 @@
 """Tasks that can only be stepped. The random policy's values stand in for their Q*."""
 
 from dataclasses import dataclass
+from functools import partial
 from time import perf_counter
 
 import numpy as np
@@ -13,9 +14,8 @@ from qpwm.tasks.black_box.responses import build_projections
 from qpwm.tasks.black_box.simulator import BlackBox
 from qpwm.tasks.collection import random_histories
 from qpwm.tasks.episodes import Histories, random_policy
-from qpwm.tasks.simulator import frame_name
 from qpwm.tasks.task import FilterCheck, Progress, Split, Task, Write
-from qpwm.tasks.values import DISCOUNT, ActionValues, Valued
+from qpwm.tasks.values import DISCOUNT, ActionValues, Valued, told_history
 from qpwm.tasks.walks import Walks
 
 _VALUED = 200  # histories searched for misses, at most
@@ -67,13 +67,7 @@ class BlackBoxTask(Task):
         box = self.simulator
         drawn = random_histories(box, min(histories, _VALUED), stream(key, "histories"))[0]
         posteriors = self.posteriors(drawn, particles, stream(key, "particles"))
-
-        def history(row: int) -> list[str]:
-            observations, actions = drawn[row]
-            seen = [frame_name(np.array(one)) for one in observations]
-            steps = zip([box.action_names[a] for a in actions], seen[1:], strict=True)
-            return [seen[0], *(name for step in steps for name in step)]
-
+        history = partial(told_history, drawn, box.action_names)
         profiles = self.profiles(posteriors, responses, stream(key, "responses"))
         return Valued(
             profiles, self._values(posteriors, key), "random-policy", history, box.action_names

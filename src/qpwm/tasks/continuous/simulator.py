@@ -7,6 +7,7 @@ from typing import ClassVar, Protocol
 import numpy as np
 
 from qpwm.streams import normal, stream, uniform
+from qpwm.tasks.simulator import NO_BOUNDS
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,8 @@ class Continuous:
     domain: str  # the module that defines DYNAMICS
     parameters: np.ndarray  # [V], equally likely
     horizon: int
+
+    action_bounds: ClassVar[np.ndarray] = NO_BOUNDS
 
     @property
     def dynamics(self) -> Dynamics:

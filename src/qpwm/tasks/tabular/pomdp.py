@@ -82,7 +82,7 @@ class Pomdp:
             )
         belief = self.start
         for step, (a, o) in enumerate(zip(actions, observations, strict=True), 1):
-            action, seen = _number(a, self.actions), _number(o, self.observations)
+            action, seen = number_of(a, self.actions), number_of(o, self.observations)
             belief = self.given(belief @ self.transitions[action], action, np.array([seen]))
             if not belief.nnz:
                 raise QpwmError(
@@ -160,7 +160,7 @@ def _normalised(weights: csr_array) -> tuple[np.ndarray, csr_array]:
     return totals, weights
 
 
-def _number(one: int | str, names: Sequence[str]) -> int:
+def number_of(one: int | str, names: Sequence[str]) -> int:
     if isinstance(one, str) and one in names:
         return names.index(one)
     if isinstance(one, Integral) and 0 <= int(one) < len(names):

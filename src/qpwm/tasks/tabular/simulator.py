@@ -1,11 +1,13 @@
 """A finite POMDP as sparse tables."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from qpwm.streams import uniform
 from qpwm.tasks.distributions import Categoricals
+from qpwm.tasks.simulator import NO_BOUNDS
 
 _TRANSITION, _EMISSION = 0, 1
 
@@ -24,6 +26,8 @@ class Tabular:
     hidden: np.ndarray  # [S, factors]
     observations: np.ndarray  # [O, ...], each distinct observation once
     horizon: int
+
+    action_bounds: ClassVar[np.ndarray] = NO_BOUNDS
 
     @property
     def reward_unit(self) -> float:

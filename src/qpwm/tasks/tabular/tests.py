@@ -85,13 +85,25 @@ class CodedWalks(Walks):
         own = {name: getattr(self, name)[tests] for name in names}
         return replace(self, **own, weights=np.full(len(tests), 1 / len(tests)))
 
+    def and_plans(self, chances: np.ndarray, first_actions: np.ndarray) -> "PlannedWalks":
+        more = len(chances)
+        return PlannedWalks(
+            np.pad(self.probe_numbers, (0, more)),
+            np.vstack([self.actions, np.repeat(first_actions[:, None], self.actions.shape[1], 1)]),
+            np.pad(self.lengths, (0, more), constant_values=1),
+            np.concatenate([self.weights, np.full(more, 1 / more)]) / 2,
+            self.codes,
+            self.probes,
+            chances,
+        )
+
     def state_responses(self, tables: Tabular) -> Iterator[np.ndarray]:
         """For each test, P(Y | s) as [S, K + 1]. The last column, "nothing seen", is 0."""
         from qpwm.tasks.tabular.pomdp import as_matrix, transitions_of  # training needs no scipy
 
         transitions = transitions_of(tables)
         emission, one_hot = as_matrix(tables.emission, len(tables.observations)), np.eye(N_OUTCOMES)
-        for t, length in enumerate(self.lengths):
+        for t, length in enumerate(self.lengths[: len(self.codes)]):
             later = np.tile(one_hot[0], (tables.n_states, 1))  # the sum of the codes still to come
             for step in reversed(range(length)):
                 *codes, after_end = self.codes[t, step]
@@ -102,6 +114,18 @@ class CodedWalks(Walks):
                     tables.terminal[:, None], np.roll(later, after_end, axis=1), running
                 )
             yield np.pad(later[self.probes[self.probe_numbers[t]]], ((0, 0), (0, 1)))
+
+
+@dataclass(frozen=True)
+class PlannedWalks(CodedWalks):
+    """The last P tests are the plans of `plans.py`, whose outcome is 0 or 1."""
+
+    chances: np.ndarray  # [P, S] of a 1
+
+    def state_responses(self, tables: Tabular) -> Iterator[np.ndarray]:
+        yield from super().state_responses(tables)
+        for chance in self.chances:
+            yield np.pad(np.column_stack([1 - chance, chance]), ((0, 0), (0, N_OUTCOMES - 1)))
 
 
 def coded(tests: Walks, probes: np.ndarray, n_observations: int) -> CodedWalks:

@@ -1,0 +1,35 @@
+"""`qpwm.collect` at its default sizes, each task in a new process and with no cache."""
+
+import json
+import subprocess
+import sys
+from time import perf_counter
+
+from benchmarks.timing import Figures
+from qpwm.envs import ENVS
+
+_POPGYM = "RepeatFirst", "RepeatPrevious", "CountRecall", "Autoencode"
+TASKS = (
+    *ENVS,
+    *("FrozenLake-v1", "CliffWalking-v1", "Taxi-v4", "Blackjack-v1", "MiniGrid-MemoryS7-v0"),
+    *("CartPole-v1", "Pendulum-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Acrobot-v1"),
+    *(f"popgym-{name}Easy-v0" for name in _POPGYM),
+    *(f"popgym-PositionOnly{name}Easy-v0" for name in ("CartPole", "Pendulum")),
+)
+# By VmHWM, since a child's ru_maxrss starts from its parent's.
+_COLLECT = """
+import json, pathlib, re, sys, qpwm
+histories = qpwm.collect(sys.argv[1], cache=False, progress=False)
+peak = re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1]
+warnings = [one.split(",")[0].split(":")[0] for one in histories.warnings]
+print(json.dumps({"MiB": int(peak) // 1024, "r": histories.reliability, "warnings": warnings}))
+"""
+
+
+def run() -> Figures:
+    for task in TASKS:
+        began = perf_counter()
+        printed = subprocess.check_output([sys.executable, "-c", _COLLECT, task], text=True)
+        yield f"{task}: seconds", perf_counter() - began
+        for name, value in json.loads(printed.splitlines()[-1]).items():
+            yield f"{task}: {name}", value

@@ -1,0 +1,1 @@
+"""`qpwm.collect`: histories of any task with their test distances, without the workflow."""

@@ -1,0 +1,158 @@
+"""Where `collect`'s histories come from: random play, a user's policy, or their logs."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from qpwm.collecting.subject import Subject
+from qpwm.errors import QpwmError
+from qpwm.streams import stream, uniform
+from qpwm.tasks.adapters.replay_policy import policy_of
+from qpwm.tasks.collection import random_histories
+from qpwm.tasks.episodes import Histories, no_actions, play
+from qpwm.tasks.tabular.simulator import Tabular
+from qpwm.tasks.task import Task
+
+
+def played_histories(subject: Subject, policy: Any, count: int, key: int) -> Histories:
+    """One for each episode, cut at a uniformly drawn step that is not terminal."""
+    simulator = subject.task.simulator
+    if policy is None:
+        return random_histories(simulator, count, key)[0]
+    played = []
+    for episode in range(count):  # one by one, since a policy may remember
+        own = stream(key, episode)
+        acting = policy_of(policy, "policy", subject.conventions, simulator.observations, own)
+        if hasattr(policy, "reset") and not isinstance(policy, type):
+            policy.reset()
+        one = play(simulator, acting, 1, own)
+        length = 1 + int(uniform(stream(own, "cut"), 0)[0] * (len(one.rewards) - one.ended[0]))
+        played.append((one.histories.observations[:length], one.histories.actions[:length]))
+    return _joined(played)
+
+
+def logged_histories(
+    subject: Subject, episodes: Iterable[Any], count: int | None, key: int
+) -> tuple[Histories, np.ndarray]:
+    """Each episode whole, or `count` beginnings of random ones; and which episode each is of."""
+    if isinstance(episodes, Mapping | str) or not isinstance(episodes, Iterable):
+        raise QpwmError("episodes must be a list of (observations, actions), or a Minari dataset.")
+    bank, logs = subject.task.simulator.observations, []
+    row_of = {_bytes(frame): row for row, frame in enumerate(bank)}
+    for number, episode in enumerate(episodes):
+        try:
+            seen, actions = _read(subject, episode)
+            if len(bank):
+                seen = np.array([row_of.get(_bytes(frame), -1) for frame in seen])
+                seen = seen[: running_steps(subject.task.tables("A log"), seen, actions)]
+        except QpwmError as error:
+            raise QpwmError(f"episodes[{number}]: {error}") from None
+        logs.append((seen, actions[: len(seen)]))
+    if len(logs) < (1 if count else 2):
+        raise QpwmError(f"episodes holds {len(logs)}, and distances need two histories or more.")
+    whole, sources = _joined(logs), np.arange(len(logs))
+    if count is None:
+        if len(logs) > 50_000:
+            raise QpwmError(f"{len(logs):,} episodes are too many to take whole. Give a count.")
+        return whole, sources
+    sources = np.resize(np.random.default_rng(key).permutation(sources), count)
+    cuts = uniform(stream(key, "cut"), range(count)) * whole.lengths[sources]
+    return whole.prefixes(sources, 1 + cuts.astype(int)), sources
+
+
+def running_steps(tables: Tabular, seen: np.ndarray, actions: np.ndarray) -> int:
+    """All of them, or all but a last one that can only have ended the episode."""
+    states = tables.start.values[0, tables.start.probabilities[0] > 0]
+    for time, (frame, action) in enumerate(zip(seen, actions, strict=True)):
+        if time:
+            moves = tables.transition.take(states * tables.n_actions + action)
+            states = np.unique(moves.values[moves.probabilities > 0])
+        shows = tables.emission.take(states)
+        states = states[((shows.values == frame) & (shows.probabilities > 0)).any(1)]
+        running = states[~tables.terminal[states]]
+        if not len(running):
+            if len(states) and time == len(seen) - 1:
+                return time
+            cause = (
+                "ends the episode, and yet more follow"
+                if len(states)
+                else "cannot follow what came before"
+            )
+            raise QpwmError(
+                f"its observation {time} {cause}. Check that the log is of this environment with "
+                "these wrappers, and that actions[t] follows observations[t]."
+            )
+        states = running
+    return len(seen)
+
+
+def named_losses(task: Task, posteriors: Any, sources: np.ndarray) -> list[str]:
+    """A warning for logs that the filter lost, or an error where observations are whole numbers."""
+    if not (lost := task.unexplained(posteriors)):
+        return []
+    row, step, exact = lost[0]
+    if exact:
+        raise QpwmError(
+            f"episodes[{sources[row]}]: no simulated episode reproduced its observation {step}. "
+            "Either the environment cannot give it there, or so few `particles` miss it, "
+            "or the environment needs redraw_unseen()."
+        )
+    named = dict.fromkeys(f"episodes[{sources[row]}] at observation {t}" for row, t, _ in lost)
+    more = f", and {len(named) - 5} more" * (len(named) > 5)
+    return [f"No simulated episode came near {', '.join(list(named)[:5])}{more}."]
+
+
+def _read(subject: Subject, episode: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Flat observations, and the action that led to each, up to the last running step."""
+    names = "observations", "actions", "terminations"
+    if isinstance(episode, tuple | list) and len(episode) == 2:
+        episode = dict(zip(names, episode, strict=False))
+    parts: list[Any] = [
+        episode.get(name) if isinstance(episode, Mapping) else getattr(episode, name, None)
+        for name in names
+    ]
+    seen, actions, ends = parts
+    if not all(isinstance(one, Iterable) for one in (seen, actions)):
+        raise QpwmError("give (observations, actions), or a dict or an object with those names.")
+    space = subject.env.observations.space if subject.env else None
+    by_part = (
+        isinstance(seen, tuple)
+        and isinstance(space, spaces.Tuple)
+        and not isinstance(seen[0], tuple)
+    )
+    seen, actions = (
+        _by_step(seen) if by_part or isinstance(seen, Mapping) else list(seen),
+        list(actions),
+    )
+    if len(seen) != len(actions) + 1:
+        raise QpwmError(
+            f"it has {len(seen)} observations and {len(actions)} actions. Give the observation of "
+            "the reset, and the one that followed each action."
+        )
+    length = len(seen) - (ends is not None and len(ends) > 0 and bool(list(ends)[-1]))
+    own, size = subject.conventions, subject.task.simulator.action_bounds.shape[1]
+    taken = no_actions(length, size)
+    for time, action in enumerate(actions[: length - 1], 1):
+        taken[time] = own.our_action(action)
+    return np.array([own.flat_observation(one) for one in seen[:length]]), taken
+
+
+def _by_step(parts: Any) -> list[Any]:
+    """Minari keeps a dict or a tuple of arrays, each with a row per step."""
+    if isinstance(parts, Mapping):
+        return [dict(zip(parts, one, strict=True)) for one in _by_step(tuple(parts.values()))]
+    return (
+        list(zip(*map(_by_step, parts), strict=True)) if isinstance(parts, tuple) else list(parts)
+    )
+
+
+def _bytes(frame: np.ndarray) -> bytes:
+    return (np.asarray(frame, float) + 0.0).tobytes()  # so that -0 is 0
+
+
+def _joined(histories: list[tuple[np.ndarray, np.ndarray]]) -> Histories:
+    seen, actions = zip(*histories, strict=True)
+    offsets = np.cumsum([0, *map(len, seen)])
+    return Histories(offsets, np.concatenate(seen), np.concatenate(actions))

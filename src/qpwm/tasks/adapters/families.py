@@ -1,0 +1,92 @@
+"""What we know of some families of environments, and copying could not find out."""
+
+from collections.abc import Sequence
+from typing import Any
+
+
+class Family:
+    """Of an environment inside its wrappers. This one knows nothing."""
+
+    ignored: Sequence[str] = ()  # attributes that nothing depends on, or that are held as at reset
+    finite = True  # false if there is no point in trying to walk it
+    particles: int | None = None  # if so many say all that a history does
+    start_draws: int | None = None  # if its resets are slow
+    longest = 50  # the default horizon, where its own episodes are no shorter
+    own_state = False  # it has `get_state` and `set_state`, which are quicker than copying
+
+    def __init__(self, env: Any) -> None:
+        self.env = env
+
+    def before_step(self) -> None:
+        """Such as to draw afresh whatever of the future the state holds."""
+
+    def certain(self, action: Any) -> bool:
+        """Whether the next step has one outcome, although it takes a random number."""
+        return False
+
+
+class ToyText(Family):
+    ignored = "lastaction", "taxi_orientation"
+
+    def certain(self, action: Any) -> bool:
+        fickle = getattr(self.env, "fickle_passenger", False)
+        return not fickle and sum(outcome[0] > 0 for outcome in self.env.P[self.env.s][action]) == 1
+
+
+class MiniGridMemory(Family):
+    """No step changes the grid. The step counter is held, so a win pays as on the first step."""
+
+    start_draws, own_state = 20_000, True
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        self._numbers: dict[bytes, int] = {}
+        self._layouts: list[tuple[Any, Any, Any]] = []
+        self._last: tuple[Any, int] = None, 0
+
+    def before_step(self) -> None:
+        self.env.step_count = 0
+
+    def get_state(self) -> tuple[int, ...]:
+        env = self.env
+        if env.grid is not self._last[0]:
+            number = self._numbers.setdefault(env.grid.encode().tobytes(), len(self._layouts))
+            if number == len(self._layouts):
+                self._layouts.append((env.grid, env.success_pos, env.failure_pos))
+            self._last = env.grid, number
+        return self._last[1], *map(int, env.agent_pos), int(env.agent_dir)
+
+    def set_state(self, state: tuple[int, ...]) -> None:
+        env, (layout, x, y, direction) = self.env, state
+        env.grid, env.success_pos, env.failure_pos = self._layouts[layout]
+        env.agent_pos, env.agent_dir = (x, y), direction
+        self._last = env.grid, layout
+
+
+class PopgymCards(Family):
+    """Its decks are shuffled at reset. Every card dealt is shown, so one particle will do."""
+
+    finite, particles, longest = False, 1, 110
+
+    def before_step(self) -> None:
+        for name in ("deck", "value_deck", "query_deck"):
+            if (deck := getattr(self.env, name, None)) is not None:
+                self.env.np_random.shuffle(deck.idx[: deck.deck_len])
+
+
+_FAMILIES: dict[str, type[Family]] = {
+    **{
+        f"gymnasium.envs.toy_text.{name}": ToyText
+        for name in ("frozen_lake", "cliffwalking", "taxi")
+    },
+    "minigrid.envs.memory": MiniGridMemory,
+    **{
+        f"popgym.envs.{name}": PopgymCards
+        for name in ("repeat_first", "repeat_previous", "count_recall", "autoencode")
+    },
+}
+
+
+def family_of(env: Any) -> Family:
+    """By the module of its class. A subclass elsewhere may have changed what we rely on."""
+    return _FAMILIES.get(type(env.unwrapped).__module__, Family)(env.unwrapped)

@@ -1,0 +1,60 @@
+"""From a task's `source` to its Gymnasium environment."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib import import_module
+from inspect import signature
+from itertools import count
+from typing import Any
+
+import gymnasium
+
+from qpwm.errors import QpwmError
+from qpwm.plugins import is_code, load_object
+
+_REGISTERED_BY = {"MiniGrid-": "minigrid", "BabyAI-": "minigrid", "popgym-": "popgym"}
+_lent: dict[str, Any] = {}
+_loans = count(1)
+
+
+@contextmanager
+def lent(task: Any) -> Iterator[str]:
+    """A source that stands for an environment or a factory in this process."""
+    name = getattr(task, "__name__", type(getattr(task, "unwrapped", task)).__name__)
+    _lent[source := f"{name} #{next(_loans)}"] = task
+    try:
+        yield source
+    finally:
+        del _lent[source]
+
+
+def make_environment(source: str, arguments: Mapping[str, Any]) -> gymnasium.Env:
+    make = _lent[source] if source in _lent else load_object(source) if is_code(source) else None
+    if isinstance(make, gymnasium.Env):
+        if arguments:
+            raise QpwmError(f"{source} is made already, so it takes no arguments.")
+        return make
+    if make is None:
+        return _registered(source, arguments)
+    try:
+        signature(make).bind(**arguments)
+    except TypeError as error:
+        raise QpwmError(f"{source} cannot be made from the task's arguments: {error}.") from None
+    if not isinstance(env := make(**arguments), gymnasium.Env):
+        raise QpwmError(f"{source} must make a gymnasium.Env, not a {type(env).__name__}.")
+    return env
+
+
+def _registered(name: str, arguments: Mapping[str, Any]) -> gymnasium.Env:
+    try:
+        for package in (
+            package for prefix, package in _REGISTERED_BY.items() if name.startswith(prefix)
+        ):
+            import_module(package)
+        return gymnasium.make(name, **arguments)
+    except ModuleNotFoundError as error:
+        raise QpwmError(f"{name} needs a package that is not installed. {error}.") from None
+    except gymnasium.error.Error as error:
+        raise QpwmError(f"'{name}' is no file, and Gymnasium cannot make it: {error}") from None
+    except TypeError as error:
+        raise QpwmError(f"{name} cannot be made from the task's arguments: {error}") from None

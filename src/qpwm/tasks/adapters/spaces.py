@@ -1,0 +1,166 @@
+"""Between an environment's own observations and actions, and our flat ones."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from copy import copy
+from functools import reduce
+from math import prod
+from operator import getitem
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+from gymnasium import spaces
+
+from qpwm.errors import QpwmError
+from qpwm.tasks.simulator import NO_BOUNDS, unscaled
+
+MAX_ACTIONS = 1000
+_TEXT_BITS = 32
+
+
+class Observations:
+    """Flattened as by Gymnasium, but checked. Text that it cannot flatten becomes a checksum."""
+
+    def __init__(self, source: str, space: Any) -> None:
+        self._source, self.space = source, space
+        self._texts: dict[bytes, str] = {}
+        self._leaves = list(_leaves(space))
+        self._sizes = [_size(leaf) for _, leaf in self._leaves]
+        if None in self._sizes:
+            raise QpwmError(f"{source} needs an observation_space of one size, not {space}.")
+
+    def flat(self, seen: Any) -> np.ndarray:
+        """In single precision, unless that would merge whole numbers."""
+        try:
+            parts = [
+                self._flat(leaf, reduce(getitem, path, seen)).reshape(size)
+                for (path, leaf), size in zip(self._leaves, self._sizes, strict=True)
+            ]
+        except (IndexError, KeyError, OverflowError, TypeError, ValueError):
+            raise QpwmError(
+                f"{self._source} has no observation {seen!r:.200}: it is not in {self.space}."
+            ) from None
+        exact = np.concatenate(parts)
+        if (large := np.abs(exact) > 2**24).any() and not (exact[large] % 1).any():
+            if any(part.dtype.kind in "iu" and (np.abs(part) > 2**53).any() for part in parts):
+                raise QpwmError(f"{self._source} gave {seen!r:.200}, which no float holds exactly.")
+            return exact.astype(float)
+        return exact.astype(np.float32)
+
+    def own(self, flat: np.ndarray) -> Any:
+        """The inverse."""
+        values = iter(np.split(flat, np.cumsum(self._sizes)[:-1]))  # type: ignore[arg-type]
+
+        def built(space: Any) -> Any:
+            if isinstance(space, spaces.Dict):
+                return {name: built(inner) for name, inner in space.items()}
+            if isinstance(space, spaces.Tuple):
+                return tuple(map(built, space))
+            if _is_text(space):
+                return self._texts[next(values).astype(np.uint8).tobytes()]
+            part = next(values)
+            return spaces.unflatten(
+                space, part.astype(int) if isinstance(space, spaces.Text) else part.copy()
+            )
+
+        return built(self.space)
+
+    def _flat(self, leaf: Any, value: Any) -> np.ndarray:
+        if isinstance(leaf, spaces.Box):
+            return (
+                array if (array := np.asarray(value)).dtype.kind in "biuf" else array.astype(float)
+            )
+        if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
+            counts = np.ravel(leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec)
+            index = np.ravel(value - leaf.start)
+            if (
+                index.shape != counts.shape
+                or ((index < 0) | (index >= counts) | (index % 1 != 0)).any()
+            ):
+                raise ValueError
+            one_hot = np.zeros(counts.sum(), np.float32)
+            one_hot[counts.cumsum() - counts + index.astype(int)] = 1
+            return one_hot
+        if isinstance(value, str) and not isinstance(leaf, spaces.Text):
+            bits = np.unpackbits(np.frombuffer(crc32(value.encode()).to_bytes(4), np.uint8))
+            self._texts[bits.tobytes()] = value
+            return bits
+        return np.asarray(spaces.flatten(leaf, value))
+
+
+class Actions:
+    """Ours are numbers from 0; or, for a `Box`, vectors in [-1, 1]."""
+
+    def __init__(self, source: str, space: Any) -> None:
+        self._source, self.space, self.bounds = source, space, NO_BOUNDS
+        self.choices: list[Any] = []
+        if isinstance(space, spaces.Discrete):
+            self.choices = list(range(space.start, space.start + space.n))
+        elif isinstance(space, spaces.MultiDiscrete):
+            if (count := prod(space.nvec.ravel().tolist())) > MAX_ACTIONS:
+                raise QpwmError(
+                    f"{source} has {count:,} combinations of actions, and the limit is "
+                    f"{MAX_ACTIONS:,}. Offer fewer with a gymnasium.ActionWrapper."
+                )
+            every = np.array(list(np.ndindex(*space.nvec.ravel())), space.dtype)
+            self.choices = list(every.reshape(-1, *space.shape) + space.start)
+        elif isinstance(space, spaces.Box) and space.dtype.kind == "f" and space.is_bounded():
+            self.bounds = np.array([space.low.ravel(), space.high.ravel()], float)
+        else:
+            raise QpwmError(
+                f"{source} needs a Discrete or MultiDiscrete action_space, or a Box of floats "
+                f"with bounds, not {space}."
+            )
+        self._numbers = {tuple(np.ravel(one).tolist()): i for i, one in enumerate(self.choices)}
+
+    def __len__(self) -> int:
+        """The number of choices, or of a vector's entries."""
+        return len(self.choices) or self.bounds.shape[1]
+
+    @property
+    def names(self) -> list[str]:
+        return list(map(str, self.choices or range(len(self))))
+
+    def at(self, uniforms: np.ndarray) -> Any:
+        """One of ours, from `len(self)` or more numbers in [0, 1)."""
+        return int(uniforms[0] * len(self)) if self.choices else 2 * uniforms[: len(self)] - 1
+
+    def own(self, ours: Any) -> Any:
+        if self.choices:
+            return copy(self.choices[ours])
+        scaled = unscaled(np.asarray(ours), self.bounds).reshape(self.space.shape)
+        return scaled.astype(self.space.dtype)
+
+    def ours(self, own: Any) -> Any:
+        with suppress(KeyError, TypeError, ValueError):
+            if self.choices:
+                return self._numbers[tuple(np.ravel(own).tolist())]
+            (low, high), flat = self.bounds, np.asarray(own, float).reshape(len(self))
+            if np.isfinite(flat).all():  # beyond the bounds, Gymnasium's own tasks clip too
+                return np.float32(2 * (flat - low) / np.where(high > low, high - low, 1) - 1).clip(
+                    -1, 1
+                )
+        raise QpwmError(f"{self._source} has no action {own!r:.80}: it is not in {self.space}.")
+
+
+def _leaves(space: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for name, inner in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            yield from _leaves(inner, (*path, name))
+    else:
+        yield path, space
+
+
+def _is_text(leaf: Any) -> bool:
+    """A space of its own making, as MiniGrid's missions have."""
+    foreign = not type(leaf).__module__.startswith("gymnasium.")
+    return foreign and isinstance(leaf, spaces.Space) and isinstance(leaf.sample(), str)
+
+
+def _size(leaf: Any) -> int | None:
+    if _is_text(leaf):
+        return _TEXT_BITS
+    with suppress(AttributeError, NotImplementedError, ValueError):
+        return spaces.flatdim(leaf)
+    return None

@@ -1,0 +1,1 @@
+"""Black boxes with any state and actions, whose tests see rewards. Particles are seeds."""

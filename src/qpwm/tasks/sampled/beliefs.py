@@ -1,0 +1,172 @@
+"""The particle filter of a `Sampled` task. A particle is the draws that lead to its state."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from qpwm.streams import uniform
+from qpwm.tasks.distributions import Categoricals, comb
+from qpwm.tasks.episodes import Histories
+from qpwm.tasks.sampled.simulator import Sampled
+from qpwm.tasks.sampled.starts import AS_DRAWN, SITES, redraws, replayed, started
+
+if TYPE_CHECKING:
+    from qpwm.tasks.adapters.environment import Environment, Step
+
+KEPT = 16  # equally likely particles stored per history
+_FAR = 4  # bandwidths, as a root mean square over an observation's entries
+_EXACT = 1e-7  # a squared gap in bandwidths that is only rounding
+_TRIES = 3000  # steps spent on reproducing one whole-numbered observation, at most
+_NEGLIGIBLE = 1e-4  # of the largest weight
+
+
+@dataclass(frozen=True)
+class PathPosteriors(Categoricals):
+    """Their `values` are their cells."""
+
+    paths: np.ndarray  # [H, KEPT, L + 1] the reset's draw, then each step's; NaN after the last
+    redrawn: np.ndarray  # [H, KEPT, SITES] of the reset
+    actions: np.ndarray  # [H, L, ...]
+    lost_at: np.ndarray  # [H] the first step at which no particle came near, or else -1
+    ended: np.ndarray  # [H] whether that was its last, and could have ended the episode
+    means: np.ndarray  # [H, D] of the states' scaled numbers
+
+    def states(self, env: "Environment", history: int) -> "list[Step]":
+        """By playing each distinct path again. Equal particles are one object."""
+        found: dict[bytes, Step] = {}
+        states = []
+        for path, redrawn in zip(self.paths[history], self.redrawn[history], strict=True):
+            if (name := path.tobytes() + redrawn.tobytes()) not in found:
+                *_, found[name] = replayed(
+                    env, path[~np.isnan(path)].tolist(), redrawn, self.actions[history]
+                )
+            states.append(found[name])
+        return states
+
+
+class _Particle(NamedTuple):
+    step: "Step"
+    path: tuple[float, ...]
+    weight: float
+
+
+def path_posteriors(
+    task: Sampled, histories: Histories, n_particles: int, key: int, rows: Iterable[int]
+) -> PathPosteriors:
+    """All histories share their random numbers, so equal ones get equal beliefs."""
+    env, longest = task.session.env, int(histories.lengths.max())
+    n, count = env.particles or n_particles, len(histories)
+    draws = uniform(key, *np.ogrid[:longest, : _TRIES + 4 * n]).tolist()
+    # Spread evenly, which steadies the shares among so few particles.
+    rng = np.random.default_rng(key)
+    proposals = (rng.random((KEPT, SITES)).argsort(0) + rng.random((KEPT, SITES))) / KEPT
+    found = PathPosteriors(
+        np.zeros((count, KEPT), np.int32),
+        np.full((count, KEPT), 1 / KEPT),
+        np.full((count, KEPT, longest), np.nan),
+        np.full((count, KEPT, SITES), np.nan),
+        np.zeros((count, longest, *histories.actions.shape[1:]), histories.actions.dtype),
+        np.full(count, -1),
+        np.zeros(count, bool),
+        np.zeros((count, len(task.scales)), np.float32),
+    )
+    for h in rows:
+        at, actions = slice(*histories.offsets[h : h + 2]), found.actions[h]
+        seen = histories.observations[at]
+        actions[: len(seen) - 1] = histories.actions[at][1:]
+        particles, found.lost_at[h] = _filter(task, seen, actions, n, draws)
+        if found.lost_at[h] == len(seen) - 1 > 0:
+            last = actions[len(seen) - 2], seen[-1], n, iter(draws[len(seen) - 1])
+            gaps = _stepped(task, particles, *last, ended=True)[1]
+            found.ended[h] = gaps.min(initial=np.inf) <= _FAR**2 * seen.shape[1]
+        kept = comb([one.weight for one in particles], KEPT, 0.5)
+        for i in np.unique(kept):
+            path, own = particles[i].path, np.flatnonzero(kept == i)
+            found.paths[h, own, : len(path)] = path
+            for k, redrawn in zip(own, redraws(env, path, actions, proposals[own]), strict=True):
+                step, found.redrawn[h, k] = particles[i].step, redrawn
+                if redrawn is not AS_DRAWN:
+                    *_, step = replayed(env, path, redrawn, actions)
+                env.restore(env.copy(step.state))
+                found.values[h, k] = task.cell(numbers := task.scaled(env.numbers()))
+                found.means[h] += numbers / KEPT
+    return found
+
+
+def _filter(
+    task: Sampled, observations: np.ndarray, actions: np.ndarray, n: int, draws: list[list[float]]
+) -> tuple[list[_Particle], int]:
+    """It starts from the n resets that look most alike, and stops where it loses the history."""
+    own, far = task.session, _FAR**2 * observations.shape[1]
+    frames, which = own.first_observations
+    gaps = _gaps(task, frames, observations[0])[which]
+    nearest = np.argsort(gaps, kind="stable")[:n]
+    starts = [
+        _Particle(own.env.kept(started(own.env, d)[0]), (d,), 1)
+        for d in own.draws[nearest].tolist()
+    ]
+    if gaps.min() > far:
+        return starts, 0
+    particles = _weighed(task, starts, gaps[nearest], n, draws[0][-1])
+    for time, seen in enumerate(observations[1:], 1):
+        found, gaps = _stepped(task, particles, actions[time - 1], seen, n, iter(draws[time]))
+        if gaps.min(initial=np.inf) > far:
+            return particles, time
+        particles = _weighed(task, found, gaps, n, draws[time][-1])
+    return particles, -1
+
+
+def _stepped(
+    task: Sampled,
+    particles: list[_Particle],
+    action: Any,
+    seen: np.ndarray,
+    n: int,
+    draws: Iterator[float],
+    ended: bool = False,
+) -> tuple[list[_Particle], np.ndarray]:
+    """About n draws in all, or more until a quarter as many show a whole-numbered observation."""
+    env, found, gaps, tried = task.session.env, [], [], 0
+    while True:
+        chance = False
+        for particle in particles:
+            count = max(1, round(n * particle.weight))
+            for draw in islice(draws, count):
+                step, tried = env.after(particle.step, action, draw), tried + 1
+                chance |= (drew := env.drew)
+                if step.ended == ended and (gap := _gaps(task, step.observation, seen)) < np.inf:
+                    weight = particle.weight / (count if drew else 1)
+                    found.append(_Particle(env.kept(step), (*particle.path, draw), weight))
+                    gaps.append(gap)
+                if not drew:
+                    break
+        if task.bandwidth or not chance or 4 * len(found) >= n or tried >= _TRIES:
+            break
+    if not chance and min(gaps, default=np.inf) < _EXACT:  # no noise, so a near miss is a miss
+        return found, np.where(np.less(gaps, _EXACT), 0, np.inf)
+    return found, np.array(gaps)
+
+
+def _gaps(task: Sampled, shown: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    if not task.bandwidth:
+        return np.where((shown == seen).all(-1), 0, np.inf)
+    return np.square((shown - seen) / (task.bandwidth * task.spread)).sum(-1)
+
+
+def _weighed(
+    task: Sampled, particles: list[_Particle], gaps: np.ndarray, n: int, offset: float
+) -> list[_Particle]:
+    """At most n, whose weights add up to 1. With whole observations, equal states merge."""
+    weights = np.array([one.weight for one in particles]) * np.exp((gaps.min() - gaps) / 2)
+    if not task.bandwidth and len(particles) > 1:
+        firsts: dict[Any, int] = {}
+        same = [firsts.setdefault(one.step.key, i) for i, one in enumerate(particles)]
+        weights = np.bincount(same, weights, len(weights))
+    weights[weights < _NEGLIGIBLE * weights.max()] = 0
+    if np.count_nonzero(weights) > n:
+        weights = np.bincount(comb(weights, n, offset), minlength=len(weights))
+    shares = (weights / weights.sum()).tolist()
+    return [one._replace(weight=w) for one, w in zip(particles, shares, strict=True) if w]

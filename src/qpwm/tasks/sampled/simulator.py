@@ -1,0 +1,133 @@
+"""A user's environment that is not finite. Its states stay in the process that steps them."""
+
+import json
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from qpwm.streams import stream, uniform
+from qpwm.tasks.sampled.starts import started
+
+if TYPE_CHECKING:
+    from qpwm.tasks.adapters.environment import Environment, Step
+
+STARTS = 5000  # every episode begins at one of so many resets, which the filter searches too
+
+
+class Session:
+    """One process's environment, and what it has worked out with it."""
+
+    def __init__(self, source: str, arguments: str) -> None:
+        self._source, self._arguments = source, arguments
+        self.draws = uniform(stream(0, "starts"), range(STARTS))
+        self.running: dict[int, Step] = {}  # by episode
+        self.rollouts: dict[Hashable, np.ndarray] = {}
+
+    @cached_property
+    def env(self) -> "Environment":
+        # By name, so that code which only reads a task never imports Gymnasium.
+        made = resolve_name("qpwm.tasks.adapters.environment:Environment")
+        return made(self._source, json.loads(self._arguments))
+
+    @cached_property
+    def first_observations(self) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct ones, and which one each start shows."""
+        shown: dict[bytes, tuple[int, np.ndarray]] = {}
+        frames = (started(self.env, draw)[0].observation for draw in self.draws)
+        which = [shown.setdefault(one.tobytes(), (len(shown), one))[0] for one in frames]
+        return np.array([frame for _, frame in shown.values()]), np.array(which)
+
+
+session = lru_cache(maxsize=16)(Session)
+
+
+@dataclass(frozen=True)
+class Sampled:
+    """The `Simulator`. A state's row is (its episode, ended, success). Arrays are from play."""
+
+    source: str
+    arguments: str  # JSON
+    horizon: int
+    action_names: list[str]
+    action_bounds: np.ndarray
+    has_success: bool
+    reward_unit: float
+    bandwidth: float  # of the filter's kernel in standard deviations; 0 if observations are whole
+    observations: np.ndarray  # [0, X], for their size and type
+    mean: np.ndarray  # [X]
+    spread: np.ndarray  # [X]
+    scales: np.ndarray  # [D] of a state's numbers; infinite for one that never varied
+    prototypes: np.ndarray  # [V, D] scaled states, whose cells BD-S predicts
+
+    @property
+    def session(self) -> Session:
+        return session(self.source, self.arguments)
+
+    @property
+    def n_actions(self) -> int:
+        return len(self.action_names)
+
+    def standardised(self, observations: np.ndarray) -> np.ndarray:
+        return (observations - self.mean) / self.spread
+
+    def scaled(self, numbers: list[float]) -> np.ndarray:
+        return fitted(numbers, len(self.scales)) / self.scales
+
+    def cell(self, scaled: np.ndarray) -> int:
+        """The nearest prototype."""
+        return int(np.square(self.prototypes - scaled).sum(1).argmin())
+
+    def reset(self, key: int, episodes: np.ndarray) -> np.ndarray:
+        own, starts = self.session, (uniform(stream(key, "start"), episodes) * STARTS).astype(int)
+        own.running.clear()
+        return self._rows(episodes, (started(own.env, draw)[0] for draw in own.draws[starts]))
+
+    def observe(self, states: np.ndarray, key: int, episodes: np.ndarray, time: int) -> np.ndarray:
+        return np.array([self.session.running[episode].observation for episode in states[:, 0]])
+
+    def step(
+        self, states: np.ndarray, actions: np.ndarray, key: int, episodes: np.ndarray, time: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Only from each episode's latest state."""
+        own, moves = (
+            self.session,
+            zip(states[:, 0], actions, uniform(key, episodes, time), strict=True),
+        )
+        rows = self._rows(
+            states[:, 0], (own.env.after(own.running[e], *move) for e, *move in moves)
+        )
+        return rows, np.array([own.running[episode].reward for episode in rows[:, 0]])
+
+    def ended(self, states: np.ndarray) -> np.ndarray:
+        return states[:, 1] > 0
+
+    def succeeded(self, last_states: np.ndarray) -> np.ndarray | None:
+        return last_states[:, 2] > 0 if self.has_success else None
+
+    def was_cued(self, first_states: np.ndarray) -> np.ndarray:
+        return np.ones(len(first_states), bool)
+
+    def hidden_values(self, states: np.ndarray) -> np.ndarray:
+        return states[:, :0]
+
+    def expert_policy(
+        self, experts: np.ndarray, which: np.ndarray, states: np.ndarray
+    ) -> np.ndarray:
+        """An expert is a row of chances, the same in every state."""
+        return experts[which]
+
+    def _rows(self, episodes: np.ndarray, steps: "Iterable[Step]") -> np.ndarray:
+        own, rows = self.session, []
+        for episode, step in zip(episodes.tolist(), steps, strict=True):
+            own.running[episode] = own.env.kept(step)
+            rows.append((episode, step.ended, step.success))
+        return np.array(rows, np.int64)
+
+
+def fitted(numbers: list[float], size: int) -> np.ndarray:
+    """Cut or padded to this size."""
+    return np.nan_to_num(np.array((numbers + [0.0] * size)[:size]), posinf=0, neginf=0)
