@@ -174,7 +174,7 @@ def test_every_audit_runs_on_a_custom_task_or_says_why_not(tmp_path_factory):
     run_workflow(folder, *targets, "--configfile", "tasks.yaml", config=config)
     fit, memory = table(folder, "target_fit"), (folder / RESULTS / "tables/memory.md").read_text()
     assert fit["posterior_nll"].notna().sum() == 4 and fit["decode_rmse"].notna().sum() == 4
-    assert set(fit["response_tv"].index.unique("domain")) == {"probed-maze"}
+    assert set(fit["response_tv"].index.unique("domain")) == {"probed-maze", "drift"}
     assert "Not applicable to drift: The memory audit needs a finite task" in memory
     assert "probed-maze, qp (a constant guess recovers" in memory
     assert list(table(folder, "reliability")["split_half_r"].index.unique("domain")) == ["drift"]

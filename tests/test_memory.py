@@ -11,6 +11,7 @@ from qpwm.audits.memory import memory_curve, memory_trial, probe_accuracy
 from qpwm.config.settings import PlannerSettings, ResponseSettings
 from qpwm.envs.gridworld import MOVES
 from qpwm.planning.planner import Planner
+from qpwm.tasks.simulator import NO_BOUNDS
 from tests.conftest import FINITE, task_of
 
 EXACT = ResponseSettings(rollouts=1, pseudocount=0, exact=True)
@@ -23,6 +24,7 @@ class Handmade:
     Its latent is (position, goal, steps held, steps imagined), scaled so that the goal dominates.
     """
 
+    action_bounds = NO_BOUNDS
     device, n_actions, latent_size = torch.device("cpu"), 5, 6
     UNITS = torch.tensor([0.01, 0.01, 1, 1, 0.001, 0.001])
 

@@ -198,8 +198,8 @@ def test_the_command_prints_the_score_and_its_warnings(histories, export, tmp_pa
 
 @pytest.mark.parametrize(("name", "fails"), [("Maze", True), ("ProbedMaze", False)])
 def test_tests_that_cannot_see_the_sign_fail_calibration(name, fails):
-    task = compile_custom(TaskSettings(f"{ROOT}/examples/task/maze.py:{name}", horizon=20)).task
-    found = list(calibration_warnings(task, MADE_BY))
+    settings = TaskSettings(f"{ROOT}/examples/task/maze.py:{name}", horizon=20, tests="ordinary")
+    found = list(calibration_warnings(compile_custom(settings).task, MADE_BY))
     assert ["fail calibration" in one and "up to 1 of" in one for one in found] == [True] * fails
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, repeat
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -83,10 +83,14 @@ def path_posteriors(
             gaps = _stepped(task, particles, *last, ended=True)[1]
             found.ended[h] = gaps.min(initial=np.inf) <= _FAR**2 * seen.shape[1]
         kept = comb([one.weight for one in particles], KEPT, 0.5)
+        # A first observation that many resets share does not give its own away.
+        frames, which = task.session.first_observations
+        common = (frames == seen[0]).all(1)[which].sum() >= 4 * n
         for i in np.unique(kept):
             path, own = particles[i].path, np.flatnonzero(kept == i)
             found.paths[h, own, : len(path)] = path
-            for k, redrawn in zip(own, redraws(env, path, actions, proposals[own]), strict=True):
+            moved = repeat(AS_DRAWN) if common else redraws(env, path, actions, proposals[own])
+            for k, redrawn in zip(own, moved, strict=False):
                 step, found.redrawn[h, k] = particles[i].step, redrawn
                 if redrawn is not AS_DRAWN:
                     *_, step = replayed(env, path, redrawn, actions)
