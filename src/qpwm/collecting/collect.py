@@ -14,7 +14,7 @@ from scipy.spatial.distance import pdist
 from tqdm import tqdm
 
 from qpwm.collecting.cache import cache_path, cached
-from qpwm.collecting.histories import logged_histories, named_losses, played_histories
+from qpwm.collecting.histories import MAX_COUNT, logged_histories, named_losses, played_histories
 from qpwm.collecting.subject import Subject
 from qpwm.config.settings import ResponseSettings, TaskSettings
 from qpwm.envs import ENVS
@@ -30,7 +30,7 @@ from qpwm.tasks.responses.profiles import Profiles
 from qpwm.tasks.task import Task
 from qpwm.tasks.trust import calibration_warnings, filter_warnings
 
-COUNT, MAX_COUNT = 500, 50_000
+COUNT = 500
 _GROUPS = 20
 _REPEATED = 100  # histories whose test distances are estimated a second time
 _RELIABLE = 0.9

@@ -15,6 +15,8 @@ from qpwm.tasks.episodes import Histories, no_actions, play
 from qpwm.tasks.tabular.simulator import Tabular
 from qpwm.tasks.task import Task
 
+MAX_COUNT = 50_000
+
 
 def played_histories(subject: Subject, policy: Any, count: int, key: int) -> Histories:
     """One for each episode, cut at a uniformly drawn step that is not terminal."""
@@ -54,7 +56,7 @@ def logged_histories(
         raise QpwmError(f"episodes holds {len(logs)}, and distances need two histories or more.")
     whole, sources = _joined(logs), np.arange(len(logs))
     if count is None:
-        if len(logs) > 50_000:
+        if len(logs) > MAX_COUNT:
             raise QpwmError(f"{len(logs):,} episodes are too many to take whole. Give a count.")
         return whole, sources
     sources = np.resize(np.random.default_rng(key).permutation(sources), count)

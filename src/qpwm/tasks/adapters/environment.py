@@ -65,7 +65,7 @@ class Environment:
                 {k: self._ours(v) for k, v in attributes.items() if isinstance(v, GENERATORS)}
             )
 
-        self._limit = self._stated_limit()
+        self.horizon = self._stated_limit()  # the family's, or its own limit if that is sooner
         self._get, self._set = method("get_state"), method("set_state")
         self._described = self._get
         self._copier: Copier | None = None
@@ -91,11 +91,6 @@ class Environment:
     def drew(self) -> bool:
         """Whether the last call's outcome may have depended on its draw."""
         return not self._certain and self._bits.state["state"] != self._seeded["state"]
-
-    @property
-    def horizon(self) -> int:
-        """By default: the family's, or the environment's own limit if that is sooner."""
-        return self._limit
 
     @property
     def particles(self) -> int | None:
@@ -252,7 +247,7 @@ class Environment:
                 if over:
                     break
         if len(cuts) > 2 and min(cuts) == longest:
-            self._limit = longest
+            self.horizon = longest
         self.env.reset()
         yield
 
