@@ -1,7 +1,6 @@
 """What `collect` keeps for next time: only what is certain to come out the same."""
 
 import json
-import os
 import re
 from collections.abc import Mapping
 from hashlib import blake2b
@@ -9,8 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from platformdirs import user_cache_path
-
+from qpwm.caches import cache_folder
 from qpwm.collecting.subject import Subject
 from qpwm.envs import ENVS
 from qpwm.errors import QpwmError
@@ -50,9 +48,7 @@ def cache_path(subject: Subject, sizes: Mapping[str, Any]) -> Path | None:
         return None
     for path in files:
         digest.update(path.read_bytes())
-    return (
-        Path(os.environ.get("QPWM_CACHE") or user_cache_path("qpwm")) / f"{digest.hexdigest()}.npz"
-    )
+    return cache_folder() / f"{digest.hexdigest()}.npz"
 
 
 def cached(path: Path) -> Export | None:

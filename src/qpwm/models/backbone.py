@@ -19,7 +19,6 @@ from qpwm.tasks.simulator import NO_BOUNDS
 
 PREDICTION_WEIGHT = 5.0  # on the error of each head
 RETURN_LAMBDA = 0.95
-ROW_BLOCK = 32  # a `Frozen` runs fastest on a multiple of this many rows
 BOUNDS = "feature_action_bounds"  # stored with the weights, if actions are vectors
 
 Returns = Callable[[Tensor], Tensor]  # each step's value -> its lambda-return
@@ -135,6 +134,13 @@ class Frozen(ABC):
 
     @abstractmethod
     def value(self, states: Tensor) -> Tensor: ...
+
+    def branch(
+        self, states: Tensor, parents: np.ndarray, actions: np.ndarray, out: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """For the planner on a CPU: `imagine` from these rows into `out`, and its `outcome`."""
+        before = states.index_select(0, torch.from_numpy(parents))
+        return self.outcome(out.copy_(self.imagine(before, torch.from_numpy(actions))))
 
     def predicted(self, states: Tensor) -> Tensor | None:
         """The features, in units of their typical size; None if it has no decoder."""

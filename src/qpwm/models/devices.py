@@ -1,13 +1,19 @@
 """Where models run: the choice of device, and CUDA graphs with a plain path to fall back on."""
 
 import gc
+import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 from qpwm.errors import QpwmError
+
+Result = TypeVar("Result")
 
 
 def use_device(name: str, threads: int, precision: str = "fp32") -> torch.device:
@@ -21,6 +27,21 @@ def use_device(name: str, threads: int, precision: str = "fp32") -> torch.device
     torch.set_flush_denormal(True)  # Adam's moments of idle weights would slow a CPU to a crawl
     torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def has_kernels(tensor: Tensor) -> bool:
+    """Whether `qpwm.kernels` can work on it. Import them only then: that takes time."""
+    return (tensor.device.type, tensor.dtype) == ("cpu", torch.float32)
+
+
+def on_threads(function: Callable[..., Result], *columns: Iterable[Any]) -> list[Result]:
+    """`map` on as many threads as torch has, since a kernel uses one."""
+    threads = torch.get_num_threads()
+    return list((_pool(threads).map if threads > 1 else map)(function, *columns))
+
+
+_pool = cache(ThreadPoolExecutor)
+os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
 class Graphed:

@@ -19,7 +19,7 @@ from qpwm.models.layers import MLP, take
 
 CODE_LEVELS = 11  # MiniGrid's objects; its colours and states are fewer
 _CONSTANT = 1e-20  # a variance that is only rounding
-_WIDE = 256  # with more features than this, a prediction is not worth forming
+WIDE = 256  # with more features than this, a prediction is not worth forming
 
 
 def fit_features(kind: str, bank: np.ndarray, frames: np.ndarray) -> dict[str, Tensor]:
@@ -55,7 +55,7 @@ def squared_errors(
 ) -> Tensor:
     """|unit * decoder(latents) - frames[frame_of_row]|^2 as [M, rows], for frames [M, F, D]."""
     unit = unit[:, None, None]
-    if frames.shape[-1] <= _WIDE:
+    if frames.shape[-1] <= WIDE:
         return (unit * decoder(latents) - take(frames, frame_of_row)).square().sum(-1)
     # The last layer is linear, so |hW - x|^2 = h (W W') h' - 2 h (W x') + |x|^2. That costs a
     # product per distinct frame, where forming hW would cost one per row.

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qpwm.models.backbone import ROW_BLOCK, Frozen
+from qpwm.models.backbone import Frozen
+from qpwm.models.devices import has_kernels
 
 
 class FrozenGru(Frozen):
@@ -72,26 +73,17 @@ def _driven(drives: Tensor, actions: Tensor) -> Tensor:
 
 
 class _Layer:
-    """inputs @ weight + bias. On AMD processors oneDNN has twice the rate of torch's default."""
+    """inputs @ weight + bias"""
 
     def __init__(self, weight: Tensor, bias: Tensor, relu: bool = False) -> None:
         self._weight, self._bias, self._relu = weight.contiguous(), bias.contiguous(), relu
-        self._packed = None
-        if (
-            (weight.device.type, weight.dtype) == ("cpu", torch.float32)
-            and weight.shape[1] > 1
-            and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
-            and hasattr(torch.ops.mkldnn, "_reorder_linear_weight")
-        ):
-            self._packed = torch.ops.mkldnn._reorder_linear_weight(weight.T.contiguous(), 256)
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        # oneDNN compiles a kernel for each shape, so only rounded numbers of rows go to it.
-        if self._packed is not None and len(inputs) % ROW_BLOCK == 0:
-            last = "relu" if self._relu else "none"
-            return torch.ops.mkldnn._linear_pointwise(
-                inputs, self._packed, self._bias, last, [], ""
-            )
+        if has_kernels(inputs) and not torch.compiler.is_compiling():
+            from qpwm.kernels.layers import product
+
+            weight, bias = self._weight.numpy(), self._bias.numpy()[None]
+            return torch.from_numpy(product(inputs.numpy(), weight, bias, self._relu))
         outputs = torch.addmm(self._bias, inputs, self._weight)
         return outputs.relu_() if self._relu else outputs
 

@@ -1,12 +1,15 @@
 """The recurrent state-space model of section 5, deployed and as it is trained."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Generator, Tensor
 
 from qpwm.config.settings import ModelSettings
 from qpwm.models.backbone import Returns, Steps
+from qpwm.models.devices import has_kernels
 from qpwm.models.features import squared_errors
 from qpwm.models.frozen import FrozenGru, frozen_mlp, run_layers
 from qpwm.models.gru import GruStack
@@ -19,10 +22,40 @@ class FrozenRSSM(FrozenGru):
         super().__init__(weights)
         self._prior_mean = frozen_mlp(weights, "prior", self._sizes[1])
         self._decoder = frozen_mlp(weights, "observation")
+        self._weights = weights
 
     def imagine(self, latents: Tensor, actions: Tensor) -> Tensor:
         h = self._recur(latents, actions)
         return torch.cat([h, run_layers(self._prior_mean, h)], dim=1)
+
+    def branch(
+        self, states: Tensor, parents: np.ndarray, actions: np.ndarray, out: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        if not has_kernels(states):
+            return super().branch(states, parents, actions, out)
+        from qpwm.kernels.imagining import imagine
+
+        outcomes = np.empty((2, len(out)), np.float32)
+        imagine(*self._for_kernel, states.numpy(), parents, actions, out.numpy(), outcomes)
+        return torch.from_numpy(outcomes[0]), torch.from_numpy(outcomes[1]).sigmoid_()
+
+    @cached_property
+    def _for_kernel(self) -> tuple[np.ndarray, ...]:
+        from qpwm.kernels.products import panels_of
+
+        w = {name: weight.contiguous().numpy() for name, weight in self._weights.items()}
+
+        def heads(part: str) -> np.ndarray:
+            return np.hstack([w[f"reward.{part}"], w[f"continuation.{part}"]])
+
+        return (
+            *(panels_of(w["w_z"]), w["w_action"] + w["b_input"]),
+            *(panels_of(w["recurrent.weight"]), w["recurrent.bias"]),
+            *(panels_of(w["prior.0.weight"]), w["prior.0.bias"]),
+            *(panels_of(w["prior.1.weight"][:, : self._sizes[1]]), w["prior.1.bias"]),
+            *(panels_of(heads("0.weight")), heads("0.bias")),
+            *(heads("1.weight").T.copy(), heads("1.bias").T),
+        )
 
     def predicted(self, latents: Tensor) -> Tensor:
         return run_layers(self._decoder, latents)

@@ -48,6 +48,7 @@ class Objective(nn.Module):
 
     n_uniforms = 0  # fresh random numbers that it is given with each batch, [M, n]
     capturable = True  # in a CUDA graph
+    fused = False  # set if the update runs on the CPU's kernels, which it may then use too
 
     def __init__(
         self, rngs: Sequence[Generator], config: TrainingConfig, targets: Supervision | None

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qpwm.models.backbone import ROW_BLOCK, Frozen
+from qpwm.models.backbone import Frozen
 
 ENDED = 0.05
 
@@ -34,39 +34,34 @@ class PrefixTree:
         """`capacity` bounds the steps of all plans of one episode that will be scored."""
         self._model, self._discount = model, discount
         self._n_roots = self._size = len(roots)
-        capacity = len(roots) * (1 + capacity) + ROW_BLOCK
+        capacity = len(roots) * (1 + capacity)
         self._latents = roots.new_empty(capacity, roots.shape[1])
         self._latents[: len(roots)] = roots
-        self._children = np.zeros(capacity * model.n_actions, np.int32)  # 0: not yet stepped
+        self._children = np.zeros((capacity, model.n_actions), np.int32)  # 0: not yet stepped
+        self._parents, self._actions = np.empty((2, capacity), np.int64)
         self._returns, self._running = np.empty((2, capacity))
         self._returns[: len(roots)], self._running[: len(roots)] = 0, 1
+        self._live = np.ones(capacity, bool)
 
     def __call__(self, plans: Tensor) -> Tensor:
+        from qpwm.kernels.tree import descend
+
         nodes = np.repeat(np.arange(self._n_roots), plans.shape[1])
-        live = np.arange(len(nodes))
         for depth, actions in enumerate(plans.flatten(0, 1).numpy().T):
-            edges = nodes[live] * self._model.n_actions + actions[live]
-            unexplored = np.sort(edges[self._children[edges] == 0])
-            if len(unexplored):
-                distinct = unexplored[np.append(True, unexplored[1:] != unexplored[:-1])]
-                self._grow(distinct, depth, leaves=depth == plans.shape[2] - 1)
-            nodes[live] = reached = self._children[edges]
-            live = live[self._running[reached] >= ENDED]
+            known, edges = self._size, (self._parents, self._actions)
+            self._size = descend(nodes, actions, self._live, self._children, known, *edges)
+            if self._size > known:
+                self._grow(slice(known, self._size), depth, leaves=depth == plans.shape[2] - 1)
         return torch.from_numpy(self._returns[nodes]).view(plans.shape[:2])
 
-    def _grow(self, edges: np.ndarray, depth: int, leaves: bool) -> None:
-        # Rows are rounded up with repeats, whose results the next call overwrites.
-        new = slice(self._size, self._size + len(edges) + -len(edges) % ROW_BLOCK)
-        parents, actions = np.divmod(np.resize(edges, new.stop - new.start), self._model.n_actions)
-        self._children[edges] = self._size + np.arange(len(edges))
-        self._size += len(edges)
-
-        before = self._latents.index_select(0, torch.from_numpy(parents))
-        self._latents[new] = latents = self._model.imagine(before, torch.from_numpy(actions))
-        reward, continues = (part.numpy() for part in self._model.outcome(latents))
+    def _grow(self, new: slice, depth: int, leaves: bool) -> None:
+        parents, latents = self._parents[new], self._latents[new]
+        outcome = self._model.branch(self._latents, parents, self._actions[new], latents)
+        reward, continues = (part.numpy() for part in outcome)
         running = self._running[parents]
         self._returns[new] = self._returns[parents] + self._discount**depth * running * reward
         self._running[new] = running = running * continues
+        self._live[new] = live = running >= ENDED
         if leaves:
-            value = self._model.value(latents).numpy() * (running >= ENDED)
+            value = self._model.value(latents).numpy() * live
             self._returns[new] += self._discount ** (depth + 1) * running * value

@@ -80,6 +80,17 @@ class Draw(NamedTuple):
     uniforms: np.ndarray  # for an objective that samples
 
 
+class Packed(NamedTuple):
+    """One seed's sequences, time step after time step, the longest first. N counts their steps."""
+
+    widths: np.ndarray  # [L] the number of rows at each time
+    source: np.ndarray  # [N] -> steps of the whole replay
+    unpacked: np.ndarray  # [N] -> these sequences' steps, end to end
+    frames: np.ndarray  # [N] -> the batch's distinct observations
+    actions: np.ndarray  # [N, A] one-hot, or vectors
+    finals: np.ndarray  # [B] -> N, the last step of each sequence
+
+
 class Batches:
     """With `static`, all batches have the largest shapes possible, as a CUDA graph needs."""
 
@@ -103,6 +114,7 @@ class Batches:
         self._observations = np.concatenate([part.observations for part in parts])
         self._actions = np.concatenate([part.actions for part in parts])
         self._longest = longest_of(experience, supervision)
+        self._one_hot = np.eye(experience.n_actions + 1, experience.n_actions, dtype=np.float32)
 
     def draw(self, seed: int, update: int) -> Draw:
         rng = np.random.default_rng(stream(seed, "batch", update))
@@ -131,6 +143,29 @@ class Batches:
         frames = tuple(_padded(own, min(self._n_frames, n_frames)) for own in frames)
         fields = (torch.from_numpy(np.stack(field)) for field in (frames, *others))
         return widths.tolist(), Batch(*fields)
+
+    def pack_apart(self, draw: Draw) -> tuple[np.ndarray, Packed, Packed]:
+        """For the CPU's kernels: one seed's distinct frames, its replay, and its histories."""
+        first, second = self._packed(draw.episodes), self._packed(self._n_episodes + draw.rows)
+        frames, own = np.unique(np.append(first.frames, second.frames), return_inverse=True)
+        n = len(first.frames)
+        return frames, first._replace(frames=own[:n]), second._replace(frames=own[n:])
+
+    def _packed(self, sequences: np.ndarray) -> Packed:
+        lengths = self._lengths[sequences]
+        order = np.argsort(-lengths, kind="stable")
+        time, rank = np.nonzero(np.arange(lengths.max(initial=0))[:, None] < lengths[order])
+        widths, owner = np.bincount(time), order[rank]
+        source = self._starts[sequences][owner] + time
+        actions = self._actions[source]
+        return Packed(
+            widths,
+            source,
+            (lengths.cumsum() - lengths)[owner] + time,
+            self._observations[source],
+            self._one_hot.take(actions, 0) if actions.ndim == 1 else actions,
+            (widths.cumsum() - widths)[lengths - 1] + order.argsort(),
+        )
 
     def _place(
         self, draw: Draw, sequences: np.ndarray, widths: np.ndarray, n_replay: int

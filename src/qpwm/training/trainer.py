@@ -10,7 +10,8 @@ from torch.optim.adam import adam
 from qpwm.config.settings import TrainingConfig
 from qpwm.errors import QpwmError
 from qpwm.models.backbone import Batch
-from qpwm.models.devices import Graphed
+from qpwm.models.devices import Graphed, has_kernels
+from qpwm.models.rssm import RSSM
 from qpwm.objectives import is_supervised
 from qpwm.objectives.objective import Supervision
 from qpwm.training.batches import Batches, Experience, banked
@@ -52,6 +53,17 @@ class Trainer:
         }
         self._device = device
         self._graphed: Graphed | None = None
+        self._fused = None
+        on_finals = objective is None or is_supervised(config.condition.objective)
+        if (
+            type(self.learner.model) is RSSM
+            and has_kernels(self.learner.bank)
+            and on_finals
+            and not static
+        ):
+            from qpwm.training.fused import Fused
+
+            self._fused = Fused(config, self.learner, self.batches)
 
         self.done = 0
         self.term_names: list[str] = []
@@ -80,8 +92,10 @@ class Trainer:
     def update(self) -> Tensor:
         """One update of every seed. Returns the terms of its loss, [terms, M], on the device."""
         draws = [self.batches.draw(seed, self.done) for seed in self.seeds]
-        widths, batch = self.batches.pack(draws)
         self.done += 1
+        if self._fused:
+            return self._descend(*self._fused(draws))
+        widths, batch = self.batches.pack(draws)
         if not self._captured:
             return self.step(widths, *(part.to(self._device) for part in batch))
         self._graphed = self._graphed or Graphed(partial(self.step, widths), self._device, "update")
@@ -90,8 +104,10 @@ class Trainer:
     def step(self, widths: Sequence[int], *batch: Tensor) -> Tensor:
         """All that the device does in an update."""
         terms = self.learner(widths, Batch(*batch))
+        return self._descend(terms, torch.autograd.grad(terms["loss"].sum(), self._weights))
+
+    def _descend(self, terms: Mapping[str, Tensor], gradients: Sequence[Tensor]) -> Tensor:
         self.term_names = list(terms)
-        gradients = torch.autograd.grad(terms["loss"].sum(), self._weights)
         with torch.no_grad():
             # The function, because the optimiser class imports the compiler: seconds per job.
             adam(

@@ -1,0 +1,46 @@
+"""Numba, with one signature per function and a cache on disk."""
+
+from collections.abc import Callable
+from functools import cache
+from hashlib import blake2b
+from pathlib import Path
+from typing import Annotated, Any, TypeVar, get_type_hints
+
+import numba
+import numpy as np
+from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
+
+from qpwm.caches import cache_folder
+
+# Rows may lie anywhere, but a row's entries must be adjacent. `Strided` need not even have that.
+Matrix = Strided = Annotated[np.ndarray, numba.float32[:, :]]
+Vector = Annotated[np.ndarray, numba.float32[:]]
+Indices = Annotated[np.ndarray, numba.int64[:]]
+Table = Annotated[np.ndarray, numba.int64[:, :]]
+Whole = Annotated[int, numba.int64]
+Real = Annotated[float, numba.float32]
+Flag = Annotated[bool, numba.boolean]
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+FEATURES = (numba.config.CPU_FEATURES or get_host_cpu_features().flatten()).split(",")
+
+
+def kernel(function: Function) -> Function:
+    """Compiled for the types that its arguments are annotated with."""
+    hints = get_type_hints(function, include_extras=True)
+    signature = tuple(hint.__metadata__[0] for name, hint in hints.items() if name != "return")
+    before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _folder()
+    try:
+        return numba.njit(signature, cache=True, nogil=True, error_model="numpy")(function)
+    finally:
+        numba.config.CACHE_DIR = before
+
+
+@cache
+def _folder() -> str:
+    """Numba would miss an edit to a callee, and unlike nodes of a cluster could swap files."""
+    digest = blake2b(str([numba.__version__, get_host_cpu_name(), FEATURES]).encode())
+    for path in sorted(Path(__file__).parent.glob("*.py")):
+        digest.update(path.read_bytes())
+    return str(cache_folder() / "kernels" / digest.hexdigest()[:16])

@@ -1,0 +1,54 @@
+"""The RSSM's step without an observation, as the planner takes it."""
+
+from qpwm.kernels.compiling import Indices, Matrix, kernel
+from qpwm.kernels.lanes import WIDTH, load, store
+from qpwm.kernels.products import Panels, by_panels, dots, empty
+from qpwm.kernels.recurrence import cell
+
+_BLOCK = 24  # rows that go through every layer together, within the first cache
+
+
+@kernel
+def imagine(
+    w_z: Panels,
+    drives: Matrix,
+    w_h: Panels,
+    b_h: Matrix,
+    w_prior: Panels,
+    b_prior: Matrix,
+    w_mean: Panels,
+    b_mean: Matrix,
+    w_heads: Panels,
+    b_heads: Matrix,
+    w_last: Matrix,
+    b_last: Matrix,
+    states: Matrix,
+    parents: Indices,
+    actions: Indices,
+    out: Matrix,
+    outcomes: Matrix,
+) -> None:
+    """`drives` has a row for each action. The heads' first layers lie side by side.
+
+    Their last layers, like their `outcomes`, have a row each.
+    """
+    size, n_hidden = w_h.shape[1], w_last.shape[1]
+    before, hidden = empty(_BLOCK, states.shape[1]), empty(_BLOCK, b_heads.shape[1])
+    gates, carried = empty(_BLOCK, 3 * size), empty(_BLOCK, 3 * size)
+    for first in range(0, len(out), _BLOCK):
+        latents = out[first : first + _BLOCK]
+        n, h = len(latents), latents[:, :size]
+        for i in range(n):
+            for j in range(0, states.shape[1], WIDTH):
+                store(before, i, j, load(states, parents[first + i], j))
+            for j in range(0, 3 * size, WIDTH):
+                store(gates, i, j, load(drives, actions[first + i], j))
+        by_panels(before[:n, size:], w_z, gates[:n], gates[:n], False)
+        by_panels(before[:n, :size], w_h, b_h, carried[:n], False)
+        cell(gates, carried, before, h)
+        by_panels(h, w_prior, b_prior, hidden[:n, :n_hidden], True)
+        by_panels(hidden[:n, :n_hidden], w_mean, b_mean, latents[:, size:], False)
+        by_panels(latents, w_heads, b_heads, hidden[:n], True)
+        for head in range(len(w_last)):
+            own = hidden[:n, head * n_hidden : (head + 1) * n_hidden]
+            dots(own, w_last[head:], b_last[head, 0], outcomes[head, first:])
