@@ -84,7 +84,7 @@ def test_overrides_change_only_what_they_name():
         ({"selection.candidates": [1, 1.0]}, "selection.candidates lists a value twice"),
         ({"coefficients": "paper"}, "coefficients cannot be 'paper'"),
         ({"oracle.states": 5000}, "oracle.states (5000) cannot exceed histories.heldout"),
-        ({"histories.train": 10**6}, "histories.train cannot be 1000000: the limit is 50,000."),
+        ({"histories.train": 10**6}, "histories.train cannot be 1000000: the limit is 100,000."),
         ({"training.updates": "2.5e0"}, "training.updates cannot be 2.5"),
         ({"seeds": [True]}, "seeds must be a number"),
         ({"domains": ["keybox", "border-3"]}, "Set coverage.longer to 1"),

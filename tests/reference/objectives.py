@@ -62,8 +62,12 @@ class Objective(nn.Module):
         return getattr(self, self.name.replace("-", "_"))(z, draw.rows)
 
     def distances(self, z, rows):
-        classes = self.supervision.pairs.classes[rows]
-        return z.new_tensor(self.supervision.pairs.distances[classes][:, classes])
+        pairs, profiles = self.supervision.pairs, self.supervision.profiles
+        if pairs.has_matrix:
+            return z.new_tensor(pairs.distances[pairs.classes[rows]][:, pairs.classes[rows]])
+        returns = z.new_tensor(profiles.responses[rows] / 65535)
+        gaps = torch.stack([(returns - own).abs().mean(2) for own in returns])
+        return (gaps @ z.new_tensor(profiles.weights)) ** (0.5 if pairs.rooted else 1)
 
     def qp(self, z, rows, order=slice(None), clip=(0.1, 10), p=2):
         i, j = torch.triu_indices(len(z), len(z), 1)

@@ -12,9 +12,11 @@ import pytest
 
 from qpwm import load_agent
 from qpwm.io.arrays import load
+from qpwm.io.checkpoints import _fingerprint
 from qpwm.io.files import FORMATS
 from qpwm.reporting.files import load_results
 from qpwm.tasks.distributions import Categoricals
+from qpwm.tasks.responses.pairs import TrainingPairs
 from qpwm.tasks.task import Splits, Task
 from qpwm.workflow.page import recorded_settings
 from tests.stored.make import contents
@@ -69,6 +71,13 @@ def test_a_table_of_version_1_gets_its_chance_level_from_the_runs_pairs(tmp_path
     expected = np.sqrt(1 - t.mean() ** 2 / (t**2).mean())
     assert results.diagnostics["iqd_chance"].tolist() == pytest.approx([expected] * 4)
     assert results.audit["iqd_chance"].isna().all()  # it has pairs of its own
+
+
+def test_pairs_of_version_1_keep_their_matrix_and_the_fingerprint_of_their_checkpoints(tmp_path):
+    with zipfile.ZipFile(ARCHIVES[0]) as archive:
+        archive.extractall(tmp_path)
+    pairs = load(tmp_path / "data/keybox/train/pairs.zarr", TrainingPairs)
+    assert pairs.has_matrix and _fingerprint(pairs).hex() == "ba060c7785ead16b25055ad7855aec6b"
 
 
 def test_a_stored_agent_acts(tmp_path):

@@ -7,7 +7,7 @@ from qpwm.io.profiles import load_profiles
 from qpwm.streams import stream
 from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.episodes import Histories
-from qpwm.tasks.responses.pairing import training_pairs
+from qpwm.tasks.responses.pairing import training_pairs, with_matrix
 from qpwm.tasks.task import Task
 from qpwm.tasks.trust import calibration_warnings, filter_warnings
 
@@ -20,6 +20,7 @@ def main(
     key = stream(made_by["data_seed"], "pairs", "train")  # so that the groups are the workflow's
     seen, beliefs = load(histories, Histories), load(posteriors, Categoricals)
     pairs = training_pairs(responses := load_profiles(profiles), groups, key)
+    pairs = with_matrix(pairs, responses, "An export")
     warnings = [
         *filter_warnings(compiled, seen, beliefs, made_by),
         *calibration_warnings(compiled, made_by),

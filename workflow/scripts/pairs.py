@@ -13,14 +13,18 @@ def main(profiles: Path, out: Path, part: Literal["train", "heldout"], count: in
     """Cache test distances: in COUNT k-means groups to train on, or of COUNT held-out pairs."""
     made_by = provenance(profiles)
     build = training_pairs if part == "train" else heldout_pairs
-    pairs = build(load_profiles(profiles), count, stream(made_by["data_seed"], "pairs", part))
-    if not pairs.distances.any():
+    responses = load_profiles(profiles)
+    pairs = build(responses, count, stream(made_by["data_seed"], "pairs", part))
+    if responses.alike or (pairs.distances.size and not pairs.distances.any()):
         raise QpwmError(
             f"The tests of {made_by['domain']} tell none of these histories apart, so there is no "
             "geometry to learn or measure. table_calibration shows what they miss."
         )
     save(out, pairs, made_by | {"pair_groups" if part == "train" else "heldout_pairs": count})
-    print(f"test distances up to {pairs.distances.max():.3f}")
+    if pairs.distances.size:
+        print(f"test distances up to {pairs.distances.max():.3f}")
+    else:
+        print("test distances are left to each batch")
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ from qpwm.streams import stream
 from qpwm.tasks.adapters.sources import lent
 from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.episodes import Histories
-from qpwm.tasks.responses.pairing import training_pairs
+from qpwm.tasks.responses.pairing import training_pairs, with_matrix
 from qpwm.tasks.responses.profiles import Profiles
 from qpwm.tasks.task import Task
 from qpwm.tasks.trust import calibration_warnings, filter_warnings
@@ -193,6 +193,7 @@ def _tested(
     stage("checking the tests", 1)
     warnings += calibration_warnings(task, made_by)
     pairs = training_pairs(profiles, _GROUPS, stream(seed, "pairs", "train"))
+    pairs = with_matrix(pairs, profiles, "An export")
     if not pairs.distances.any():
         raise QpwmError(
             f"The tests of {subject.name} tell none of these histories apart, so there is no "

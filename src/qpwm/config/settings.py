@@ -66,8 +66,8 @@ class ReplaySettings(_Strict):
 
 @dataclass(frozen=True)
 class HistorySettings(_Strict):
-    train: int = _within(ge=2, le=50_000)
-    heldout: int = _within(ge=2, le=50_000)
+    train: int = _within(ge=2, le=100_000)
+    heldout: int = _within(ge=2, le=50_000)  # some audits compare every two
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ FORMATS = {
     "codes": 1,
     "posteriors": 4,
     "profiles": 1,
-    "training-pairs": 1,
+    "training-pairs": 2,
     "heldout-pairs": 1,
     "values": 1,
     "export": 3,

@@ -58,6 +58,8 @@ class Objective(nn.Module):
     def keep(self, name: str, target: np.ndarray) -> None:
         """Hold a target on the module's device, but out of its checkpoints."""
         dtype = torch.get_default_dtype() if target.dtype.kind == "f" else torch.long
+        if target.dtype == np.uint16:  # no copy. A GPU cannot index this type: see `take_levels`
+            target, dtype = target.view(np.int16), torch.int16
         self.register_buffer(name, torch.as_tensor(target, dtype=dtype), persistent=False)
 
     def weights(self, model: int) -> Mapping[str, Tensor]:
@@ -66,19 +68,53 @@ class Objective(nn.Module):
 
 class PairObjective(Objective):
     classes: Tensor
-    class_distances: Tensor
+    class_distances: Tensor  # [C, C]; or else the two below
+    levels: Tensor  # [H, T, K]
+    scales: Tensor  # [T]
 
     def __init__(
         self, rngs: Sequence[Generator], config: TrainingConfig, targets: Supervision
     ) -> None:
         super().__init__(rngs, config, targets)
         self.keep("classes", targets.pairs.classes)
-        self.keep("class_distances", targets.pairs.distances)
+        self._has_matrix, self._rooted = targets.pairs.has_matrix, targets.pairs.rooted
+        if self._has_matrix:
+            self.keep("class_distances", targets.pairs.distances)
+        else:
+            levels, scales = targets.profiles.levels()
+            self.keep("levels", levels)
+            self.keep("scales", scales)
 
     def test_distances(self, rows: Tensor) -> Tensor:
         """[M, B] -> [M, B, B]"""
-        classes = self.classes[rows]
-        return self.class_distances[classes[:, :, None], classes[:, None, :]]
+        if self._has_matrix:
+            classes = self.classes[rows]
+            return self.class_distances[classes[:, :, None], classes[:, None, :]]
+        compiled = rows.is_cpu and not torch.compiler.is_compiling()
+        distances = (kernel_distances if compiled else plain_distances)(
+            self.levels, self.scales, rows
+        )
+        return distances.sqrt() if self._rooted else distances
+
+
+def take_levels(levels: Tensor, rows: Tensor) -> Tensor:
+    """Rows [n] of a uint16 target that `keep` holds, in single precision."""
+    return levels.index_select(0, rows).view(torch.uint16).float()
+
+
+def plain_distances(levels: Tensor, scales: Tensor, rows: Tensor) -> Tensor:
+    """The test metric of histories [M, B] from `Profiles.levels`, on any device: [M, B, B]."""
+    vectors = (take_levels(levels, rows.flatten()) * scales[:, None]).view(*rows.shape, -1)
+    return torch.cdist(vectors, vectors, p=1)
+
+
+def kernel_distances(levels: Tensor, scales: Tensor, rows: Tensor) -> Tensor:
+    """The same on a CPU."""
+    from qpwm.tasks.responses.distances import level_distances  # a matrix needs no numba
+
+    arrays = levels.numpy().view(np.uint16), scales.double().numpy()
+    each = [level_distances(*arrays, own, 0) for own in rows.long().contiguous().numpy()]
+    return torch.as_tensor(np.stack(each), dtype=scales.dtype)
 
 
 def checked_batch(latents: Tensor, test_distances: Tensor) -> tuple[Tensor, Tensor]:

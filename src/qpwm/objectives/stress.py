@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Generator, Tensor, nn
 
@@ -69,7 +70,15 @@ class AnchoredStress(Stress):
         self, rngs: Sequence[Generator], config: TrainingConfig, targets: Supervision
     ) -> None:
         super().__init__(rngs, config, targets)
-        points = anchors(targets.pairs.distances, targets.pairs.classes)
+        pairs = targets.pairs
+
+        def columns(landmarks: np.ndarray) -> np.ndarray:
+            from qpwm.tasks.responses.distances import distances_to  # a matrix needs no numba
+
+            distances = distances_to(targets.profiles, landmarks)
+            return np.sqrt(distances, out=distances) if pairs.rooted else distances
+
+        points = anchors(pairs.distances if pairs.has_matrix else columns, pairs.classes)
         self.keep("anchors", points[:, : config.model.latent])
 
     def forward(self, latents: Tensor, rows: Tensor, uniforms: Tensor) -> dict[str, Tensor]:

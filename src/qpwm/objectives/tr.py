@@ -9,7 +9,14 @@ from torch.nn.functional import softplus
 
 from qpwm.config.settings import TrainingConfig
 from qpwm.models.layers import MLP
-from qpwm.objectives.objective import HEAD_WIDTH, MIXTURE_COMPONENTS, Objective, Supervision
+from qpwm.objectives.objective import (
+    HEAD_WIDTH,
+    MIXTURE_COMPONENTS,
+    Objective,
+    Supervision,
+    take_levels,
+)
+from qpwm.tasks.responses.profiles import RETURN_LEVELS
 
 GUMBEL_TEMPERATURE, SORT_STRENGTH = 0.5, 1.0
 _SCALE_UNIT = 0.1  # so that a fresh head's spread suits returns in [0, 1]
@@ -70,7 +77,7 @@ class ReturnRegression(Objective):
     """Wasserstein-1 between samples of a Gaussian mixture and each test's sampled returns."""
 
     capturable = False  # see soft_sort
-    returns: Tensor  # [H, T, R], sorted
+    returns: Tensor  # [H, T, R], sorted, as stored
     pieces: Tensor  # [2, P] for each piece of [0, 1], its quantile in the samples and the returns
     widths: Tensor  # [P]
 
@@ -78,7 +85,7 @@ class ReturnRegression(Objective):
         self, rngs: Sequence[Generator], config: TrainingConfig, targets: Supervision
     ) -> None:
         super().__init__(rngs, config, targets)
-        self.keep("returns", targets.profiles.targets())
+        self.keep("returns", targets.profiles.levels()[0])
         (_, n_tests, n_returns), n_samples = self.returns.shape, config.training.return_samples
         self.n_uniforms = 2 * MIXTURE_COMPONENTS * n_samples
         self.head = MLP(rngs, config.model.latent, HEAD_WIDTH, n_tests * 3 * MIXTURE_COMPONENTS)
@@ -106,7 +113,7 @@ class ReturnRegression(Objective):
         )
         samples = soft_sort((samples / (own @ shared)).flatten(0, 1), SORT_STRENGTH)
 
-        returns = self.returns.index_select(0, rows.flatten()).flatten(0, 1)
+        returns = take_levels(self.returns, rows.flatten()).flatten(0, 1).mul_(1 / RETURN_LEVELS)
         ours, theirs = (
             x.gather(1, at.expand(len(x), -1))
             for x, at in zip((samples, returns), self.pieces, strict=True)

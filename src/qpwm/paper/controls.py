@@ -13,7 +13,7 @@ from qpwm.io.files import Provenance
 from qpwm.objectives.objective import Supervision
 from qpwm.streams import stream
 from qpwm.tasks.episodes import Origins
-from qpwm.tasks.responses.pairs import TrainingPairs, equal_shares
+from qpwm.tasks.responses.pairs import MAX_CLASSES, RootedPairs, TrainingPairs, equal_shares
 from qpwm.tasks.responses.profiles import RETURN_LEVELS, Profiles
 from qpwm.tasks.task import REACTIVE, BeliefTarget, Task
 
@@ -56,12 +56,13 @@ def _family_balanced(s: Supervision, sources: Sources) -> Supervision:
 def _probe_removed(s: Supervision, sources: Sources) -> Supervision:
     kept = ~sources.task.tests.probed
     responses, weights = s.profiles.responses[:, kept], s.profiles.weights[kept]
-    if (responses == responses[:1]).all():
+    profiles = Profiles(responses, weights / weights.sum(), s.profiles.smoothing)
+    if profiles.alike:
         raise QpwmError(
             "Without its probes, this domain's tests tell no two histories apart. "
             "Run `targets: probe-removed` on a domain whose no-op tests see something."
         )
-    return _with(Profiles(responses, weights / weights.sum(), s.profiles.smoothing), s, sources)
+    return _with(profiles, s, sources)
 
 
 def _corrupted(s: Supervision, sources: Sources) -> Supervision:
@@ -87,13 +88,15 @@ def _corrupted(s: Supervision, sources: Sources) -> Supervision:
 def _spurious(equal_energy: bool, s: Supervision, sources: Sources) -> Supervision:
     """d_append or d_eq. The sampler stays that of the true responses."""
     from qpwm.paper.spurious import KEPT, Statistics, scaled, select_coordinates
-    from qpwm.tasks.responses.pairing import all_distances
+    from qpwm.tasks.responses.pairing import all_distances, check_matrix, with_matrix
 
+    check_matrix(len(s.profiles), control := "A condition with spurious targets")
     values = sources.task.action_values(s.histories).values
     statistics = Statistics(s.profiles, sources.made_by["data_seed"], "train")
     chosen = select_coordinates(statistics, values)
     mixed = all_distances(scaled(statistics[chosen.which]))  # nu, until the loop below
-    classes, true, groups = s.pairs.classes, s.pairs.distances, s.pairs.groups
+    classes, groups = s.pairs.classes, s.pairs.groups
+    true = with_matrix(s.pairs, s.profiles, control).distances
     if equal_energy:
         chances = equal_shares(groups)
         ratio = _energy(true, np.bincount(classes, chances)) / _energy(mixed, chances)
@@ -107,6 +110,8 @@ def _spurious(equal_energy: bool, s: Supervision, sources: Sources) -> Supervisi
 
 
 def _square_root(s: Supervision, _: Sources) -> Supervision:
+    if not s.pairs.has_matrix:
+        return replace(s, pairs=RootedPairs(**vars(s.pairs)))
     return replace(s, pairs=replace(s.pairs, distances=np.sqrt(s.pairs.distances)))
 
 
@@ -115,7 +120,9 @@ def _with(profiles: Profiles, s: Supervision, sources: Sources) -> Supervision:
     from qpwm.tasks.responses.pairing import training_pairs  # scikit-learn takes a second to import
 
     key = stream(sources.made_by["data_seed"], "pairs", "train")
-    pairs = training_pairs(profiles, sources.made_by["pair_groups"], key)
+    # A matrix where the stored pairs have one, so that a checkpoint on older data still resumes.
+    most_classes = MAX_CLASSES if s.pairs.has_matrix and len(profiles) <= MAX_CLASSES else None
+    pairs = training_pairs(profiles, sources.made_by["pair_groups"], key, most_classes)
     return replace(s, profiles=profiles, pairs=pairs)
 
 

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from qpwm.config.settings import ModelSettings, Settings, TrainingConfig
 from qpwm.envs import ENVS, needs_gl
-from qpwm.objectives import is_supervised
+from qpwm.objectives import OBJECTIVES, is_supervised
 from qpwm.plugins import is_pomdp
+from qpwm.tasks.responses.pairs import FEW_CLASSES, MAX_CLASSES
 from qpwm.workflow.layout import SWEEP, TERMINAL, training_config
 
 _IMAGE = 64 * 64 * 3
@@ -90,8 +91,9 @@ def cost(s: Settings, job: str, gpu: bool = False, step: float = 0) -> Cost:
     share = 1 / int(key[2].rpartition("-")[2]) if stage == "responses" and key[2:] else 1
     scalar = d.continuous or bool(step)  # then no two profiles are alike
     profiles_mb = 1e-4 * n * (s.responses.rollouts if scalar or domain_of(job) in s.tasks else 10)
-    distances_mb = 4e-6 * n**2
-    pairing = 2 + scalar * distances_mb * profiles_mb / 300, 2 * distances_mb + 12 * profiles_mb
+    distances_mb = 4e-6 * n**2  # of an export
+    matrix_mb = 0 if d.continuous else 4e-6 * min(n, FEW_CLASSES) ** 2
+    pairing = 4 + profiles_mb / 30, 2 * matrix_mb + (3 if d.continuous else 12) * profiles_mb
     particles = s.beliefs.particles * n * (1e-7 + step * d.horizon / 3)
     rollouts = s.responses.rollouts * n * share * (1e-6 * (1 + 2 * d.continuous) + 300 * step)
     seconds, *sizes = {
@@ -112,8 +114,12 @@ def cost(s: Settings, job: str, gpu: bool = False, step: float = 0) -> Cost:
             2 * profiles_mb,
             share * profiles_mb * (1.5 if scalar else 0.1),
         ),
-        "pairs": (*pairing, 0.05 + 0.9 * scalar * distances_mb * ("train" in key)),
-        "export": (pairing[0] + 2, pairing[1], 0.2 + scalar * distances_mb),
+        "pairs": (*pairing, 0.05),
+        "export": (
+            pairing[0] + 2 + scalar * distances_mb * profiles_mb / 1000,
+            pairing[1] + 2 * distances_mb + 4 * profiles_mb,
+            0.2 + scalar * distances_mb,
+        ),
         "oracle": (_oracle(s, d, step), 500),
         "animations": (_START_WITH_TORCH + 1,),
     }.get(stage, (2, 1000, 0.1))
@@ -142,6 +148,7 @@ def _training(
     size, training, objective = config.model, config.training, config.condition.objective
     auxiliary = training.auxiliary_batch * is_supervised(objective)
     sequences, pairs = (training.batch + 0.35 * auxiliary) / 50, (auxiliary / 256) ** 2
+    reads_distances = objective in OBJECTIVES and OBJECTIVES[objective].reads == "distances"
     # Milliseconds of one seed's update: Python's share, the products, and the images.
     each = (
         (7.5 + 3 * bool(auxiliary))
@@ -150,15 +157,19 @@ def _training(
     )
     each *= d.horizon / 50 * (1.7 if d.continuous else 1)  # whose episodes seldom end early
     each += 480 * pairs * (size.latent / 256) ** 2 * (objective == "md")
+    each += 9 * pairs * d.continuous * s.responses.rollouts / 100 * reads_distances
     samples = auxiliary * training.return_samples * (d.continuous or scalar) * (objective == "tr")
     each += 0.01 * samples
     update = 8 * d.horizon / 50 + seeds * each / 70 if gpu else seeds * each
     model_mb = 4e-3 * _weights(size) + 8e-6 * size.hidden * _IMAGE * d.images
     width, n = size.latent / 256, s.histories.train
     each_mb = width * (200 + 300 * pairs + 60 * d.images * training.snapshots) + 6e-3 * samples
+    # A control may make every history a class of its own.
+    controlled = config.condition.targets != "plain" and n <= MAX_CLASSES and not d.continuous
+    matrix_mb = 8e-6 * (n if controlled else min(n, FEW_CLASSES)) ** 2
     return Cost(
         _START_WITH_TORCH + 0.5 + training.updates * update / 1000,
-        8e-6 * n**2 + 1e-3 * n * (s.responses.rollouts if d.continuous else 10) + seeds * each_mb,
+        matrix_mb + 1e-3 * n * (s.responses.rollouts if d.continuous else 10) + seeds * each_mb,
         seeds * (model_mb * (training.snapshots + 1) + 0.05),
     )
 

@@ -1,27 +1,84 @@
 """Build the pairs from profiles."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
 from sklearn.cluster import KMeans
 
-from qpwm.tasks.responses.pairs import HeldoutPairs, TrainingPairs
-from qpwm.tasks.responses.profiles import Profiles
+from qpwm.errors import QpwmError
+from qpwm.tasks.responses.pairs import FEW_CLASSES, MAX_CLASSES, HeldoutPairs, TrainingPairs
+from qpwm.tasks.responses.profiles import Profiles, chunked
 
 _COMPILING_PAYS = 1_000_000  # entries of all vectors
+_FITTED, _BANDS = 4000, 4  # of many classes: the histories, and means per test, that k-means sees
 
 
-def training_pairs(profiles: Profiles, n_groups: int, key: int) -> TrainingPairs:
-    """With fewer distinct profiles than `n_groups`, each is a group."""
-    vectors = profiles.vectors()
-    if profiles.scalar:  # samples of a continuous state never repeat, and fill the memory once
-        classes, sizes = np.arange(len(vectors)), None
-    else:
-        vectors, classes, sizes = np.unique(
-            vectors, axis=0, return_inverse=True, return_counts=True
+def training_pairs(
+    profiles: Profiles, n_groups: int, key: int, most_classes: int | None = None
+) -> TrainingPairs:
+    """With a matrix for up to `most_classes`: by default a few, and none for scalar returns.
+
+    With fewer distinct profiles than `n_groups`, each is a group.
+    """
+    if most_classes is None:
+        most_classes = 0 if profiles.scalar else FEW_CLASSES
+    classes = np.arange(len(profiles))
+    if not profiles.scalar:
+        vectors, inverse, sizes = np.unique(
+            profiles.vectors(), axis=0, return_inverse=True, return_counts=True
         )
-    k_means = KMeans(min(n_groups, len(vectors)), n_init=10, random_state=key % 2**32)
-    groups = np.unique(k_means.fit_predict(vectors, sample_weight=sizes), return_inverse=True)[1]
+        if len(vectors) <= most_classes:
+            return _of_classes(vectors, inverse, sizes, n_groups, key)
+    elif len(profiles) <= most_classes:  # samples of a continuous state never repeat
+        return _of_classes(profiles.vectors(), classes, None, n_groups, key)
+
+    fitted = np.random.default_rng(key).permutation(classes)[:_FITTED]
+    sample = np.concatenate([_reduced(profiles, fitted[rows]) for rows in chunked(len(fitted))])
+    k_means = _k_means(n_groups, len(sample), key).fit(sample)
+    labels = np.concatenate([k_means.predict(_reduced(profiles, r)) for r in chunked(len(classes))])
+    groups = np.unique(labels, return_inverse=True)[1]
+    return TrainingPairs(classes, np.zeros((0, 0), np.float32), groups)
+
+
+def _of_classes(
+    vectors: np.ndarray, classes: np.ndarray, sizes: np.ndarray | None, n_groups: int, key: int
+) -> TrainingPairs:
+    labels = _k_means(n_groups, len(vectors), key).fit_predict(vectors, sample_weight=sizes)
+    groups = np.unique(labels, return_inverse=True)[1]
     return TrainingPairs(classes, all_distances(vectors), groups[classes])
+
+
+def _k_means(n_groups: int, n_vectors: int, key: int) -> KMeans:
+    return KMeans(min(n_groups, n_vectors), n_init=10, random_state=key % 2**32)
+
+
+def _reduced(profiles: Profiles, rows: np.ndarray) -> np.ndarray:
+    """Their vectors, with each test's sorted returns summed in a few bands of neighbours."""
+    vectors = profiles.vectors(rows)
+    if not profiles.scalar:
+        return vectors
+    returns = vectors.reshape(len(rows), *profiles.responses.shape[1:])
+    bands = np.array_split(returns, min(_BANDS, returns.shape[2]), axis=2)
+    return np.hstack([np.einsum("htr->ht", band) / band.shape[2] ** 0.5 for band in bands])
+
+
+def with_matrix(pairs: TrainingPairs, profiles: Profiles, needed_by: str) -> TrainingPairs:
+    """For what cannot do without one. `needed_by` names it, in the refusal of too large a one."""
+    if pairs.has_matrix:
+        return pairs
+    check_matrix(len(profiles), needed_by)
+    from qpwm.tasks.responses.distances import distances_to
+
+    return replace(pairs, distances=distances_to(profiles, pairs.classes))
+
+
+def check_matrix(n_histories: int, needed_by: str) -> None:
+    if n_histories > MAX_CLASSES:
+        raise QpwmError(
+            f"{needed_by} holds a distance for every two histories, so it takes at most "
+            f"{MAX_CLASSES:,} of them, not {n_histories:,}. Lower histories.train."
+        )
 
 
 def all_distances(vectors: np.ndarray) -> np.ndarray:

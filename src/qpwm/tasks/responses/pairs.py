@@ -1,17 +1,35 @@
 """Pairs of histories and their test distances, for training and for IQD."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
+
+FEW_CLASSES = 10_000  # training keeps a matrix of distances for so many at most: 400 MB
+MAX_CLASSES = 50_000  # of a matrix that an export or a control cannot do without: 10 GB
 
 
 @dataclass(frozen=True)
 class TrainingPairs:
-    """Histories with the same profile form a class, so one small matrix holds every distance."""
+    """Histories with the same profile form a class, so one small matrix holds every distance.
+
+    Where the classes are many, each history is one, and distances are computed from the profiles.
+    """
 
     classes: np.ndarray  # [H] -> C
-    distances: np.ndarray  # [C, C]
+    distances: np.ndarray  # [C, C], or [0, 0] for no matrix
     groups: np.ndarray  # [H] the k-means group, numbered without gaps
+    rooted: ClassVar[bool] = False  # not a field, which would change every checkpoint's fingerprint
+
+    @property
+    def has_matrix(self) -> bool:
+        return bool(self.distances.size)
+
+
+class RootedPairs(TrainingPairs):
+    """With no matrix: each distance is the square root of the profiles' own."""
+
+    rooted = True
 
 
 @dataclass(frozen=True)

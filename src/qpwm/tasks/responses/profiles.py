@@ -20,6 +20,11 @@ def by_chunk(build: Callable[[slice], int], n_histories: int, threads: int) -> i
         return sum(pool.map(build, chunks))
 
 
+def chunked(count: int, size: int = CHUNK) -> list[np.ndarray]:
+    """The rows below `count`, a chunk at a time."""
+    return np.split(np.arange(count), range(size, count, size))
+
+
 @dataclass(frozen=True)
 class Profiles:
     """Responses come in two kinds, told apart by their type.
@@ -38,6 +43,10 @@ class Profiles:
     @property
     def scalar(self) -> bool:
         return self.responses.dtype.kind == "u"
+
+    @property
+    def alike(self) -> bool:
+        return all(np.array_equal(one, self.responses[0]) for one in self.responses)
 
     def targets(self, rows: ArrayLike | None = None) -> np.ndarray:
         """Returns in [0, 1], or smoothed probabilities, in which "nothing seen" counts evenly."""
@@ -59,6 +68,14 @@ class Profiles:
         scaled = self.targets(rows)
         scaled *= self.weights[:, None] / (scaled.shape[2] if self.scalar else 2)
         return scaled.reshape(len(scaled), scaled.shape[1] * scaled.shape[2])
+
+    def levels(self) -> tuple[np.ndarray, np.ndarray]:
+        """`vectors` as uint16 [H, T, K] and each test's scale [T]. Probabilities are rounded."""
+        scales = self.weights.astype(float) / RETURN_LEVELS
+        if self.scalar:
+            return np.ascontiguousarray(self.responses, np.uint16), scales / self.responses.shape[2]
+        parts = (np.rint(self.targets(rows) * RETURN_LEVELS) for rows in chunked(len(self)))
+        return np.concatenate([part.astype(np.uint16, order="C") for part in parts]), scales / 2
 
     def distances(self, rows: ArrayLike) -> np.ndarray:
         """The test metric between every two of these histories: [len(rows), len(rows)]."""
