@@ -34,7 +34,7 @@ def test_the_stored_sample_is_current():
             assert same, f"{name} has changed: run python -m benchmarks.sample"
 
 
-def test_the_training_benchmark_needs_only_torch_and_numpy():
+def test_the_training_benchmark_needs_only_torch_and_numba():
     output = subprocess.check_output([sys.executable, "-c", BARE], cwd=ROOT, text=True)
     assert output.count("True") == 6
 

@@ -61,14 +61,27 @@ def test_both_scorers_give_the_reference_returns(trainer, data, dtype, tolerance
     assert 0.05 < unchanged.double().mean() < 0.95
 
 
-def test_both_planners_choose_the_reference_actions(trainer, data):
-    model, plain = both_models(trainer, data, torch.float64)
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32], ids=["torch", "compiled"])
+def test_both_planners_choose_the_reference_actions(trainer, data, dtype):
+    model, plain = both_models(trainer, data, dtype)
     roots, draws = roots_of(model, data, 60), plan_draws(CEM, 0, np.arange(60), 0)
     expected = [naive.cem(plain, *one, CEM.elites, 0.9) for one in zip(roots, draws, strict=True)]
     assert len(set(expected)) > 2
     planner = Planner(model, CEM, 0.9)
-    assert planner(roots, draws).tolist() == expected
-    assert planner.plan_densely(roots, draws).tolist() == expected
+    for plan in planner, planner.plan_densely:
+        # In single precision, rounding may swap two plans of nearly equal return.
+        assert (plan(roots, draws).numpy() != expected).sum() <= 2 * (dtype == torch.float32)
+
+
+def test_the_compiled_step_equals_the_reference_at_odd_sizes(make_trainer, data):
+    trainer = make_trainer("base", model={"deterministic": 37, "stochastic": 19, "hidden": 70})
+    model, plain = both_models(trainer, data, torch.float32)
+    states, out, rng = roots_of(model, data, 9), torch.empty(53, 56), np.random.default_rng(0)
+    parents, actions = rng.integers(9, size=53), rng.integers(5, size=53)
+    reward, continues = model.branch(states, parents, actions, out)
+    assert_close(out, expected := plain.imagine(states[parents], torch.tensor(actions)))
+    assert_close(reward, plain.reward(expected)[:, 0])
+    assert_close(continues, plain.continuation(expected)[:, 0].sigmoid())
 
 
 def test_batched_evaluation_plays_the_reference_episodes(trainer, data, worlds):

@@ -5,7 +5,8 @@ import torch
 from torch.testing import assert_close
 
 from qpwm import QpwmError
-from qpwm.objectives import md
+from qpwm.config.loading import load_settings
+from qpwm.objectives import is_supervised, md
 from qpwm.paper.suite import SUITE
 from tests.conftest import CONDITIONS, VARIANTS, data_for
 from tests.reference.model import translate
@@ -48,6 +49,43 @@ def test_losses_and_gradients_equal_the_reference(
             ours = {n: p.grad for n, p in getattr(trainer.learner, part).named_parameters()}
             theirs = {n: p.grad for n, p in getattr(plain, part).named_parameters()}
             assert_close(translate(ours, m), theirs, rtol=1e-6, atol=1e-9)
+
+
+def has_fused_update(condition):
+    own = load_settings().definitions[condition]
+    return own.backbone == "rssm" and (not own.objective or is_supervised(own.objective))
+
+
+@pytest.mark.parametrize(("name", "condition"), [c for c in CASES if has_fused_update(c[1])])
+def test_so_do_those_of_the_compiled_update(make_trainer, name, condition):
+    """No size is a multiple of a register's, and MD's 300 pairs are more than one block."""
+    data, size = data_for(name, condition), {"deterministic": 37, "stochastic": 19, "hidden": 70}
+    trainer = make_trainer(condition, seeds=[3, 4], on=data, model=size, auxiliary_batch=25)
+    trainer.update()  # so that gradients left from an earlier batch would show
+    plains = [PlainTrainer(trainer, data.experience, data.supervision, m) for m in range(2)]
+    draws = [trainer.batches.draw(seed, 1) for seed in trainer.seeds]
+    for m, plain in enumerate(plains):
+        if "scale" in getattr(trainer.learner.objective, "_buffers", ()):
+            plain.objective.scale = trainer.learner.objective.scale[m].item()
+    terms, gradients = trainer._fused(draws)
+    ours = dict(zip(dict(trainer.learner.named_parameters()), gradients, strict=True))
+
+    for m, (plain, draw) in enumerate(zip(plains, draws, strict=True)):
+        expected = plain.terms(draw)
+        expected["loss"].backward()
+        assert_close({name: terms[name][m] for name in expected}, expected, rtol=1e-4, atol=1e-6)
+        for part in ["model"] + ["objective"] * (plain.objective is not None):
+            own = {n.removeprefix(f"{part}."): g for n, g in ours.items() if n.startswith(part)}
+            own = translate(own, m)
+            for n, weight in getattr(plain, part).named_parameters():
+                assert (own[n] - weight.grad).norm() <= 1e-3 * weight.grad.norm() + 1e-6, n
+
+
+@pytest.mark.parametrize("condition", ["md", "qp"])
+def test_threads_do_not_change_a_compiled_run(make_trainer, monkeypatch, condition):
+    alone = trained(make_trainer(condition, [1, 2, 3], updates=6))
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    assert same(trained(make_trainer(condition, [1, 2, 3], updates=6)).state(), alone.state())
 
 
 @pytest.mark.parametrize("condition", CONDITIONS)

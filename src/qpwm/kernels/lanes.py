@@ -26,18 +26,13 @@ class _Lanes(types.Type):
     pass
 
 
+@register_model(_Lanes)
+class _Register(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Lanes) -> None:
+        super().__init__(manager, kind, FLOATS)
+
+
 _LANES = _Lanes("lanes")
-register_model(_Lanes)(
-    type(
-        "Model",
-        (models.PrimitiveModel,),
-        {
-            "__init__": lambda self, manager, kind: models.PrimitiveModel.__init__(
-                self, manager, kind, FLOATS
-            )
-        },
-    )
-)
 
 
 def call(builder: ir.IRBuilder, name: str, *values: ir.Value, result: ir.Type = FLOATS) -> ir.Value:

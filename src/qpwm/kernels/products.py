@@ -140,7 +140,7 @@ def by_panels(a: Strided, panels: Panels, start: Matrix, out: Matrix, relu: Flag
 def multiply(a: Strided, b: Strided, start: Matrix, out: Matrix, relu: Flag) -> None:
     """The same for a `b` that is used once."""
     panel = empty(_DEPTH, PANEL)
-    for k in range(0, len(b), _DEPTH):
+    for k in range(0, max(1, len(b)), _DEPTH):
         for j in range(0, b.shape[1], PANEL):
             _fill(panel, b[k : k + _DEPTH], j)
             last = k + _DEPTH >= len(b)

@@ -18,7 +18,7 @@ def descend(
     parents: Indices,
     taken: Indices,
 ) -> int:
-    """Move each plan at a live node to its child. Returns the number of nodes, new ones included."""
+    """Move each plan at a live node to its child, made if need be. Returns the tree's new size."""
     for plan in range(len(nodes)):
         node, action = nodes[plan], actions[plan]
         if live[node]:
