@@ -1,75 +1,121 @@
-"""The `base` update beside the same one on TorchRL's RSSM, at equal sizes, on one core."""
+"""Our update beside the same one in JAX, under `torch.compile` and in TorchRL, on one core.
 
-from collections.abc import Callable
-from itertools import count
+A ratio is the peer's time over ours, so we lose where it is below 1. Compiling is reported apart.
+Both compilers cache to disk, so it is much shorter in a second run.
+"""
+
+import gc
+import os
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
+from functools import partial
+from importlib import import_module
+from importlib.metadata import version
+from math import isclose
+from shutil import which
+from statistics import geometric_mean
+from time import perf_counter
 
 import torch
-from tensordict import TensorDict
-from tensordict.nn import TensorDictModule
-from torch.nn.functional import one_hot
-from torchrl import __version__ as torchrl_version
-from torchrl.data import OneHot
-from torchrl.modules.models.model_based import RSSMPosterior, RSSMPrior, RSSMRollout
+from platformdirs import user_cache_path
 
-from benchmarks.sample import PRESETS, Sample, load_sample
 from benchmarks.timing import Figures, side_by_side
+from qpwm.config.loading import load_settings
+from qpwm.config.settings import TrainingConfig
+from qpwm.envs import load_domain
 from qpwm.training.trainer import Trainer
-from tests.reference.model import RSSM
+from tests.data import training_data
+
+PEERS = {"JAX": "jax_scan", "torch.compile": "compiled", "TorchRL": "torch_rl"}
+METHODS = "base", "rnc", "tr", "md", "bds", "qp"
+ROUNDS, TURN = 4, 5  # several updates in a turn, since each side evicts the others' caches
+CHECKED = 3  # updates whose losses must be ours
 
 
 def run() -> Figures:
-    sample = load_sample()
-    yield "torchrl", torchrl_version
-    for preset in PRESETS:
-        trainer = sample.trainer(sample.config(preset, "base"))
-        theirs = _torchrl_update(sample, trainer)
-        side_by_side(trainer.update, theirs, budget=0, rounds=1)
-        our_time, their_time = side_by_side(trainer.update, theirs, budget=8)
-        yield f"{preset}: ms per update", 1e3 * our_time
-        yield f"{preset}: TorchRL ms per update", 1e3 * their_time
-        yield f"{preset}: ratio", their_time / our_time
+    with _one_core():
+        peers = {}
+        for name, module in PEERS.items():
+            if name == "torch.compile" and not which("c++"):
+                yield name, "not run: needs a C++ compiler"
+                continue
+            try:
+                peers[name] = import_module(f"benchmarks.peers.{module}").updater
+            except ModuleNotFoundError as error:
+                yield name, f"not run: needs {error.name}: pip install '.[benchmark]'"
+            else:
+                yield name, version(name.lower().removesuffix(".compile"))
+        for task in ("gridworld", "miniworld"):
+            data = training_data(load_domain(task).compile_task(), load_settings())[:2]
+            yield from _methods(peers, data, task)
+            if task == "gridworld":
+                yield from _compare(peers, data, task, "paper", "base")
 
 
-def _torchrl_update(sample: Sample, trainer: Trainer) -> Callable[[], None]:
-    """TorchRL's prior, posterior and rollout, between the reference's encoder, heads and loss."""
-    experience, size, training = sample.experience, trainer.config.model, trainer.config.training
-    h, z, hidden, n_actions = size.deterministic, size.stochastic, size.hidden, experience.n_actions
-    rollout = RSSMRollout(
-        TensorDictModule(
-            RSSMPrior(OneHot(n_actions), hidden, h, z, action_dim=n_actions),
-            ["state", "belief", "action"],
-            [("next", "prior_mean"), ("next", "prior_std"), "_", ("next", "belief")],
-        ),
-        TensorDictModule(
-            RSSMPosterior(hidden, z, rnn_hidden_dim=h, obs_embed_dim=hidden),
-            [("next", "belief"), ("next", "encoded")],
-            [("next", "posterior_mean"), ("next", "posterior_std"), ("next", "state")],
-        ),
-    )
-    rest = RSSM(size, experience.bank.shape[1], n_actions)  # its own recurrence stays unused
-    adam = torch.optim.Adam([*rollout.parameters(), *rest.parameters()], training.learning_rate)
-    updates = count()
+@contextmanager
+def _one_core() -> Iterator[None]:
+    """JAX reads these as it starts, and the threads that it starts inherit the affinity."""
+    settings = {
+        "JAX_PLATFORMS": "cpu",
+        "XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1",
+        "PJRT_NPROC": "1",
+        "JAX_CPU_ENABLE_ASYNC_DISPATCH": "false",
+        "JAX_COMPILATION_CACHE_DIR": str(user_cache_path("qpwm-benchmarks") / "jax"),
+    }
+    for name, value in settings.items():
+        os.environ.setdefault(name, value)
+    cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+    if cores:
+        os.sched_setaffinity(0, {max(cores)})
+    try:
+        yield
+    finally:
+        if cores:
+            os.sched_setaffinity(0, cores)
 
-    def update() -> None:
-        draw = trainer.batches.draw(trainer.seeds[0], next(updates))
-        observations, actions = rest.inputs(experience.bank, experience.histories, draw.episodes)
-        inputs = {
-            "state": torch.zeros(*actions.shape, z),
-            "belief": torch.zeros(*actions.shape, h),
-            "action": one_hot(actions.long() + 1, n_actions + 1)[..., 1:].float(),
-            ("next", "encoded"): rest.encoder(observations),
-        }
-        out = rollout(TensorDict(inputs, actions.shape))["next"]
-        latents = torch.cat([out["belief"], out["state"]], dim=-1)
-        posterior, prior = (
-            torch.distributions.Normal(out[f"{name}_mean"], out[f"{name}_std"], validate_args=False)
-            for name in ("posterior", "prior")
-        )
-        terms = rest.errors(
-            experience, draw, training.discount, observations, latents, posterior, prior
-        )
-        adam.zero_grad()
-        (training.kl_weight * terms.pop("kl") + 5 * sum(terms.values())).backward()
-        adam.step()
 
-    return update
+def _methods(peers: dict[str, Callable], data: tuple, task: str) -> Figures:
+    ratios = []
+    for method in METHODS:
+        ratios.append((yield from _compare(peers, data, task, "laptop", method)))
+    for name in peers:
+        label = "base: ratio" if name == "TorchRL" else "geometric mean of the ratios"
+        yield f"{task} laptop {label}, {name}", geometric_mean(r[name] for r in ratios if name in r)
+    if all(ratios):
+        fastest = geometric_mean(min(r.values()) for r in ratios)
+        yield f"{task} laptop geometric mean of the ratios, fastest peer", fastest
+
+
+def _compare(
+    peers: dict[str, Callable], data: tuple, task: str, preset: str, method: str
+) -> Generator[tuple[str, float], None, dict[str, float]]:
+    """Returns each peer's ratio. The timed updates are run once before, to compile every shape."""
+    s, label = load_settings({"preset": preset}), f"{task} {preset} {method}"
+    config = TrainingConfig(s.definitions[method], s.model, s.training)
+    names = [name for name in peers if name != "TorchRL" or method == "base"]
+
+    def from_the_start() -> dict[str, Callable]:
+        trainer = Trainer(config, [0], *data, torch.device("cpu"))
+        theirs = {name: peers[name](trainer, *data) for name in names}
+        return {"ours": lambda: trainer.update()[0, 0].item(), **theirs}
+
+    losses, first = {}, {}
+    for name, update in from_the_start().items():
+        began = perf_counter()
+        losses[name] = _repeat(update, ROUNDS * TURN)[:CHECKED]
+        first[name] = perf_counter() - began
+        same = all(map(partial(isclose, rel_tol=1e-3), losses[name], losses["ours"]))
+        assert same or name == "TorchRL", f"{label}: {name}'s losses are not ours: {losses}"
+
+    turns = {name: partial(_repeat, update, TURN) for name, update in from_the_start().items()}
+    gc.collect()  # what the compilers left, which would otherwise be charged to some update
+    times = dict(zip(turns, side_by_side(*turns.values(), budget=0, rounds=ROUNDS), strict=True))
+    for name, time in times.items():
+        yield f"{label}: ms per update, {name}", 1e3 * time / TURN
+        if name not in ("ours", "TorchRL"):
+            yield f"{label}: seconds compiling, {name}", max(first[name] - ROUNDS * time, 0.0)
+    return {name: times[name] / times["ours"] for name in names}
+
+
+def _repeat(update: Callable[[], float], n: int) -> list[float]:
+    return [update() for _ in range(n)]

@@ -1,0 +1,188 @@
+"""The reference in JAX: one jitted update, with `lax.scan`, optax's Adam and donated buffers.
+
+The data stay on the device, where each batch is gathered and padded to the longest sequence there
+is. All that does not depend on the state is computed before the scan. The heads run on the real
+steps, whose number is rounded up to a multiple of `BUCKET`; each multiple is compiled once.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import count
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax.nn import log_softmax, relu, sigmoid, softplus
+
+from benchmarks.peers import LAMBDA, arrays
+from qpwm.objectives.objective import Supervision
+from qpwm.training.batches import Experience
+from qpwm.training.trainer import Trainer
+from tests.reference.training import PlainTrainer
+
+BUCKET = 256
+
+
+def updater(
+    trainer: Trainer, experience: Experience, supervision: Supervision
+) -> Callable[[], float]:
+    plain, updates = PlainTrainer(trainer, experience, supervision), count(trainer.done)
+    named = [*plain.model.named_parameters()]
+    named += plain.objective.named_parameters() if plain.objective else []
+    weights = {name: jnp.array(weight.detach().numpy().T) for name, weight in named}
+    data = jax.device_put(arrays(plain) | {"unit": plain.model.feature_unit.numpy()})
+    static = trainer.config, int(data["lengths"].max())
+    state = weights, optax.adam(trainer.config.training.learning_rate).init(weights), np.float32(1)
+
+    def update() -> float:
+        nonlocal state
+        draw = trainer.batches.draw(plain.seed, next(updates))
+        noise = np.pad(draw.noise.numpy(), [(0, -len(draw.noise) % BUCKET), (0, 0)])
+        sequences = np.append(draw.episodes, len(experience.histories) + draw.rows)
+        state, loss = jax.block_until_ready(step(*static, state, data, sequences, draw.rows, noise))
+        return float(loss)
+
+    return update
+
+
+@partial(jax.jit, static_argnames=["config", "longest"], donate_argnames="state")
+def step(config, longest, state, *batch):
+    weights, moments, scale = state
+    differentiated = jax.value_and_grad(partial(total_loss, config, longest), has_aux=True)
+    (loss, scale), gradients = differentiated(weights, scale, *batch)
+    changes, moments = optax.adam(config.training.learning_rate).update(gradients, moments)
+    return (optax.apply_updates(weights, changes), moments, scale), loss
+
+
+def total_loss(config, longest, w, scale, data, sequences, rows, noise):
+    settings, n_h, n = config.training, config.model.deterministic, config.training.batch
+    lengths, time = data["lengths"][sequences], jnp.arange(longest)[:, None]
+    source = data["starts"][sequences] + jnp.minimum(time, lengths - 1)  # [L, B]
+    b, t = jnp.nonzero((time < lengths[:n]).T, size=len(noise))  # of the replay's real steps
+    noise = jnp.zeros((*source.shape, noise.shape[1])).at[t, b].add(noise)
+    latents, posteriors = observe(w, data, source, noise)
+
+    x, at = latents[t, b], source[t, b]
+    values = mlp(w, "value", x)[:, 0]
+    grid = jnp.zeros((longest, n)).at[t, b].set(jax.lax.stop_gradient(values))
+    rewards, continues = data["rewards"][source[:, :n]], data["continues"][source[:, :n]]
+    returns = lambda_returns(rewards, settings.discount * continues, grid, time < lengths[:n])
+    decoded = data["unit"] * mlp(w, "observation", x)
+    errors = (
+        jnp.square(decoded - data["bank"][data["frames"][at]]).sum(1)
+        + jnp.square(mlp(w, "reward", x)[:, 0] - rewards[t, b])
+        + optax.sigmoid_binary_cross_entropy(mlp(w, "continuation", x)[:, 0], continues[t, b])
+        + jnp.square(values - returns[t, b])
+    )
+    (q_mean, q_std), (p_mean, p_std) = map(
+        gaussian, (posteriors[t, b], mlp(w, "prior", x[:, :n_h]))
+    )
+    kl = jnp.log(p_std / q_std) + (q_std**2 + (q_mean - p_mean) ** 2) / (2 * p_std**2) - 0.5
+    real = jnp.arange(len(x)) < lengths[:n].sum()
+    loss = (5 * errors + settings.kl_weight * kl.sum(1)).mean(where=real)
+    if name := config.condition.objective:
+        z = latents[lengths[n:] - 1, jnp.arange(n, len(sequences))]
+        auxiliary, scale = OBJECTIVES[name](w, scale, data, z, rows)
+        loss += config.condition.coefficient * auxiliary
+    return loss, scale
+
+
+def observe(w, data, source, noise):
+    """Latents and the posterior's parameters, [L, B, ...]."""
+    n_h, n_z = len(w["gru.weight_hh"]), noise.shape[2]
+    w_h, w_embedded = jnp.split(w["posterior.0.weight"], [n_h])
+    seen = relu(linear(w, "encoder.0", data["bank"])) @ w_embedded + w["posterior.0.bias"]
+
+    def cell(carry, inputs):
+        (h, z), (action, seen, noise) = carry, inputs
+        from_z = jnp.concatenate([z, action], 1) @ w["gru.weight_ih"] + w["gru.bias_ih"]
+        from_h = h @ w["gru.weight_hh"] + w["gru.bias_hh"]
+        reset, keep = jnp.split(sigmoid(from_z[:, :-n_h] + from_h[:, :-n_h]), 2, 1)
+        h = keep * h + (1 - keep) * jnp.tanh(from_z[:, -n_h:] + reset * from_h[:, -n_h:])
+        posterior = linear(w, "posterior.2", relu(h @ w_h + seen))
+        mean, std = gaussian(posterior)
+        z = mean + std * noise
+        return (h, z), (jnp.concatenate([h, z], 1), posterior)
+
+    start = jnp.zeros((source.shape[1], n_h)), jnp.zeros((source.shape[1], n_z))
+    inputs = data["actions"][source], seen[data["frames"][source]], noise
+    return jax.lax.scan(cell, start, inputs)[1]
+
+
+def lambda_returns(rewards, discounts, values, valid):
+    def back(later, inputs):
+        reward, discount, next_value, has_next, value = inputs
+        backed_up = reward + discount * ((1 - LAMBDA) * next_value + LAMBDA * later)
+        return (jnp.where(has_next, backed_up, value),) * 2
+
+    inputs = rewards[1:], discounts[1:], values[1:], valid[1:], values[:-1]
+    return values.at[:-1].set(jax.lax.scan(back, values[-1], inputs, reverse=True)[1])
+
+
+def linear(w, name, x):
+    return x @ w[f"{name}.weight"] + w[f"{name}.bias"]
+
+
+def mlp(w, name, x):
+    x = linear(w, f"{name}.0", x)
+    for layer in (f"{name}.2", f"{name}.4"):
+        if f"{layer}.weight" in w:
+            x = linear(w, layer, relu(x))
+    return x
+
+
+def gaussian(outputs):
+    mean, raw_std = jnp.split(outputs, 2, -1)
+    return mean, softplus(raw_std) + 0.1
+
+
+def distances(data, rows):
+    classes = data["classes"][rows]
+    return data["distances"][classes[:, None], classes]
+
+
+def squared_distances(z):
+    centred = z - z.mean(0)
+    norms = jnp.square(centred).sum(1)
+    return norms[:, None] + norms - 2 * centred @ centred.T
+
+
+def rnc(w, scale, data, z, rows):
+    others = ~np.eye(len(z), dtype=bool)
+    positive = (distances(data, rows) < 0.2) & others
+    log_p = log_softmax(jnp.where(others, -squared_distances(z) / 0.1, -1e30))
+    per_anchor = log_p.sum(1, where=positive) / positive.sum(1).clip(1)
+    return -per_anchor.mean(where=positive.any(1)), scale
+
+
+def tr(w, scale, data, z, rows):
+    responses = data["responses"][rows]
+    logits = mlp(w, "head", z).reshape(responses.mT.shape)
+    return -(log_softmax(logits, 1) * responses.mT).sum(1).mean(), scale
+
+
+def md(w, scale, data, z, rows):
+    i, j = np.triu_indices(len(z), 1)
+    decoded = mlp(w, "head", jnp.concatenate([z[i] + z[j], z[i] * z[j], abs(z[i] - z[j])], 1))
+    return jnp.square(decoded[:, 0] - distances(data, rows)[i, j]).mean(), scale
+
+
+def bds(w, scale, data, z, rows):
+    outputs = mlp(w, "head", z)
+    (mean, std), rho = gaussian(outputs[:, :4]), 0.99 * jnp.tanh(outputs[:, 4])
+    x, y = jnp.unstack((data["belief_values"][:, None] - mean) / std, axis=2)
+    surprise = (x**2 - 2 * rho * x * y + y**2) / (2 * (1 - rho**2))
+    surprise += jnp.log(2 * np.pi * std[:, 0] * std[:, 1] * jnp.sqrt(1 - rho**2))
+    return (data["beliefs"][rows] * surprise.T).sum(1).mean(), scale
+
+
+def qp(w, scale, data, z, rows):
+    i, j = np.triu_indices(len(z), 1)
+    d_z, d_t = jnp.sqrt(squared_distances(z)[i, j].clip(1e-12)), distances(data, rows)[i, j]
+    fitted = jax.lax.stop_gradient(d_z @ d_t / (d_z @ d_z))
+    scale = (0.99 * scale + 0.01 * fitted).clip(0.1, 10)
+    return jnp.square(scale * d_z - d_t).mean(), scale
+
+
+OBJECTIVES = {"rnc": rnc, "tr": tr, "md": md, "bds": bds, "qp": qp}

@@ -1,0 +1,70 @@
+"""`base` on TorchRL's prior, posterior and rollout, with their defaults: nothing is compiled.
+
+The encoder, heads and batches are those of `compiled`. The recurrence has our widths, but its own
+weights and noise, and one more layer in its prior, so its losses are not ours.
+"""
+
+from collections.abc import Callable
+from itertools import count
+
+import torch
+from tensordict import TensorDict
+from tensordict.nn import TensorDictModule
+from torch.distributions import Normal, kl_divergence
+from torch.nn.functional import embedding
+from torchrl.data import OneHot
+from torchrl.modules.models.model_based import RSSMPosterior, RSSMPrior, RSSMRollout
+
+from benchmarks.peers.compiled import layout, prediction_errors, tensors
+from qpwm.objectives.objective import Supervision
+from qpwm.training.batches import Experience
+from qpwm.training.trainer import Trainer
+from tests.reference.training import PlainTrainer
+
+
+def updater(
+    trainer: Trainer, experience: Experience, supervision: Supervision
+) -> Callable[[], float]:
+    size, settings = trainer.config.model, trainer.config.training
+    h, z, hidden, n_actions = size.deterministic, size.stochastic, size.hidden, experience.n_actions
+    rollout = RSSMRollout(
+        TensorDictModule(
+            RSSMPrior(OneHot(n_actions), hidden, h, z, action_dim=n_actions),
+            ["state", "belief", "action"],
+            [("next", "prior_mean"), ("next", "prior_std"), "_", ("next", "belief")],
+        ),
+        TensorDictModule(
+            RSSMPosterior(hidden, z, rnn_hidden_dim=h, obs_embed_dim=hidden),
+            [("next", "belief"), ("next", "encoded")],
+            [("next", "posterior_mean"), ("next", "posterior_std"), ("next", "state")],
+        ),
+    )
+    plain, updates = PlainTrainer(trainer, experience, supervision), count(trainer.done)
+    rest, data = plain.model, tensors(plain)  # its own recurrence stays unused
+    weights = [*rollout.parameters(), *rest.parameters()]
+    adam = torch.optim.Adam(weights, settings.learning_rate, fused=True)
+
+    def update() -> float:
+        draw = trainer.batches.draw(plain.seed, next(updates))
+        _, source, t, b = layout(data, draw.episodes, settings.batch)
+        source = source.T
+        inputs = {
+            "state": torch.zeros(*source.shape, z),
+            "belief": torch.zeros(*source.shape, h),
+            "action": data["actions"][source],
+            ("next", "encoded"): embedding(data["frames"][source], rest.encoder(data["bank"])),
+        }
+        out = rollout(TensorDict(inputs, source.shape))["next"][b, t]
+        latents = torch.cat([out["belief"], out["state"]], dim=-1)
+        posterior, prior = (
+            Normal(out[f"{name}_mean"], out[f"{name}_std"], validate_args=False)
+            for name in ("posterior", "prior")
+        )
+        errors = prediction_errors(rest, settings, data, latents, source[b, t], t, b)
+        loss = (5 * errors + settings.kl_weight * kl_divergence(posterior, prior).sum(1)).mean()
+        adam.zero_grad()
+        loss.backward()
+        adam.step()
+        return loss.item()
+
+    return update
