@@ -14,7 +14,8 @@ import pytest
 from qpwm.kernels import lanes
 from qpwm.kernels.compiling import FEATURES
 from qpwm.kernels.lanes import WIDTH, load, store
-from qpwm.kernels.products import ZERO, by_panels, dots, multiply, panels_of
+from qpwm.kernels.products import ZERO, by_padded, multiply, padded
+from qpwm.kernels.rows import dots
 
 RNG = np.random.default_rng(0)
 
@@ -32,7 +33,7 @@ def test_products_of_any_shape_equal_numpy_and_stay_within_their_matrices(left, 
     for m, k, n in product([1, 2, 3, 5, 6, 13], [0, 1, 7, 600], [1, 4, 9, 16, 17, 40, 64, 65, 150]):
         (a, _), (b, _), (bias, _) = fenced(m, k, left), fenced(k, n, right), fenced(1, n)
         exact, (out, around) = a.astype(float) @ b, fenced(m, n)
-        by_panels(a, panels_of(b), ZERO, out, False)
+        by_padded(a, padded(b), ZERO, out, False)
         np.testing.assert_allclose(out, exact, atol=2e-4)
         multiply(a, b, out, out, False)
         np.testing.assert_allclose(out, 2 * exact, atol=4e-4)

@@ -5,17 +5,8 @@ import numpy as np
 from qpwm.kernels.compiling import Indices, Matrix, kernel
 from qpwm.kernels.lanes import WIDTH, fma, if_positive, load, size_of, store
 from qpwm.kernels.layers import zeros
-from qpwm.kernels.products import (
-    ZERO,
-    add_rows,
-    by_panels,
-    dots,
-    dots_backward,
-    empty,
-    multiply,
-    panels_of,
-    through_relu,
-)
+from qpwm.kernels.products import ZERO, by_padded, empty, multiply, padded
+from qpwm.kernels.rows import add_rows, dots, dots_backward, through_relu
 
 _PAIRS_AT_ONCE = 252  # few enough that a block goes forward and back within the cache
 
@@ -65,8 +56,8 @@ def squared_error(
     w_first, w_second, b_second, w_last, b_last = weights
     gradients = [zeros(*one.shape) for one in (latents, own, *weights)]
     d_latents, d_own, d_first, d_second, d_b_second, d_last, d_b_last = gradients
-    forward = [panels_of(w) for w in (w_first, w_second)]
-    backward = [panels_of(w.T) for w in (w_first, w_second)]
+    forward = [padded(w) for w in (w_first, w_second)]
+    backward = [padded(w.T) for w in (w_first, w_second)]
     size, total = latents.shape[1], 0.0
     buffers = [empty(_PAIRS_AT_ONCE, n * size) for n in (2, 1, 1, 1)]
     everywhere = np.zeros(_PAIRS_AT_ONCE, np.int64)
@@ -75,8 +66,8 @@ def squared_error(
         i, j = pairs[:, block]
         features, hidden, second, d_hidden = (buffer[: len(i)] for buffer in buffers)
         _combine(latents, own, i, j, features, hidden)
-        by_panels(features, forward[0], hidden, hidden, True)
-        by_panels(hidden, forward[1], b_second, second, True)
+        by_padded(features, forward[0], hidden, hidden, True)
+        by_padded(hidden, forward[1], b_second, second, True)
         dots(second, w_last.T, b_last.item(), errors := np.empty(len(i), np.float32))
         errors -= targets[block]
         total += float(np.square(errors).sum())
@@ -85,11 +76,11 @@ def squared_error(
         dots_backward(errors, d_outputs := second, w_last.T, d_last.T)
         multiply(hidden.T, d_outputs, d_second, d_second, False)
         add_rows(d_outputs, everywhere, d_b_second)
-        by_panels(d_outputs, backward[1], ZERO, d_hidden, False)
+        by_padded(d_outputs, backward[1], ZERO, d_hidden, False)
         through_relu(d_hidden, hidden)
         multiply(features.T, d_hidden, d_first, d_first, False)
         add_rows(d_hidden, i, d_own)
         add_rows(d_hidden, j, d_own)
-        by_panels(d_hidden, backward[0], ZERO, features, False)
+        by_padded(d_hidden, backward[0], ZERO, features, False)
         _combine_backward(latents, i, j, features, d_latents)
     return total, gradients

@@ -2,23 +2,24 @@
 
 from qpwm.kernels.compiling import Indices, Matrix, kernel
 from qpwm.kernels.lanes import WIDTH, load, store
-from qpwm.kernels.products import Panels, by_panels, dots, empty
+from qpwm.kernels.products import Padded, by_padded, empty
 from qpwm.kernels.recurrence import cell
+from qpwm.kernels.rows import dots
 
 _BLOCK = 24  # rows that go through every layer together, within the first cache
 
 
 @kernel
 def imagine(
-    w_z: Panels,
+    w_z: Padded,
     drives: Matrix,
-    w_h: Panels,
+    w_h: Padded,
     b_h: Matrix,
-    w_prior: Panels,
+    w_prior: Padded,
     b_prior: Matrix,
-    w_mean: Panels,
+    w_mean: Padded,
     b_mean: Matrix,
-    w_heads: Panels,
+    w_heads: Padded,
     b_heads: Matrix,
     w_last: Matrix,
     b_last: Matrix,
@@ -32,7 +33,7 @@ def imagine(
 
     Their last layers, like their `outcomes`, have a row each.
     """
-    size, n_hidden = w_h.shape[1], w_last.shape[1]
+    size, n_hidden = len(w_h), w_last.shape[1]
     before, hidden = empty(_BLOCK, states.shape[1]), empty(_BLOCK, b_heads.shape[1])
     gates, carried = empty(_BLOCK, 3 * size), empty(_BLOCK, 3 * size)
     for first in range(0, len(out), _BLOCK):
@@ -43,12 +44,12 @@ def imagine(
                 store(before, i, j, load(states, parents[first + i], j))
             for j in range(0, 3 * size, WIDTH):
                 store(gates, i, j, load(drives, actions[first + i], j))
-        by_panels(before[:n, size:], w_z, gates[:n], gates[:n], False)
-        by_panels(before[:n, :size], w_h, b_h, carried[:n], False)
+        by_padded(before[:n, size:], w_z, gates[:n], gates[:n], False)
+        by_padded(before[:n, :size], w_h, b_h, carried[:n], False)
         cell(gates, carried, before, h)
-        by_panels(h, w_prior, b_prior, hidden[:n, :n_hidden], True)
-        by_panels(hidden[:n, :n_hidden], w_mean, b_mean, latents[:, size:], False)
-        by_panels(latents, w_heads, b_heads, hidden[:n], True)
+        by_padded(h, w_prior, b_prior, hidden[:n, :n_hidden], True)
+        by_padded(hidden[:n, :n_hidden], w_mean, b_mean, latents[:, size:], False)
+        by_padded(latents, w_heads, b_heads, hidden[:n], True)
         for head in range(len(w_last)):
             own = hidden[:n, head * n_hidden : (head + 1) * n_hidden]
             dots(own, w_last[head:], b_last[head, 0], outcomes[head, first:])

@@ -17,7 +17,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from qpwm.kernels.compiling import FEATURES
 
 WIDTH = 16 if "+avx512f" in FEATURES else 8 if "+avx" in FEATURES else 4
-FLOATS, _INTS = (ir.VectorType(one, WIDTH) for one in (ir.FloatType(), ir.IntType(32)))
+FLOATS, INTS = (ir.VectorType(one, WIDTH) for one in (ir.FloatType(), ir.IntType(32)))
 
 Lanes = Any  # or a number, which then fills them all
 
@@ -43,7 +43,7 @@ def call(builder: ir.IRBuilder, name: str, *values: ir.Value, result: ir.Type = 
 def spread(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
     empty = ir.VectorType(value.type, WIDTH)(None)
     return builder.shuffle_vector(
-        builder.insert_element(empty, value, _INTS.element(0)), empty, _INTS(None)
+        builder.insert_element(empty, value, INTS.element(0)), empty, INTS(None)
     )
 
 
@@ -59,9 +59,9 @@ def no_less(builder: ir.IRBuilder, x: ir.Value, floor: ir.Value) -> ir.Value:
 def _add_up(builder: ir.IRBuilder, x: ir.Value) -> ir.Value:
     for bit in range(WIDTH.bit_length() - 1):
         x = builder.fadd(
-            x, builder.shuffle_vector(x, x, _INTS([i ^ 1 << bit for i in range(WIDTH)]))
+            x, builder.shuffle_vector(x, x, INTS([i ^ 1 << bit for i in range(WIDTH)]))
         )
-    return builder.extract_element(x, _INTS.element(0))
+    return builder.extract_element(x, INTS.element(0))
 
 
 def _define(function: Callable, arity: int, emit: Callable, result: Any = _LANES) -> Any:
@@ -103,8 +103,8 @@ if_positive = _new(
     2, lambda b, x, y: b.select(b.fcmp_ordered(">", x, FLOATS(None)), y, FLOATS(None))
 )
 total = _new(1, _add_up, types.float32)
-_bits = _new(1, lambda b, x: b.sitofp(b.bitcast(x, _INTS), FLOATS))
-_of_bits = _new(1, lambda b, x: b.bitcast(b.fptosi(x, _INTS), FLOATS))
+_bits = _new(1, lambda b, x: b.sitofp(b.bitcast(x, INTS), FLOATS))
+_of_bits = _new(1, lambda b, x: b.bitcast(b.fptosi(x, INTS), FLOATS))
 
 
 class Cells:
@@ -121,11 +121,17 @@ class Cells:
         offset = b.add(b.mul(i, self._strides[0]), b.mul(j, self._strides[1]))
         return b.bitcast(b.gep(b.bitcast(self._data, cgutils.voidptr_t), [offset]), self._data.type)
 
+    def rows(self, first: ir.Value, count: int) -> list[ir.Value]:
+        """Those past the end repeat the last."""
+        b, last = self._builder, self._builder.sub(self.shape[0], first.type(1))
+        rows = (b.add(first, first.type(n)) for n in range(count))
+        return [b.select(b.icmp_signed("<", row, last), row, last) for row in rows]
+
     def lanes(self, i: ir.Value, j: ir.Value, value: ir.Value | None = None) -> ir.Value:
         """Those from (i, j) on are read, or given a value."""
-        b, align = self._builder, _INTS.element(4)
+        b, align = self._builder, INTS.element(4)
         at, left = b.bitcast(self.at(i, j), FLOATS.as_pointer()), b.sub(self.shape[1], j)
-        mask = b.icmp_signed("<", _INTS(list(range(WIDTH))), spread(b, b.trunc(left, align.type)))
+        mask = b.icmp_signed("<", INTS(list(range(WIDTH))), spread(b, b.trunc(left, align.type)))
         slot, name = cgutils.alloca_once(b, FLOATS), f"v{WIDTH}f32.p0"
         # Only AVX-512 masks at no cost.
         whole = b.icmp_signed(">=", left, left.type(WIDTH)) if WIDTH < 16 else cgutils.false_bit

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qpwm.kernels.products import ZERO, dots, dots_backward, empty, multiply, sum_rows, through_relu
+from qpwm.kernels.products import ZERO, empty, multiply
+from qpwm.kernels.rows import dots, dots_backward, sum_rows, through_relu
 
 
 def product(

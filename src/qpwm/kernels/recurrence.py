@@ -2,7 +2,8 @@
 
 from qpwm.kernels.compiling import Indices, Matrix, Real, kernel
 from qpwm.kernels.lanes import WIDTH, fma, load, sigmoid, softplus, store
-from qpwm.kernels.products import Panels, by_panels, through_relu
+from qpwm.kernels.products import Padded, by_padded
+from qpwm.kernels.rows import through_relu
 
 
 @kernel
@@ -50,10 +51,10 @@ def _cell_backward(
 @kernel
 def forward(
     widths: Indices,
-    w_input: Panels,
-    w_h: Panels,
-    w_post: Panels,
-    w_out: Panels,
+    w_input: Padded,
+    w_h: Padded,
+    w_post: Padded,
+    w_out: Padded,
     b_h: Matrix,
     b_out: Matrix,
     min_std: Real,
@@ -69,7 +70,7 @@ def forward(
 
     `hidden` comes in as the evidence. If `noise` has no columns, the posterior is its mean alone.
     """
-    size, earlier, first = w_h.shape[1], 0, 0
+    size, earlier, first = len(w_h), 0, 0
     n_z = latents.shape[1] - size
     before, z = inputs[:, : size + n_z], latents[:, size:]
     for width in widths:
@@ -78,11 +79,11 @@ def forward(
             for j in range(0, size + n_z, WIDTH):
                 store(before, first + i, j, load(latents, earlier + i, j))
         h = latents[rows, :size]
-        by_panels(inputs[rows, size:], w_input, b_h[:, :0], gates[rows], False)
-        by_panels(inputs[rows, : size if first else 0], w_h, b_h, carried[rows], False)
+        by_padded(inputs[rows, size:], w_input, b_h[:, :0], gates[rows], False)
+        by_padded(inputs[rows, : size if first else 0], w_h, b_h, carried[rows], False)
         cell(gates[rows], carried[rows], inputs[rows], h)
-        by_panels(h, w_post, hidden[rows], hidden[rows], True)
-        by_panels(hidden[rows], w_out, b_out, posterior[rows], False)
+        by_padded(h, w_post, hidden[rows], hidden[rows], True)
+        by_padded(hidden[rows], w_out, b_out, posterior[rows], False)
         for i in range(first, first + width):
             for j in range(0, n_z, WIDTH):
                 sample = load(posterior, i, j)
@@ -96,10 +97,10 @@ def forward(
 @kernel
 def backward(
     widths: Indices,
-    w_z: Panels,
-    w_h: Panels,
-    w_post: Panels,
-    w_out: Panels,
+    w_z: Padded,
+    w_h: Padded,
+    w_post: Padded,
+    w_out: Padded,
     noise: Matrix,
     inputs: Matrix,
     gates: Matrix,
@@ -125,11 +126,11 @@ def backward(
                     slope = sigmoid(load(posterior, i, n_z + j)) * load(noise, i, j)
                     d_std = fma(load(d_z, i, j), slope, load(d_posterior, i, n_z + j))
                     store(d_posterior, i, n_z + j, d_std)
-        by_panels(d_posterior[rows], w_out, hidden[:1, :0], d_hidden[rows], False)
+        by_padded(d_posterior[rows], w_out, hidden[:1, :0], d_hidden[rows], False)
         through_relu(d_hidden[rows], hidden[rows])
-        by_panels(d_hidden[rows], w_post, d_h[rows], d_h[rows], False)
+        by_padded(d_hidden[rows], w_post, d_h[rows], d_h[rows], False)
         _cell_backward(gates[rows], carried[rows], inputs[rows], d_h[rows], d_h[before])
         if t:
-            by_panels(carried[rows], w_h, d_h[before], d_h[before], False)
-            by_panels(gates[rows], w_z, d_z[before], d_z[before], False)
+            by_padded(carried[rows], w_h, d_h[before], d_h[before], False)
+            by_padded(gates[rows], w_z, d_z[before], d_z[before], False)
         last = first

@@ -41,7 +41,7 @@ class FrozenRSSM(FrozenGru):
 
     @cached_property
     def _for_kernel(self) -> tuple[np.ndarray, ...]:
-        from qpwm.kernels.products import panels_of
+        from qpwm.kernels.products import padded
 
         w = {name: weight.contiguous().numpy() for name, weight in self._weights.items()}
 
@@ -49,11 +49,11 @@ class FrozenRSSM(FrozenGru):
             return np.hstack([w[f"reward.{part}"], w[f"continuation.{part}"]])
 
         return (
-            *(panels_of(w["w_z"]), w["w_action"] + w["b_input"]),
-            *(panels_of(w["recurrent.weight"]), w["recurrent.bias"]),
-            *(panels_of(w["prior.0.weight"]), w["prior.0.bias"]),
-            *(panels_of(w["prior.1.weight"][:, : self._sizes[1]]), w["prior.1.bias"]),
-            *(panels_of(heads("0.weight")), heads("0.bias")),
+            *(padded(w["w_z"]), w["w_action"] + w["b_input"]),
+            *(padded(w["recurrent.weight"]), w["recurrent.bias"]),
+            *(padded(w["prior.0.weight"]), w["prior.0.bias"]),
+            *(padded(w["prior.1.weight"][:, : self._sizes[1]]), w["prior.1.bias"]),
+            *(padded(heads("0.weight")), heads("0.bias")),
             *(heads("1.weight").T.copy(), heads("1.bias").T),
         )
 

@@ -13,7 +13,8 @@ from torch import Tensor
 from qpwm.config.settings import TrainingConfig
 from qpwm.kernels import losses, recurrence
 from qpwm.kernels.layers import Head, Layer, ScalarHead, product, rows_at, zeros
-from qpwm.kernels.products import ZERO, add_rows, empty, multiply, panels_of, sum_rows
+from qpwm.kernels.products import ZERO, empty, multiply, padded
+from qpwm.kernels.rows import add_rows, dots, sum_rows
 from qpwm.models.backbone import PREDICTION_WEIGHT, RETURN_LAMBDA
 from qpwm.models.devices import on_threads
 from qpwm.models.features import WIDE
@@ -89,6 +90,7 @@ class _Seed:
         self._size, self._training, self._batches = config.model, config.training, batches
         self._w, self._d = weights, gradients
         self._bank, self._unit = learner.bank.numpy(), float(learner.model.feature_unit[0])
+        self._sizes = np.einsum("ij,ij->i", self._bank, self._bank)
         self._rewards, self._continues = learner.rewards.numpy(), learner.continues.numpy()
         self._layers = {
             name: [
@@ -107,13 +109,15 @@ class _Seed:
     def replay(self, draw: Draw) -> dict[str, float]:
         """L_WM and its terms, with its gradient as far back as the evidence."""
         frames, replay, self._supervised = self._batches.pack_apart(draw)
-        self._encoder = Head(self._layers["encoder"], rows_at(self._bank, frames))
+        self._frames = empty(len(frames) + self._size.hidden + 1, self._bank.shape[1])
+        seen = self._bank.take(frames, 0, self._frames[: len(frames)], "clip")
+        self._encoder = Head(self._layers["encoder"], seen)
         self._evidence = self._encoder.outputs()
         self._d_evidence = zeros(*self._evidence.shape)
         self._prepare_filter()
         latents, tape = self._filter(replay, rows_at(draw.noise.numpy(), replay.unpacked))
         d_latents, d_posterior = zeros(*latents.shape), empty(*tape.posterior.shape)
-        terms = {"observation": self._observation(replay, latents, d_latents)}
+        terms = {"observation": self._observation(frames, replay, latents, d_latents)}
         terms |= self._outcomes(replay, latents, d_latents)
         kl = self._kl(latents, tape.posterior, d_latents, d_posterior)
         self._filter_backward(replay, latents, tape, d_latents, d_posterior)
@@ -134,14 +138,14 @@ class _Seed:
 
     def learn_encoder(self) -> None:
         self._encoder.backward(self._d_evidence)
-        del self._encoder
+        del self._encoder, self._frames
 
     def _prepare_filter(self) -> None:
         w = self._w
         w_input = np.concatenate([w["w_z"], w["w_action"], w["b_input"]])
         shared = w["recurrent.weight"], w["w_post"], w["posterior.weight"]
-        self._forward = [panels_of(one) for one in (w_input, *shared)]
-        self._backward = [panels_of(one.T) for one in (w["w_z"], *shared)]
+        self._forward = [padded(one) for one in (w_input, *shared)]
+        self._backward = [padded(one.T) for one in (w["w_z"], *shared)]
         for name, gradient in self._d.items():
             if not name.startswith(_HEADS):
                 gradient.fill(0)
@@ -189,31 +193,35 @@ class _Seed:
             sum_rows(d_outputs, total := empty(1, d_outputs.shape[1]))
             d[f"{name}.bias"][:, : total.shape[1]] += total
 
-    def _observation(self, steps: Packed, latents: np.ndarray, d_latents: np.ndarray) -> float:
-        head, frames, n = (
-            Head(self._layers["observation"], latents),
-            self._encoder.inputs,
-            len(latents),
-        )
+    def _observation(
+        self, frames: np.ndarray, steps: Packed, latents: np.ndarray, d_latents: np.ndarray
+    ) -> float:
+        head, n = Head(self._layers["observation"], latents), len(latents)
         slope = 2 * PREDICTION_WEIGHT / n
-        if frames.shape[1] <= WIDE:
-            errors = self._unit * head.outputs() - frames[steps.frames]
+        if self._bank.shape[1] <= WIDE:
+            errors = self._unit * head.outputs() - self._encoder.inputs[steps.frames]
             head.backward(slope * self._unit * errors, d_latents)
             return float(np.square(errors).sum()) / n
-        # As in `squared_errors`, no prediction is formed.
-        weight = np.concatenate([head.last.weight, head.last.bias])
-        hidden = np.full((n, len(weight)), self._unit, np.float32)
+        # As in `squared_errors`, no prediction is formed. With the last layer below the frames,
+        # one product gives x W' and W W', and one more the gradient.
+        last, both, n_frames = head.last, self._frames, len(frames)
+        both[n_frames:-1], both[-1:] = last.weight, last.bias
+        products = empty(len(both), len(both) - n_frames)
+        multiply(both, last.weight.T, ZERO, products[:, :-1], False)
+        dots(both, last.bias, 0, products[:, -1])
+        hidden = np.full((n, products.shape[1]), self._unit, np.float32)
         hidden[:, :-1] *= head.hidden
-        projected = product(frames, weight.T)[steps.frames]
-        half = product(hidden, product(weight, weight.T)) - projected
-        by_frame = zeros(len(frames), len(weight))
-        add_rows(hidden, steps.frames, by_frame)
-        d_weight = product(slope * product(hidden.T, hidden), weight)
-        multiply(-slope * by_frame.T, frames, d_weight, d_weight, False)
-        head.last.d_weight[:], head.last.d_bias[:] = d_weight[:-1], d_weight[-1:]
+        projected = products[steps.frames]
+        half = product(hidden, products[n_frames:]) - projected
         head.backward_from(slope * self._unit * half[:, :-1], d_latents)
-        sizes = np.einsum("ij,ij->i", frames, frames)[steps.frames]
-        return float(((half - projected) * hidden).sum() + sizes.sum()) / n
+        shares = zeros(*products.shape)
+        add_rows(-hidden, steps.frames, shares)
+        multiply(hidden.T, hidden, ZERO, shares[n_frames:], False)
+        d_last = product(slope * shares.T, both)
+        last.d_weight[:], last.d_bias[:] = d_last[:-1], d_last[-1:]
+        return (
+            float(((half - projected) * hidden).sum() + self._sizes[frames][steps.frames].sum()) / n
+        )
 
     def _outcomes(
         self, steps: Packed, latents: np.ndarray, d_latents: np.ndarray
