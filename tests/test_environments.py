@@ -327,6 +327,34 @@ def test_a_counter_of_any_kind_outside_the_state_never_runs_on(counter):
     assert compiled(Counting).simulator.terminal.sum() == 1
 
 
+def test_a_counter_whose_holder_is_replaced_never_runs_on():
+    class Counting(with_state(int, int)):
+        def reset(self, **options):
+            self.info = {"steps": 0}
+            return super().reset(**options)
+
+        def step(self, action):
+            self.info = {"steps": self.info["steps"] + 1}
+            seen, reward, ended, *rest = super().step(action * (self.np_random.random() < 0.9))
+            return seen, reward, ended or self.info["steps"] == 5000, *rest
+
+    assert compiled(Counting).simulator.terminal.sum() == 1
+
+
+@pytest.mark.parametrize("kind", [list, lambda one: SimpleNamespace(x=one[0])])
+def test_an_environments_constants_are_never_written_into(kind):
+    goals = [kind([i, 0]) for i in range(4)]
+
+    class Aimed(with_state(int, int)):
+        def reset(self, **options):
+            self.goal = goals[self.np_random.integers(4)]
+            return super().reset(**options)
+
+    with lent(Aimed) as source:
+        Environment(source, {}).checked_play(5)
+    assert goals == [kind([i, 0]) for i in range(4)]
+
+
 def test_a_wrapper_that_remembers_is_copied_around_get_state():
     own, copied = (
         compiled(gymnasium.wrappers.FrameStackObservation(env(), 2)).simulator

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from copy import copy
 from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,13 +19,24 @@ class Counters:
     def __init__(self, layers: Iterable[Any], moments: Iterator[None]) -> None:
         """`moments` plays the environment, pausing now and then, and lastly after a reset."""
         self._roots = list(map(vars, layers))
-        seen = [dict(_numbers(self._roots, (), _DEPTH)) for _ in moments]
+        seen = [{path: at for path, *at in _numbers(self._roots, (), _DEPTH)} for _ in moments]
+        changes = [
+            (path, holder is before[path][0])
+            for before, after in pairwise(seen)
+            for path, (holder, value) in after.items()
+            if path in before and not np.array_equal(before[path][1], value)
+        ]
+        # Only what play itself writes into. Any other holder may be one of its author's constants.
+        written = {path for path, in_place in changes if in_place}
         self._held = [
             (path[:-1], path[-1], value)
-            for path, value in seen[-1].items()
-            if (len(path) == 2 and isinstance(value, int | float))
-            or any(not np.array_equal(one[path], value) for one in seen if path in one)
+            for path, (_, value) in seen[-1].items()
+            if path in written or (len(path) == 2 and isinstance(value, int | float))
         ]
+        # A list or dict that play replaces is replaced by us too.
+        for layer, name in {path[:2] for path, _ in changes} - {path[:2] for path in written}:
+            if type(part := self._roots[layer].get(name)) in (dict, list):
+                self._held.append(((layer,), name, copy(part)))
 
     def put_back(self) -> None:
         for above, name, value in self._held:
@@ -38,11 +50,12 @@ def _part(holder: Any, name: Any) -> Any:
     return part if isinstance(part, dict | list) else getattr(part, "__dict__", part)
 
 
-def _numbers(holder: Any, path: tuple[Any, ...], depth: int) -> Iterator[tuple[Any, Any]]:
+def _numbers(holder: Any, path: tuple[Any, ...], depth: int) -> Iterator[tuple[Any, Any, Any]]:
+    """The path, holder and value of each."""
     for name, value in holder.items() if isinstance(holder, dict) else enumerate(holder):
         if isinstance(value, int | float | np.number | np.ndarray):
             if np.size(value) <= _LARGEST:
-                yield (*path, name), copy(value)
+                yield (*path, name), holder, copy(value)
         elif depth and not isinstance(value, Env | Space | type):
             inner = _part(holder, name)
             if isinstance(inner, dict | list) and (len(inner) <= _LARGEST or not path):
