@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 
 class Family:
     """Of an environment inside its wrappers. This one knows nothing."""
@@ -66,12 +68,33 @@ class MiniGridMemory(Family):
 class PopgymCards(Family):
     """Its decks are shuffled at reset. Every card dealt is shown, so one particle will do."""
 
-    finite, particles, longest = False, 1, 110
+    finite, particles, longest, own_state = False, 1, 110, True
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        self._decks = [one for name, one in vars(env).items() if name.endswith("deck")]
 
     def before_step(self) -> None:
-        for name in ("deck", "value_deck", "query_deck"):
-            if (deck := getattr(self.env, name, None)) is not None:
-                self.env.np_random.shuffle(deck.idx[: deck.deck_len])
+        for deck in self._decks:
+            self.env.np_random.shuffle(deck.idx[: deck.deck_len])
+
+    def get_state(self) -> tuple[Any, ...]:
+        """Of a deck only its order and hands, since its tables are slow to copy and compare."""
+        numbers = {
+            name: one
+            for name, one in vars(self.env).items()
+            if name[0] != "_" and isinstance(one, np.ndarray | np.generic | int | None)
+        }
+        return numbers, *(
+            (deck.deck_len, deck.idx, *(np.array(hand, int) for hand in deck.hands.values()))
+            for deck in self._decks
+        )
+
+    def set_state(self, state: tuple[Any, ...]) -> None:
+        vars(self.env).update(state[0])
+        for deck, (length, order, *hands) in zip(self._decks, state[1:], strict=True):
+            deck.deck_len, deck.idx = length, order
+            deck.hands = dict(zip(deck.hands, map(np.ndarray.tolist, hands), strict=True))
 
 
 _FAMILIES: dict[str, type[Family]] = {
