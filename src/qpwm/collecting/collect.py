@@ -176,6 +176,8 @@ def _tested(
     warnings: list[str] = []
     histories, posteriors, profiles = estimated(histories, stream(seed, "tests"), "testing")
     warnings[:0] = filter_warnings(task, histories, posteriors, made_by)
+    if particles and (doubt := task.check_filter(histories, posteriors).note):
+        warnings.append(doubt)
     more = {} if sources is None else {"sources": sources}
     if particles or profiles.scalar:
         rows = np.arange(min(len(histories), _REPEATED))

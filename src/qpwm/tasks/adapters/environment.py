@@ -118,12 +118,16 @@ class Environment:
             raise QpwmError(f"{self.source}: reset() must return (observation, info).")
         return Step(self._get(), self.observations.flat(found[0]), 0.0, False, False)
 
-    def traced_reset(self, words: np.ndarray) -> tuple[Step, int]:
-        """A reset whose random numbers come one by one from 624 words; and how many it took."""
+    def traced_reset(self, words: list[int]) -> tuple[Step, int]:
+        """A reset whose random numbers come one by one from 624 words; and how many it took.
+
+        That is over 624, but no count, if they ran out.
+        """
         self._trace.state = {"bit_generator": "MT19937", "state": {"key": words, "pos": 0}}
         self._draw_from(self._trace)
         try:
-            return self.reset(0), self._trace.state["state"]["pos"]
+            step, left = self.reset(0), self._trace.state["state"]
+            return step, left["pos"] + len(words) * (int(left["key"][0]) != words[0])
         finally:
             self._draw_from(self._bits)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice, repeat
+from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from qpwm.streams import uniform
 from qpwm.tasks.distributions import Categoricals, comb
 from qpwm.tasks.episodes import Histories
 from qpwm.tasks.sampled.simulator import Sampled
-from qpwm.tasks.sampled.starts import AS_DRAWN, SITES, redraws, replayed, started
+from qpwm.tasks.sampled.starts import AS_DRAWN, Redrawer, Replays, replayed, started
 
 if TYPE_CHECKING:
     from qpwm.tasks.adapters.environment import Environment, Step
@@ -28,7 +28,7 @@ class PathPosteriors(Categoricals):
     """Their `values` are their cells."""
 
     paths: np.ndarray  # [H, KEPT, L + 1] the reset's draw, then each step's; NaN after the last
-    redrawn: np.ndarray  # [H, KEPT, SITES] of the reset
+    redrawn: np.ndarray  # [H, KEPT, sites] of the reset
     actions: np.ndarray  # [H, L, ...]
     lost_at: np.ndarray  # [H] the first step at which no particle came near, or else -1
     ended: np.ndarray  # [H] whether that was its last, and could have ended the episode
@@ -40,9 +40,9 @@ class PathPosteriors(Categoricals):
         states = []
         for path, redrawn in zip(self.paths[history], self.redrawn[history], strict=True):
             if (name := path.tobytes() + redrawn.tobytes()) not in found:
-                *_, found[name] = replayed(
-                    env, path[~np.isnan(path)].tolist(), redrawn, self.actions[history]
-                )
+                draws = path[~np.isnan(path)].tolist()
+                first = started(env, draws[0], redrawn)[0]
+                *_, found[name] = replayed(env, draws, first, self.actions[history])
             states.append(found[name])
         return states
 
@@ -60,19 +60,17 @@ def path_posteriors(
     env, longest = task.session.env, int(histories.lengths.max())
     n, count = env.particles or n_particles, len(histories)
     draws = uniform(key, *np.ogrid[:longest, : _TRIES + 4 * n]).tolist()
-    # Spread evenly, which steadies the shares among so few particles.
-    rng = np.random.default_rng(key)
-    proposals = (rng.random((KEPT, SITES)).argsort(0) + rng.random((KEPT, SITES))) / KEPT
     found = PathPosteriors(
         np.zeros((count, KEPT), np.int32),
         np.full((count, KEPT), 1 / KEPT),
         np.full((count, KEPT, longest), np.nan),
-        np.full((count, KEPT, SITES), np.nan),
+        np.full((count, KEPT, task.session.starts.sites), np.nan),
         np.zeros((count, longest, *histories.actions.shape[1:]), histories.actions.dtype),
         np.full(count, -1),
         np.zeros(count, bool),
         np.zeros((count, len(task.scales)), np.float32),
     )
+    task.session.too_sure = 0
     for h in rows:
         at, actions = slice(*histories.offsets[h : h + 2]), found.actions[h]
         seen = histories.observations[at]
@@ -82,22 +80,33 @@ def path_posteriors(
             last = actions[len(seen) - 2], seen[-1], n, iter(draws[len(seen) - 1])
             gaps = _stepped(task, particles, *last, ended=True)[1]
             found.ended[h] = gaps.min(initial=np.inf) <= _FAR**2 * seen.shape[1]
-        kept = comb([one.weight for one in particles], KEPT, 0.5)
-        # A first observation that many resets share does not give its own away.
-        frames, which = task.session.first_observations
-        common = (frames == seen[0]).all(1)[which].sum() >= 4 * n
-        for i in np.unique(kept):
-            path, own = particles[i].path, np.flatnonzero(kept == i)
-            found.paths[h, own, : len(path)] = path
-            moved = repeat(AS_DRAWN) if common else redraws(env, path, actions, proposals[own])
-            for k, redrawn in zip(own, moved, strict=False):
-                step, found.redrawn[h, k] = particles[i].step, redrawn
-                if redrawn is not AS_DRAWN:
-                    *_, step = replayed(env, path, redrawn, actions)
+        kept = [particles[i] for i in comb([one.weight for one in particles], KEPT, 0.5)]
+        moves, stuck = _redrawn(task, kept, seen[0], actions, n, key)
+        task.session.too_sure += stuck
+        described: dict[int, tuple[int, np.ndarray]] = {}
+        for k, (particle, (redrawn, step)) in enumerate(zip(kept, moves, strict=True)):
+            found.paths[h, k, : len(particle.path)] = particle.path
+            found.redrawn[h, k, : len(redrawn)] = redrawn
+            if id(step) not in described:
                 env.restore(env.copy(step.state))
-                found.values[h, k] = task.cell(numbers := task.scaled(env.numbers()))
-                found.means[h] += numbers / KEPT
+                described[id(step)] = task.cell(numbers := task.scaled(env.numbers())), numbers
+            found.values[h, k], numbers = described[id(step)]
+            found.means[h] += numbers / KEPT
     return found
+
+
+def _redrawn(
+    task: Sampled, kept: list[_Particle], first: np.ndarray, actions: np.ndarray, n: int, key: int
+) -> "tuple[list[tuple[np.ndarray, Step]], bool]":
+    """Each particle's `redrawn` and last step, and whether they may still be too sure."""
+    env, (frames, which, sites) = task.session.env, task.session.starts
+    # A first observation that many resets share does not give its own away.
+    if env.particles or (frames == first).all(1)[which].sum() >= 4 * n:
+        return [(AS_DRAWN, one.step) for one in kept], False
+    replays = {path: Replays(env, path, actions) for path in dict.fromkeys(p.path for p in kept)}
+    redrawer = Redrawer(replays[kept[0].path], sites, key)
+    moves = [redrawer.moved(replays[one.path]) for one in kept]
+    return moves, redrawer.stuck and len({path[0] for path in replays}) == 1
 
 
 def _filter(
@@ -105,7 +114,7 @@ def _filter(
 ) -> tuple[list[_Particle], int]:
     """It starts from the n resets that look most alike, and stops where it loses the history."""
     own, far = task.session, _FAR**2 * observations.shape[1]
-    frames, which = own.first_observations
+    frames, which, _ = own.starts
     gaps = _gaps(task, frames, observations[0])[which]
     nearest = np.argsort(gaps, kind="stable")[:n]
     starts = [

@@ -5,17 +5,23 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from qpwm.streams import stream, uniform
-from qpwm.tasks.sampled.starts import started
+from qpwm.tasks.sampled.starts import WORDS, started
 
 if TYPE_CHECKING:
     from qpwm.tasks.adapters.environment import Environment, Step
 
 STARTS = 5000  # every episode begins at one of so many resets, which the filter searches too
+
+
+class Starts(NamedTuple):
+    frames: np.ndarray  # the distinct first observations
+    which: np.ndarray  # [STARTS] the one that each shows
+    sites: int  # one for each word that a reset takes, and one for the rest
 
 
 class Session:
@@ -25,6 +31,7 @@ class Session:
         self._source, self._arguments = source, arguments
         self.draws = uniform(stream(0, "starts"), range(STARTS))
         self.running: dict[int, Step] = {}  # by episode
+        self.too_sure = 0  # histories, of the last that were filtered
         self.rollouts: dict[Hashable, np.ndarray] = {}
 
     @cached_property
@@ -34,12 +41,14 @@ class Session:
         return made(self._source, json.loads(self._arguments))
 
     @cached_property
-    def first_observations(self) -> tuple[np.ndarray, np.ndarray]:
-        """The distinct ones, and which one each start shows."""
+    def starts(self) -> Starts:
         shown: dict[bytes, tuple[int, np.ndarray]] = {}
-        frames = (started(self.env, draw)[0].observation for draw in self.draws)
-        which = [shown.setdefault(one.tobytes(), (len(shown), one))[0] for one in frames]
-        return np.array([frame for _, frame in shown.values()]), np.array(which)
+        which, most = [], 0
+        for step, taken in (started(self.env, draw) for draw in self.draws.tolist()):
+            frame, most = step.observation, max(most, taken)
+            which.append(shown.setdefault(frame.tobytes(), (len(shown), frame))[0])
+        frames = np.array([frame for _, frame in shown.values()])
+        return Starts(frames, np.array(which), min(most + 1, WORDS))
 
 
 session = lru_cache(maxsize=16)(Session)

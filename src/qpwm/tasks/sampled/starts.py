@@ -1,11 +1,16 @@
 """The reset that a particle begins with, and the redrawing of what it has not shown.
 
 Episodes and the filter share their resets, so an observation can give away which one it was, and
-with it all that the reset drew. Each random number of a reset is therefore drawn again, and the new
-one kept if the same observations follow: a Metropolis move, which leaves the posterior as it is.
+with it all that the reset drew. Its random words are therefore drawn again until the same
+observations follow: a Gibbs move, which leaves the posterior as it is.
+
+A site is one word. A `redrawn` has a draw, or NaN, for each site, and its last entry stands for
+all the remaining words.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from functools import lru_cache, partial
+from itertools import count, islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,67 +18,212 @@ import numpy as np
 if TYPE_CHECKING:
     from qpwm.tasks.adapters.environment import Environment, Step
 
-SITES = 32  # a reset's first 31 words are redrawn one by one, and the rest together
-_WORDS = 624
-AS_DRAWN = np.full(SITES, np.nan)
+WORDS = 624  # of a Mersenne twister, whose later outputs follow from these
+AS_DRAWN = np.zeros(0)
+_ROUND = 16  # proposals that are spread evenly, which steadies the shares among so few particles
+_TRIES = 96  # for one particle and group of sites, before the search narrows
+_FEW = 4  # sites, which are probed one by one
+_NUDGE, _LAST_BIT = 2**-14, 2**-32  # of a word's range
+_Entries = set[tuple[int, int]]  # of observations, as (time, entry)
 
 
 def started(env: "Environment", draw: float, redrawn: np.ndarray = AS_DRAWN) -> "tuple[Step, int]":
-    """`redrawn` has a draw, or NaN, for each site. Also how many sites may hide something."""
+    """Also how many words may hide something."""
     if env.particles:
         return env.reset(draw), 0
-    words = _words(draw)
-    for site in np.flatnonzero(~np.isnan(redrawn)):
-        if site < SITES - 1:
-            words[site] = _untempered(int(redrawn[site] * 2**32))
-        else:
-            words[site:] = _words(redrawn[site])[site:]
-    step, taken = env.traced_reset(words)
-    return step, min(taken, SITES)
+    words = list(_words(draw))
+    for site, new in enumerate(redrawn.tolist()):
+        if new == new and site < len(redrawn) - 1:
+            words[site] = _untempered(int(new * 2**32))
+        elif new == new:
+            words[site:] = _words(new)[site:]
+    return env.traced_reset(words)
 
 
 def replayed(
-    env: "Environment", path: Sequence[float], redrawn: np.ndarray, actions: Any
+    env: "Environment", path: Sequence[float], first: "Step", actions: Any
 ) -> "Iterator[Step]":
     """Each step of a path, which is the reset's draw and then each step's."""
-    yield (step := env.kept(started(env, path[0], redrawn)[0]))
+    yield (step := env.kept(first))
     for action, draw in zip(actions, path[1:], strict=False):
         yield (step := env.kept(env.after(step, action, draw)))
 
 
-def redraws(
-    env: "Environment", path: Sequence[float], actions: Any, draws: np.ndarray
-) -> Iterator[np.ndarray]:
-    """One `redrawn` for each row of `draws` [K, SITES], all showing what the path shows."""
-    first, sites = started(env, path[0])
-    key, numbers = first.key, env.numbers()
-    shown = [s.observation for s in replayed(env, path, AS_DRAWN, actions)] if sites else []
+class Replays:
+    """One path under other resets. Resets that give equal states are played once."""
 
-    def hides(trial: np.ndarray, site: int) -> bool:
-        alone = np.where(np.arange(SITES) == site, trial, np.nan)
-        step = started(env, path[0], alone)[0]
-        if step.key == key or not np.array_equal(step.observation, shown[0]):
-            return False
-        other = env.numbers()
-        if other != numbers and len(other) == len(numbers) and np.allclose(other, numbers, 1e-6):
-            return False  # the low bits of a number, which would only stop rollouts being shared
-        steps = zip(replayed(env, path, trial, actions), shown, strict=True)
-        return all(np.array_equal(s.observation, seen) and not s.ended for s, seen in steps)
+    def __init__(self, env: "Environment", path: Sequence[float], actions: Any) -> None:
+        self._env, self._path, self._actions = env, path, actions
+        first, self.taken = started(env, path[0])
+        self._numbers, key = env.numbers(), first.key
+        steps = list(replayed(env, path, first, actions))
+        self._shown = [step.observation for step in steps]
+        self.original = AS_DRAWN, steps[-1]
+        self._fitting: dict[Hashable, tuple[np.ndarray, Step]] = {key: self.original}
 
-    for row in draws:
-        redrawn = AS_DRAWN
-        for site in range(sites):
-            trial = np.where(np.arange(SITES) == site, row, redrawn)
-            redrawn = trial if hides(trial, site) else redrawn
-        yield redrawn
+    def fit(self, redrawn: np.ndarray) -> "tuple[np.ndarray, Step] | None":
+        """If it shows the same: the first `redrawn` that gave its state, and the last step."""
+        return self._played(redrawn, started(self._env, self._path[0], redrawn)[0])[0]
+
+    def output(self, site: int) -> float:
+        """The draw that leaves this site as it is."""
+        return _tempered(_words(self._path[0])[site]) / 2**32
+
+    def probe(self, redrawn: np.ndarray) -> tuple[bool, _Entries]:
+        """Whether it fits, and else where it first shows."""
+        first, taken = started(self._env, self._path[0], redrawn)
+        found, time, seen = self._played(redrawn, first)
+        # Where it takes other words, all later numbers change, whatever this one is for.
+        if taken != self.taken or _barely_differ(seen.tolist(), self._shown[time].tolist()):
+            return found is not None, set()
+        return found is not None, {(time, i) for i in np.flatnonzero(seen != self._shown[time])}
+
+    def barely_changes(self, redrawn: np.ndarray) -> bool:
+        started(self._env, self._path[0], redrawn)
+        return _barely_differ(self._env.numbers(), self._numbers)
+
+    def _played(
+        self, redrawn: np.ndarray, first: "Step"
+    ) -> "tuple[tuple[np.ndarray, Step] | None, int, np.ndarray]":
+        """Also the time and observation at which it went astray."""
+        if not np.array_equal(first.observation, self._shown[0]):
+            return None, 0, first.observation
+        if (key := first.key) not in self._fitting:
+            for time, step in enumerate(replayed(self._env, self._path, first, self._actions)):
+                if step.ended or not np.array_equal(step.observation, self._shown[time]):
+                    return None, time, step.observation
+            self._fitting[key] = redrawn, step
+        return self._fitting[key], 0, self._shown[0]
 
 
-def _words(draw: float) -> np.ndarray:
-    return np.random.PCG64(int(draw * 2**53)).random_raw(_WORDS // 2).view(np.uint32)
+class Redrawer:
+    """For one history. Sites that show in the same entry of an observation are redrawn together."""
+
+    def __init__(self, replays: Replays, width: int, key: int) -> None:
+        """`replays` is of any one of its particles."""
+        self._width, self._key = width, key
+        groups: list[tuple[list[int], _Entries]] = []
+        pinned: dict[int, _Entries] = {}
+        unseen = []
+        for site, loose, entries in self._probed(replays, range(min(replays.taken, width))):
+            if not loose:
+                # A normal number takes two words in a row.
+                pinned.setdefault(site - 1 if site - 1 in pinned else site, set()).update(entries)
+            elif not entries:
+                unseen.append(site)
+            else:
+                tied = [one for one in groups if one[1] & entries]
+                sites = [other for one in tied for other in one[0]]
+                groups = [one for one in groups if one not in tied]
+                groups.append(([*sites, site], entries.union(*(one[1] for one in tied))))
+        self._groups = [sites for sites, _ in groups] + [unseen] * bool(unseen)
+        self._proposals = [_proposals(key, sites[0], len(sites)) for sites in self._groups]
+        self._spare, self._narrow = _proposals(key, width, width), [False] * len(self._groups)
+        # A number that no nudge leaves unseen is known, unless it shows only in a mixture.
+        exact = set().union(*pinned.values())
+        mixed = len(pinned) > len(exact) > 0 or any(entries <= exact for _, entries in groups)
+        self.stuck = mixed or replays.taken > WORDS  # so the belief may be too sure
+
+    def moved(self, replays: Replays) -> "tuple[np.ndarray, Step]":
+        """A new `redrawn` for this particle, and its last step."""
+        # Words that this reset did not take are free, and another may take them.
+        free = (np.arange(self._width) >= replays.taken) & bool(self._groups)
+        redrawn, found = np.where(free, next(self._spare), np.nan), None
+        for group, sites in enumerate(self._groups):
+            for trial in self._trials(replays, redrawn, group, sites):
+                if fitting := replays.fit(trial):
+                    redrawn, found = trial, fitting
+                    break
+        return found or replays.original
+
+    def _probed(self, replays: Replays, sites: range) -> Iterator[tuple[int, bool, _Entries]]:
+        """Each site, whether it can change at all, and where it shows."""
+        trial = partial(_with, np.full(self._width, np.nan), sites)
+        if len(sites) > _FEW:  # by halves, since a large reset is mostly hidden
+            if all(replays.fit(trial(one)) for one in _round(self._key, sites[0], len(sites), -1)):
+                yield from ((site, True, set()) for site in sites)
+            else:
+                yield from self._probed(replays, sites[: len(sites) // 2])
+                yield from self._probed(replays, sites[len(sites) // 2 :])
+            return
+        for site in sites:
+            if found := self._site(replays, site):
+                yield site, *found
+
+    def _site(self, replays: Replays, site: int) -> tuple[bool, _Entries] | None:
+        """None for the low bits of a number, which would only stop rollouts being shared."""
+
+        def shifted(by: float) -> np.ndarray:
+            return _with(np.full(self._width, np.nan), [site], (replays.output(site) + by) % 1)
+
+        if replays.barely_changes(shifted(0.5)):
+            return None
+        if not any(replays.fit(shifted(by)) for by in (_NUDGE, -_NUDGE)):  # a float that shows
+            return False, replays.probe(shifted(0.5))[1] | replays.probe(shifted(_NUDGE))[1]
+        # Some numbers are made of a word's last bits.
+        shifts = *_round(self._key, site, 1, -1)[:, 0], _NUDGE + _LAST_BIT, -_NUDGE - _LAST_BIT
+        fits, entries = zip(*(replays.probe(shifted(by)) for by in shifts), strict=True)
+        return any(fits), set().union(*entries)
+
+    def _trials(
+        self, replays: Replays, redrawn: np.ndarray, group: int, sites: list[int]
+    ) -> Iterator[np.ndarray]:
+        """Fresh draws; and where too few fit, ever nearer the present one, as in slice sampling."""
+        trial = partial(_with, redrawn, sites)
+        if not self._narrow[group]:
+            yield from map(trial, islice(self._proposals[group], _TRIES))
+            self._narrow[group], self.stuck = True, self.stuck or len(sites) > 1
+        present = np.array([replays.output(site) for site in sites])
+        high = next(self._proposals[group])
+        low = high - 1
+        for draws in islice(self._proposals[group], _TRIES // 3):
+            shift = low + draws * (high - low)
+            yield trial((present + shift) % 1)
+            low, high = np.where(shift < 0, shift, low), np.where(shift < 0, high, shift)
+
+
+def _with(redrawn: np.ndarray, sites: Sequence[int], draws: Any) -> np.ndarray:
+    changed = redrawn.copy()
+    changed[sites] = draws
+    return changed
+
+
+def _barely_differ(some: list[float], others: list[float]) -> bool:
+    pairs = zip(some, others, strict=True)
+    return (
+        some != others
+        and len(some) == len(others)
+        and all(abs(a - b) <= 1e-6 * min(abs(b) + 0.01, 1000) for a, b in pairs)
+    )
+
+
+def _proposals(key: int, site: int, size: int) -> Iterator[np.ndarray]:
+    for number in count():
+        yield from _round(key, site, size, number)
+
+
+@lru_cache(maxsize=1024)
+def _round(key: int, site: int, size: int, number: int) -> np.ndarray:
+    """[_ROUND, size], a Latin hypercube."""
+    rng = np.random.default_rng([key, site, number + 1])
+    return (rng.random((_ROUND, size)).argsort(0) + rng.random((_ROUND, size))) / _ROUND
+
+
+@lru_cache(maxsize=4)
+def _words(draw: float) -> list[int]:
+    return np.random.PCG64(int(draw * 2**53)).random_raw(WORDS // 2).view(np.uint32).tolist()
+
+
+def _tempered(word: int) -> int:
+    """What a Mersenne twister gives for this word."""
+    word ^= word >> 11
+    word ^= word << 7 & 0x9D2C5680
+    word ^= word << 15 & 0xEFC60000
+    return word ^ word >> 18
 
 
 def _untempered(output: int) -> int:
-    """The word for which a Mersenne twister gives this output."""
+    """The inverse."""
     word = output ^ output >> 18
     word ^= word << 15 & 0xEFC60000
     mixed = word

@@ -44,7 +44,14 @@ class SampledTask(Task):
         )
 
     def check_filter(self, histories: Histories, posteriors: PathPosteriors) -> FilterCheck:
-        return FilterCheck(int((posteriors.lost_at >= 0).sum()))
+        """Its note is of the posteriors that this process worked out last."""
+        sure = self.simulator.session.too_sure
+        note = (
+            f"The beliefs of {sure:,} of {len(histories):,} histories may be too sure of what the "
+            "reset hid: their observations mix several of its random numbers, or it takes more "
+            "than 624. Histories that should be alike may then be far apart."
+        )
+        return FilterCheck(int((posteriors.lost_at >= 0).sum()), note if sure else "")
 
     def belief_latents(self, posteriors: PathPosteriors) -> np.ndarray:
         return posteriors.means

@@ -1,0 +1,114 @@
+"""Beliefs about black-box environments, against ones worked out by hand."""
+
+from functools import partial
+
+import gymnasium
+import numpy as np
+import pytest
+
+import qpwm
+from qpwm.tasks.adapters import custom
+from qpwm.tasks.adapters.walking import NotFinite
+from qpwm.tasks.collection import random_histories
+from qpwm.tasks.sampled import simulator
+from tests.test_environments import compiled
+
+collect = partial(qpwm.collect, progress=False)
+
+
+@pytest.fixture(autouse=True)
+def quick(monkeypatch):
+    """Fewer resets, and no attempt at tables."""
+
+    def not_finite(*_):
+        raise NotFinite("as a test")
+
+    monkeypatch.setattr(simulator, "STARTS", 300)
+    monkeypatch.setattr(custom, "walked_tables", not_finite)
+
+
+def hiding(draw, show=lambda z: 0, floats=2, place="random"):
+    """It always shows a place, which gives its reset away, and `show` of a hidden z."""
+
+    class Hiding(gymnasium.Env):
+        action_space = gymnasium.spaces.Discrete(2)
+        observation_space = gymnasium.spaces.Box(-999, 999, (floats + 1,))
+
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            self.place, self.z = getattr(self.np_random, place)(size=floats), draw(self.np_random)
+            return np.float32([*self.place, show(self.z)]), {}
+
+        def step(self, action):
+            paid = float(action == np.ravel(self.z)[-1] % 2)
+            return np.float32([*self.place, show(self.z)]), paid, False, False, {}
+
+    return Hiding
+
+
+def believed(env, name="z", count=6, key=0):
+    """Each particle's value [H, 16, ...] after a step or more, and the filter's note."""
+    task = compiled(env, horizon=2)
+    played = random_histories(task.simulator, 3 * count, 0)[0]
+    rows = np.flatnonzero(played.lengths > 1)[:count]
+    posteriors = task.posteriors(seen := played.prefixes(rows, played.lengths[rows]), 64, key)
+    states = [posteriors.states(task.simulator.session.env, h) for h in range(count)]
+    lost, note = task.check_filter(seen, posteriors)
+    assert not lost
+    return np.array([[one.state[-1][name] for one in some] for some in states]), note
+
+
+@pytest.mark.parametrize("values", [10, 400])
+def test_half_of_a_shown_number_leaves_two_values_even(values):
+    z, note = believed(hiding(lambda rng: rng.integers(values), lambda z: z // 2))
+    assert not np.ptp(z // 2, axis=1).any() and not note
+    assert np.abs((z % 2).mean(1) - 0.5).mean() < 0.15
+
+
+@pytest.mark.parametrize(("floats", "place"), [(20, "random"), (3, "normal")])
+def test_a_coin_stays_even_after_many_shown_numbers(floats, place):
+    z, note = believed(hiding(lambda rng: rng.integers(2), floats=floats, place=place), count=3)
+    assert z.mean(1).tolist() == [0.5] * 3 and not note
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng: rng.integers(2) & rng.integers(2),
+        lambda rng: rng.integers(2) and rng.integers(2),
+    ],
+    ids=["both drawn", "the second only if needed"],
+)
+def test_two_hidden_coins_are_both_heads_one_time_in_four(draw):
+    assert believed(hiding(draw))[0].mean(1) == pytest.approx([0.25] * 6, abs=0.13)
+
+
+def test_a_hidden_float_of_narrow_range_keeps_its_spread():
+    z = believed(hiding(lambda rng: rng.uniform(99.5, 100.5)))[0]
+    assert z.std(1) == pytest.approx([12**-0.5] * 6, abs=0.03)
+
+
+def test_two_coins_of_which_only_the_parity_shows_are_redrawn_together():
+    z, note = believed(hiding(lambda rng: rng.integers(2, size=2), lambda z: z.sum() % 2))
+    assert not np.ptp(z.sum(2) % 2, axis=1).any() and not note
+    assert z[..., 0].mean(1) == pytest.approx([0.5] * 6, abs=0.2)
+
+
+@pytest.mark.parametrize(
+    ("draw", "show"),
+    [
+        (lambda rng: rng.random(2), sum),
+        (lambda rng: np.array([rng.random(), rng.integers(2)]), sum),
+        (lambda rng: rng.integers(400, size=2), sum),
+    ],
+    ids=["two floats", "a coin and noise", "two large dice"],
+)
+def test_a_mixture_that_cannot_be_redrawn_is_noted(draw, show):
+    assert "may be too sure" in believed(hiding(draw, show), count=2)[1]
+
+
+def test_a_reset_of_too_many_random_numbers_is_warned_of(monkeypatch):
+    monkeypatch.setattr("qpwm.collecting.collect.calibration_warnings", lambda *_: [])
+    env = hiding(lambda rng: rng.integers(2, size=700)[-1])
+    warned = collect(env, 3, horizon=1, rollouts=16).warnings
+    assert any("may be too sure" in one for one in warned)
