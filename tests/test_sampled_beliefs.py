@@ -112,3 +112,31 @@ def test_a_reset_of_too_many_random_numbers_is_warned_of(monkeypatch):
     env = hiding(lambda rng: rng.integers(2, size=700)[-1])
     warned = collect(env, 3, horizon=1, rollouts=16).warnings
     assert any("may be too sure" in one for one in warned)
+
+
+class Ask(gymnasium.Env):
+    """An action asks whether z is above a threshold. It pays w, which nothing shows."""
+
+    action_space, observation_space = gymnasium.spaces.Discrete(8), gymnasium.spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.z, self.w = self.np_random.random(2)
+        return 2, {}
+
+    def step(self, action):
+        return int(self.z > (action + 1) / 9), self.w, False, False, {}
+
+
+def test_each_key_errs_in_its_own_way_and_equal_histories_alike():
+    task = compiled(Ask, horizon=2)
+    played = random_histories(task.simulator, 2, 0)[0]
+    firsts, means = played.prefixes(np.arange(2), np.ones(2, int)), []
+    for key in range(20):
+        posteriors = task.posteriors(firsts, 64, key)
+        assert (posteriors.paths[0] == posteriors.paths[1]).all()
+        states = posteriors.states(task.simulator.session.env, 0)
+        means.append(np.mean([one.state[-1]["w"] for one in states]))
+    # The mean of 16 uniform numbers has a standard deviation of .072.
+    assert np.mean(means) == pytest.approx(0.5, abs=0.05)
+    assert np.std(means) == pytest.approx(0.072, abs=0.03)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from qpwm.streams import uniform
+from qpwm.streams import stream, uniform
 from qpwm.tasks.distributions import Categoricals, comb
 from qpwm.tasks.episodes import Histories
 from qpwm.tasks.sampled.simulator import Sampled
@@ -70,17 +70,19 @@ def path_posteriors(
         np.zeros(count, bool),
         np.zeros((count, len(task.scales)), np.float32),
     )
-    task.session.too_sure = 0
+    # Of resets that look alike, each key takes others, so that a second estimate is independent.
+    order = np.random.default_rng(key).permutation(len(task.session.draws))
+    offset, task.session.too_sure = uniform(stream(key, "kept"), 0)[0], 0
     for h in rows:
         at, actions = slice(*histories.offsets[h : h + 2]), found.actions[h]
         seen = histories.observations[at]
         actions[: len(seen) - 1] = histories.actions[at][1:]
-        particles, found.lost_at[h] = _filter(task, seen, actions, n, draws)
+        particles, found.lost_at[h] = _filter(task, seen, actions, n, draws, order)
         if found.lost_at[h] == len(seen) - 1 > 0:
             last = actions[len(seen) - 2], seen[-1], n, iter(draws[len(seen) - 1])
             gaps = _stepped(task, particles, *last, ended=True)[1]
             found.ended[h] = gaps.min(initial=np.inf) <= _FAR**2 * seen.shape[1]
-        kept = [particles[i] for i in comb([one.weight for one in particles], KEPT, 0.5)]
+        kept = [particles[i] for i in comb([one.weight for one in particles], KEPT, offset)]
         moves, stuck = _redrawn(task, kept, seen[0], actions, n, key)
         task.session.too_sure += stuck
         described: dict[int, tuple[int, np.ndarray]] = {}
@@ -110,13 +112,18 @@ def _redrawn(
 
 
 def _filter(
-    task: Sampled, observations: np.ndarray, actions: np.ndarray, n: int, draws: list[list[float]]
+    task: Sampled,
+    observations: np.ndarray,
+    actions: np.ndarray,
+    n: int,
+    draws: list[list[float]],
+    order: np.ndarray,
 ) -> tuple[list[_Particle], int]:
     """It starts from the n resets that look most alike, and stops where it loses the history."""
     own, far = task.session, _FAR**2 * observations.shape[1]
     frames, which, _ = own.starts
     gaps = _gaps(task, frames, observations[0])[which]
-    nearest = np.argsort(gaps, kind="stable")[:n]
+    nearest = order[np.argsort(gaps[order], kind="stable")[:n]]
     starts = [
         _Particle(own.env.kept(started(own.env, d)[0]), (d,), 1)
         for d in own.draws[nearest].tolist()
