@@ -140,3 +140,30 @@ def test_each_key_errs_in_its_own_way_and_equal_histories_alike():
     # The mean of 16 uniform numbers has a standard deviation of .072.
     assert np.mean(means) == pytest.approx(0.5, abs=0.05)
     assert np.std(means) == pytest.approx(0.072, abs=0.03)
+
+
+class Dial(gymnasium.Env):
+    """It starts at one of 500 marks, and turns in a direction that only a step shows."""
+
+    action_space = gymnasium.spaces.Discrete(2)
+    observation_space = gymnasium.spaces.Box(-999, 999, (1,), int)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.mark, self.turn = self.np_random.integers(500), self.np_random.choice([-1, 1])
+        return [self.mark], {}
+
+    def step(self, action):
+        self.mark += self.turn
+        return [self.mark], self.mark / 500, False, False, {}
+
+
+def test_a_log_may_begin_at_a_reset_that_play_never_uses(monkeypatch):
+    monkeypatch.setattr("qpwm.collecting.collect.calibration_warnings", lambda *_: [])
+    monkeypatch.setattr(simulator, "MOST_STARTS", 9000)
+    logs = [([[mark], [mark + turn]], [0]) for mark in range(50, 500, 100) for turn in (-1, 1)]
+    histories = collect(Dial, episodes=logs, horizon=2, rollouts=16)
+    assert histories.padded(range(10)).lengths.tolist() == [2] * 10
+    assert not any("lost" in one for one in histories.warnings)
+    with pytest.raises(qpwm.QpwmError, match=r"episodes\[1\]: none of .* its observation 0"):
+        collect(Dial, episodes=[logs[0], ([[700]], [])], horizon=2)

@@ -12,6 +12,7 @@ from qpwm.streams import stream, uniform
 from qpwm.tasks.adapters.replay_policy import policy_of
 from qpwm.tasks.collection import random_histories
 from qpwm.tasks.episodes import Histories, no_actions, play
+from qpwm.tasks.sampled.simulator import MOST_STARTS
 from qpwm.tasks.tabular.simulator import Tabular
 from qpwm.tasks.task import Task
 
@@ -95,6 +96,12 @@ def named_losses(task: Task, posteriors: Any, sources: np.ndarray) -> list[str]:
     if not (lost := task.unexplained(posteriors)):
         return []
     row, step, exact = lost[0]
+    if exact and not step:
+        raise QpwmError(
+            f"episodes[{sources[row]}]: none of {MOST_STARTS:,} resets showed its observation 0. "
+            "Check that the log begins at a reset of this environment, with these arguments and "
+            "wrappers. If it does, the environment has too many starts to search."
+        )
     if exact:
         raise QpwmError(
             f"episodes[{sources[row]}]: no simulated episode reproduced its observation {step}. "

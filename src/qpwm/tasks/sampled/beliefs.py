@@ -53,6 +53,12 @@ class _Particle(NamedTuple):
     weight: float
 
 
+class _Filtered(NamedTuple):
+    particles: list[_Particle]
+    lost_at: int
+    ended: bool
+
+
 def path_posteriors(
     task: Sampled, histories: Histories, n_particles: int, key: int, rows: Iterable[int]
 ) -> PathPosteriors:
@@ -77,11 +83,9 @@ def path_posteriors(
         at, actions = slice(*histories.offsets[h : h + 2]), found.actions[h]
         seen = histories.observations[at]
         actions[: len(seen) - 1] = histories.actions[at][1:]
-        particles, found.lost_at[h] = _filter(task, seen, actions, n, draws, order)
-        if found.lost_at[h] == len(seen) - 1 > 0:
-            last = actions[len(seen) - 2], seen[-1], n, iter(draws[len(seen) - 1])
-            gaps = _stepped(task, particles, *last, ended=True)[1]
-            found.ended[h] = gaps.min(initial=np.inf) <= _FAR**2 * seen.shape[1]
+        particles, found.lost_at[h], found.ended[h] = _searched(
+            task, seen, actions, n, draws, order
+        )
         kept = [particles[i] for i in comb([one.weight for one in particles], KEPT, offset)]
         moves, stuck = _redrawn(task, kept, seen[0], actions, n, key)
         task.session.too_sure += stuck
@@ -111,32 +115,52 @@ def _redrawn(
     return moves, redrawer.stuck and len({path[0] for path in replays}) == 1
 
 
-def _filter(
+def _searched(
     task: Sampled,
-    observations: np.ndarray,
+    seen: np.ndarray,
     actions: np.ndarray,
     n: int,
     draws: list[list[float]],
     order: np.ndarray,
-) -> tuple[list[_Particle], int]:
-    """It starts from the n resets that look most alike, and stops where it loses the history."""
-    own, far = task.session, _FAR**2 * observations.shape[1]
-    frames, which, _ = own.starts
-    gaps = _gaps(task, frames, observations[0])[which]
+) -> _Filtered:
+    """From the n resets that look most alike; or from others, if too few of those were exact."""
+    own = task.session
+    gaps = _gaps(task, own.starts.frames, seen[0])[own.starts.which]
     nearest = order[np.argsort(gaps[order], kind="stable")[:n]]
-    starts = [
-        _Particle(own.env.kept(started(own.env, d)[0]), (d,), 1)
-        for d in own.draws[nearest].tolist()
-    ]
+    found = _filter(task, own.draws[nearest].tolist(), gaps[nearest], seen, actions, n, draws)
+    tried = np.isfinite(gaps).sum()  # all, unless observations are whole
+    further = own.further_starts(seen[0])
+    while found.lost_at >= 0 and not found.ended and tried < n and (more := next(further, [])[:n]):
+        other = _filter(task, more, np.zeros(len(more)), seen, actions, n, draws)
+        tried += len(more)
+        if other.lost_at < 0 or other.ended or other.lost_at > found.lost_at:
+            found = other
+    return found
+
+
+def _filter(
+    task: Sampled,
+    resets: list[float],
+    gaps: np.ndarray,
+    observations: np.ndarray,
+    actions: np.ndarray,
+    n: int,
+    draws: list[list[float]],
+) -> _Filtered:
+    """`gaps` are of the resets. It stops where it loses the history."""
+    env, far = task.session.env, _FAR**2 * observations.shape[1]
+    starts = [_Particle(env.kept(started(env, draw)[0]), (draw,), 1) for draw in resets]
     if gaps.min() > far:
-        return starts, 0
-    particles = _weighed(task, starts, gaps[nearest], n, draws[0][-1])
+        return _Filtered(starts, 0, False)
+    particles = _weighed(task, starts, gaps, n, draws[0][-1])
     for time, seen in enumerate(observations[1:], 1):
-        found, gaps = _stepped(task, particles, actions[time - 1], seen, n, iter(draws[time]))
+        found, gaps, ending = _stepped(
+            task, particles, actions[time - 1], seen, n, iter(draws[time])
+        )
         if gaps.min(initial=np.inf) > far:
-            return particles, time
+            return _Filtered(particles, time, time == len(observations) - 1 and ending <= far)
         particles = _weighed(task, found, gaps, n, draws[time][-1])
-    return particles, -1
+    return _Filtered(particles, -1, False)
 
 
 def _stepped(
@@ -146,10 +170,12 @@ def _stepped(
     seen: np.ndarray,
     n: int,
     draws: Iterator[float],
-    ended: bool = False,
-) -> tuple[list[_Particle], np.ndarray]:
-    """About n draws in all, or more until a quarter as many show a whole-numbered observation."""
-    env, found, gaps, tried = task.session.env, [], [], 0
+) -> tuple[list[_Particle], np.ndarray, float]:
+    """About n draws in all, or more until a quarter as many show a whole-numbered observation.
+
+    The particles that run on, their gaps, and the least gap of a step that ended the episode.
+    """
+    env, found, gaps, tried, ending = task.session.env, [], [], 0, np.inf
     while True:
         chance = False
         for particle in particles:
@@ -157,7 +183,10 @@ def _stepped(
             for draw in islice(draws, count):
                 step, tried = env.after(particle.step, action, draw), tried + 1
                 chance |= (drew := env.drew)
-                if step.ended == ended and (gap := _gaps(task, step.observation, seen)) < np.inf:
+                gap = float(_gaps(task, step.observation, seen))
+                if step.ended:
+                    ending = min(ending, gap)
+                elif gap < np.inf:
                     weight = particle.weight / (count if drew else 1)
                     found.append(_Particle(env.kept(step), (*particle.path, draw), weight))
                     gaps.append(gap)
@@ -166,8 +195,8 @@ def _stepped(
         if task.bandwidth or not chance or 4 * len(found) >= n or tried >= _TRIES:
             break
     if not chance and min(gaps, default=np.inf) < _EXACT:  # no noise, so a near miss is a miss
-        return found, np.where(np.less(gaps, _EXACT), 0, np.inf)
-    return found, np.array(gaps)
+        return found, np.where(np.less(gaps, _EXACT), 0, np.inf), ending
+    return found, np.array(gaps), ending
 
 
 def _gaps(task: Sampled, shown: np.ndarray, seen: np.ndarray) -> np.ndarray:

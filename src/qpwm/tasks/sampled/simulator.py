@@ -1,7 +1,7 @@
 """A user's environment that is not finite. Its states stay in the process that steps them."""
 
 import json
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pkgutil import resolve_name
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from qpwm.tasks.adapters.environment import Environment, Step
 
 STARTS = 5000  # every episode begins at one of so many resets, which the filter searches too
+MOST_STARTS = 100_000  # that it searches for a history which those do not explain
 
 
 class Starts(NamedTuple):
@@ -31,6 +32,7 @@ class Session:
         self._source, self._arguments = source, arguments
         self.draws = uniform(stream(0, "starts"), range(STARTS))
         self.running: dict[int, Step] = {}  # by episode
+        self._further: list[tuple[np.ndarray, np.ndarray]] = []  # draws, and what they show hashed
         self.too_sure = 0  # histories, of the last that were filtered
         self.rollouts: dict[Hashable, np.ndarray] = {}
 
@@ -49,6 +51,21 @@ class Session:
             which.append(shown.setdefault(frame.tobytes(), (len(shown), frame))[0])
         frames = np.array([frame for _, frame in shown.values()])
         return Starts(frames, np.array(which), min(most + 1, WORDS))
+
+    def further_starts(self, frame: np.ndarray) -> Iterator[list[float]]:
+        """Batch by batch, the draws of other resets that show exactly this."""
+        for batch in range(MOST_STARTS // STARTS - 1):
+            if batch == len(self._further):
+                draws = uniform(stream(0, "starts", batch), range(STARTS))
+                frames = (started(self.env, draw)[0].observation for draw in draws.tolist())
+                self._further.append((draws, np.array(list(map(_hashed, frames)))))
+            draws, hashes = self._further[batch]
+            if found := draws[hashes == _hashed(frame)].tolist():
+                yield found
+
+
+def _hashed(frame: np.ndarray) -> int:
+    return hash((frame.astype(float) + 0.0).tobytes())  # so that -0 is 0
 
 
 session = lru_cache(maxsize=16)(Session)
