@@ -167,3 +167,27 @@ def test_a_log_may_begin_at_a_reset_that_play_never_uses(monkeypatch):
     assert not any("lost" in one for one in histories.warnings)
     with pytest.raises(qpwm.QpwmError, match=r"episodes\[1\]: none of .* its observation 0"):
         collect(Dial, episodes=[logs[0], ([[700]], [])], horizon=2)
+
+
+class Slide(gymnasium.Env):
+    """It moves by .1 a step from anywhere in [0, 1), and ends beyond 1."""
+
+    action_space, observation_space = gymnasium.spaces.Discrete(1), gymnasium.spaces.Box(0, 2, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x = self.np_random.random()
+        return [self.x], {}
+
+    def step(self, action):
+        self.x += 0.1
+        return [self.x], self.x, self.x > 1, False, {}
+
+
+def test_a_continuous_log_loses_its_last_step_only_if_that_ended_it(monkeypatch):
+    monkeypatch.setattr("qpwm.collecting.collect.calibration_warnings", lambda *_: [])
+    ended, running = (([[x], [x + 0.1], [x + 0.2]], [0, 0]) for x in (0.82, 0.78))
+    marked = {"observations": ended[0], "actions": ended[1], "terminations": [False, False]}
+    histories = collect(Slide, episodes=[ended, running, marked], horizon=5)
+    assert histories.padded(range(3)).lengths.tolist() == [2, 3, 3]
+    assert not any("lost" in one or "near" in one for one in histories.warnings)

@@ -12,6 +12,7 @@ from qpwm.streams import stream, uniform
 from qpwm.tasks.adapters.replay_policy import policy_of
 from qpwm.tasks.collection import random_histories
 from qpwm.tasks.episodes import Histories, no_actions, play
+from qpwm.tasks.sampled.beliefs import Logs
 from qpwm.tasks.sampled.simulator import MOST_STARTS
 from qpwm.tasks.tabular.simulator import Tabular
 from qpwm.tasks.task import Task
@@ -42,27 +43,30 @@ def logged_histories(
     """Each episode whole, or `count` beginnings of random ones; and which episode each is of."""
     if isinstance(episodes, Mapping | str) or not isinstance(episodes, Iterable):
         raise QpwmError("episodes must be a list of (observations, actions), or a Minari dataset.")
-    bank, logs = subject.task.simulator.observations, []
+    bank, logs, unmarked = subject.task.simulator.observations, [], []
     row_of = {_bytes(frame): row for row, frame in enumerate(bank)}
     for number, episode in enumerate(episodes):
         try:
-            seen, actions = _read(subject, episode)
+            seen, actions, marked = _read(subject, episode)
             if len(bank):
                 seen = np.array([row_of.get(_bytes(frame), -1) for frame in seen])
                 seen = seen[: running_steps(subject.task.tables("A log"), seen, actions)]
         except QpwmError as error:
             raise QpwmError(f"episodes[{number}]: {error}") from None
         logs.append((seen, actions[: len(seen)]))
+        unmarked.append(not marked)
     if len(logs) < (1 if count else 2):
         raise QpwmError(f"episodes holds {len(logs)}, and distances need two histories or more.")
     whole, sources = _joined(logs), np.arange(len(logs))
     if count is None:
         if len(logs) > MAX_COUNT:
             raise QpwmError(f"{len(logs):,} episodes are too many to take whole. Give a count.")
-        return whole, sources
+        return Logs(**vars(whole), unmarked=np.array(unmarked)), sources
     sources = np.resize(np.random.default_rng(key).permutation(sources), count)
     cuts = uniform(stream(key, "cut"), range(count)) * whole.lengths[sources]
-    return whole.prefixes(sources, 1 + cuts.astype(int)), sources
+    cut = whole.prefixes(sources, 1 + cuts.astype(int))
+    uncut = cut.lengths == whole.lengths[sources]
+    return Logs(**vars(cut), unmarked=np.array(unmarked)[sources] & uncut), sources
 
 
 def running_steps(tables: Tabular, seen: np.ndarray, actions: np.ndarray) -> int:
@@ -113,8 +117,8 @@ def named_losses(task: Task, posteriors: Any, sources: np.ndarray) -> list[str]:
     return [f"No simulated episode came near {', '.join(list(named)[:5])}{more}."]
 
 
-def _read(subject: Subject, episode: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Flat observations, and the action that led to each, up to the last running step."""
+def _read(subject: Subject, episode: Any) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Flat observations and the action that led to each, less a marked end; and if it has marks."""
     names = "observations", "actions", "terminations"
     if isinstance(episode, tuple | list) and len(episode) == 2:
         episode = dict(zip(names, episode, strict=False))
@@ -145,7 +149,7 @@ def _read(subject: Subject, episode: Any) -> tuple[np.ndarray, np.ndarray]:
     taken = no_actions(length, size)
     for time, action in enumerate(actions[: length - 1], 1):
         taken[time] = own.our_action(action)
-    return np.array([own.flat_observation(one) for one in seen[:length]]), taken
+    return np.array([own.flat_observation(one) for one in seen[:length]]), taken, ends is not None
 
 
 def _by_step(parts: Any) -> list[Any]:

@@ -31,7 +31,7 @@ class PathPosteriors(Categoricals):
     redrawn: np.ndarray  # [H, KEPT, sites] of the reset
     actions: np.ndarray  # [H, L, ...]
     lost_at: np.ndarray  # [H] the first step at which no particle came near, or else -1
-    ended: np.ndarray  # [H] whether that was its last, and could have ended the episode
+    ended: np.ndarray  # [H] whether that was its last, and is best explained as the end
     means: np.ndarray  # [H, D] of the states' scaled numbers
 
     def states(self, env: "Environment", history: int) -> "list[Step]":
@@ -45,6 +45,11 @@ class PathPosteriors(Categoricals):
                 *_, found[name] = replayed(env, draws, first, self.actions[history])
             states.append(found[name])
         return states
+
+
+@dataclass(frozen=True)
+class Logs(Histories):
+    unmarked: np.ndarray  # [H] whether nothing says if its last step ended the episode
 
 
 class _Particle(NamedTuple):
@@ -84,7 +89,13 @@ def path_posteriors(
         seen = histories.observations[at]
         actions[: len(seen) - 1] = histories.actions[at][1:]
         particles, found.lost_at[h], found.ended[h] = _searched(
-            task, seen, actions, n, draws, order
+            task,
+            seen,
+            actions,
+            n,
+            draws,
+            order,
+            isinstance(histories, Logs) and histories.unmarked[h],
         )
         kept = [particles[i] for i in comb([one.weight for one in particles], KEPT, offset)]
         moves, stuck = _redrawn(task, kept, seen[0], actions, n, key)
@@ -122,16 +133,18 @@ def _searched(
     n: int,
     draws: list[list[float]],
     order: np.ndarray,
+    unmarked: bool,
 ) -> _Filtered:
     """From the n resets that look most alike; or from others, if too few of those were exact."""
     own = task.session
     gaps = _gaps(task, own.starts.frames, seen[0])[own.starts.which]
     nearest = order[np.argsort(gaps[order], kind="stable")[:n]]
-    found = _filter(task, own.draws[nearest].tolist(), gaps[nearest], seen, actions, n, draws)
+    rest = seen, actions, n, draws, unmarked
+    found = _filter(task, own.draws[nearest].tolist(), gaps[nearest], *rest)
     tried = np.isfinite(gaps).sum()  # all, unless observations are whole
     further = own.further_starts(seen[0])
     while found.lost_at >= 0 and not found.ended and tried < n and (more := next(further, [])[:n]):
-        other = _filter(task, more, np.zeros(len(more)), seen, actions, n, draws)
+        other = _filter(task, more, np.zeros(len(more)), *rest)
         tried += len(more)
         if other.lost_at < 0 or other.ended or other.lost_at > found.lost_at:
             found = other
@@ -146,6 +159,7 @@ def _filter(
     actions: np.ndarray,
     n: int,
     draws: list[list[float]],
+    unmarked: bool,
 ) -> _Filtered:
     """`gaps` are of the resets. It stops where it loses the history."""
     env, far = task.session.env, _FAR**2 * observations.shape[1]
@@ -157,8 +171,9 @@ def _filter(
         found, gaps, ending = _stepped(
             task, particles, actions[time - 1], seen, n, iter(draws[time])
         )
-        if gaps.min(initial=np.inf) > far:
-            return _Filtered(particles, time, time == len(observations) - 1 and ending <= far)
+        least, last = gaps.min(initial=np.inf), time == len(observations) - 1
+        if least > far or (last and unmarked and ending < least):
+            return _Filtered(particles, time, last and ending <= far)
         particles = _weighed(task, found, gaps, n, draws[time][-1])
     return _Filtered(particles, -1, False)
 
