@@ -111,6 +111,10 @@ class Environment:
         """Of the present state, by its author's own `get_state` if there is one."""
         return some_numbers((self._described or self._get)())
 
+    def all_numbers(self) -> list[float]:
+        """Also those that are copied, since an author's `get_state` may round."""
+        return some_numbers([self._get(), self._described and self._described()])
+
     def reset(self, draw: float) -> Step:
         self._seed(draw)
         found = self.env.reset()
@@ -219,7 +223,8 @@ class Environment:
     def _draw_from(self, bits: np.random.BitGenerator) -> None:
         """The generators stay the same objects, since the environment may hold them anywhere."""
         np.random.Generator.__init__(self._rng, bits)
-        np.random.RandomState.__init__(self._legacy_rng, bits)
+        if self._legacy:
+            np.random.RandomState.__init__(self._legacy_rng, bits)
 
     def _ours(self, generator: Any) -> Any:
         if isinstance(generator, np.random.Generator):

@@ -55,6 +55,7 @@ class Logs(Histories):
 class _Particle(NamedTuple):
     step: "Step"
     path: tuple[float, ...]
+    shown: tuple[np.ndarray, ...]  # its observations
     weight: float
 
 
@@ -120,7 +121,10 @@ def _redrawn(
     # A first observation that many resets share does not give its own away.
     if env.particles or (frames == first).all(1)[which].sum() >= 4 * n:
         return [(AS_DRAWN, one.step) for one in kept], False
-    replays = {path: Replays(env, path, actions) for path in dict.fromkeys(p.path for p in kept)}
+    replays = {
+        path: Replays(env, path, actions, one.shown, one.step)
+        for path, one in {one.path: one for one in kept}.items()
+    }
     redrawer = Redrawer(replays[kept[0].path], sites, key)
     moves = [redrawer.moved(replays[one.path]) for one in kept]
     return moves, redrawer.stuck and len({path[0] for path in replays}) == 1
@@ -163,7 +167,8 @@ def _filter(
 ) -> _Filtered:
     """`gaps` are of the resets. It stops where it loses the history."""
     env, far = task.session.env, _FAR**2 * observations.shape[1]
-    starts = [_Particle(env.kept(started(env, draw)[0]), (draw,), 1) for draw in resets]
+    firsts = (env.kept(started(env, draw)[0]) for draw in resets)
+    starts = [_Particle(s, (d,), (s.observation,), 1) for s, d in zip(firsts, resets, strict=True)]
     if gaps.min() > far:
         return _Filtered(starts, 0, False)
     particles = _weighed(task, starts, gaps, n, draws[0][-1])
@@ -203,7 +208,8 @@ def _stepped(
                     ending = min(ending, gap)
                 elif gap < np.inf:
                     weight = particle.weight / (count if drew else 1)
-                    found.append(_Particle(env.kept(step), (*particle.path, draw), weight))
+                    path, shown = (*particle.path, draw), (*particle.shown, step.observation)
+                    found.append(_Particle(env.kept(step), path, shown, weight))
                     gaps.append(gap)
                 if not drew:
                     break

@@ -52,14 +52,19 @@ def replayed(
 class Replays:
     """One path under other resets. Resets that give equal states are played once."""
 
-    def __init__(self, env: "Environment", path: Sequence[float], actions: Any) -> None:
-        self._env, self._path, self._actions = env, path, actions
+    def __init__(
+        self,
+        env: "Environment",
+        path: Sequence[float],
+        actions: Any,
+        shown: Sequence[np.ndarray],
+        last: "Step",
+    ) -> None:
+        """`shown` and `last` are the path's own observations and last step."""
+        self._env, self._path, self._actions, self._shown = env, path, actions, shown
         first, self.taken = started(env, path[0])
-        self._numbers, key = env.numbers(), first.key
-        steps = list(replayed(env, path, first, actions))
-        self._shown = [step.observation for step in steps]
-        self.original = AS_DRAWN, steps[-1]
-        self._fitting: dict[Hashable, tuple[np.ndarray, Step]] = {key: self.original}
+        self._numbers, self.original = env.all_numbers(), (AS_DRAWN, last)
+        self._fitting: dict[Hashable, tuple[np.ndarray, Step]] = {first.key: self.original}
 
     def fit(self, redrawn: np.ndarray) -> "tuple[np.ndarray, Step] | None":
         """If it shows the same: the first `redrawn` that gave its state, and the last step."""
@@ -80,7 +85,7 @@ class Replays:
 
     def barely_changes(self, redrawn: np.ndarray) -> bool:
         started(self._env, self._path[0], redrawn)
-        return _barely_differ(self._env.numbers(), self._numbers)
+        return _barely_differ(self._env.all_numbers(), self._numbers)
 
     def _played(
         self, redrawn: np.ndarray, first: "Step"
