@@ -84,6 +84,8 @@ def path_posteriors(
     )
     # Of resets that look alike, each key takes others, so that a second estimate is independent.
     order = np.random.default_rng(key).permutation(len(task.session.draws))
+    if env.particles:  # its resets hide nothing, so any one will do
+        order.sort()
     offset, task.session.too_sure = uniform(stream(key, "kept"), 0)[0], 0
     for h in rows:
         at, actions = slice(*histories.offsets[h : h + 2]), found.actions[h]
