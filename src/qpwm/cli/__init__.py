@@ -9,6 +9,9 @@ import typer
 
 from qpwm.errors import QpwmError
 
+# Every script imports this before torch, which would spend a third of its start collecting nothing.
+gc.set_threshold(100_000)
+
 
 def new_app() -> typer.Typer:
     return typer.Typer(

@@ -9,6 +9,8 @@ from typing import Annotated, Any, TypeVar, get_type_hints
 import numba
 import numpy as np
 from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 from qpwm.caches import cache_folder
 
@@ -26,15 +28,22 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 FEATURES = (numba.config.CPU_FEATURES or get_host_cpu_features().flatten()).split(",")
 
 
+class _Cache(FunctionCache):
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba's own first gets its whole compiler ready: 0.3 s and 60 MB for every job."""
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
+
 def kernel(function: Function) -> Function:
     """Compiled for the types that its arguments are annotated with."""
     hints = get_type_hints(function, include_extras=True)
-    signature = tuple(hint.__metadata__[0] for name, hint in hints.items() if name != "return")
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _folder()
-    try:
-        return numba.njit(signature, cache=True, nogil=True, error_model="numpy")(function)
-    finally:
-        numba.config.CACHE_DIR = before
+    compiled._cache, numba.config.CACHE_DIR = _Cache(function), before
+    compiled.compile(tuple(hint.__metadata__[0] for n, hint in hints.items() if n != "return"))
+    compiled.disable_compile()
+    return compiled
 
 
 @cache

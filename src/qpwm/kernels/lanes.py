@@ -98,6 +98,7 @@ def _new(arity: int, emit: Callable, result: Any = _LANES) -> Any:
 for _operator, _name in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
     _define(getattr(operator, _operator), 2, getattr(ir.IRBuilder, _name))
 fma, at_least = _new(3, multiply_add), _new(2, no_less)
+sqrt = _new(1, lambda b, x: call(b, f"llvm.sqrt.v{WIDTH}f32", x))
 size_of = _new(1, lambda b, x: call(b, f"llvm.fabs.v{WIDTH}f32", x))
 if_positive = _new(
     2, lambda b, x, y: b.select(b.fcmp_ordered(">", x, FLOATS(None)), y, FLOATS(None))

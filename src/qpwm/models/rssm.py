@@ -9,7 +9,6 @@ from torch import Generator, Tensor
 
 from qpwm.config.settings import ModelSettings
 from qpwm.models.backbone import Returns, Steps
-from qpwm.models.devices import has_kernels
 from qpwm.models.features import squared_errors
 from qpwm.models.frozen import FrozenGru, frozen_mlp, run_layers
 from qpwm.models.gru import GruStack
@@ -31,7 +30,7 @@ class FrozenRSSM(FrozenGru):
     def branch(
         self, states: Tensor, parents: np.ndarray, actions: np.ndarray, out: Tensor
     ) -> tuple[Tensor, Tensor]:
-        if not has_kernels(states):
+        if not self.fused:
             return super().branch(states, parents, actions, out)
         from qpwm.kernels.imagining import imagine
 

@@ -1,5 +1,6 @@
 """CEM on a learned model."""
 
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import torch
@@ -7,9 +8,9 @@ from torch import Tensor
 
 from qpwm.config.settings import PlannerSettings
 from qpwm.models.backbone import Frozen
-from qpwm.models.devices import Graphed
+from qpwm.models.devices import Graphed, on_threads
 from qpwm.planning.cem import cem, gaussian_cem
-from qpwm.planning.scoring import PrefixTree, score_densely
+from qpwm.planning.scoring import FirstActions, PrefixTree, score_densely
 
 _PLANS_AT_ONCE = 2048  # on a CPU: enough to fill its matrix products, few enough for its cache
 _GRAPH_EPISODES = 25  # on a GPU: the fixed size of a planning call
@@ -22,13 +23,13 @@ class Planner:
 
     def __call__(self, latents: Tensor, draws: Tensor) -> Tensor:
         """The actions [E] for latents [E, Z] and their `plan_draws`."""
+        each: Callable[..., Iterable[Tensor]] = on_threads if self.model.fused else map
         if self.model.device.type == "cpu":
             plan = self.plan_densely if self.model.action_bounds.size else self._plan_on_tree
             size = max(1, _PLANS_AT_ONCE // self.settings.population)
         else:
             plan, size = self._plan_on_graph, _GRAPH_EPISODES
-        groups = zip(latents.split(size), draws.split(size), strict=True)
-        return torch.cat([plan(*group) for group in groups])
+        return torch.cat(list(each(plan, latents.split(size), draws.split(size))))
 
     def plan_densely(self, latents: Tensor, draws: Tensor) -> Tensor:
         score = partial(score_densely, self.model, latents, self._discount)
@@ -38,7 +39,8 @@ class Planner:
 
     def _plan_on_tree(self, latents: Tensor, draws: Tensor) -> Tensor:
         tree = PrefixTree(self.model, latents, self._discount, capacity=draws[0].numel())
-        return cem(tree, draws, self.model.n_actions, self.settings.elites)
+        score = FirstActions(tree, *draws.shape[:2])
+        return cem(score, draws, self.model.n_actions, self.settings.elites)
 
     def _plan_on_graph(self, latents: Tensor, draws: Tensor) -> Tensor:
         filled = torch.arange(_GRAPH_EPISODES) % len(latents)

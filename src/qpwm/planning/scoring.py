@@ -33,7 +33,7 @@ class PrefixTree:
     def __init__(self, model: Frozen, roots: Tensor, discount: float, capacity: int) -> None:
         """`capacity` bounds the steps of all plans of one episode that will be scored."""
         self._model, self._discount = model, discount
-        self._n_roots = self._size = len(roots)
+        self._size = len(roots)
         capacity = len(roots) * (1 + capacity)
         self._latents = roots.new_empty(capacity, roots.shape[1])
         self._latents[: len(roots)] = roots
@@ -44,15 +44,21 @@ class PrefixTree:
         self._live = np.ones(capacity, bool)
 
     def __call__(self, plans: Tensor) -> Tensor:
+        every = np.ones(plans.shape[:2], bool)
+        return torch.from_numpy(self.returns(plans.numpy(), every))
+
+    def returns(self, plans: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """Those of the `wanted` plans [E, population], and -inf for the others."""
         from qpwm.kernels.tree import descend
 
-        nodes = np.repeat(np.arange(self._n_roots), plans.shape[1])
-        for depth, actions in enumerate(plans.flatten(0, 1).numpy().T):
+        nodes, returns = wanted.nonzero()[0], np.full(wanted.shape, -np.inf)
+        for depth, actions in enumerate(plans[wanted].T):
             known, edges = self._size, (self._parents, self._actions)
             self._size = descend(nodes, actions, self._live, self._children, known, *edges)
             if self._size > known:
                 self._grow(slice(known, self._size), depth, leaves=depth == plans.shape[2] - 1)
-        return torch.from_numpy(self._returns[nodes]).view(plans.shape[:2])
+        returns[wanted] = self._returns[nodes]
+        return returns
 
     def _grow(self, new: slice, depth: int, leaves: bool) -> None:
         parents, latents = self._parents[new], self._latents[new]
@@ -65,3 +71,30 @@ class PrefixTree:
         if leaves:
             value = self._model.value(latents).numpy() * live
             self._returns[new] += self._discount ** (depth + 1) * running * value
+
+
+class FirstActions:
+    """A scorer for `cem` that leaves out the plans that cannot change its answer.
+
+    That answer is the first action of the best plan so far. If no new plan starts otherwise, no
+    later one will. In the last iteration, plans that start so matter only if another is ahead.
+    """
+
+    def __init__(self, tree: PrefixTree, n_episodes: int, iterations: int) -> None:
+        self._tree, self._left = tree, iterations
+        self._action, self._best = np.full(n_episodes, -1), np.full(n_episodes, -np.inf, np.float32)
+
+    def __call__(self, plans: Tensor) -> Tensor:
+        self._left -= 1
+        arrays, episodes = plans.numpy(), np.arange(len(plans))
+        rivals = arrays[..., 0] != self._action[:, None]
+        if self._left:
+            undecided = rivals.any(1)
+        else:
+            undecided = np.float32(self._tree.returns(arrays, rivals)).max(1) > self._best
+        wanted = np.broadcast_to(undecided[:, None], rivals.shape)
+        returns = self._tree.returns(arrays, wanted).astype(np.float32)
+        leaders = episodes, returns.argmax(1)
+        ahead = returns[leaders] > self._best
+        self._action[ahead], self._best[ahead] = arrays[leaders][ahead, 0], returns[leaders][ahead]
+        return torch.from_numpy(returns)

@@ -109,7 +109,7 @@ class Batches:
         self._n_episodes, self._n_frames = len(experience.histories), len(experience.bank)
         # The supervised histories follow the replay, so that one recurrence serves both.
         parts = [experience.histories, *([supervision.histories] if supervision else [])]
-        self._lengths = np.concatenate([part.lengths for part in parts])
+        self._lengths = np.concatenate([part.lengths for part in parts], dtype=int)
         self._starts = self._lengths.cumsum() - self._lengths
         self._observations = np.concatenate([part.observations for part in parts])
         self._actions = np.concatenate([part.actions for part in parts])
@@ -144,28 +144,27 @@ class Batches:
         fields = (torch.from_numpy(np.stack(field)) for field in (frames, *others))
         return widths.tolist(), Batch(*fields)
 
-    def pack_apart(self, draw: Draw) -> tuple[np.ndarray, Packed, Packed]:
-        """For the CPU's kernels: one seed's distinct frames, its replay, and its histories."""
-        first, second = self._packed(draw.episodes), self._packed(self._n_episodes + draw.rows)
-        frames, own = np.unique(np.append(first.frames, second.frames), return_inverse=True)
-        n = len(first.frames)
-        return frames, first._replace(frames=own[:n]), second._replace(frames=own[n:])
+    def pack_apart(self, draw: Draw, places: np.ndarray) -> tuple[np.ndarray, Packed, Packed]:
+        """For the CPU's kernels: one seed's distinct frames, its replay, and its histories.
 
-    def _packed(self, sequences: np.ndarray) -> Packed:
-        lengths = self._lengths[sequences]
-        order = np.argsort(-lengths, kind="stable")
-        time, rank = np.nonzero(np.arange(lengths.max(initial=0))[:, None] < lengths[order])
-        widths, owner = np.bincount(time), order[rank]
-        source = self._starts[sequences][owner] + time
-        actions = self._actions[source]
-        return Packed(
-            widths,
-            source,
-            (lengths.cumsum() - lengths)[owner] + time,
-            self._observations[source],
-            self._one_hot.take(actions, 0) if actions.ndim == 1 else actions,
-            (widths.cumsum() - widths)[lengths - 1] + order.argsort(),
-        )
+        `places` is scratch, with an entry for each frame of the bank.
+        """
+        from qpwm.kernels.packing import pack, renumber
+
+        parts = []
+        for sequences in draw.episodes, self._n_episodes + draw.rows:
+            lengths = self._lengths[sequences]
+            firsts = np.array([self._starts[sequences], lengths.cumsum() - lengths])
+            widths, finals = np.empty(lengths.max(initial=0), int), np.empty(len(lengths), int)
+            source, unpacked = steps = np.empty((2, lengths.sum()), int)
+            pack(lengths, (-lengths).argsort(kind="stable"), firsts, widths, steps, finals)
+            frames, actions = self._observations[source].astype(int), self._actions[source]
+            actions = self._one_hot.take(actions, 0) if actions.ndim == 1 else actions
+            parts.append(Packed(widths, source, unpacked, frames, actions, finals))
+        distinct, count = np.empty(sum(len(part.frames) for part in parts), int), 0
+        for part in parts:
+            count = renumber(part.frames, places, distinct, count)
+        return distinct[:count], parts[0], parts[1]
 
     def _place(
         self, draw: Draw, sequences: np.ndarray, widths: np.ndarray, n_replay: int

@@ -41,8 +41,8 @@ class Fused:
     def __call__(self, draws: Sequence[Draw]) -> tuple[dict[str, Tensor], list[Tensor]]:
         """The terms of the loss, and the gradients of the learner's parameters."""
         found = on_threads(_Seed.replay, self._seeds, draws)
-        table = torch.tensor([list(one.values()) for one in found])
-        terms, own = dict(zip(found[0], table.T, strict=True)), []
+        table = np.array([list(one.values()) for one in found], np.float32)
+        terms, own = dict(zip(found[0], map(torch.from_numpy, table.T), strict=True)), []
         if self._objective is not None:
             finals = np.stack(on_threads(_Seed.encode, self._seeds))
             latents = torch.from_numpy(finals).requires_grad_()
@@ -90,6 +90,7 @@ class _Seed:
         self._size, self._training, self._batches = config.model, config.training, batches
         self._w, self._d = weights, gradients
         self._bank, self._unit = learner.bank.numpy(), float(learner.model.feature_unit[0])
+        self._places = np.zeros(len(self._bank), int)
         self._sizes = np.einsum("ij,ij->i", self._bank, self._bank)
         self._rewards, self._continues = learner.rewards.numpy(), learner.continues.numpy()
         self._layers = {
@@ -108,7 +109,7 @@ class _Seed:
 
     def replay(self, draw: Draw) -> dict[str, float]:
         """L_WM and its terms, with its gradient as far back as the evidence."""
-        frames, replay, self._supervised = self._batches.pack_apart(draw)
+        frames, replay, self._supervised = self._batches.pack_apart(draw, self._places)
         self._frames = empty(len(frames) + self._size.hidden + 1, self._bank.shape[1])
         seen = self._bank.take(frames, 0, self._frames[: len(frames)], "clip")
         self._encoder = Head(self._layers["encoder"], seen)

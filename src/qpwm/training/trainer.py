@@ -5,7 +5,6 @@ from functools import partial
 
 import torch
 from torch import Tensor
-from torch.optim.adam import adam
 
 from qpwm.config.settings import TrainingConfig
 from qpwm.errors import QpwmError
@@ -14,6 +13,7 @@ from qpwm.models.devices import Graphed, has_kernels
 from qpwm.models.rssm import RSSM
 from qpwm.objectives import is_supervised
 from qpwm.objectives.objective import Supervision
+from qpwm.training.adam import Adam
 from qpwm.training.batches import Batches, Experience, banked
 from qpwm.training.learner import Learner
 
@@ -45,12 +45,7 @@ class Trainer:
         sizes = config.model.stochastic, objective.n_uniforms if objective else 0
         self.batches = Batches(*data, config.training, *sizes, static or self._captured)
         weights = self.learner.to(device).parameters()
-        self._weights: list[Tensor] = [weight for weight in weights if weight.requires_grad]
-        self._adam = {
-            "mean": [torch.zeros_like(weight) for weight in self._weights],
-            "square": [torch.zeros_like(weight) for weight in self._weights],
-            "step": [torch.zeros((), device=device) for _ in self._weights],
-        }
+        self._adam = Adam([w for w in weights if w.requires_grad], config.training.learning_rate)
         self._device = device
         self._graphed: Graphed | None = None
         self._fused = None
@@ -94,7 +89,9 @@ class Trainer:
         draws = [self.batches.draw(seed, self.done) for seed in self.seeds]
         self.done += 1
         if self._fused:
-            return self._descend(*self._fused(draws))
+            terms, gradients = self._fused(draws)
+            self._adam.step_by_kernel(gradients)
+            return self._logged(terms)
         widths, batch = self.batches.pack(draws)
         if not self._captured:
             return self.step(widths, *(part.to(self._device) for part in batch))
@@ -104,28 +101,12 @@ class Trainer:
     def step(self, widths: Sequence[int], *batch: Tensor) -> Tensor:
         """All that the device does in an update."""
         terms = self.learner(widths, Batch(*batch))
-        return self._descend(terms, torch.autograd.grad(terms["loss"].sum(), self._weights))
+        self._adam.step(torch.autograd.grad(terms["loss"].sum(), self._adam.weights))
+        return self._logged(terms)
 
-    def _descend(self, terms: Mapping[str, Tensor], gradients: Sequence[Tensor]) -> Tensor:
+    def _logged(self, terms: Mapping[str, Tensor]) -> Tensor:
         self.term_names = list(terms)
         with torch.no_grad():
-            # The function, because the optimiser class imports the compiler: seconds per job.
-            adam(
-                self._weights,
-                [gradient.contiguous() for gradient in gradients],
-                self._adam["mean"],
-                self._adam["square"],
-                [],
-                self._adam["step"],
-                fused=True,
-                amsgrad=False,
-                beta1=0.9,
-                beta2=0.999,
-                lr=self.config.training.learning_rate,
-                weight_decay=0.0,
-                eps=1e-8,
-                maximize=False,
-            )
             return torch.stack(list(terms.values()))
 
     def losses(self, model: int) -> list[tuple[int, str, float]]:
@@ -163,7 +144,7 @@ class Trainer:
 
     def _live(self) -> dict[str, Tensor]:
         tensors = dict(self.learner.state_dict())
-        for kind, values in self._adam.items():
+        for kind, values in self._adam.state.items():
             tensors |= {f"adam/{kind}/{i}": tensor for i, tensor in enumerate(values)}
         return tensors
 
