@@ -2,6 +2,7 @@ import argparse
 import json
 import os
 import platform
+import sys
 from importlib import import_module
 from pathlib import Path
 
@@ -9,8 +10,12 @@ import torch
 
 from benchmarks import ROOT
 from qpwm.models.devices import use_device
+from qpwm.workflow import ALLOCATOR
 
-PARTS = "training", "planning", "gpu", "library", "rollouts", "memory", "domains", "collect"
+PARTS = (
+    *("training", "release", "library", "planning", "quickstart", "gpu"),
+    *("rollouts", "memory", "pairs", "domains", "collect"),
+)
 
 
 def main() -> None:
@@ -23,6 +28,8 @@ def main() -> None:
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"there is no part {unknown.pop()!r}; choose from {', '.join(PARTS)}")
 
+    if not ALLOCATOR.keys() <= os.environ.keys():  # as in a job; it is read when a process starts
+        os.execve(sys.executable, sys.orig_argv, ALLOCATOR | os.environ)
     use_device("cpu", threads=1)
     results: dict[str, dict] = {}
     arguments.out.parent.mkdir(parents=True, exist_ok=True)

@@ -7,6 +7,7 @@ import torch
 
 from benchmarks.sample import PRESETS, Sample, load_sample
 from benchmarks.timing import Figures, side_by_side
+from qpwm.kernels.products import ZERO, empty, multiply
 from qpwm.training.trainer import Trainer
 from tests.reference.training import PlainTrainer
 
@@ -38,37 +39,44 @@ def _seconds_per_update(sample: Sample, preset: str, condition: str) -> tuple[fl
     set_up = (perf_counter() - began) / config.training.updates
     reference = PlainTrainer(one, sample.experience, sample.supervision)
     reference.update()
-    alone, stacked, plain = side_by_side(one.update, several.update, reference.update, budget=8)
+    alone, stacked, plain = side_by_side(one.update, several.update, reference.update, budget=4)
     return alone + set_up, (stacked + set_up) / STACK, plain
 
 
 def _share_of_matmul_rate(sample: Sample) -> Figures:
-    trainer, square = sample.trainer(sample.config("paper", "base")), torch.randn(1024, 1024)
-    works = {"update": trainer.update, "torch.mm": lambda: square @ square}
+    square, out = torch.randn(1024, 1024), empty(1024, 1024)
+    rates = {
+        "torch.mm": lambda: square @ square,
+        "our product": lambda: multiply(square.numpy(), square.numpy(), ZERO, out, False),
+    }
     if hasattr(torch.ops.mkldnn, "_linear_pointwise"):
         onednn = torch.ops.mkldnn._linear_pointwise
-        works["oneDNN"] = lambda: onednn(square, square, None, "none", [], "")
-    side_by_side(*works.values(), budget=0, rounds=1)
-    first = trainer.done
-    update, *products = side_by_side(*works.values(), budget=8)
-    flops = [useful_flops(trainer, index) for index in range(first, trainer.done)]
-    useful = sum(flops) / len(flops) / update / 1e9
-    yield "paper base: useful GFLOP/s", useful
-    for name, time in zip(list(works)[1:], products, strict=True):
-        rate = 2 * len(square) ** 3 / time / 1e9
-        yield f"{name}: GFLOP/s", rate
-        yield f"paper base: share of {name}'s rate", useful / rate
+        rates["oneDNN"] = lambda: onednn(square, square, None, "none", [], "")
+    for condition in "base", "qp":
+        trainer = sample.trainer(sample.config("paper", condition))
+        side_by_side(trainer.update, *rates.values(), budget=0, rounds=1)
+        update, *products = side_by_side(trainer.update, *rates.values(), budget=6)
+        flops = [useful_flops(sample, trainer, index) for index in range(1, trainer.done)]
+        useful = sum(flops) / len(flops) / update / 1e9
+        yield f"paper {condition}: useful GFLOP/s", useful
+        for name, time in zip(rates, products, strict=True):
+            rate = 2 * len(square) ** 3 / time / 1e9
+            yield f"{name}: GFLOP/s, beside {condition}", rate
+            yield f"paper {condition}: share of {name}'s rate", useful / rate
 
 
-def useful_flops(trainer: Trainer, update: int) -> int:
+def useful_flops(sample: Sample, trainer: Trainer, update: int) -> int:
     """Two per multiply-add, for a product and its two gradients, on steps that are not padding.
 
-    The encoder, the one-hot action and products with the zero initial state count for nothing.
+    The encoder, the objective, the one-hot action and products with the zero initial state count
+    for nothing.
     """
     model, draw = trainer.learner.model, trainer.batches.draw(trainer.seeds[0], update)
     recurrent = model.w_z.numel() + model.recurrent.weight.numel()
     heads = model.prior, model.observation, model.reward, model.continuation, model.value
     others = sum(layer.weight.numel() for head in heads for layer in head)
-    others += model.w_post.numel() + model.posterior.weight.numel()
-    steps = len(draw.noise)
-    return 6 * (steps * others + (steps - len(draw.episodes)) * recurrent)
+    to_mean = model.w_post.numel() + model.posterior.weight.numel() // 2
+    others += to_mean + model.posterior.weight.numel() // 2
+    steps, supervised = len(draw.noise), int(sample.supervision.histories.lengths[draw.rows].sum())
+    later = steps + supervised - len(draw.episodes) - len(draw.rows)
+    return 6 * (steps * others + supervised * to_mean + later * recurrent)

@@ -14,7 +14,7 @@ from qpwm.envs import ENVS, codes, fits_oracle
 from qpwm.errors import QpwmError
 from qpwm.io.study import load_stacks
 from qpwm.plugins import checksum, files_of
-from qpwm.workflow import layout, targets
+from qpwm.workflow import ALLOCATOR, layout, targets
 from qpwm.workflow.costs import Request, request, uses_gpu
 from qpwm.workflow.finished import shards_of, trained_as_selected
 from qpwm.workflow.layout import report_files
@@ -37,9 +37,7 @@ except QpwmError as error:
 os.environ.update(PATH=os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]))
 # Snakemake holds the numerical libraries to each job's threads, but not Zarr.
 os.environ.update(ZARR_THREADING__MAX_WORKERS="1")
-# glibc would otherwise hand every large temporary back to the system, and fault it in again.
-os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(2**25))
-os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(2**28))
+os.environ.update(ALLOCATOR | os.environ)
 
 RESULTS = FOLDER.as_posix()
 DATA = f"{RESULTS}/data/{{domain}}"

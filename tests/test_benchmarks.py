@@ -46,4 +46,4 @@ def test_useful_work_is_no_more_than_torch_counts_with_no_padding():
     reference = PlainTrainer(trainer, sample.experience, sample.supervision)
     with FlopCounterMode(display=False) as counter:
         reference.update()
-    assert 0.8 < useful_flops(trainer, 0) / counter.get_total_flops() <= 1
+    assert 0.8 < useful_flops(sample, trainer, 0) / counter.get_total_flops() <= 1

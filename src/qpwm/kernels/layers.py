@@ -54,11 +54,11 @@ class Head:
     def outputs(self) -> np.ndarray:
         return self.last(self.hidden)
 
-    def backward(self, d_outputs: np.ndarray, d_inputs: np.ndarray | None = None) -> None:
+    def backward(self, d_outputs: np.ndarray, d_inputs: np.ndarray) -> None:
         self.last.backward(self.hidden, d_outputs, None)
         self.backward_from(product(d_outputs, self.last.weight.T), d_inputs)
 
-    def backward_from(self, d_hidden: np.ndarray, d_inputs: np.ndarray | None) -> None:
+    def backward_from(self, d_hidden: np.ndarray, d_inputs: np.ndarray) -> None:
         through_relu(d_hidden, self.hidden)
         self.first.backward(self.inputs, d_hidden, d_inputs)
 
@@ -71,7 +71,7 @@ class ScalarHead(Head):
         dots(self.hidden, self.last.weight.T, self.last.bias.item(), out)
         return out
 
-    def backward(self, d_outputs: np.ndarray, d_inputs: np.ndarray | None = None) -> None:
+    def backward(self, d_outputs: np.ndarray, d_inputs: np.ndarray) -> None:
         self.last.d_weight[:], self.last.d_bias[:] = 0, d_outputs.sum()
         dots_backward(d_outputs, self.hidden, self.last.weight.T, self.last.d_weight.T)
         self.first.backward(self.inputs, self.hidden, d_inputs)

@@ -12,9 +12,10 @@ from torch import Tensor
 
 from qpwm.config.settings import TrainingConfig
 from qpwm.kernels import losses, recurrence
+from qpwm.kernels.frames import Bank, decode, encode, encode_backward
 from qpwm.kernels.layers import Head, Layer, ScalarHead, product, rows_at, zeros
 from qpwm.kernels.products import ZERO, empty, multiply, padded
-from qpwm.kernels.rows import add_rows, dots, sum_rows
+from qpwm.kernels.rows import add_rows, sum_rows, through_relu
 from qpwm.models.backbone import PREDICTION_WEIGHT, RETURN_LAMBDA
 from qpwm.models.devices import on_threads
 from qpwm.models.features import WIDE
@@ -32,9 +33,9 @@ class Fused:
             self._objective.fused = True
         weights = dict(learner.model.named_parameters())
         gradients = {name: torch.zeros_like(weight) for name, weight in weights.items()}
-        self._gradients = list(gradients.values())
+        self._gradients, bank = list(gradients.values()), Bank(learner.bank.numpy())
         self._seeds = [
-            _Seed(config, learner, batches, _of_seed(weights, m), _of_seed(gradients, m))
+            _Seed(config, learner, batches, bank, _of_seed(weights, m), _of_seed(gradients, m))
             for m in range(len(self._gradients[0]))
         ]
 
@@ -44,7 +45,7 @@ class Fused:
         table = np.array([list(one.values()) for one in found], np.float32)
         terms, own = dict(zip(found[0], map(torch.from_numpy, table.T), strict=True)), []
         if self._objective is not None:
-            finals = np.stack(on_threads(_Seed.encode, self._seeds))
+            finals = np.stack(on_threads(_Seed.finals, self._seeds))
             latents = torch.from_numpy(finals).requires_grad_()
             rows, uniforms = (
                 torch.from_numpy(np.stack([getattr(draw, name) for draw in draws]))
@@ -84,14 +85,14 @@ class _Seed:
         config: TrainingConfig,
         learner: Learner,
         batches: Batches,
+        bank: Bank,
         weights: Mapping[str, np.ndarray],
         gradients: Mapping[str, np.ndarray],
     ) -> None:
         self._size, self._training, self._batches = config.model, config.training, batches
         self._w, self._d = weights, gradients
-        self._bank, self._unit = learner.bank.numpy(), float(learner.model.feature_unit[0])
-        self._places = np.zeros(len(self._bank), int)
-        self._sizes = np.einsum("ij,ij->i", self._bank, self._bank)
+        self._bank, self._unit = bank, float(learner.model.feature_unit[0])
+        self._places = np.zeros(len(bank.features), int)
         self._rewards, self._continues = learner.rewards.numpy(), learner.continues.numpy()
         self._layers = {
             name: [
@@ -110,10 +111,12 @@ class _Seed:
     def replay(self, draw: Draw) -> dict[str, float]:
         """L_WM and its terms, with its gradient as far back as the evidence."""
         frames, replay, self._supervised = self._batches.pack_apart(draw, self._places)
-        self._frames = empty(len(frames) + self._size.hidden + 1, self._bank.shape[1])
-        seen = self._bank.take(frames, 0, self._frames[: len(frames)], "clip")
-        self._encoder = Head(self._layers["encoder"], seen)
-        self._evidence = self._encoder.outputs()
+        self._strips, (first, last) = (
+            self._bank.strips(frames, self._places),
+            self._layers["encoder"],
+        )
+        self._embedded = encode(first, self._strips)
+        self._evidence = last(self._embedded)
         self._d_evidence = zeros(*self._evidence.shape)
         self._prepare_filter()
         latents, tape = self._filter(replay, rows_at(draw.noise.numpy(), replay.unpacked))
@@ -125,7 +128,7 @@ class _Seed:
         loss = PREDICTION_WEIGHT * sum(terms.values()) + self._training.kl_weight * kl
         return {"loss": loss, **terms, "kl": kl}
 
-    def encode(self) -> np.ndarray:
+    def finals(self) -> np.ndarray:
         """The latents of the supervised histories, which get no noise."""
         self._encoded = self._filter(self._supervised, ZERO)
         return self._encoded[0][self._supervised.finals]
@@ -138,8 +141,11 @@ class _Seed:
         del self._encoded
 
     def learn_encoder(self) -> None:
-        self._encoder.backward(self._d_evidence)
-        del self._encoder, self._frames
+        (first, last), d_embedded = self._layers["encoder"], zeros(*self._embedded.shape)
+        last.backward(self._embedded, self._d_evidence, d_embedded)
+        through_relu(d_embedded, self._embedded)
+        encode_backward(first, self._strips, d_embedded)
+        del self._strips
 
     def _prepare_filter(self) -> None:
         w = self._w
@@ -198,31 +204,16 @@ class _Seed:
         self, frames: np.ndarray, steps: Packed, latents: np.ndarray, d_latents: np.ndarray
     ) -> float:
         head, n = Head(self._layers["observation"], latents), len(latents)
-        slope = 2 * PREDICTION_WEIGHT / n
-        if self._bank.shape[1] <= WIDE:
-            errors = self._unit * head.outputs() - self._encoder.inputs[steps.frames]
+        slope, seen = 2 * PREDICTION_WEIGHT / n, frames[steps.frames]
+        if self._bank.features.shape[1] <= WIDE:
+            errors = self._unit * head.outputs() - self._bank.features.take(seen, 0)
             head.backward(slope * self._unit * errors, d_latents)
             return float(np.square(errors).sum()) / n
-        # As in `squared_errors`, no prediction is formed. With the last layer below the frames,
-        # one product gives x W' and W W', and one more the gradient.
-        last, both, n_frames = head.last, self._frames, len(frames)
-        both[n_frames:-1], both[-1:] = last.weight, last.bias
-        products = empty(len(both), len(both) - n_frames)
-        multiply(both, last.weight.T, ZERO, products[:, :-1], False)
-        dots(both, last.bias, 0, products[:, -1])
-        hidden = np.full((n, products.shape[1]), self._unit, np.float32)
+        hidden = np.full((n, self._size.hidden + 1), self._unit, np.float32)
         hidden[:, :-1] *= head.hidden
-        projected = products[steps.frames]
-        half = product(hidden, products[n_frames:]) - projected
-        head.backward_from(slope * self._unit * half[:, :-1], d_latents)
-        shares = zeros(*products.shape)
-        add_rows(-hidden, steps.frames, shares)
-        multiply(hidden.T, hidden, ZERO, shares[n_frames:], False)
-        d_last = product(slope * shares.T, both)
-        last.d_weight[:], last.d_bias[:] = d_last[:-1], d_last[-1:]
-        return (
-            float(((half - projected) * hidden).sum() + self._sizes[frames][steps.frames].sum()) / n
-        )
+        total, d_hidden = decode(head.last, self._strips, hidden, steps.frames, slope)
+        head.backward_from(self._unit * d_hidden[:, :-1], d_latents)
+        return (total + float(self._bank.sizes[seen].sum())) / n
 
     def _outcomes(
         self, steps: Packed, latents: np.ndarray, d_latents: np.ndarray
