@@ -12,7 +12,7 @@ from qpwm.paper.suite import SUITE
 from qpwm.planning.cem import cem, gaussian_cem, plan_draws
 from qpwm.planning.evaluation import evaluate_model, evaluate_policy, split_of
 from qpwm.planning.planner import Planner
-from qpwm.planning.scoring import PrefixTree, score_densely
+from qpwm.planning.scoring import FirstActions, PrefixTree, score_densely
 from qpwm.streams import stream
 from qpwm.tasks.collection import collect_replay
 from qpwm.tasks.episodes import random_policy
@@ -73,15 +73,28 @@ def test_both_planners_choose_the_reference_actions(trainer, data, dtype):
         assert (plan(roots, draws).numpy() != expected).sum() <= 2 * (dtype == torch.float32)
 
 
+@pytest.mark.parametrize("iterations", [1, 2, 3, 8])
+def test_leaving_plans_out_changes_no_action(trainer, data, iterations):
+    model = both_models(trainer, data, torch.float32)[0]
+    draws = plan_draws(replace(CEM, iterations=iterations), 1, np.arange(200), 0)
+    whole, lazy = (
+        PrefixTree(model, roots_of(model, data, 200), 0.9, draws[0].numel()) for _ in range(2)
+    )
+    scorers = whole, FirstActions(lazy, 200, iterations)
+    assert torch.equal(*(cem(score, draws, 5, CEM.elites) for score in scorers))
+    assert (lazy._size < whole._size) == (iterations > 1)
+
+
 def test_the_compiled_step_equals_the_reference_at_odd_sizes(make_trainer, data):
     trainer = make_trainer("base", model={"deterministic": 37, "stochastic": 19, "hidden": 70})
     model, plain = both_models(trainer, data, torch.float32)
     states, out, rng = roots_of(model, data, 9), torch.empty(53, 56), np.random.default_rng(0)
     parents, actions = rng.integers(9, size=53), rng.integers(5, size=53)
-    reward, continues = model.branch(states, parents, actions, out)
+    reward, continues = outcomes = torch.empty(2, 53, dtype=torch.float64)
+    model.branch(states.numpy(), parents, actions, out.numpy(), outcomes.numpy())
     assert_close(out, expected := plain.imagine(states[parents], torch.tensor(actions)))
-    assert_close(reward, plain.reward(expected)[:, 0])
-    assert_close(continues, plain.continuation(expected)[:, 0].sigmoid())
+    assert_close(reward.float(), plain.reward(expected)[:, 0])
+    assert_close(continues.float(), plain.continuation(expected)[:, 0].sigmoid())
 
 
 def test_batched_evaluation_plays_the_reference_episodes(trainer, data, worlds):

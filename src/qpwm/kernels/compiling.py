@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cache
 from hashlib import blake2b
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_type_hints
+from typing import Annotated, Any, get_type_hints
 
 import numba
 import numpy as np
@@ -15,15 +15,15 @@ from numba.core.runtime import rtsys
 from qpwm.caches import cache_folder
 
 # Rows may lie anywhere, but a row's entries must be adjacent. `Strided` need not even have that.
-Matrix = Strided = Annotated[np.ndarray, numba.float32[:, :]]
+Matrix = Annotated[np.ndarray, numba.float32[:, :]]
+Strided = Matrix
 Vector = Annotated[np.ndarray, numba.float32[:]]
+Doubles = Annotated[np.ndarray, numba.float64[:, :]]
 Indices = Annotated[np.ndarray, numba.int64[:]]
 Table = Annotated[np.ndarray, numba.int64[:, :]]
 Whole = Annotated[int, numba.int64]
 Real = Annotated[float, numba.float32]
 Flag = Annotated[bool, numba.boolean]
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 FEATURES = (numba.config.CPU_FEATURES or get_host_cpu_features().flatten()).split(",")
 
@@ -35,7 +35,7 @@ class _Cache(FunctionCache):
         return self._load_overload(signature, context)
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compiled for the types that its arguments are annotated with."""
     hints = get_type_hints(function, include_extras=True)
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)

@@ -1,7 +1,7 @@
 """The RSSM's step without an observation, as the planner takes it."""
 
-from qpwm.kernels.compiling import Indices, Matrix, kernel
-from qpwm.kernels.lanes import WIDTH, load, store
+from qpwm.kernels.compiling import Doubles, Indices, Matrix, kernel
+from qpwm.kernels.lanes import WIDTH, load, sigmoid, store
 from qpwm.kernels.products import Padded, by_padded, empty
 from qpwm.kernels.recurrence import cell
 from qpwm.kernels.rows import dots
@@ -27,15 +27,16 @@ def imagine(
     parents: Indices,
     actions: Indices,
     out: Matrix,
-    outcomes: Matrix,
+    outcomes: Doubles,
 ) -> None:
-    """`drives` has a row for each action. The heads' first layers lie side by side.
+    """`drives` has a row for each action. The rest is as in `Frozen.branch`.
 
-    Their last layers, like their `outcomes`, have a row each.
+    The first layers of reward and continuation lie side by side, and their last have a row each.
     """
     size, n_hidden = len(w_h), w_last.shape[1]
     before, hidden = empty(_BLOCK, states.shape[1]), empty(_BLOCK, b_heads.shape[1])
     gates, carried = empty(_BLOCK, 3 * size), empty(_BLOCK, 3 * size)
+    found = empty(2, _BLOCK)
     for first in range(0, len(out), _BLOCK):
         latents = out[first : first + _BLOCK]
         n, h = len(latents), latents[:, :size]
@@ -50,6 +51,10 @@ def imagine(
         by_padded(h, w_prior, b_prior, hidden[:n, :n_hidden], True)
         by_padded(hidden[:n, :n_hidden], w_mean, b_mean, latents[:, size:], False)
         by_padded(latents, w_heads, b_heads, hidden[:n], True)
-        for head in range(len(w_last)):
+        for head in range(2):
             own = hidden[:n, head * n_hidden : (head + 1) * n_hidden]
-            dots(own, w_last[head:], b_last[head, 0], outcomes[head, first:])
+            dots(own, w_last[head:], b_last[head, 0], found[head])
+        for j in range(0, n, WIDTH):
+            store(found, 1, j, sigmoid(load(found, 1, j)))
+        for i in range(n):
+            outcomes[0, first + i], outcomes[1, first + i] = found[0, i], found[1, i]

@@ -1,29 +1,38 @@
-"""The bookkeeping of the planner's tree of action prefixes."""
+"""The bookkeeping of the planner's tree of action prefixes. Its arrays have a column per node."""
 
 from typing import Annotated
 
 import numba
 import numpy as np
 
-from qpwm.kernels.compiling import Indices, Whole, kernel
+from qpwm.kernels.compiling import Doubles, Indices, Table, Whole, kernel
+
+Children = Annotated[np.ndarray, numba.int32[:, :]]  # [nodes, A], with 0 for one not yet made
+Double = Annotated[float, numba.float64]
 
 
 @kernel
 def descend(
-    nodes: Indices,
-    actions: Indices,
-    live: Annotated[np.ndarray, numba.boolean[:]],
-    children: Annotated[np.ndarray, numba.int32[:, :]],
-    size: Whole,
-    parents: Indices,
-    taken: Indices,
+    nodes: Indices, actions: Indices, totals: Doubles, children: Children, edges: Table, size: Whole
 ) -> int:
-    """Move each plan at a live node to its child, made if need be. Returns the tree's new size."""
+    """Move each plan that goes on to its child, made if need be. Returns the tree's new size."""
     for plan in range(len(nodes)):
         node, action = nodes[plan], actions[plan]
-        if live[node]:
+        if totals[1, node] > 0:
             if children[node, action] == 0:
-                children[node, action], parents[size], taken[size] = size, node, action
+                children[node, action], edges[0, size], edges[1, size] = size, node, action
                 size += 1
             nodes[plan] = children[node, action]
     return size
+
+
+@kernel
+def accumulate(
+    totals: Doubles, parents: Indices, first: Whole, weight: Double, ended: Double
+) -> None:
+    """New nodes' own (reward, chance of going on) become those of their whole prefix."""
+    for n, parent in enumerate(parents):
+        running, node = totals[1, parent], first + n
+        totals[0, node] = totals[0, parent] + weight * running * totals[0, node]
+        running *= totals[1, node]
+        totals[1, node] = 0 if running < ended else running

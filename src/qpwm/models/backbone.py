@@ -139,11 +139,16 @@ class Frozen(ABC):
     def value(self, states: Tensor) -> Tensor: ...
 
     def branch(
-        self, states: Tensor, parents: np.ndarray, actions: np.ndarray, out: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """For the planner on a CPU: `imagine` from these rows into `out`, and its `outcome`."""
-        before = states.index_select(0, torch.from_numpy(parents))
-        return self.outcome(out.copy_(self.imagine(before, torch.from_numpy(actions))))
+        self,
+        states: np.ndarray,
+        parents: np.ndarray,
+        actions: np.ndarray,
+        out: np.ndarray,
+        outcomes: np.ndarray,
+    ) -> None:
+        """For the planner on a CPU: `imagine` from these rows, and the `outcome` as [2, rows]."""
+        after = self.imagine(torch.from_numpy(states[parents]), torch.from_numpy(actions))
+        out[:], outcomes[:] = after.numpy(), [part.numpy() for part in self.outcome(after)]
 
     def predicted(self, states: Tensor) -> Tensor | None:
         """The features, in units of their typical size; None if it has no decoder."""

@@ -1,7 +1,7 @@
 """The recurrent state-space model of section 5, deployed and as it is trained."""
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -27,19 +27,12 @@ class FrozenRSSM(FrozenGru):
         h = self._recur(latents, actions)
         return torch.cat([h, run_layers(self._prior_mean, h)], dim=1)
 
-    def branch(
-        self, states: Tensor, parents: np.ndarray, actions: np.ndarray, out: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        if not self.fused:
-            return super().branch(states, parents, actions, out)
-        from qpwm.kernels.imagining import imagine
-
-        outcomes = np.empty((2, len(out)), np.float32)
-        imagine(*self._for_kernel, states.numpy(), parents, actions, out.numpy(), outcomes)
-        return torch.from_numpy(outcomes[0]), torch.from_numpy(outcomes[1]).sigmoid_()
+    def branch(self, *arrays: np.ndarray) -> None:  # type: ignore[override]
+        (self._kernel if self.fused else super().branch)(*arrays)
 
     @cached_property
-    def _for_kernel(self) -> tuple[np.ndarray, ...]:
+    def _kernel(self) -> Callable[..., None]:
+        from qpwm.kernels.imagining import imagine
         from qpwm.kernels.products import padded
 
         w = {name: weight.contiguous().numpy() for name, weight in self._weights.items()}
@@ -47,7 +40,8 @@ class FrozenRSSM(FrozenGru):
         def heads(part: str) -> np.ndarray:
             return np.hstack([w[f"reward.{part}"], w[f"continuation.{part}"]])
 
-        return (
+        return partial(
+            imagine,
             *(padded(w["w_z"]), w["w_action"] + w["b_input"]),
             *(padded(w["recurrent.weight"]), w["recurrent.bias"]),
             *(padded(w["prior.0.weight"]), w["prior.0.bias"]),

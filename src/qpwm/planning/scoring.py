@@ -32,45 +32,36 @@ class PrefixTree:
 
     def __init__(self, model: Frozen, roots: Tensor, discount: float, capacity: int) -> None:
         """`capacity` bounds the steps of all plans of one episode that will be scored."""
-        self._model, self._discount = model, discount
-        self._size = len(roots)
+        self._model, self._discount, self._size = model, discount, len(roots)
         capacity = len(roots) * (1 + capacity)
-        self._latents = roots.new_empty(capacity, roots.shape[1])
-        self._latents[: len(roots)] = roots
-        self._children = np.zeros((capacity, model.n_actions), np.int32)  # 0: not yet stepped
-        self._parents, self._actions = np.empty((2, capacity), np.int64)
-        self._returns, self._running = np.empty((2, capacity))
-        self._returns[: len(roots)], self._running[: len(roots)] = 0, 1
-        self._live = np.ones(capacity, bool)
+        self._states = roots.new_empty(capacity, roots.shape[1]).numpy()
+        self._states[: len(roots)] = roots.numpy()
+        self._children = np.zeros((capacity, model.n_actions), np.int32)
+        self._edges = np.empty((2, capacity), np.int64)  # the parent, and the action
+        self._totals = np.empty((2, capacity))  # the return, and the chance of still running
+        self._totals[:, : len(roots)] = [0], [1]
 
     def __call__(self, plans: Tensor) -> Tensor:
-        every = np.ones(plans.shape[:2], bool)
-        return torch.from_numpy(self.returns(plans.numpy(), every))
+        return torch.from_numpy(self.returns(plans.numpy(), np.ones(plans.shape[:2], bool)))
 
     def returns(self, plans: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         """Those of the `wanted` plans [E, population], and -inf for the others."""
-        from qpwm.kernels.tree import descend
+        from qpwm.kernels.tree import accumulate, descend
 
-        nodes, returns = wanted.nonzero()[0], np.full(wanted.shape, -np.inf)
+        nodes, totals, edges = wanted.nonzero()[0].copy(), self._totals, self._edges
         for depth, actions in enumerate(plans[wanted].T):
-            known, edges = self._size, (self._parents, self._actions)
-            self._size = descend(nodes, actions, self._live, self._children, known, *edges)
-            if self._size > known:
-                self._grow(slice(known, self._size), depth, leaves=depth == plans.shape[2] - 1)
-        returns[wanted] = self._returns[nodes]
+            known = self._size
+            self._size = descend(nodes, actions, totals, self._children, edges, known)
+            if (new := slice(known, self._size)).stop > known:
+                parents, states = edges[0, new], self._states[new]
+                self._model.branch(self._states, parents, edges[1, new], states, totals[:, new])
+                accumulate(totals, parents, known, self._discount**depth, ENDED)
+        if self._size > known:  # new leaves
+            values = self._model.value(torch.from_numpy(states)).numpy()
+            totals[0, new] += self._discount ** plans.shape[2] * totals[1, new] * values
+        returns = np.full(wanted.shape, -np.inf)
+        returns[wanted] = totals[0, nodes]
         return returns
-
-    def _grow(self, new: slice, depth: int, leaves: bool) -> None:
-        parents, latents = self._parents[new], self._latents[new]
-        outcome = self._model.branch(self._latents, parents, self._actions[new], latents)
-        reward, continues = (part.numpy() for part in outcome)
-        running = self._running[parents]
-        self._returns[new] = self._returns[parents] + self._discount**depth * running * reward
-        self._running[new] = running = running * continues
-        self._live[new] = live = running >= ENDED
-        if leaves:
-            value = self._model.value(latents).numpy() * live
-            self._returns[new] += self._discount ** (depth + 1) * running * value
 
 
 class FirstActions:

@@ -91,7 +91,7 @@ class _Seed:
     ) -> None:
         self._size, self._training, self._batches = config.model, config.training, batches
         self._w, self._d = weights, gradients
-        self._bank, self._unit = bank, float(learner.model.feature_unit[0])
+        self._bank, self._unit = bank, float(learner.model.weights()["feature_unit"][0])
         self._places = np.zeros(len(bank.features), int)
         self._rewards, self._continues = learner.rewards.numpy(), learner.continues.numpy()
         self._layers = {

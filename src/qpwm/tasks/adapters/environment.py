@@ -127,7 +127,8 @@ class Environment:
 
         That is over 624, but no count, if they ran out.
         """
-        self._trace.state = {"bit_generator": "MT19937", "state": {"key": words, "pos": 0}}
+        state: Any = {"key": words, "pos": 0}  # a list is read faster than an array
+        self._trace.state = {"bit_generator": "MT19937", "state": state}
         self._draw_from(self._trace)
         try:
             step, left = self.reset(0), self._trace.state["state"]

@@ -81,7 +81,9 @@ class Replays:
         # Where it takes other words, all later numbers change, whatever this one is for.
         if taken != self.taken or _barely_differ(seen.tolist(), self._shown[time].tolist()):
             return found is not None, set()
-        return found is not None, {(time, i) for i in np.flatnonzero(seen != self._shown[time])}
+        return found is not None, {
+            (time, int(i)) for i in np.flatnonzero(seen != self._shown[time])
+        }
 
     def barely_changes(self, redrawn: np.ndarray) -> bool:
         started(self._env, self._path[0], redrawn)
