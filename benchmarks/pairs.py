@@ -13,9 +13,9 @@ from qpwm.config.settings import TrainingConfig, as_json
 from qpwm.io.arrays import load, provenance, save
 from qpwm.io.data import DataFolder
 from qpwm.io.profiles import load_profiles, profile_writer
+from qpwm.kernels.levels import level_distances
 from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.episodes import Histories
-from qpwm.tasks.responses.distances import level_distances
 
 UPDATES = 24
 

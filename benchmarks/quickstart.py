@@ -7,28 +7,30 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
+from benchmarks import ROOT
 from benchmarks.release import checkouts, inside
 from benchmarks.timing import Figures, seconds
 from qpwm.config.loading import load_settings
 from qpwm.config.settings import as_json
 from qpwm.paper.suite import METHODS
 
+LOG = ROOT / "results" / "benchmarks.log"
 EVALUATED = "base/0/10", "md/1/11", "qp/1/12"
 
 
 def run() -> Figures:
-    with checkouts() as roots, TemporaryDirectory() as folder:
+    with checkouts() as roots, TemporaryDirectory() as folder, LOG.open("w") as log:
         work, took = Path(folder), {}
 
         def timed(side: str, *command: object, **variables: str) -> float:
             options = inside(roots[side], QPWM_CACHE=str(work / "cache"), **variables)
             words = [sys.executable, *map(str, command)]
             return seconds(
-                lambda: subprocess.run(words, check=True, capture_output=True, **options)
+                lambda: subprocess.run(words, check=True, stdout=log, stderr=log, **options)
             )
 
         for side in roots:
-            config = f"results={work / side}", f"conditions={','.join(METHODS)}"
+            config = f"results={work / side}", f"conditions=[{','.join(METHODS)}]"
             took[side] = timed(
                 side, "-m", "snakemake", "--cores=2", "quickstart", "--config", *config
             )

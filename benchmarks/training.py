@@ -16,6 +16,7 @@ STACK = 3  # seeds, as in a laptop job
 
 def run() -> Figures:
     sample = load_sample()
+    sample.trainer(sample.config("laptop", "md")).update()  # compiling is the quickstart's to show
     for preset in PRESETS:
         ratios = []
         for condition in sample.presets[preset]["definitions"]:

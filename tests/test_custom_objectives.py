@@ -25,6 +25,18 @@ class Heads(torch.nn.Module):
         errors = self.a(latents) - responses.flatten(1), self.b(latents) - beliefs
         return sum(error.square().mean() for error in errors)
 
+class Odd(torch.nn.Module):
+    def __init__(self, latent_size):
+        super().__init__()
+        self.rebound = torch.nn.Parameter(torch.ones(latent_size))
+        self.turned = torch.nn.Parameter(torch.ones(2, latent_size).T.contiguous().T)
+        self.precise = torch.nn.Parameter(torch.ones(3, dtype=torch.float64))
+    def forward(self, latents):
+        self.rebound.data = self.rebound.data.clamp(-5, 5)
+        errors = latents.detach() @ self.rebound - 9, self.turned, self.precise
+        return sum(error.square().mean() for error in errors).float()
+
+def in_place(latents): return latents.relu_().mean()
 def misspelt(latents, distances): ...
 def vector(latents): return latents.sum(0)
 def detached(latents): return latents.detach().sum()
@@ -53,6 +65,15 @@ def test_our_loss_in_a_users_file_trains_as_qp_does(trainer, own):
     for _ in range(5):
         assert_close(theirs.update()[0], ours.update()[0])
     assert_close(theirs.head(1), ours.head(1))
+
+
+def test_weights_of_any_kind_go_on_learning_and_latents_may_be_changed(trainer, own):
+    odd = trainer(own("Odd"))
+    odd.update(), odd.update()
+    before = {name: weight.clone() for name, weight in odd.head(0).items()}
+    odd.update()
+    assert all((weight != before[name]).all() for name, weight in odd.head(0).items())
+    assert trainer(own("in_place")).update().isfinite().all()
 
 
 def test_a_random_objective_ignores_its_stack_and_resumes(trainer):

@@ -30,7 +30,9 @@ def fenced(n_rows, n_columns, transposed=False):
 
 @pytest.mark.parametrize(("left", "right"), list(product([False, True], repeat=2)))
 def test_products_of_any_shape_equal_numpy_and_stay_within_their_matrices(left, right):
-    for m, k, n in product([1, 2, 3, 5, 6, 13], [0, 1, 7, 600], [1, 4, 9, 16, 17, 40, 64, 65, 150]):
+    for m, k, n in product(
+        [1, 2, 3, 5, 6, 13], [0, 1, 7, 600], [1, 4, 9, 16, 17, 40, 64, 65, 150, 330, 600]
+    ):
         (a, _), (b, _), (bias, _) = fenced(m, k, left), fenced(k, n, right), fenced(1, n)
         exact, (out, around) = a.astype(float) @ b, fenced(m, n)
         by_padded(a, padded(b), ZERO, out, False)
@@ -80,6 +82,24 @@ def test_a_relu_keeps_a_nan():
     out = np.full((1, 1), np.nan, np.float32)
     multiply(out, out, ZERO, out, True)
     assert np.isnan(out)
+
+
+@pytest.mark.parametrize("fault", ["damaged", "unwritable"])
+def test_a_faulty_cache_only_costs_the_compiling(tmp_path, fault):
+    code = "from qpwm.kernels.packing import pack; print(len(pack.stats.cache_hits))"
+
+    def hits(folder):
+        variables = os.environ | {"QPWM_CACHE": str(folder)}
+        return int(subprocess.check_output([sys.executable, "-c", code], env=variables))
+
+    if fault == "unwritable":
+        (tmp_path / "file").touch()
+        assert hits(tmp_path / "file") == 0
+    else:
+        assert hits(tmp_path) == 0
+        for index in tmp_path.rglob("*.nbi"):
+            index.write_bytes(b"")
+        assert [hits(tmp_path), hits(tmp_path)] == [0, 1]
 
 
 @pytest.mark.full

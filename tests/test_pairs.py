@@ -9,10 +9,11 @@ import torch
 from qpwm import QpwmError
 from qpwm.config.loading import load_settings
 from qpwm.io.arrays import load, save
+from qpwm.kernels.levels import level_distances
 from qpwm.objectives.objective import plain_distances
 from qpwm.paper.controls import TRANSFORMS, transformed
 from qpwm.tasks.responses import pairing
-from qpwm.tasks.responses.distances import distances_to, level_distances
+from qpwm.tasks.responses.distances import distances_to
 from qpwm.tasks.responses.pairing import training_pairs, with_matrix
 from qpwm.tasks.responses.pairs import MAX_CLASSES, TrainingPairs
 from qpwm.tasks.responses.profiles import Profiles

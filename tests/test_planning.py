@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -37,6 +38,10 @@ def both_models(trainer, data, dtype):
     return frozen_of(trainer, lambda _, w: w.to(dtype)), plain.to(dtype).requires_grad_(False)
 
 
+def every_return(tree, plans):
+    return torch.from_numpy(tree.returns(plans.numpy(), np.ones(plans.shape[:2], bool)))
+
+
 def roots_of(model, data, count):
     return encode(model, data.experience.bank, data.supervision.histories)[:count]
 
@@ -52,7 +57,7 @@ def test_both_scorers_give_the_reference_returns(trainer, data, dtype, tolerance
         expected = torch.stack(
             [naive.returns(plain, *one, 0.9) for one in zip(roots, plans, strict=True)]
         )
-        assert_close(tree(plans).to(dtype), expected, rtol=0, atol=tolerance)
+        assert_close(every_return(tree, plans).to(dtype), expected, rtol=0, atol=tolerance)
         assert_close(score_densely(model, roots, 0.9, plans), expected, rtol=0, atol=tolerance)
 
     # Some plans ended before their last action, so that it no longer matters, and some did not.
@@ -80,9 +85,17 @@ def test_leaving_plans_out_changes_no_action(trainer, data, iterations):
     whole, lazy = (
         PrefixTree(model, roots_of(model, data, 200), 0.9, draws[0].numel()) for _ in range(2)
     )
-    scorers = whole, FirstActions(lazy, 200, iterations)
+    scorers = partial(every_return, whole), FirstActions(lazy, 200, iterations)
     assert torch.equal(*(cem(score, draws, 5, CEM.elites) for score in scorers))
     assert (lazy._size < whole._size) == (iterations > 1)
+
+
+def test_threads_change_no_action(trainer, data, monkeypatch):
+    planner = Planner(model := both_models(trainer, data, torch.float32)[0], CEM, 0.9)
+    inputs = roots_of(model, data, 200), plan_draws(CEM, 1, np.arange(200), 0)
+    alone = planner(*inputs)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    assert torch.equal(planner(*inputs), alone)
 
 
 def test_the_compiled_step_equals_the_reference_at_odd_sizes(make_trainer, data):

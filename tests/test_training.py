@@ -81,6 +81,15 @@ def test_so_do_those_of_the_compiled_update(make_trainer, name, condition):
                 assert (own[n] - weight.grad).norm() <= 1e-3 * weight.grad.norm() + 1e-6, n
 
 
+@pytest.mark.parametrize("name", ["gridworld", "minigrid"])
+def test_the_smallest_model_follows_the_reference(make_trainer, name):
+    data, size = data_for(name, "md"), dict.fromkeys(["deterministic", "stochastic", "hidden"], 1)
+    trainer = make_trainer("md", on=data, model=size, batch=1)
+    plain = PlainTrainer(trainer, data.experience, data.supervision)
+    for _ in range(5):
+        assert trainer.update()[0].item() == pytest.approx(plain.update()["loss"].item(), rel=1e-4)
+
+
 @pytest.mark.parametrize("condition", ["md", "qp"])
 def test_threads_do_not_change_a_compiled_run(make_trainer, monkeypatch, condition):
     alone = trained(make_trainer(condition, [1, 2, 3], updates=6))

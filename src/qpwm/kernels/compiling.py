@@ -1,15 +1,19 @@
 """Numba, with one signature per function and a cache on disk."""
 
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from hashlib import blake2b
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Annotated, Any, get_type_hints
 
 import numba
 import numpy as np
-from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
+from llvmlite.binding import get_host_cpu_name
 from numba.core.caching import FunctionCache
+from numba.core.codegen import get_host_cpu_features
 from numba.core.runtime import rtsys
 
 from qpwm.caches import cache_folder
@@ -25,31 +29,45 @@ Whole = Annotated[int, numba.int64]
 Real = Annotated[float, numba.float32]
 Flag = Annotated[bool, numba.boolean]
 
-FEATURES = (numba.config.CPU_FEATURES or get_host_cpu_features().flatten()).split(",")
-
-
-class _Cache(FunctionCache):
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """Numba's own first gets its whole compiler ready: 0.3 s and 60 MB for every job."""
-        rtsys.initialize(context)
-        return self._load_overload(signature, context)
+FEATURES = (numba.config.CPU_FEATURES or get_host_cpu_features()).split(",")
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compiled for the types that its arguments are annotated with."""
     hints = get_type_hints(function, include_extras=True)
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
-    before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _folder()
-    compiled._cache, numba.config.CACHE_DIR = _Cache(function), before
+    if folder := _folder():
+        before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
+        compiled._cache, numba.config.CACHE_DIR = _Cache(function), before
     compiled.compile(tuple(hint.__metadata__[0] for n, hint in hints.items() if n != "return"))
     compiled.disable_compile()
     return compiled
 
 
+class _Cache(FunctionCache):
+    """A damaged file or a full disk costs only the time to compile."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba's own method would first get its whole compiler ready: 0.3 s and 60 MB a job.
+        rtsys.initialize(context)
+        try:
+            return self._load_overload(signature, context)
+        except (EOFError, OSError, UnpicklingError):
+            with suppress(OSError):
+                self.flush()
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(EOFError, OSError, UnpicklingError):
+            super().save_overload(signature, compiled)
+
+
 @cache
-def _folder() -> str:
+def _folder() -> str | None:
     """Numba would miss an edit to a callee, and unlike nodes of a cluster could swap files."""
     digest = blake2b(str([numba.__version__, get_host_cpu_name(), FEATURES]).encode())
     for path in sorted(Path(__file__).parent.glob("*.py")):
         digest.update(path.read_bytes())
-    return str(cache_folder() / "kernels" / digest.hexdigest()[:16])
+    folder = cache_folder() / "kernels" / digest.hexdigest()[:16]
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    return str(folder) if os.access(folder, os.W_OK) else None

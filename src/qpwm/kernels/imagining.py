@@ -6,7 +6,7 @@ from qpwm.kernels.products import Padded, by_padded, empty
 from qpwm.kernels.recurrence import cell
 from qpwm.kernels.rows import dots
 
-_BLOCK = 24  # rows that go through every layer together, within the first cache
+_BLOCK = 96  # rows that go through every layer together, and so stay in the cache
 
 
 @kernel

@@ -12,6 +12,7 @@ from qpwm.kernels.rows import dots, dots_backward, sum_rows, through_relu
 def product(
     a: np.ndarray, b: np.ndarray, start: np.ndarray = ZERO, relu: bool = False
 ) -> np.ndarray:
+    assert a.shape[1] == len(b)  # no kernel checks its bounds
     multiply(a, b, start, out := empty(len(a), b.shape[1]), relu)
     return out
 

@@ -103,9 +103,7 @@ class Stack(nn.Module, ABC):
 class Frozen(ABC):
     """One trained model as it is deployed: no gradients, no sampling and no auxiliary head."""
 
-    fused = (
-        False  # whether it steps by the CPU's kernels, and so gains nothing from torch's threads
-    )
+    compiled = False  # whether `branch` is one kernel, which has no use for torch's threads
     n_actions: int
     latent_size: int  # the first so many columns of a state [rows, S]
 

@@ -13,7 +13,7 @@ from qpwm.models.devices import has_kernels
 class FrozenGru(Frozen):
     def __init__(self, weights: Mapping[str, Tensor]) -> None:
         super().__init__(w := weights)
-        self.n_actions, self.fused = len(w["w_action"]), has_kernels(w["w_action"])
+        self.n_actions = len(w["w_action"])
         self._sizes = h, z = len(w["w_post"]), len(w["w_z"])
         self.latent_size = h + z
 

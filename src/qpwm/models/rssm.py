@@ -9,6 +9,7 @@ from torch import Generator, Tensor
 
 from qpwm.config.settings import ModelSettings
 from qpwm.models.backbone import Returns, Steps
+from qpwm.models.devices import has_kernels
 from qpwm.models.features import squared_errors
 from qpwm.models.frozen import FrozenGru, frozen_mlp, run_layers
 from qpwm.models.gru import GruStack
@@ -22,13 +23,15 @@ class FrozenRSSM(FrozenGru):
         self._prior_mean = frozen_mlp(weights, "prior", self._sizes[1])
         self._decoder = frozen_mlp(weights, "observation")
         self._weights = weights
+        stock = type(self) is FrozenRSSM and not any(".2." in name for name in weights)
+        self.compiled = stock and has_kernels(weights["w_z"]) and not self.action_bounds.size
 
     def imagine(self, latents: Tensor, actions: Tensor) -> Tensor:
         h = self._recur(latents, actions)
         return torch.cat([h, run_layers(self._prior_mean, h)], dim=1)
 
-    def branch(self, *arrays: np.ndarray) -> None:  # type: ignore[override]
-        (self._kernel if self.fused else super().branch)(*arrays)
+    def branch(self, *arrays: np.ndarray) -> None:
+        (self._kernel if self.compiled else super().branch)(*arrays)
 
     @cached_property
     def _kernel(self) -> Callable[..., None]:

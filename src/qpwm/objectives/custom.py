@@ -46,12 +46,15 @@ class CustomObjective(PairObjective):
             self.keep("beliefs", targets.beliefs)
 
     def forward(self, latents: Tensor, rows: Tensor, uniforms: Tensor) -> dict[str, Tensor]:
-        inputs = {"latents": latents, "test_distances": self.test_distances(rows)}
+        inputs = {"latents": latents}
+        if "test_distances" in self._asked:
+            inputs["test_distances"] = self.test_distances(rows)
         inputs |= {name: getattr(self, name)[rows] for name in self._asked if name not in inputs}
         losses = []
         for m, loss in enumerate(self._losses):
             torch.manual_seed(int(uniforms[m, 0] * 2**24))
-            losses.append(self._checked(loss(**{name: inputs[name][m] for name in self._asked})))
+            own = {name: inputs[name][m].clone() for name in self._asked}  # it may change them
+            losses.append(self._checked(loss(**own)))
         # So that a weight which the loss leaves unused has a gradient too.
         idle = 0 * sum(weight.sum() for weight in self.parameters())
         return {"auxiliary": torch.stack(losses) + idle}

@@ -110,7 +110,7 @@ def plain_distances(levels: Tensor, scales: Tensor, rows: Tensor) -> Tensor:
 
 def kernel_distances(levels: Tensor, scales: Tensor, rows: Tensor) -> Tensor:
     """The same on a CPU."""
-    from qpwm.tasks.responses.distances import level_distances  # a matrix needs no numba
+    from qpwm.kernels.levels import level_distances
 
     arrays = levels.numpy().view(np.uint16), scales.double().numpy()
     each = [level_distances(*arrays, own, 0) for own in rows.long().contiguous().numpy()]

@@ -23,7 +23,7 @@ class Planner:
 
     def __call__(self, latents: Tensor, draws: Tensor) -> Tensor:
         """The actions [E] for latents [E, Z] and their `plan_draws`."""
-        each: Callable[..., Iterable[Tensor]] = on_threads if self.model.fused else map
+        each: Callable[..., Iterable[Tensor]] = on_threads if self.model.compiled else map
         if self.model.device.type == "cpu":
             plan = self.plan_densely if self.model.action_bounds.size else self._plan_on_tree
             size = max(1, _PLANS_AT_ONCE // self.settings.population)

@@ -41,9 +41,6 @@ class PrefixTree:
         self._totals = np.empty((2, capacity))  # the return, and the chance of still running
         self._totals[:, : len(roots)] = [0], [1]
 
-    def __call__(self, plans: Tensor) -> Tensor:
-        return torch.from_numpy(self.returns(plans.numpy(), np.ones(plans.shape[:2], bool)))
-
     def returns(self, plans: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         """Those of the `wanted` plans [E, population], and -inf for the others."""
         from qpwm.kernels.tree import accumulate, descend

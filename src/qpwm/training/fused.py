@@ -54,7 +54,9 @@ class Fused:
             terms |= self._objective(latents, rows, uniforms)
             weighted = self._coefficient * terms["auxiliary"]
             trained = (weight for weight in self._objective.parameters() if weight.requires_grad)
-            d_finals, *own = torch.autograd.grad(weighted.sum(), [latents, *trained])
+            d_finals, *own = torch.autograd.grad(
+                weighted.sum(), [latents, *trained], materialize_grads=True
+            )
             terms["loss"] = terms["loss"] + weighted
             on_threads(_Seed.learn_from_finals, self._seeds, d_finals.numpy())
         on_threads(_Seed.learn_encoder, self._seeds)

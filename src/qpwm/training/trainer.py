@@ -13,6 +13,7 @@ from qpwm.models.devices import Graphed, has_kernels
 from qpwm.models.rssm import RSSM
 from qpwm.objectives import is_supervised
 from qpwm.objectives.objective import Supervision
+from qpwm.plugins import is_code
 from qpwm.training.adam import Adam
 from qpwm.training.batches import Batches, Experience, banked
 from qpwm.training.learner import Learner
@@ -90,7 +91,9 @@ class Trainer:
         self.done += 1
         if self._fused:
             terms, gradients = self._fused(draws)
-            self._adam.step_by_kernel(gradients)
+            # A user's weights may have any layout or precision, and be given new storage.
+            custom = is_code(self.config.condition.objective or "")
+            (self._adam.step if custom else self._adam.step_by_kernel)(gradients)
             return self._logged(terms)
         widths, batch = self.batches.pack(draws)
         if not self._captured:
