@@ -57,6 +57,8 @@ def checkouts() -> Iterator[dict[str, Path]]:
     with TemporaryDirectory() as folder:
         archive = subprocess.check_output(["git", "archive", RELEASED], cwd=ROOT)
         subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+        # Hides today's plugin, which Snakemake would load, and which needs today's qpwm.
+        Path(folder, "src", "snakemake_logger_plugin_qpwm.py").touch()
         for root in folder, ROOT:
             subprocess.run([sys.executable, "-m", "compileall", "-q", f"{root}/src"], check=True)
         yield {"released": Path(folder), "now": ROOT}
