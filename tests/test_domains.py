@@ -1,6 +1,8 @@
 """One battery over all six domains."""
 
+import pickle
 from collections import defaultdict
+from copy import deepcopy
 from functools import cache
 
 import gymnasium
@@ -10,7 +12,7 @@ from gymnasium.utils.env_checker import check_env
 
 import qpwm
 from qpwm.config.loading import load_settings
-from qpwm.envs import ENVS
+from qpwm.envs import ENVS, LADDER
 from qpwm.envs.environment import WAIT
 from qpwm.paper.suite import SUITE
 from qpwm.planning.evaluation import evaluate_policy
@@ -215,8 +217,50 @@ def test_minigrid_is_the_real_package():
     assert np.array_equal(grid.reset(seed=0)[0], MiniGridEnv.gen_obs(grid)["image"])
 
 
-def test_miniworld_is_the_real_package():
-    world = make("miniworld").unwrapped
-    from miniworld.miniworld import MiniWorldEnv
+def test_miniworld_says_why_it_cannot_draw_and_recovers(tmp_path, monkeypatch):
+    domain_of("miniworld")
+    from qpwm.envs import miniworld_views as views
 
-    assert np.array_equal(world.reset(seed=0)[0], MiniWorldEnv.render_obs(world))
+    view = views.View((0, 0, 0), (0, 1, 2, 3), True, None, None, None)
+    (tmp_path / "pyglet.py").write_text("raise OSError('no driver')")
+    views._painter.cache_clear()
+    with monkeypatch.context() as patch, pytest.raises(qpwm.QpwmError, match="no driver"):
+        patch.syspath_prepend(tmp_path)
+        views.frame_of.__wrapped__(view)
+    assert views.frame_of.__wrapped__(view).std() > 10
+
+
+@pytest.mark.parametrize("name", ENVS)
+@pytest.mark.parametrize("copy", [deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+def test_a_copy_goes_on_as_its_original(name, copy):
+    (env := domain_of(name).make("id", "rgb_array")).reset(seed=0)
+    env.step(0), env.render()
+    other, actions = copy(env), np.random.default_rng(0).integers(env.action_space.n, size=12)
+    np.testing.assert_equal(
+        *([steps(one, actions), one.render(), one.reset()] for one in (env, other))
+    )
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("name", [name for name in ENVS if name not in LADDER])
+def test_both_vector_modes_play_the_same_episodes(name):
+    make(name).reset(seed=99)  # MiniWorld has drawn before the fork, and draws new frames after it
+    played = []
+    for mode in "async", "sync":
+        envs = gymnasium.make_vec(f"qpwm/{ENVS[name].environment}-v0", 2, mode, split="all")
+        actions = np.random.default_rng(0).integers(envs.single_action_space.n, size=(30, 2))
+        played.append([envs.reset(seed=0)[0], *(envs.step(pair)[:4] for pair in actions)])
+        envs.close()
+    np.testing.assert_equal(*played)
+
+
+@pytest.mark.parametrize("name", SUITE)
+def test_nothing_is_rendered_without_a_mode(name):
+    (env := make(name)).reset(seed=0)
+    with pytest.warns(UserWarning, match="render_mode"):
+        assert env.render() is None
+
+
+def test_cartpole_starts_within_the_bounds_that_reset_is_given():
+    start, _ = make("cartpole").reset(seed=0, options={"low": 0.1, "high": 0.11})
+    assert ((start >= 0.1) & (start <= 0.11)).all()

@@ -16,10 +16,23 @@ jobs:
       matrix:
         python: ["3.11", "3.12", "3.13"]
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
       - run: sudo apt-get update && sudo apt-get install --yes libegl1 libgl1 libgl1-mesa-dri libglu1-mesa
       # Weekly, and when started by hand, it runs every test.
       - run: ./check ${{ contains(fromJSON('["schedule", "workflow_dispatch"]'), github.event_name) && '--full' || '' }}
+  lowest-versions:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: sudo apt-get update && sudo apt-get install --yes libegl1 libgl1 libgl1-mesa-dri libglu1-mesa
+      - run: pip install uv && uv venv
+      - run: uv pip install --resolution lowest-direct --requirements pyproject.toml --extra all
+      - run: uv pip install --editable '.[all,dev]' # keeps what is installed
+      - run: source .venv/bin/activate && python -m pytest --numprocesses 2 --dist loadfile

@@ -50,7 +50,7 @@ def _gl() -> Finding:
         return Finding("GL", "note", f"Missing; only MiniWorld needs it. Run: {INSTALL_GL}")
     worked, said = _ask(sys.executable, "-c", _DRAW)
     if not worked:
-        return Finding("GL", "problem", f"MiniWorld cannot draw ({said}). Run: {INSTALL_GL}")
+        return Finding("GL", "problem", f"It does not work: {said} Run: {INSTALL_GL}")
     return Finding("GL", "ok", "MiniWorld draws without a display.")
 
 

@@ -26,11 +26,24 @@ class Border(GridWorld):
         return action == STAY and cell in self.targets()
 
 
-def _rung(name: str) -> Domain:
-    trained = int(name.removeprefix("border-"))
-    env = type(LADDER[name].environment, (Border,), {"TRAINED": trained})
-    domain = grid_domain(env, LADDER[name].horizon, "raw")
+class Border3(Border):
+    TRAINED = 3
+
+
+class Border6(Border):
+    TRAINED = 6
+
+
+class Border12(Border):
+    TRAINED = 12
+
+
+def _rung(env: type[Border], horizon: int) -> Domain:
+    domain = grid_domain(env, horizon, "raw")
     return replace(domain, splits={split: domain.splits[split] for split in ("id", "shift")})
 
 
-RUNGS = {name: _rung(name) for name in LADDER}
+RUNGS = {
+    name: _rung(env, entry.horizon)
+    for (name, entry), env in zip(LADDER.items(), (Border3, Border6, Border12), strict=True)
+}

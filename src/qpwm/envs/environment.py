@@ -38,6 +38,14 @@ class StateEnv(gymnasium.Env):
     def observe(self) -> np.ndarray:
         raise NotImplementedError
 
+    def picture(self) -> np.ndarray:
+        raise NotImplementedError
+
+    def render(self) -> Any:
+        if self.render_mode is None:
+            return gymnasium.logger.warn("To render, make it with render_mode='rgb_array'.")
+        return self.picture()
+
     def get_state(self) -> Any:
         return self._state
 

@@ -99,7 +99,7 @@ class GridWorld(StateEnv):
         cue = self.scaled(self._state.goal) if self._state.cue else (0, 0)
         return np.array([*self.scaled(self._state.position), *cue], np.float32)
 
-    def render(self) -> np.ndarray:
+    def picture(self) -> np.ndarray:
         image = np.full((self.SIZE * CELL_PIXELS, self.SIZE * CELL_PIXELS, 3), 40, np.uint8)
         image[::CELL_PIXELS], image[:, ::CELL_PIXELS] = 70, 70
 

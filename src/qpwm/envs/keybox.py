@@ -96,7 +96,7 @@ class KeyBox(StateEnv):
         symbols += [state.cue and state.leaf == leaf for leaf in range(2)]
         return np.array([*symbols, state.ended and not state.won], np.float32)
 
-    def render(self) -> np.ndarray:
+    def picture(self) -> np.ndarray:
         state, image = self._state, np.full((3, 16, 8, 16, 3), 110, np.uint8)
         colours = dict.fromkeys(CELLS, (40, 40, 40)) | dict.fromkeys(state.leaves, (150, 70, 40))
         colours[state.alcove] = (70, 70, 70) if state.has_key else (255, 200, 0)

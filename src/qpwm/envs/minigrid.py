@@ -93,7 +93,7 @@ class MiniGrid(StateEnv, MiniGridEnv):  # type: ignore[misc]
     def observe(self) -> np.ndarray:
         return self.gen_obs()["image"]
 
-    def render(self) -> np.ndarray:
+    def picture(self) -> np.ndarray:
         return self.get_frame(highlight=True, tile_size=24)
 
     def _gen_grid(self, width: int, height: int) -> None:

@@ -15,11 +15,11 @@ import numpy as np
 
 from qpwm.envs import ENVS
 from qpwm.envs.environment import DELAY, WAIT, StateEnv, known_split, shortest_actions
-from qpwm.envs.miniworld_scene import BOOTHS, FURNITURE, HEADINGS, Pose, Scene, View
+from qpwm.envs.miniworld_views import BOOTHS, FURNITURE, Pose, View, frame_of
 from qpwm.tasks.tabular.domain import Domain, SplitPrior, dealt_tests
 
 LEFT, RIGHT, FORWARD, PICK_UP = range(4)
-START = (0, 0, 0)
+START, HEADINGS = (0, 0, 0), ((0, 1), (-1, 0), (0, -1), (1, 0))
 WALKABLE = {(0, 0), (0, 1), (0, 2), *(booth[:2] for booth in BOOTHS)}
 CUED_SHARE, DECOY_REWARD = 0.7, 0.5
 
@@ -56,12 +56,13 @@ class State(NamedTuple):
         return self.ended and self.pose == self.booth_of(self.target)
 
 
-class MiniWorld(StateEnv, Scene):
+class MiniWorld(StateEnv):
     """Observes Miniworld's first-person rendering, 64 x 64. It needs no display."""
 
     def __init__(self, split: str = "id", render_mode: str | None = None) -> None:
         self._orders, self._targets, self._wait = known_split(SPLITS, split)
-        Scene.__init__(self)
+        self._state = next(iter(self.start_states()))
+        self.observation_space = gymnasium.spaces.Box(0, 255, (64, 64, 3), np.uint8)
         self.action_space, self.render_mode = gymnasium.spaces.Discrete(4), render_mode
 
     def start_states(self) -> dict[Hashable, float]:
@@ -89,9 +90,10 @@ class MiniWorld(StateEnv, Scene):
             for booth in map(state.booth_of, (state.target, state.decoy))
         )
         cover = None if state.uncovered else own
-        return self.draw(View(state.pose, ORDERS[state.order], not state.cue, target, decoy, cover))
+        view = View(state.pose, ORDERS[state.order], not state.cue, target, decoy, cover)
+        return frame_of(view).copy()
 
-    def render(self) -> np.ndarray:
+    def picture(self) -> np.ndarray:
         return self.observe()
 
 

@@ -1,32 +1,22 @@
-"""The room of MiniWorld-Room, built and drawn by Miniworld through EGL.
+"""The room of MiniWorld-Room, built and drawn by Miniworld through EGL, as a process of its own."""
 
-A pose is (x, y, heading) in metres, with y into the hall and headings turning left from there.
-"""
-
-from contextlib import redirect_stdout
+import pickle
+import sys
+from contextlib import suppress
 from math import pi
-from typing import NamedTuple
 
 import numpy as np
 import pyglet
 
-from qpwm.envs import INSTALL_GL, has_gl
-from qpwm.errors import QpwmError
+from qpwm.envs.miniworld_views import BOOTHS, FURNITURE, View
 
-if not has_gl():
-    raise QpwmError(f"MiniWorld needs the GL libraries. On Debian or Ubuntu: {INSTALL_GL}")
 pyglet.options["headless"] = True  # before Miniworld opens its first window
 
 from miniworld.entity import Box, Entity, MeshEnt  # noqa: E402
 from miniworld.miniworld import MiniWorldEnv  # noqa: E402
 from miniworld.params import DEFAULT_PARAMS  # noqa: E402
 
-Pose = tuple[int, int, int]
 Colour = tuple[float, float, float]
-
-HEADINGS = (0, 1), (-1, 0), (0, -1), (1, 0)
-BOOTHS: tuple[Pose, ...] = (-1, 1, 1), (1, 1, 3), (-1, 2, 1), (1, 2, 3)  # standing in each
-FURNITURE = "desk", "shelf", "table", "cabinet"
 
 _TOP = 0.7  # the height of all furniture, and of the curtains' hems
 _REACH = 1.65  # from the hall's middle to the furniture's
@@ -47,41 +37,22 @@ _PARTS: dict[str, tuple[Colour, list[tuple[float, ...]]]] = {
 }
 
 
-class View(NamedTuple):
-    """All that a frame depends on."""
-
-    pose: Pose
-    order: tuple[int, ...]
-    curtains: bool
-    target: Pose | None  # the booth in which the object is to be seen
-    decoy: Pose | None
-    cover: Pose | None  # the booth in which a cover is to be seen
-
-
 class Scene(MiniWorldEnv):
     def __init__(self) -> None:
-        self._frames: dict[View, np.ndarray] = {}
-        self._built = False
         params = DEFAULT_PARAMS.no_random()
         # Wide and set back, so that all four booths show from the lane.
         for name, value in {"cam_fov_y": 110, "cam_fwd_disp": -0.45, "cam_pitch": -12}.items():
             params.set(name, value)
         size = {"obs_width": 64, "obs_height": 64, "window_width": 64, "window_height": 64}
-        with redirect_stdout(None):  # it announces the multisampling that the driver allows
-            super().__init__(params=params, **size)
+        super().__init__(params=params, **size)
 
     def draw(self, view: View) -> np.ndarray:
-        if view not in self._frames:
-            self.shadow_window.switch_to()
-            if not self._built:
-                MiniWorldEnv.reset(self, seed=int(self.np_random.integers(2**31)))
-                self._built = True
-            x, y, heading = view.pose
-            self.agent.pos, self.agent.dir = np.array([x, 0, -y]), (heading + 1) * pi / 2
-            self.entities = [self.agent, *_furnishings(view)]
-            self._render_static()
-            self._frames[view] = self.render_obs()
-        return self._frames[view].copy()
+        self.shadow_window.switch_to()
+        x, y, heading = view.pose
+        self.agent.pos, self.agent.dir = np.array([x, 0, -y]), (heading + 1) * pi / 2
+        self.entities = [self.agent, *_furnishings(view)]
+        self._render_static()
+        return self.render_obs()
 
     def _gen_world(self) -> None:
         textures = {"floor_tex": "concrete", "wall_tex": "drywall", "ceil_tex": "drywall"}
@@ -115,3 +86,12 @@ def _box(colour: Colour, size: tuple[float, ...], x: float, y: float, above: flo
     box = Box("grey", size)
     box.pos, box.dir, box.color_vec = np.array([x, above, -y]), 0, np.array(colour)
     return box
+
+
+if __name__ == "__main__":
+    frames, sys.stdout = sys.stdout.buffer, sys.stderr  # Miniworld announces its multisampling
+    scene = Scene()
+    with suppress(EOFError):
+        while True:
+            pickle.dump(scene.draw(pickle.load(sys.stdin.buffer)), frames)
+            frames.flush()

@@ -23,7 +23,7 @@ class VisualGridWorld(GridWorld):
         return x + 1, y + 1
 
     def observe(self) -> np.ndarray:
-        return self.render()
+        return self.picture()
 
 
 DOMAIN = grid_domain(VisualGridWorld, ENVS["visual-gridworld"].horizon, "pixels")

@@ -91,6 +91,10 @@ class CartPole(CartPoleEnv):
         super().__init__(render_mode=render_mode)
         self._masses, self._steps = known_split(SPLITS, split), 0
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy opens its own screen."""
+        return vars(self) | dict.fromkeys(("screen", "clock", "surf"))
+
     def get_state(self) -> tuple[float, ...]:
         return *np.asarray(self.state).tolist(), self.masspole, self._steps
 
@@ -104,7 +108,7 @@ class CartPole(CartPoleEnv):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        observation, _ = super().reset(seed=seed)
+        observation, _ = super().reset(seed=seed, options=options)
         self.set_state((*self.get_state()[:4], float(self.np_random.choice(self._masses)), 0))
         return observation, {"success": False}
 
