@@ -123,16 +123,12 @@ class Environment:
         return Step(self._get(), self.observations.flat(found[0]), 0.0, False, False)
 
     def traced_reset(self, words: list[int]) -> tuple[Step, int]:
-        """A reset whose random numbers come one by one from 624 words; and how many it took.
-
-        That is over 624, but no count, if they ran out.
-        """
+        """A reset whose random numbers come one by one from 624 words; and the next of those."""
         state: Any = {"key": words, "pos": 0}  # a list is read faster than an array
         self._trace.state = {"bit_generator": "MT19937", "state": state}
         self._draw_from(self._trace)
         try:
-            step, left = self.reset(0), self._trace.state["state"]
-            return step, left["pos"] + len(words) * (int(left["key"][0]) != words[0])
+            return self.reset(0), int(self._trace.random_raw())  # its `state` is slow to read
         finally:
             self._draw_from(self._bits)
 

@@ -35,6 +35,10 @@ class ToyText(Family):
         return not fickle and sum(outcome[0] > 0 for outcome in self.env.P[self.env.s][action]) == 1
 
 
+class Blackjack(Family):
+    ignored = "dealer_top_card_suit", "dealer_top_card_value_str"  # for drawing it
+
+
 class MiniGridMemory(Family):
     """No step changes the grid. The step counter is held, so a win pays as on the first step."""
 
@@ -102,6 +106,7 @@ _FAMILIES: dict[str, type[Family]] = {
         f"gymnasium.envs.toy_text.{name}": ToyText
         for name in ("frozen_lake", "cliffwalking", "taxi")
     },
+    "gymnasium.envs.toy_text.blackjack": Blackjack,
     "minigrid.envs.memory": MiniGridMemory,
     **{
         f"popgym.envs.{name}": PopgymCards

@@ -71,6 +71,11 @@ class Observations:
             return (
                 array if (array := np.asarray(value)).dtype.kind in "biuf" else array.astype(float)
             )
+        if isinstance(leaf, spaces.Discrete) and isinstance(value, int | np.integer):
+            if not 0 <= (place := int(value) - int(leaf.start)) < leaf.n:
+                raise ValueError
+            (one_hot := np.zeros(leaf.n, np.float32))[place] = 1
+            return one_hot  # as below, in a tenth of the time
         if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
             counts = np.ravel(leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec)
             index = np.ravel(value - leaf.start)

@@ -1,7 +1,7 @@
 """The particle filter of a `Sampled` task. A particle is the draws that lead to its state."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -87,22 +87,24 @@ def path_posteriors(
     if env.particles:  # its resets hide nothing, so any one will do
         order.sort()
     offset, task.session.too_sure = uniform(stream(key, "kept"), 0)[0], 0
+    done: dict[tuple[bytes, bytes, bool], tuple[int, bool]] = {}
     for h in rows:
         at, actions = slice(*histories.offsets[h : h + 2]), found.actions[h]
         seen = histories.observations[at]
         actions[: len(seen) - 1] = histories.actions[at][1:]
+        unmarked = isinstance(histories, Logs) and bool(histories.unmarked[h])
+        if (name := (seen.tobytes(), actions.tobytes(), unmarked)) in done:
+            equal, stuck = done[name]
+            for column in (getattr(found, field.name) for field in fields(found)):
+                column[h] = column[equal]
+            task.session.too_sure += stuck
+            continue
         particles, found.lost_at[h], found.ended[h] = _searched(
-            task,
-            seen,
-            actions,
-            n,
-            draws,
-            order,
-            isinstance(histories, Logs) and histories.unmarked[h],
+            task, seen, actions, n, draws, order, unmarked
         )
         kept = [particles[i] for i in comb([one.weight for one in particles], KEPT, offset)]
         moves, stuck = _redrawn(task, kept, seen[0], actions, n, key)
-        task.session.too_sure += stuck
+        task.session.too_sure, done[name] = task.session.too_sure + stuck, (h, stuck)
         described: dict[int, tuple[int, np.ndarray]] = {}
         for k, (particle, (redrawn, step)) in enumerate(zip(kept, moves, strict=True)):
             found.paths[h, k, : len(particle.path)] = particle.path

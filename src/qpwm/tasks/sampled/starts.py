@@ -28,7 +28,7 @@ _Entries = set[tuple[int, int]]  # of observations, as (time, entry)
 
 
 def started(env: "Environment", draw: float, redrawn: np.ndarray = AS_DRAWN) -> "tuple[Step, int]":
-    """Also how many words may hide something."""
+    """Also how many words may hide something: over `WORDS`, but no count, if they ran out."""
     if env.particles:
         return env.reset(draw), 0
     words = list(_words(draw))
@@ -37,7 +37,8 @@ def started(env: "Environment", draw: float, redrawn: np.ndarray = AS_DRAWN) -> 
             words[site] = _untempered(int(new * 2**32))
         elif new == new:
             words[site:] = _words(new)[site:]
-    return env.traced_reset(words)
+    step, following = env.traced_reset(words)
+    return step, words.index(word) if (word := _untempered(following)) in words else WORDS + 1
 
 
 def replayed(
