@@ -9,9 +9,11 @@ class QpwmError(ValueError):
     """A setting, argument or file is unusable. The message names the cause and the fix."""
 
 
-def check_whole(name: str, value: object, least: int) -> None:
+def check_whole(name: str, value: object, least: int, most: int | None = None) -> None:
     if not isinstance(value, Integral) or int(value) < least:
         raise QpwmError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    if most is not None and int(value) > most:
+        raise QpwmError(f"{name} can be at most {most:,}, not {int(value):,}.")
 
 
 def nearest(name: str, choices: Iterable[str]) -> str:

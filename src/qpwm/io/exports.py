@@ -18,7 +18,7 @@ from qpwm.io.files import FORMATS, Provenance, check_header, header, reading, wr
 from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.episodes import NO_ACTION, Histories, ragged
 from qpwm.tasks.responses.embedding import anchors, embedding
-from qpwm.tasks.responses.pairs import StratifiedSampler, TrainingPairs
+from qpwm.tasks.responses.pairs import MAX_CLASSES, StratifiedSampler, TrainingPairs
 from qpwm.tasks.responses.profiles import Profiles, checked_rows
 from qpwm.tasks.simulator import unscaled
 from qpwm.tasks.task import Task
@@ -160,12 +160,15 @@ class PairSampler:
     def __init__(self, histories: Export, seed: int = 0) -> None:
         if not isinstance(histories, Export):
             raise QpwmError("PairSampler takes what qpwm.collect or qpwm.load_histories returns.")
-        self._histories, self._rng = histories, np.random.default_rng(seed)
-        self._sampler = StratifiedSampler(histories._arrays["groups"])
+        try:
+            self._rng = np.random.default_rng(seed)
+        except (TypeError, ValueError):
+            raise QpwmError(f"seed must be a whole number of at least 0, not {seed!r}.") from None
+        self._histories, self._sampler = histories, StratifiedSampler(histories._arrays["groups"])
 
     def sample(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Their rows [count], and their test distances [count, count]."""
-        check_whole("count", count, 2)
+        check_whole("count", count, 2, MAX_CLASSES)
         rows = self._sampler.draw(count, self._rng)
         return rows, self._histories.distances(rows)
 
