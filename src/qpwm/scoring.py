@@ -14,9 +14,10 @@ from qpwm.io.exports import Export
 from qpwm.io.files import writing
 from qpwm.io.latents import check_shape
 from qpwm.metrics.all_pairs import MAX_HISTORIES, Measured, iqd_interval, measure, worst_pairs
-from qpwm.metrics.arrays import finite_array
+from qpwm.metrics.arrays import latent_array
 from qpwm.metrics.baselines import untrained_latents
 from qpwm.metrics.iqd import alignment, chance_iqd
+from qpwm.metrics.labels import labels
 from qpwm.metrics.probe import probe_r2
 
 if TYPE_CHECKING:
@@ -32,16 +33,17 @@ def score(latents: Any, histories: Export) -> "Score":
     """Score latents [H, Z], an array or a tensor with one row per history, in their order.
 
     Of over 5,000 histories the first 5,000 are used. Raises `QpwmError` for a wrong shape, a value
-    that is not finite, or histories that no test tells apart. docs/your-model.md has an example.
+    that is not finite, a table with other rows or columns than the latents', or histories that no
+    test tells apart. docs/your-model.md has an example.
     """
     if not isinstance(histories, Export):
         raise QpwmError(
             f"score takes the latents and then what qpwm.collect or load_histories returns, "
             f"not a {type(histories).__name__}."
         )
-    values = finite_array(latents, "latents")
+    values = latent_array(latents)
     check_shape("latents", values.shape, len(histories))
-    if hasattr(latents, "iloc") and list(latents.index) != list(range(len(values))):
+    if (index := labels(latents, 0)) is not None and list(index) != list(range(len(values))):
         raise QpwmError(
             "The index of latents does not count from 0. Put the rows in the histories' order, "
             "and pass latents.to_numpy()."

@@ -24,7 +24,8 @@ def measure(latents: np.ndarray, test: np.ndarray) -> Measured:
     offsets /= unit
     gram = offsets @ offsets.T
     latent = np.sqrt((gram.diagonal() + gram.diagonal()[:, None] - 2 * gram).clip(0))
-    value, scale = iqd(latent, test := test.astype(float))
+    test = test.astype(float)
+    value, scale = iqd(latent.ravel(), test.ravel())  # flat, which spares the checks of a matrix
     return Measured(value, float(scale / unit), scale * latent, test)
 
 

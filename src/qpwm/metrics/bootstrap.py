@@ -8,8 +8,10 @@ import numpy as np
 
 from qpwm.errors import QpwmError, check_whole
 from qpwm.metrics.arrays import finite_array
+from qpwm.metrics.labels import check_matched
 
 MIN_SEEDS = 5  # with fewer, the intervals are too narrow
+_MAX_REPLICATES = 10_000_000  # each keeps a few floats in memory
 _DRAWS_AT_ONCE, _COUNTS_KEPT = 250_000, 10_000_000
 
 
@@ -22,7 +24,8 @@ class Interval(NamedTuple):
 def paired_bootstrap(a: Any, b: Any, replicates: int = 10_000, seed: int = 0) -> Interval:
     """The mean of a - b with its 95% percentile interval. Both are [task, seed, episode].
 
-    Equal indices must mean the same seed and the same episode. Tasks weigh equally.
+    Equal indices must mean the same seed and the same episode, so labels that differ raise
+    `QpwmError`. Tasks weigh equally.
     """
     first, second = finite_array(a, "a"), finite_array(b, "b")
     if first.ndim != 3 or first.shape != second.shape:
@@ -30,7 +33,8 @@ def paired_bootstrap(a: Any, b: Any, replicates: int = 10_000, seed: int = 0) ->
             f"a and b must be [task, seed, episode] with matched seeds and episodes, "
             f"but have shapes {first.shape} and {second.shape}."
         )
-    check_whole("replicates", replicates, 1)
+    check_matched(3, a=a, b=b)
+    check_whole("replicates", replicates, 1, _MAX_REPLICATES)
     check_whole("seed", seed, 0)
     return nested_bootstrap(first - second, replicates, seed)
 

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qpwm.errors import QpwmError
-from qpwm.metrics.arrays import finite_array
+from qpwm.metrics.arrays import finite_array, matrix_faults
+from qpwm.metrics.labels import check_matched
 
 
 class Distortion(NamedTuple):
@@ -14,7 +15,10 @@ class Distortion(NamedTuple):
 
 
 def iqd(latent_distances: Any, test_distances: Any) -> Distortion:
-    """IQD from two arrays or tensors of one shape, with one distance per pair of histories."""
+    """IQD from two arrays or tensors of one shape, with one distance per pair of histories.
+
+    Raises `QpwmError` if their labels differ, or if they are square and laid out differently.
+    """
     z = finite_array(latent_distances, "latent_distances")
     t = finite_array(test_distances, "test_distances")
     if z.shape != t.shape:
@@ -22,6 +26,7 @@ def iqd(latent_distances: Any, test_distances: Any) -> Distortion:
             f"latent_distances has shape {z.shape} and test_distances {t.shape}. "
             "Give both for the same pairs, in the same order."
         )
+    check_matched(z.ndim, latent_distances=latent_distances, test_distances=test_distances)
     if z.min() < 0 or t.min() < 0:
         raise QpwmError(
             "Distances cannot be negative. Pass distances between latents, not latents."
@@ -30,12 +35,30 @@ def iqd(latent_distances: Any, test_distances: Any) -> Distortion:
         raise QpwmError("IQD is undefined when every test distance is 0. Add pairs that differ.")
     if not z.any():
         return Distortion(1.0, 0.0)
+    if z.ndim > 1 and z.shape[-1] == z.shape[-2] and _layout(z) != _layout(t):
+        raise QpwmError(
+            f"latent_distances is {_layout(z)}, but test_distances is {_layout(t)}. Give both as "
+            "whole distance matrices, computed in double precision. If they do hold the same "
+            "pairs, flatten both."
+        )
     # In units of the largest distance, so that squares neither overflow nor vanish.
     units = t.max() / z.max()
     z, t = z / z.max(), t / t.max()
     scale = (z * t).sum() / np.square(z).sum()
     stress = np.square(scale * z - t).sum() / np.square(t).sum()
     return Distortion(min(1.0, float(np.sqrt(stress))), float(scale * units))
+
+
+def _layout(square: np.ndarray) -> str:
+    """Any will do if both have it: a block between two sets of histories is square by chance."""
+    diagonal, asymmetric = matrix_faults(square)
+    if diagonal:
+        return "not 0 on its diagonal"
+    if not asymmetric:
+        return "a whole distance matrix"
+    if not np.tril(square, -1).any():
+        return "an upper triangle"
+    return "not symmetric" if np.triu(square, 1).any() else "a lower triangle"
 
 
 def chance_iqd(test_distances: np.ndarray) -> float:

@@ -1,6 +1,7 @@
 """Choose a few tests from a pool, so that they miss as little as they can of what control needs."""
 
 from collections.abc import Iterable
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from qpwm.errors import QpwmError, check_whole
 from qpwm.metrics.arrays import finite_array
 from qpwm.metrics.calibration import PRIMARY
+from qpwm.metrics.labels import check_labels, labels
 
 
 def select_tests(
@@ -15,16 +17,25 @@ def select_tests(
 ) -> list[int]:
     """At most `count` rows of `distances` [tests, pairs], whose mean has the least miss rate.
 
-    `gaps` [pairs] are the oracle's. Of equally good families, the smallest is taken.
+    `gaps` [pairs] are the oracle's, as absolute values. Of equally good families, the smallest is
+    taken. Rows are given by position, whatever their labels.
     """
-    distances, gaps = finite_array(distances, "distances"), finite_array(gaps, "gaps")
-    if distances.ndim != 2 or gaps.shape != distances.shape[1:]:
+    d, q = finite_array(distances, "distances"), finite_array(gaps, "gaps")
+    if d.ndim != 2 or q.shape != d.shape[1:]:
         raise QpwmError(
-            f"distances must be [tests, pairs] and gaps [pairs], not {distances.shape} and "
-            f"{gaps.shape}."
+            f"distances must be [tests, pairs] and gaps [pairs], not {d.shape} and {q.shape}."
         )
+    for part in distances if isinstance(distances, list | tuple) else [distances]:
+        check_labels(distances=labels(part, -1), gaps=labels(gaps, 0))
+    for name, values in {"distances": d, "gaps": q}.items():
+        if values.min() < 0:
+            raise QpwmError(f"{name} cannot be negative. Pass absolute differences.")
+    if not isinstance(delta_t, Real) or not 0 < float(delta_t) < np.inf:
+        raise QpwmError(f"delta_t must be a finite number above 0, not {delta_t!r}.")
+    if not isinstance(delta_q, Real) or not 0 <= float(delta_q) < np.inf:
+        raise QpwmError(f"delta_q must be a finite number of at least 0, not {delta_q!r}.")
     check_whole("count", count, 1)
-    order, rates = greedy_order(distances, gaps > delta_q, count, delta_t)
+    order, rates = greedy_order(d, q > delta_q, count, delta_t)
     return order[: 1 + int(np.argmin(rates))]
 
 
