@@ -110,7 +110,7 @@ def test_the_loss_compiles_whole_and_keeps_its_scale_in_single_precision(autocas
     plain, inner, layer = QuotientLoss(), QuotientLoss(), torch.nn.Linear(4, 4)
     compiled = torch.compile(inner, fullgraph=True, backend="aot_eager")
     for size in (8, 8, 12):
-        inputs, targets = torch.randn(size, 4), torch.rand(size, size)
+        inputs, targets = torch.randn(size, 4), torch.cdist(*[torch.rand(size, 2)] * 2)
         with torch.autocast("cpu", torch.bfloat16, enabled=autocast):
             loss = compiled(latents := layer(inputs), targets)
         expected = plain(latents.float(), targets)

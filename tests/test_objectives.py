@@ -91,7 +91,7 @@ def test_evaluation_mode_and_a_collapsed_batch_leave_the_scale_alone():
 
 def test_one_bad_batch_does_not_spoil_the_scale():
     loss, latents = QuotientLoss().half(), torch.arange(12.0).view(4, 3)
-    assert loss(latents, torch.full((4, 4), torch.nan)).isnan()
+    assert loss(torch.nan * latents, 1 - torch.eye(4)).isnan()
     assert loss(latents, (1 - torch.eye(4)).tolist()).isfinite()
     assert loss.scale.dtype == torch.float32
 

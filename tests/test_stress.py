@@ -85,7 +85,7 @@ def test_autocast_and_compiling_cost_no_precision(make, backend):
 
 
 def test_it_takes_arrays_and_names_a_wrong_shape():
-    latents, targets = batch(dtype=torch.float32)
+    latents, targets = batch()
     assert StressLoss()(latents.numpy(), targets.tolist()) == StressLoss()(latents, targets)
     with pytest.raises(QpwmError, match=r"need test distances of \[12, 12\], not \[66\]"):
         StressLoss()(latents, squareform(targets))

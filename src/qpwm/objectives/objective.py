@@ -8,7 +8,6 @@ import torch
 from torch import Generator, Tensor, nn
 
 from qpwm.config.settings import TrainingConfig
-from qpwm.errors import QpwmError
 from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.episodes import Histories
 from qpwm.tasks.responses.pairs import TrainingPairs
@@ -115,24 +114,6 @@ def kernel_distances(levels: Tensor, scales: Tensor, rows: Tensor) -> Tensor:
     arrays = levels.numpy().view(np.uint16), scales.double().numpy()
     each = [level_distances(*arrays, own, 0) for own in rows.long().contiguous().numpy()]
     return torch.as_tensor(np.stack(each), dtype=scales.dtype)
-
-
-def checked_batch(latents: Tensor, test_distances: Tensor) -> tuple[Tensor, Tensor]:
-    """A user's [B, Z] and [B, B] on one device, each in the precision that it is worked on in."""
-    latents = torch.as_tensor(latents)
-    # Half precision cannot resolve small distances, or a scale's small steps.
-    dtype = torch.promote_types(latents.dtype, torch.float32)
-    targets = torch.as_tensor(test_distances, dtype=dtype, device=latents.device)
-    if latents.ndim != 2 or len(latents) < 2:
-        raise QpwmError(f"Latents must be [B, Z] with B >= 2, not {list(latents.shape)}.")
-    if tuple(targets.shape) != (len(latents), len(latents)):
-        raise QpwmError(
-            f"{len(latents)} latents need test distances of [{len(latents)}, {len(latents)}], "
-            f"not {list(targets.shape)}."
-        )
-    # Compiled, the backward pass is autocast after all, unless it is in double precision.
-    exposed = torch.compiler.is_compiling() and torch.is_autocast_enabled(latents.device.type)
-    return latents.to(torch.float64 if exposed else dtype), targets
 
 
 def squared_distances(latents: Tensor) -> Tensor:

@@ -7,13 +7,8 @@ import torch
 from torch import Generator, Tensor, nn
 
 from qpwm.config.settings import TrainingConfig
-from qpwm.objectives.objective import (
-    PairObjective,
-    Supervision,
-    checked_batch,
-    manhattan,
-    squared_distances,
-)
+from qpwm.objectives.inputs import checked_batch
+from qpwm.objectives.objective import PairObjective, Supervision, manhattan, squared_distances
 
 SCALE_DECAY = 0.99
 SCALE_RANGE = 0.1, 10.0
@@ -50,6 +45,7 @@ class QuotientLoss(nn.Module):
 
     Returns the mean of (c |z_i - z_j| - d_ij)^2 over pairs i < j. In training mode each call moves
     c, the buffer `scale`, toward the batch's least-squares fit. No gradient flows through c.
+    Malformed input raises `QpwmError`; malformed distances on a GPU, or compiled, give NaN.
     """
 
     scale: Tensor
@@ -60,11 +56,17 @@ class QuotientLoss(nn.Module):
 
     def forward(self, latents: Tensor, test_distances: Tensor) -> Tensor:
         latents, targets = checked_batch(latents, test_distances)
-        if (self.scale.device, self.scale.dtype) != (targets.device, targets.dtype):
-            self.scale = self.scale.to(targets.device, targets.dtype)
+        scale = self.scale
+        if (scale.device, scale.dtype) != (targets.device, targets.dtype):
+            # A buffer made in inference mode could never be trained. Compiling drops this guard,
+            # so validation, which comes first in Lightning, keeps nothing either.
+            with torch.inference_mode(False):
+                scale = scale.to(targets.device, targets.dtype)
+            if self.training:
+                self.scale = scale
         with torch.autocast(latents.device.type, enabled=False):
             distances = euclidean(latents).to(targets.dtype)
-            return quotient_loss(distances, targets, self.scale, self.training)[0]
+            return quotient_loss(distances, targets, scale, self.training)[0]
 
 
 class QuotientPreservation(PairObjective):

@@ -7,7 +7,8 @@ import torch
 from torch import Generator, Tensor, nn
 
 from qpwm.config.settings import TrainingConfig
-from qpwm.objectives.objective import PairObjective, Supervision, checked_batch, squared_distances
+from qpwm.objectives.inputs import checked_batch
+from qpwm.objectives.objective import PairObjective, Supervision, squared_distances
 from qpwm.tasks.responses.embedding import anchors
 
 ANCHOR_WEIGHT = 0.2  # against 1 on the stress
@@ -39,8 +40,8 @@ class StressLoss(nn.Module):
     """The squared IQD of latents [B, Z] against test distances [B, B], over pairs i < j.
 
     It is 0 for a match at any scale, and 1 for a collapsed batch. It is also 0 if every test
-    distance is, since there is then nothing to match. It has no state. Wrong shapes raise
-    `QpwmError`.
+    distance is, since there is then nothing to match. It has no state. Malformed input raises
+    `QpwmError`; malformed distances on a GPU, or compiled, give NaN.
 
     >>> StressLoss()(torch.tensor([[0.0], [2.0], [2.0]]), 1 - torch.eye(3))
     tensor(0.3333)

@@ -1,0 +1,76 @@
+"""What a user hands to a loss, checked without waiting for a device."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from qpwm.errors import QpwmError
+from qpwm.metrics.arrays import finite_array, latent_array, matrix_faults
+from qpwm.metrics.labels import check_labels, labels
+
+_BELOW_ZERO = 1e-4  # of the largest distance: the rounding of such as 1 - cosine
+
+
+def checked_batch(latents: Any, test_distances: Any) -> tuple[Tensor, Tensor]:
+    """A user's [B, Z] and [B, B] on one device, each in the precision that it is worked on in."""
+    z = torch.as_tensor(latents if _is_tensor(latents) else latent_array(latents).copy())
+    # Half precision cannot resolve small distances, or a scale's small steps.
+    dtype = torch.promote_types(z.dtype, torch.float32)
+    targets = torch.as_tensor(
+        test_distances
+        if _is_tensor(test_distances)
+        else finite_array(test_distances, "test_distances").copy(),  # torch takes no reversed view
+        dtype=dtype,
+    )
+    if dtype.is_complex:
+        raise QpwmError("Latents must be real. Pass torch.view_as_real(latents).flatten(1).")
+    if z.ndim != 2 or len(z) < 2 or z.shape[1] < 1:
+        raise QpwmError(f"Latents must be [B, Z] with B >= 2, not {list(z.shape)}.")
+    if tuple(targets.shape) != (len(z), len(z)):
+        raise QpwmError(
+            f"{len(z)} latents need test distances of [{len(z)}, {len(z)}], "
+            f"not {list(targets.shape)}."
+        )
+    if not (_is_tensor(latents) and _is_tensor(test_distances)):
+        for axis in (0, 1):
+            check_labels(latents=labels(latents, 0), test_distances=labels(test_distances, axis))
+    # Compiled, the backward pass is autocast after all, unless it is in double precision.
+    exposed = torch.compiler.is_compiling() and torch.is_autocast_enabled(z.device.type)
+    return z.to(torch.float64 if exposed else dtype), _sound(targets, z.device)
+
+
+def _is_tensor(values: Any) -> bool:
+    """The compiler traces plain arrays and lists as tensors."""
+    traced = torch.compiler.is_compiling() and type(values) in (np.ndarray, list)
+    return traced or isinstance(values, Tensor)
+
+
+def _sound(targets: Tensor, device: torch.device) -> Tensor:
+    """Faulty targets raise, or turn NaN where reading them would stall a GPU or split a graph."""
+    traced = torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active()
+    if targets.is_cpu and not traced:
+        for message, found in _faults(targets.detach()).items():
+            if found:
+                raise QpwmError(f"test_distances {message}")
+        return targets.to(device)
+    targets = targets.to(device)
+    faulty = torch.stack(list(_faults(targets.detach()).values())).any()
+    return targets + torch.where(faulty, torch.nan, 0.0)  # a sum, so that its gradient is NaN too
+
+
+def _faults(targets: Tensor) -> dict[str, Tensor]:
+    diagonal, asymmetric = matrix_faults(targets)
+    return {
+        "has a NaN or infinite value. Fill it in.": ~targets.isfinite().all(),
+        "has a negative value. Pass distances, not differences or scores.": (
+            targets.min() < -_BELOW_ZERO * targets.max()
+        ),
+        "is not 0 on its diagonal. Pass distances, not similarities, with rows and columns in "
+        "the same order.": diagonal,
+        # Only pairs i < j are read, so an upper triangle is as good as the whole.
+        "is not symmetric. Pass the whole matrix: of a lower triangle d, that is d + d.T.": (
+            asymmetric & (targets.tril(-1) != 0).any()
+        ),
+    }
