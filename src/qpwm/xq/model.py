@@ -72,8 +72,10 @@ class Model:
         check_names("bands", self.bands, self.inputs)
         for name, band in self.bands.items():
             pair = np.shape(band) == (2,) and all(map(_is_number, band))
-            if not pair or not band[0] <= band[1]:
+            if not pair or list(band) != sorted(band):
                 raise QpwmError(f"The band of '{name}' must be a finite (low, high), not {band!r}.")
+        # Tuples, since a pandas Series would look its ends up by label.
+        object.__setattr__(self, "bands", {name: tuple(ends) for name, ends in self.bands.items()})
 
     def _check_battery(self) -> None:
         for name, own in self.parents.items():
@@ -119,6 +121,11 @@ class Runs:
         if not isinstance(drawn, Mapping):
             raise QpwmError(
                 f"The sampler must return a dict of arrays, not a {type(drawn).__name__}."
+            )
+        for name in (name for name, values in drawn.items() if np.ma.is_masked(values)):
+            raise QpwmError(
+                f"The sampler masks some draws of '{name}'. Fill them in, or return the mask as a "
+                "variable of its own."
             )
         return {name: np.array(values) for name, values in drawn.items()}, inputs
 
