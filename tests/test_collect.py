@@ -11,6 +11,7 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.spatial.distance import pdist
 
@@ -338,6 +339,44 @@ def test_logs_come_back_as_they_were_given_less_a_terminal_step(tmp_path):
     for row, source in enumerate(cut.sources):
         seen = cut.episode(row)[0]
         assert seen == (whole, short)[source][0][: len(seen)]
+
+
+def test_logs_may_be_columns_of_a_table():
+    steps = pd.DataFrame({"seen": [0, 1, 2], "taken": [1, 1, 0]}, index=[7, 8, 9])
+    log = {"observations": steps["seen"], "actions": steps["taken"][:2]}
+    ends = [pd.Series([False, False]), [0.0, 1.0], True]
+    histories = collect(Corridor, episodes=[log | {"terminations": one} for one in ends])
+    assert list(map(histories.episode, range(3))) == [([0, 1, 2], [1, 1]), *[([0, 1], [1])] * 2]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"observations": pd.DataFrame(np.zeros((3, 3)))}, "observations are a table"),
+        ({"actions": pd.DataFrame([[0, 0], [0, 0]])}, "actions are a table"),
+        ({"actions": {0: 0, 1: 0}}, "actions must be a list or an array of steps, not a dict"),
+        ({"observations": {0: 0, 1: 0, 2: 0}}, "not a dict"),
+        ({"actions": np.array(0)}, "list or an array of steps"),
+        ({"observations": pd.Series([0, 0, 0])[::-1]}, "index of its observations is out of order"),
+        ({"actions": np.ma.masked_array([0, 0], [0, 1])}, "actions are masked"),
+        ({"terminations": ["False", "False"]}, "True or False, not 'False'"),
+        ({"terminations": [0, np.nan]}, "True or False, not nan"),
+        ({"terminations": [True, False]}, r"terminations\[0\] ends it"),
+    ],
+)
+def test_a_log_that_would_be_misread_is_refused(change, message):
+    log = {"observations": [0, 0, 0], "actions": [0, 0]} | change
+    with pytest.raises(QpwmError, match=rf"episodes\[0\]: .*{message}"):
+        collect(Corridor, episodes=[log, ([0], [])])
+
+
+def test_a_table_of_steps_a_gap_and_uneven_parts_are_refused():
+    with pytest.raises(QpwmError, match="Split a file or a table of steps"):
+        collect(Corridor, episodes=pd.DataFrame({"observations": [0], "actions": [0]}))
+    with pytest.raises(QpwmError, match="observation 1 has a missing value"):
+        collect(Coin, episodes=[([[0] * 4, [np.nan] * 4], [0])] * 2, horizon=3)
+    with pytest.raises(QpwmError, match=r"parts of its observations have \[1, 2\] steps"):
+        logs._by_step({"a": [0], "b": [0, 0]})
 
 
 def test_logged_vectors_come_back_in_their_own_units():

@@ -1,6 +1,6 @@
 """Where `collect`'s histories come from: random play, a user's policy, or their logs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -41,8 +41,11 @@ def logged_histories(
     subject: Subject, episodes: Iterable[Any], count: int | None, key: int
 ) -> tuple[Histories, np.ndarray]:
     """Each episode whole, or `count` beginnings of random ones; and which episode each is of."""
-    if isinstance(episodes, Mapping | str) or not isinstance(episodes, Iterable):
-        raise QpwmError("episodes must be a list of (observations, actions), or a Minari dataset.")
+    if isinstance(episodes, Mapping | str) or not np.iterable(episodes) or _is_table(episodes):
+        raise QpwmError(
+            "episodes must be a list of (observations, actions), or a Minari dataset. "
+            "Split a file or a table of steps into one such pair for each episode."
+        )
     bank, logs, unmarked = subject.task.simulator.observations, [], []
     row_of = {_bytes(frame): row for row, frame in enumerate(bank)}
     for number, episode in enumerate(episodes):
@@ -130,35 +133,79 @@ def _read(subject: Subject, episode: Any) -> tuple[np.ndarray, np.ndarray, bool]
     if not all(isinstance(one, Iterable) for one in (seen, actions)):
         raise QpwmError("give (observations, actions), or a dict or an object with those names.")
     space = subject.env.observations.space if subject.env else None
-    by_part = (
-        isinstance(seen, tuple)
-        and isinstance(space, spaces.Tuple)
-        and not isinstance(seen[0], tuple)
+    by_part = (isinstance(space, spaces.Dict) and isinstance(seen, Mapping)) or (
+        isinstance(space, spaces.Tuple)
+        and isinstance(seen, tuple)
+        and not isinstance(next(iter(seen), ()), tuple)
     )
-    seen, actions = (
-        _by_step(seen) if by_part or isinstance(seen, Mapping) else list(seen),
-        list(actions),
-    )
+    seen = _by_step(seen) if by_part else _steps("observations", seen)
+    actions = _steps("actions", actions)
     if len(seen) != len(actions) + 1:
         raise QpwmError(
             f"it has {len(seen)} observations and {len(actions)} actions. Give the observation of "
             "the reset, and the one that followed each action."
         )
-    length = len(seen) - (ends is not None and len(ends) > 0 and bool(list(ends)[-1]))
+    length = len(seen) - (ends is not None and _ended(ends))
     own, size = subject.conventions, subject.task.simulator.action_bounds.shape[1]
     taken = no_actions(length, size)
     for time, action in enumerate(actions[: length - 1], 1):
         taken[time] = own.our_action(action)
-    return np.array([own.flat_observation(one) for one in seen[:length]]), taken, ends is not None
+    flat = np.array([own.flat_observation(one) for one in seen[:length]])
+    for time in np.argwhere(np.isnan(flat))[:1, 0]:
+        raise QpwmError(f"its observation {time} has a missing value. End the log before it.")
+    return flat, taken, ends is not None
+
+
+def _steps(name: str, values: Any) -> list[Any]:
+    """Only of what iterates over its steps, in order: a table or a dict would give its labels."""
+    if _is_table(values):
+        raise QpwmError(
+            f"its {name} are a table. Choose the columns, in the environment's order, as in "
+            "table[['x', 'y']].to_numpy()."
+        )
+    if isinstance(values, Mapping | Set | str) or not np.iterable(values):
+        raise QpwmError(
+            f"its {name} must be a list or an array of steps, not a {type(values).__name__}."
+        )
+    if hasattr(values, "iloc") and not values.index.is_monotonic_increasing:
+        raise QpwmError(
+            f"the index of its {name} is out of order. Call sort_index() if it counts the steps, "
+            "and to_numpy() if it does not."
+        )
+    if np.ma.is_masked(values):
+        raise QpwmError(f"some of its {name} are masked. Cut the padding off.")
+    return list(values)
+
+
+def _is_table(values: Any) -> bool:
+    return hasattr(values, "columns")
+
+
+def _ended(ends: Any) -> bool:
+    flags = np.ravel(_steps("terminations", [ends] if np.isscalar(ends) else ends)).tolist()
+    for flag in flags:
+        if not isinstance(flag, int | float) or flag not in (0, 1):  # "False" and NaN are truthy
+            raise QpwmError(f"its terminations must be True or False, not {flag!r}.")
+    if any(flags[:-1]):
+        raise QpwmError(
+            f"terminations[{flags.index(1)}] ends it, and yet more steps follow. "
+            "Give each episode as a log of its own, without padding."
+        )
+    return any(flags)
 
 
 def _by_step(parts: Any) -> list[Any]:
     """Minari keeps a dict or a tuple of arrays, each with a row per step."""
     if isinstance(parts, Mapping):
         return [dict(zip(parts, one, strict=True)) for one in _by_step(tuple(parts.values()))]
-    return (
-        list(zip(*map(_by_step, parts), strict=True)) if isinstance(parts, tuple) else list(parts)
-    )
+    if not isinstance(parts, tuple):
+        return _steps("observations", parts)
+    steps = list(map(_by_step, parts))
+    if len(lengths := set(map(len, steps))) > 1:
+        raise QpwmError(
+            f"the parts of its observations have {sorted(lengths)} steps. Give each a row per step."
+        )
+    return list(zip(*steps, strict=True))
 
 
 def _bytes(frame: np.ndarray) -> bytes:
