@@ -24,6 +24,7 @@ from qpwm.tasks.simulator import unscaled
 from qpwm.tasks.task import Task
 
 _STAND_IN_AXES, _QUANTILES, _LABELLED = 32, 10, 20
+_MOST_ROWS = 50_000  # all that `collect` can give; their distances take 10 GB or more
 _UNCHECKED = (
     "This export of a custom task does not record whether its filter held and its tests are "
     "calibrated. Delete it and export again to have both checked."
@@ -138,6 +139,7 @@ class Export:
     def distances(self, rows: ArrayLike) -> np.ndarray:
         """The test metric between every two of these histories: [len(rows), len(rows)]."""
         classes = self._arrays["classes"][checked_rows(rows, len(self))]
+        _check_square(len(classes))
         return self._arrays["distances"][np.ix_(classes, classes)]
 
     def anchors(self, rows: ArrayLike) -> np.ndarray:
@@ -147,6 +149,14 @@ class Export:
     @cached_property
     def _anchors(self) -> np.ndarray:
         return anchors(self._arrays["distances"], self._arrays["classes"]).astype(np.float32)
+
+
+def _check_square(count: int) -> None:
+    if count > _MOST_ROWS:
+        raise QpwmError(
+            f"The distances between {count:,} histories would be {count:,} x {count:,} numbers. "
+            f"Ask for at most {_MOST_ROWS:,} at a time."
+        )
 
 
 def _plain(value: np.ndarray) -> Any:
@@ -160,12 +170,16 @@ class PairSampler:
     def __init__(self, histories: Export, seed: int = 0) -> None:
         if not isinstance(histories, Export):
             raise QpwmError("PairSampler takes what qpwm.collect or qpwm.load_histories returns.")
-        self._histories, self._rng = histories, np.random.default_rng(seed)
+        try:
+            self._histories, self._rng = histories, np.random.default_rng(seed)
+        except (TypeError, ValueError):
+            raise QpwmError(f"seed must be a whole number of at least 0, not {seed!r}.") from None
         self._sampler = StratifiedSampler(histories._arrays["groups"])
 
     def sample(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Their rows [count], and their test distances [count, count]."""
         check_whole("count", count, 2)
+        _check_square(count)
         rows = self._sampler.draw(count, self._rng)
         return rows, self._histories.distances(rows)
 
