@@ -1,24 +1,60 @@
 """The qpwm command. Each subcommand imports what it needs, so that --help answers at once."""
 
 import sys
+from math import dist
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Context, Exit, Option
 
-from qpwm.cli import custom, new_app, run
+from qpwm.cli import check_plot, custom, new_app, run
 from qpwm.cli.xq import app as xq_app
 from qpwm.errors import QpwmError
 
 app = new_app()
 app.add_typer(xq_app, name="xq")
-app.command()(custom.iqd)
 app.command()(custom.solve)
 
 
 @app.callback()
 def qpwm() -> None:
     """Measure and train world models that keep the distinctions control needs."""
+
+
+@app.command()
+def iqd(
+    histories: Annotated[Path, Argument(help="The .npz file that export_heldout wrote.")],
+    latents: Annotated[Path, Argument(help="A row per history: .npy, .npz, .parquet or .csv.")],
+    plot: Annotated[Path, Option(help="The distance plot: .png, .pdf or .svg.")] = Path("iqd.png"),
+    worst: Annotated[int, Option(min=0, max=1000, help="How many pairs to list.")] = 10,
+    columns: Annotated[
+        str | None,
+        Option(help="The latent's columns or arrays: z0..z3,code or 'z*'. Nameless: 1, 2, ..."),
+    ] = None,
+    order: Annotated[
+        str | None,
+        Option(help="The column or array that holds each row's history, or none."),
+    ] = None,
+) -> None:
+    """Score your model's latents beside chance and baselines, list the worst pairs, and plot."""
+    check_plot(plot)
+    from qpwm.io.exports import load_histories
+    from qpwm.io.latents import load_latents
+    from qpwm.scoring import score
+
+    export = load_histories(histories)
+    read, account = load_latents(latents, len(export), columns, order)
+    print(scored := score(read, export))
+    print(f"\n{account}")
+
+    if pairs := scored.worst_pairs(worst):
+        print("\nPairs that the tests separate and the model merges, worst first:")
+        print(f"{'histories':>13}{'test':>7}{'model':>7}  beliefs")
+    for i, j in pairs:
+        test, model = export.distances([i, j])[0, 1], scored.scale * dist(read[i], read[j])
+        print(f"{i:6} {j:6}{test:7.3f}{model:7.3f}  {export.beliefs[i]} | {export.beliefs[j]}")
+    scored.plot(plot, worst)
+    print(f"\nThe distance plot is {plot}")
 
 
 @app.command(

@@ -2,63 +2,76 @@
 
 import csv
 import re
+from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from qpwm.errors import QpwmError
+from qpwm.io.columns import Column
 
-ID_NAMES = "history", "history_id", "id", "ids", "idx", "index", "row", "rows", "unnamed: 0"
 _MISSING = "", "na", "n/a", "#n/a", "null", "none"
-_NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?[.,]?\d[\d.,]*([eE][-+]?\d+)?|[-+]?(nan|inf)", re.I)
-_WHOLE = re.compile(r"-?\d+")
+_WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(_MISSING, np.nan)
+_NUMBER = re.compile(
+    r"[-+\N{MINUS SIGN}]?[.,]?\d[\d.,]*(e[-+]?\d+)?|[-+]?(nan|inf)|true|false", re.I
+)
+_COMMAS = "With decimal commas, separate the values by semicolons."
 
 Rows = dict[int, list[str]]  # by line
 
 
-def read_delimited(path: Path, n_rows: int) -> tuple[np.ndarray, list[str]]:
-    """The values, and each column's name, which is blank without a header."""
-    rows, names = _rows(path), []
-    for line, cells in list(rows.items()):
-        if not _is_header(cells, rows, n_rows):
-            break
-        names = [] if rows.pop(line)[0].startswith("#") else cells
+def read_delimited(path: Path, n_rows: int) -> list[Column]:
+    """`n_rows` serves only to tell a header of numbers from a row."""
+    rows, above = _rows(path), []
+    while rows and _is_header(rows, n_rows):
+        above.append(rows.pop(next(iter(rows))))
     if not rows:
-        raise QpwmError(f"{path} has no rows of numbers. It must be UTF-8 text.")
-    width = (values := _numbers(path, rows)).shape[1]
-    if len(names) == width - 1 > 0 and counts(values[:, 0]):  # R gives the index no name
-        names = ["index", *names]
-    if len(names) not in (0, 1, width):
+        ending = f", and ends with {above[-1][0][:40]!r}" if above else ""
         raise QpwmError(
-            f"{path} has {len(names)} names in its header, and {width} values in a row. "
-            "With decimal commas, separate the values by semicolons."
+            f"{path} has no rows of numbers{ending}. Give a number, True or False in each cell, "
+            "as UTF-8 text."
         )
-    return values, [names[0] or "index", *names[1:]] if len(names) == width else [""] * width
-
-
-def counts(column: np.ndarray) -> bool:
-    """Whether it holds 0, 1, 2, ... or 1, 2, 3, ..., in any order."""
-    return any(np.array_equal(np.sort(column), first + np.arange(len(column))) for first in (0, 1))
+    width = int(np.bincount([len(cells) for cells in rows.values()]).argmax())
+    for line, cells in rows.items():
+        if len(cells) != width:
+            raise QpwmError(
+                f"{path}, line {line}: {len(cells)} values, where most lines have {width}. "
+                + _COMMAS
+            )
+    columns = list(zip(*rows.values(), strict=True))
+    numeric = "".join("".join(cells) for cells in columns if _NUMBER.fullmatch(cells[0]))
+    commas = numeric.count(",") > numeric.count(".")
+    return [
+        _column(path, name or str(place), dict(zip(rows, cells, strict=True)), commas)
+        for place, (name, cells) in enumerate(
+            zip(_names(path, above, columns), columns, strict=True), 1
+        )
+    ]
 
 
 def _rows(path: Path) -> Rows:
     text = path.read_text(encoding="utf-8-sig", errors="replace")
     lines = {n: line for n, line in enumerate(text.split("\n"), 1) if line.strip(' \t;,"')}
-    body = list(lines.values())[len(lines) // 2 :][:20]
-    bare = re.sub(r'"[^"]*"', "", "\n".join(body))
-    delimiter = next((mark for mark in ";\t|" if mark in bare), "," if "," in bare else " ")
-    if delimiter == "," and re.search(r"\d,\d+([eE][-+]?\d+)? +-?\d", bare):
-        delimiter = " "
-    elif delimiter == "," and _is_one_column(list(lines.values())[1:]):
-        delimiter = ";"
+    if stated := re.match(r'"?sep=(.)', text, re.I):  # Excel's way to say it
+        del lines[1]
+    delimiter = stated[1] if stated else _delimiter(list(lines.values()))
     try:
         split = csv.reader(lines.values(), delimiter=delimiter, skipinitialspace=True)
         rows = {n: [cell.strip() for cell in cells] for n, cells in zip(lines, split, strict=False)}
     except csv.Error as error:
         raise QpwmError(f"{path} cannot be read as CSV: {error}") from None
     widths = (i + 1 for cells in rows.values() for i, cell in enumerate(cells) if cell)
-    width = max(widths, default=0)  # a delimiter may end each line
+    width = max(widths, default=1)  # a delimiter may end each line
     return {line: cells[:width] for line, cells in rows.items()}
+
+
+def _delimiter(lines: list[str]) -> str:
+    bare = re.sub(r'"[^"]*"', "", "\n".join(lines[len(lines) // 2 :][:20]))
+    delimiter = next((mark for mark in ";\t|, " if mark in bare), ";")
+    if delimiter == "," and re.search(r"\d,\d+([eE][-+]?\d+)? +-?\d", bare):
+        return " "
+    return ";" if delimiter == "," and _is_one_column(lines[1:]) else delimiter
 
 
 def _is_one_column(lines: list[str]) -> bool:
@@ -67,43 +80,65 @@ def _is_one_column(lines: list[str]) -> bool:
     return all(halves) and any(re.search(r",0\d|-0,|[eE]", line) for line in lines)
 
 
-def _is_header(cells: list[str], rows: Rows, n_rows: int) -> bool:
-    """A title or names, or the names 0, 1, 2, ... that pandas gives."""
-    numeric = [bool(_NUMBER.fullmatch(cell)) for cell in cells]
-    if not any(numeric) or cells[0].startswith("#"):
+def _is_header(rows: Rows, n_rows: int) -> bool:
+    """Whether the first is a title or names, which may be the 0, 1, 2, ... that pandas gives."""
+    cells, *below = islice(rows.values(), 9)
+    labels = list(filter(_NUMBER.fullmatch, cells))
+    if not labels or cells[0].startswith("#"):
         return len(rows) > n_rows or any(cell.lower() not in _MISSING for cell in cells)
-    named = [cell for cell in cells if cell and cell.lower() not in ID_NAMES]
-    if named in ([str(first + i) for i in range(len(named))] for first in (0, 1)):
-        fractions = any(not _WHOLE.fullmatch(c) for own in list(rows.values())[1:9] for c in own)
-        return len(rows) == n_rows + 1 or len(named) < len(cells) or (fractions and len(named) > 1)
-    return False
+    if set(labels) not in ({str(first + i) for i in range(len(labels))} for first in (0, 1)):
+        return False
+    under = [
+        (name in labels, cell.lstrip("-").isdigit())
+        for row in below
+        for name, cell in zip(cells, row, strict=False)
+        if _NUMBER.fullmatch(cell)
+    ]
+    words = any(not labelled for labelled, _ in under)
+    fractions = len(labels) > 1 and any(not whole for _, whole in under)
+    return len(rows) == n_rows + 1 or words or fractions
 
 
-def _numbers(path: Path, rows: Rows) -> np.ndarray:
-    width = int(np.bincount([len(cells) for cells in rows.values()]).argmax())
-    cells = [cell for own in rows.values() for cell in own]
-    commas = sum("," in cell for cell in cells) > sum("." in cell for cell in cells)
-    values = np.empty((len(rows), width))
-    for out, (line, own) in zip(values, rows.items(), strict=True):
-        if len(own) != width:
-            raise QpwmError(
-                f"{path}, line {line}: {len(own)} values, where most lines have {width}. "
-                "With decimal commas, separate the values by semicolons."
+def _names(path: Path, above: list[list[str]], columns: Sequence[Sequence[str]]) -> list[str]:
+    """From the last line above the numbers that is neither a title nor a comment."""
+    width, names = len(columns), []
+    for cells in above:
+        if not cells[0].startswith("#"):
+            names = cells if width == 1 or any(cells[1:]) else names
+            continue
+        # np.savetxt writes its header as a comment.
+        cells = list(filter(None, [cells[0].lstrip("# "), *cells[1:]]))
+        if len(cells) == width and any(re.fullmatch(r"[a-zA-Z_]+\d+", cell) for cell in cells):
+            names = cells
+    if not names:
+        return [""] * width
+    if len(names) == width - 1 and len(set(columns[0])) == len(columns[0]):
+        names = ["", *names]  # R's header has no cell for the index
+    if len(names) != width:
+        raise QpwmError(
+            f"{path} has {len(names)} names in its header, and {width} values in a row. {_COMMAS}"
+        )
+    return [names[0] or "index", *names[1:]]
+
+
+def _column(path: Path, name: str, cells: dict[int, str], commas: bool) -> Column:
+    values = np.full(len(cells), np.nan)
+    for row, (line, cell) in enumerate(cells.items()):
+        try:
+            values[row] = _number(cell, commas)
+        except ValueError:
+            fault = (
+                f"{path}, line {line}, column {name!r}: {cell[:40]!r} is not a number"
+                f"{' with a decimal comma, as the others have' * commas}. "
+                "Correct it, or name the latent's columns with --columns."
             )
-        for column, cell in enumerate(own):
-            try:
-                out[column] = _number(cell, commas)
-            except ValueError:
-                raise QpwmError(
-                    f"{path}, line {line}, column {column + 1}: {cell[:40]!r} is not a number"
-                    f"{' with a decimal comma, as the others have' * commas}."
-                ) from None
-    return values
+            return Column(name, values, fault)
+    return Column(name, values)
 
 
 def _number(cell: str, decimal_comma: bool) -> float:
-    if cell.lower() in _MISSING:
-        return np.nan
-    if ("." if decimal_comma else ",") in cell:
+    if cell.lower() in _WORDS:
+        return _WORDS[cell.lower()]
+    if "_" in cell or ("." if decimal_comma else ",") in cell:  # float() reads 1_2 as 12
         raise ValueError(cell)
     return float(cell.replace("\N{MINUS SIGN}", "-").replace(",", "."))
