@@ -93,6 +93,8 @@ def test_whole_numbers_are_not_taken_for_a_header_or_an_index(tmp_path):
         ("a.csv", lambda p: FRAME.iloc[1:, :2].to_csv(p, index=False), r"shape \[39, 2\]"),
         ("a.csv", lambda p: p.write_text("1.536;2\n" * 39 + "1,5;2\n"), "line 40"),
         ("a.csv", lambda p: p.write_text(""), "no rows"),
+        ("a.csv", lambda p: p.write_text("5;980\n7;1.024\n" * 20), "line 2.*thousands"),
+        ("a.csv", lambda p: p.write_text('5,980\n7,"1,024"\n' * 20), "line 2.*thousands"),
         ("a.csv", lambda p: FRAME[1:].to_csv(p, index=False), r"shape \[39, 3\]"),
         (
             "a.csv",
@@ -190,7 +192,7 @@ def test_a_range_goes_by_number_and_a_name_is_only_text(tmp_path):
     wide.to_parquet(path := tmp_path / "a.parquet")
     read = load_latents(path, N, "z1..z3,a[0],{b}%s")
     assert np.array_equal(read.values, wide[["z1", "z2", "z3", "a[0]", "{b}%s"]])
-    assert read.account.startswith("Latent columns: z1,z2,z3,a[0],{b}%s. Row order: as in the file")
+    assert read.account.startswith("Latent columns: z1..z3,a[0],{b}%s. Row order: as in the file")
     for words in ("z0..z12", "z3..z1", "z0..a0", "y*", "z0,", "Z0"):
         with pytest.raises(qpwm.QpwmError, match=r"has no column .* It has z0,z1,z10"):
             load_latents(path, N, words)

@@ -16,6 +16,7 @@ _WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(_MISSING, np.nan)
 _NUMBER = re.compile(
     r"[-+\N{MINUS SIGN}]?[.,]?\d[\d.,]*(e[-+]?\d+)?|[-+]?(nan|inf)|true|false", re.I
 )
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 _COMMAS = "With decimal commas, separate the values by semicolons."
 
 Rows = dict[int, list[str]]  # by line
@@ -123,6 +124,14 @@ def _names(path: Path, above: list[list[str]], columns: Sequence[Sequence[str]])
 
 def _column(path: Path, name: str, cells: dict[int, str], commas: bool) -> Column:
     values = np.full(len(cells), np.nan)
+    marked = [line for line, cell in cells.items() if not cell.lstrip("-").isdigit()]
+    if 0 < len(marked) < len(cells) and all(_THOUSANDS.fullmatch(cells[n]) for n in marked):
+        fault = (
+            f"{path}, line {marked[0]}, column {name!r}: among whole numbers, "
+            f"{cells[marked[0]]!r} may be thousands or a fraction. Save it with no thousands "
+            "separator, or with another number of decimals."
+        )
+        return Column(name, values, fault)
     for row, (line, cell) in enumerate(cells.items()):
         try:
             values[row] = _number(cell, commas)
