@@ -1,40 +1,12 @@
-"""The commands for a model or a task of one's own: `qpwm iqd` and `qpwm solve`."""
+"""The command for a task of one's own: `qpwm solve`."""
 
 from dataclasses import replace
-from math import dist
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from qpwm.cli import check_plot
 from qpwm.errors import QpwmError
-
-
-def iqd(
-    histories: Annotated[Path, Argument(help="The .npz file that export_heldout wrote.")],
-    latents: Annotated[Path, Argument(help="A row per history: .npy, .npz, .parquet or .csv.")],
-    plot: Annotated[Path, Option(help="The distance plot: .png, .pdf or .svg.")] = Path("iqd.png"),
-    worst: Annotated[int, Option(min=0, max=1000, help="How many pairs to list.")] = 10,
-) -> None:
-    """Score your model's latents beside chance and baselines, list the worst pairs, and plot."""
-    check_plot(plot)
-    from qpwm.io.exports import load_histories
-    from qpwm.io.latents import load_latents
-    from qpwm.scoring import score
-
-    export = load_histories(histories)
-    read = load_latents(latents, len(export))
-    print(scored := score(read, export))
-
-    if pairs := scored.worst_pairs(worst):
-        print("\nPairs that the tests separate and the model merges, worst first:")
-        print(f"{'histories':>13}{'test':>7}{'model':>7}  beliefs")
-    for i, j in pairs:
-        test, model = export.distances([i, j])[0, 1], scored.scale * dist(read[i], read[j])
-        print(f"{i:6} {j:6}{test:7.3f}{model:7.3f}  {export.beliefs[i]} | {export.beliefs[j]}")
-    scored.plot(plot, worst)
-    print(f"\nThe distance plot is {plot}")
 
 
 def solve(
