@@ -31,6 +31,7 @@ PUBLISHED = {
     "minigrid": (100, 3, 10_000, (7, 7, 3), 7, "categorical"),
 }
 SPLITS = [(name, split) for name in FINITE for split in ("id", "shift", "delay")]
+SPLITS += [("ring", "id"), ("ring", "shift"), ("visual-ring", "shift")]
 ALL_SPLITS = [*SPLITS, ("cartpole", "id"), ("cartpole", "shift")]
 
 

@@ -6,7 +6,7 @@ sections:
       - One page with the verdicts, and every table and figure.
     table_claims:
       - The verdicts
-      - Each row sets a published figure beside ours, and judges it by a fixed rule.
+      - Each row sets a published figure beside ours, and judges it by its sign and its size.
   Planning:
     figure_contrasts:
       - QP against each method
@@ -17,6 +17,12 @@ sections:
     figure_curves:
       - Learning curves
       - On id and delay, a curve above the memoryless line uses the cue; one that is still rising was stopped early.
+    figure_severity:
+      - Success as a shift grows harder
+      - A method is more robust if its line stays up further to the right; one that starts low never learned the task.
+    table_severity:
+      - The graded shifts
+      - A contrast of areas includes any lead on id, so read it beside that column.
     table_selection:
       - The coefficient sweep
       - Each method trains at the coefficient with its best mean on validation episodes; a flat row means that the choice is mostly noise.

@@ -10,9 +10,7 @@ from qpwm.config.settings import PlannerSettings, ReplaySettings
 from qpwm.io.arrays import load, provenance
 from qpwm.io.frames import save_frame
 from qpwm.metrics.selection import measure_of
-from qpwm.planning.cem import searcher
-from qpwm.planning.evaluation import evaluate_policy
-from qpwm.streams import stream
+from qpwm.planning.evaluation import evaluate_references
 from qpwm.tasks.task import Splits
 
 
@@ -25,12 +23,10 @@ def main(
     made_by |= {"planner": asdict(cem), "replay": asdict(behaviour)}
     played = []
     for label, split in load(worlds, Splits).splits.items():
-        search = searcher(cem, draws := stream(seed, "planner", label))
-        policies = split.reference_policies(search, behaviour, discount, draws)
+        policies = evaluate_references(split, cem, behaviour, discount, seed, label, episodes)
         bound = np.nan if split.memoryless is None else split.memoryless
-        for name, policy in policies.items():
+        for name, columns in policies.items():
             key = {"domain": made_by["domain"], "condition": name, "seed": seed, "split": label}
-            columns = evaluate_policy(split, policy, seed, label, episodes)
             played.append(pd.DataFrame(key | columns | {"memoryless": bound}))
             measure = measure_of(played[-1])
             print(f"{label} {name}: {measure} {columns[measure].mean():.2f}")

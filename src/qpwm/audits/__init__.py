@@ -131,6 +131,14 @@ AUDITS = {
         domains=on("gridworld", others=False), figure=False, by_kl_weight=True
     ),
     "memory_suite": _MEMORY._replace(domains=on(*WITH_CUE), extra=True, stored_as="memory"),
+    "severity": Audit(
+        _built_in,
+        lambda _: ["worlds"],
+        lambda s: s.conditions,
+        lambda s: [s.evaluation.episodes, as_json(s.planner), as_json(s.replay)],
+        figure=True,
+        extra=True,
+    ),
     "histories": Audit(
         lambda s: s.domains, lambda d: ["train/posteriors", "train/pairs", *codes(d)], pooled=True
     ),

@@ -22,16 +22,19 @@ class Entry(NamedTuple):
     inference: Literal["exact", "particles", "vae"]  # "vae": particles with a learned likelihood
     needs_gl: bool = False
     finite: bool = True
+    graded: str = "faint"  # its shift in severity.py
 
 
 LADDER = {f"border-{n}": Entry("border", f"Border{n}", 50, "exact") for n in (3, 6, 12)}
 ENVS = {
     "gridworld": Entry("gridworld", "GridWorld", 50, "exact"),
     "keybox": Entry("keybox", "KeyBox", 50, "exact"),
-    "cartpole": Entry("cartpole", "CartPole", 200, "exact", finite=False),
+    "cartpole": Entry("cartpole", "CartPole", 200, "exact", finite=False, graded="heavy"),
     "visual-gridworld": Entry("visual_gridworld", "VisualGridWorld", 50, "vae"),
     "miniworld": Entry("miniworld", "MiniWorld", 100, "vae", needs_gl=True),
-    "minigrid": Entry("minigrid", "MiniGrid", 100, "particles"),
+    "minigrid": Entry("minigrid", "MiniGrid", 100, "particles", graded="cluttered"),
+    "ring": Entry("ring", "Ring", 50, "exact"),
+    "visual-ring": Entry("visual_ring", "VisualRing", 50, "vae"),
     **LADDER,
 }
 

@@ -17,7 +17,6 @@ Cell = tuple[int, int]
 MOVES = ((-1, 0), (1, 0), (0, -1), (0, 1), (0, 0))  # left, right, up, down, stay
 STAY = MOVES.index((0, 0))
 CUED_SHARE = 0.8
-CELL_PIXELS = 16
 
 
 class State(NamedTuple):
@@ -36,7 +35,7 @@ class State(NamedTuple):
 class GridWorld(StateEnv):
     """Observes (x, y, cue x, cue y), scaled to [-1, 1]. The cue is (0, 0) while it is not shown."""
 
-    SIZE, BEACON = 5, (3, 3)
+    SIZE, BEACON, CELL_PIXELS = 5, (3, 3), 16
     TRAINED = 3  # the first of `targets` are the goals of training, and the rest those of `shift`
 
     def __init__(self, split: str = "id", render_mode: str | None = None) -> None:
@@ -60,6 +59,9 @@ class GridWorld(StateEnv):
     def chooses(self, cell: Cell, action: int) -> bool:
         """Whether the action that led to this cell ends the episode."""
         return cell in self.targets()
+
+    def reward(self, chosen: Cell, goal: Cell) -> float:
+        return ((chosen[0] == goal[0]) + (chosen[1] == goal[1])) / 2
 
     @classmethod
     def scaled(cls, cell: Cell) -> tuple[float, ...]:
@@ -91,7 +93,7 @@ class GridWorld(StateEnv):
         x, y = min(max(x + dx, 1), self.SIZE), min(max(y + dy, 1), self.SIZE)
         state = state._replace(position=(x, y), ended=self.chooses((x, y), action))
         if state.ended:
-            return state, ((x == state.goal[0]) + (y == state.goal[1])) / 2
+            return state, self.reward(state.position, state.goal)
         fires = state.position == self.BEACON and not state.fired
         return self.fire(state, self._wait) if fires else state, 0.0
 
@@ -100,13 +102,12 @@ class GridWorld(StateEnv):
         return np.array([*self.scaled(self._state.position), *cue], np.float32)
 
     def picture(self) -> np.ndarray:
-        image = np.full((self.SIZE * CELL_PIXELS, self.SIZE * CELL_PIXELS, 3), 40, np.uint8)
-        image[::CELL_PIXELS], image[:, ::CELL_PIXELS] = 70, 70
+        side = self.CELL_PIXELS
+        image = np.full((self.SIZE * side, self.SIZE * side, 3), 40, np.uint8)
+        image[::side], image[:, ::side] = 70, 70
 
         def paint(cell: Cell, margin: int, colour: tuple[int, int, int]) -> None:
-            x, y = (
-                slice((c - 1) * CELL_PIXELS + margin, c * CELL_PIXELS + 1 - margin) for c in cell
-            )
+            x, y = (slice((c - 1) * side + margin, c * side + 1 - margin) for c in cell)
             image[y, x] = colour
 
         paint(self.BEACON, 1, (90, 90, 90))

@@ -4,7 +4,7 @@ import gymnasium
 import numpy as np
 
 from qpwm.envs import ENVS
-from qpwm.envs.gridworld import CELL_PIXELS, Cell, GridWorld, grid_domain
+from qpwm.envs.gridworld import Cell, GridWorld, grid_domain
 
 
 class VisualGridWorld(GridWorld):
@@ -18,12 +18,13 @@ class VisualGridWorld(GridWorld):
 
     @classmethod
     def position_in(cls, observation: np.ndarray) -> Cell:
-        blue = observation[CELL_PIXELS // 2 :: CELL_PIXELS, CELL_PIXELS // 2 :: CELL_PIXELS, 2]
-        y, x = divmod(int(blue.argmax()), cls.SIZE)
+        middles = slice(cls.CELL_PIXELS // 2, None, cls.CELL_PIXELS)
+        y, x = divmod(int(observation[middles, middles, 2].argmax()), cls.SIZE)
         return x + 1, y + 1
 
     def observe(self) -> np.ndarray:
-        return self.picture()
+        rest = 0, 64 - self.SIZE * self.CELL_PIXELS
+        return np.pad(self.picture(), (rest, rest, (0, 0)))
 
 
 DOMAIN = grid_domain(VisualGridWorld, ENVS["visual-gridworld"].horizon, "pixels")

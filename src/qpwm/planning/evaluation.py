@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from qpwm.config.settings import PlannerSettings, ReplaySettings
 from qpwm.planning.agent import Agents
+from qpwm.planning.cem import searcher
 from qpwm.planning.planner import Planner
 from qpwm.streams import stream
 from qpwm.tasks.episodes import Policy, play
@@ -31,6 +33,21 @@ def evaluate_policy(
         "total_reward": np.add.reduceat(episodes.rewards, first),
         "steps": last - first,
     }
+
+
+def evaluate_references(
+    split: Split,
+    cem: PlannerSettings,
+    replay: ReplaySettings,
+    discount: float,
+    seed: int,
+    name: str,
+    count: int,
+) -> dict[str, dict[str, np.ndarray]]:
+    """By reference policy."""
+    key = stream(seed, "planner", name)
+    policies = split.reference_policies(searcher(cem, key), replay, discount, key)
+    return {one: evaluate_policy(split, policies[one], seed, name, count) for one in policies}
 
 
 def evaluate_model(

@@ -1,12 +1,13 @@
 """The frames of `qpwm watch`: an episode, with the belief at each step beside it."""
 
 from collections.abc import Iterator, Mapping
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-_HEIGHT, _PANEL, _MARGIN = 192, 230, 10
+_HEIGHT, _PANEL, _MARGIN, _LINES = 192, 230, 10, 8
 
 
 class Moment(NamedTuple):
@@ -17,7 +18,8 @@ class Moment(NamedTuple):
 
 def frames(title: str, moments: list[Moment]) -> Iterator[Image.Image]:
     labels = sorted({label for moment in moments for label in moment.belief})
-    font = ImageFont.load_default(12)
+    font, pitch = ImageFont.load_default(12), 28 if len(labels) <= 6 else 21
+    width, height = (_PANEL + 4) // ceil(len(labels) / _LINES) - 4, pitch * 4 // 5  # of a bar
     for picture, belief, caption in moments:
         rows, columns, _ = picture.shape
         if rows > _HEIGHT:
@@ -32,10 +34,11 @@ def frames(title: str, moments: list[Moment]) -> Iterator[Image.Image]:
         draw.text((_MARGIN, _HEIGHT + 31), caption, "black", font)
         draw.text((left, 26), "exact belief, given the history", "#555555", font)
         for i, label in enumerate(labels):
-            top, chance = 48 + i * 28, belief.get(label, 0)
-            draw.rectangle((left, top, left + _PANEL, top + 22), "#EEEEEE")
+            column, line = divmod(i, _LINES)
+            x, y, chance = left + column * (width + 4), 48 + line * pitch, belief.get(label, 0)
+            draw.rectangle((x, y, x + width, y + height), "#EEEEEE")
             if chance > 0.005:
-                draw.rectangle((left, top, left + round(chance * _PANEL), top + 22), "#56B4E9")
-            draw.text((left + 5, top + 4), label, "black", font)
-            draw.text((left + _PANEL - 30, top + 4), f"{chance:.2f}", "black", font)
+                draw.rectangle((x, y, x + round(chance * width), y + height), "#56B4E9")
+            draw.text((x + 5, y + height // 2 - 7), label, "black", font)
+            draw.text((x + width - 30, y + height // 2 - 7), f"{chance:.2f}", "black", font)
         yield image
