@@ -172,13 +172,16 @@ def test_validation_sees_a_coordinate_that_follows_an_action_though_not_the_best
 def test_an_association_between_cells_alone_vanishes_within_them():
     cells, seeds = np.ogrid[:6, :4]
     iqd, error = 10 * cells + seeds, 10 * cells - seeds
-    assert association(iqd, error, False, 100).estimate == pytest.approx(
+    assert association(iqd, error, 1, 100).estimate == pytest.approx(
         spearmanr(iqd.ravel(), error.ravel())[0]
     )
-    assert association(iqd, error, False, 100).low > 0.9
-    assert association(iqd, error, True, 100) == pytest.approx((-1, -1, -1))
-    assert np.isnan(association(iqd, 0 * error, False, 100)).all()
-    assert np.isnan(association(iqd[:, :1], error[:, :1], True, 100)).all()
+    assert association(iqd, error, 1, 100).low > 0.9
+    assert association(iqd, error, 6, 100) == pytest.approx((-1, -1, -1))
+    tasks = 100 * (cells // 3)  # two, of three cells each
+    assert association(tasks + iqd, tasks - iqd, 1, 100).low > 0.4
+    assert association(tasks + iqd, tasks - iqd, 2, 100) == pytest.approx((-1, -1, -1))
+    assert np.isnan(association(iqd, 0 * error, 1, 100)).all()
+    assert np.isnan(association(iqd[:, :1], error[:, :1], 6, 100)).all()
 
 
 @pytest.mark.parametrize("within", [False, True])
@@ -193,7 +196,7 @@ def test_its_interval_is_that_of_a_plain_bootstrap_and_holds_zero_for_noise(with
             else rankdata(np.hstack(cells), axis=1)
         )
         draws.append(np.corrcoef(ranks)[0, 1])
-    _, low, high = association(*both, within, 4000)
+    _, low, high = association(*both, 8 if within else 1, 4000)
     assert (low, high) == pytest.approx(
         np.quantile(draws, [0.025, 0.975]), abs=0.04
     ) and low < 0 < high

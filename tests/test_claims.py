@@ -8,8 +8,8 @@ import pytest
 from qpwm.config.loading import FOLDER, load_settings
 from qpwm.metrics.bootstrap import Interval
 from qpwm.paper.claims import TOPICS
-from qpwm.paper.claims_table import claims_table, with_cells
-from qpwm.paper.verdicts import judge_difference, judge_level
+from qpwm.paper.claims_table import claims_table, verdicts, with_cells
+from qpwm.paper.verdicts import first_rule, judge_difference, judge_level
 from qpwm.reporting.files import load_rows
 from qpwm.reporting.table import COLUMNS, exactly, row
 from qpwm.workflow.targets import summarised
@@ -18,41 +18,46 @@ PUBLISHED = load_rows(FOLDER / "published.csv")
 
 
 @pytest.mark.parametrize(
-    ("ours", "published", "sides", "word"),
+    ("ours", "word", "earlier"),
     [
-        ((3, 1, 5), 6.9, (), "agrees"),
-        ((-3, -5, -1), 6.9, (), "disagrees"),
-        ((-3, -5, -1), -0.5, (), "agrees"),
-        ((3, 1, 5), -0.5, (), "disagrees"),
-        ((3, -1, 7), 6.9, (), "inconclusive"),
-        ((3, 1e-15, 7), 6.9, (), "inconclusive"),
-        ((-3, -7, 0), 6.9, (), "inconclusive"),
-        ((3, nan, nan), 6.9, (), "inconclusive"),
-        ((nan, nan, nan), 6.9, (), "inconclusive"),
-        ((3, 1, 5), 6.9, (0.04, 0.01), "inconclusive"),
-        ((3, 1, 5), 6.9, (0.99, 0.96), "inconclusive"),
-        ((3, 1, 5), 6.9, (0.05, 0.02), "agrees"),
-        ((-3, -5, -1), 6.9, (0.95, 0.98), "disagrees"),
+        ((3, 1, 5), "agrees", "agrees"),
+        ((2.9, 1, 5), "same sign but smaller", "agrees"),
+        ((1, 0.5, 1.5), "same sign but smaller", "agrees"),
+        ((-3, -5, -1), "disagrees", "disagrees"),
+        ((1, -1, 2.9), "disagrees", "inconclusive"),
+        ((1, -1, 3), "inconclusive", "inconclusive"),
+        ((3, 1e-15, 7), "inconclusive", "inconclusive"),
+        ((3, nan, nan), "inconclusive", "inconclusive"),
+        ((nan, nan, nan), "inconclusive", "inconclusive"),
     ],
 )
-def test_a_difference(ours, published, sides, word):
-    assert judge_difference(Interval(*ours), published, sides).word == word
+def test_a_difference_of_6_and_its_mirror(ours, word, earlier):
+    value, low, high = ours
+    for figure, published in (Interval(*ours), 6), (Interval(-value, -high, -low), -6):
+        assert judge_difference(figure, published).word == word
+        assert first_rule(figure, published, 0, ()) == earlier
+        assert first_rule(figure, published, 0, (0.04, 0.01)) == "inconclusive"
 
 
 @pytest.mark.parametrize(
-    ("ours", "allowance", "word"),
+    ("ours", "trivial", "word"),
     [
-        (0.86, -0.05, "agrees"),
-        (0.859, -0.05, "disagrees"),
-        (1, -0.05, "agrees"),
-        (0.96, 0.05, "agrees"),
-        (0.961, 0.05, "disagrees"),
-        (0, 0.05, "agrees"),
-        (nan, 0.05, "inconclusive"),
+        ((0.14, 0.1, 0.2), 0.2, "agrees"),
+        ((0.15, 0.14, 0.2), 0.2, "inconclusive"),
+        ((0.15, 0.141, 0.2), 0.2, "disagrees"),
+        ((0.15, nan, nan), 0.2, "inconclusive"),
+        ((0.17, 0.1, 0.2), nan, "agrees"),
+        ((0.2, 0.171, 0.3), nan, "disagrees"),
+        ((0, 0, 0), 0.12, "not testable"),
+        ((nan, nan, nan), 0.2, "inconclusive"),
     ],
 )
-def test_a_level(ours, allowance, word):
-    assert judge_level(ours, 0.91, allowance).word == word
+def test_an_error_of_12_hundredths_and_its_mirror(ours, trivial, word):
+    value, low, high = ours
+    assert judge_level(Interval(*ours), 0.12, 0.05, trivial).word == word
+    assert (
+        judge_level(Interval(1 - value, 1 - high, 1 - low), 0.88, -0.05, 1 - trivial).word == word
+    )
 
 
 def judged(tables):
@@ -69,7 +74,8 @@ def like_the_paper(sign=1):
     value = claims[[f"published_{name}" for name in COLUMNS[4:]]].bfill(axis=1).iloc[:, 0]
     value = value.where(claims["kind"] != "difference", sign * value)
     claims = claims.assign(value=value, ci_low=value - 0.01, ci_high=value + 0.01)
-    rows = pd.concat([PUBLISHED, claims[COLUMNS]]).drop_duplicates(COLUMNS[:4], keep="last")
+    pooled = claims[COLUMNS].replace("iqd_error_rho_within_tasks", "iqd_error_rho")
+    rows = pd.concat([PUBLISHED, pooled, claims[COLUMNS]]).drop_duplicates(COLUMNS[:4], keep="last")
     return {topic.table: table(*rows.to_numpy()) for topic in TOPICS}
 
 
@@ -109,7 +115,7 @@ def test_without_tables_nothing_is_judged_and_the_published_figures_stand():
         (
             "reliability",
             ("split_half_r", "miniworld", ""),
-            0.82,
+            0.6525,  # three quarters of .87, since noise scores 0
             -1,
             "miniworld: two builds agree, r",
         ),
@@ -117,7 +123,7 @@ def test_without_tables_nothing_is_judged_and_the_published_figures_stand():
 )
 def test_each_kind_of_level_has_its_allowance(name, key, last_to_agree, step, claim):
     words = [
-        judged({name: table((*key, "", value, nan, nan))})["verdict"][claim]
+        judged({name: table((*key, "", value, value, value))})["verdict"][claim]
         for value in (last_to_agree, last_to_agree + step / 1000)
     ]
     assert words == ["agrees", "disagrees"]
@@ -137,28 +143,96 @@ def test_an_iqd_has_its_chance_level_beside_it_unless_the_table_is_an_older_one(
     rows = rows.query('claim == "QP\'s IQD is low"')
     assert with_cells(rows)["ours"].item() == "0.500; chance 0.530"
     assert rows["alignment"].item() == 0.11
-    assert with_cells(rows.drop(columns=list(figures)[1:]))["ours"].item() == "0.500"
+    older = rows.drop(columns=[*list(figures)[1:], "wide_low", "wide_high", "first_verdict"])
+    assert with_cells(older)["ours"].item() == "0.500"
+    assert "an earlier rule" in verdicts(older, "laptop")["cautions"][-1]
 
 
-def test_a_lead_on_the_floor_is_inconclusive():
+def test_a_lead_on_the_floor_is_not_testable():
     tables = like_the_paper()
     main = tables["main"]
     main.loc[(main["quantity"] == "success") & (main["split"] == "shift"), "value"] *= 0.01
     rows = judged(tables).query("table == 'main'")
     assert rows.groupby("split")["verdict"].agg(set).to_dict() == {
         "id": {"agrees"},
-        "shift": {"inconclusive"},
+        "shift": {"not testable"},
     }
+
+
+def _around(gap):
+    return gap - 2, gap + 2
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "claim", "reason"),
+    [
+        (
+            "main",
+            [("alignment", "keybox", "qp", "", 0.2, 0.15, 0.25)],
+            "keybox: QP is ahead of TR",
+            "qp is not clearly better aligned than base",
+        ),
+        (
+            "main",
+            [
+                ("alignment", "gridworld", name, "", value, value, value)
+                for name, value in {"qp": 0.5, "base": 0.45}.items()
+            ],
+            "qp is ahead of qp-shuffled on id",
+            "qp is not clearly better aligned than base",
+        ),
+        (
+            "main",
+            [("alignment", "keybox", "qp", "", 0.2, 0.18, 0.25)],
+            "keybox: QP is ahead of TR",
+            None,
+        ),
+        (
+            "architecture",
+            [("timeout", "minigrid", "tdmpc-rnc", "id", 0.6, nan, nan)],
+            "QP is ahead of RNC on shift",
+            "tdmpc-rnc mostly times out",
+        ),
+        (
+            "calibration",
+            [
+                (f"oracle_{name}", "cartpole", "uniform", "", value, nan, nan)
+                for name, value in {"residual": 28, "range": 57}.items()
+            ],
+            "cartpole: misses are rare",
+            "the oracle of cartpole did not converge",
+        ),
+        (
+            "target_fit",
+            [("decode_rmse", "gridworld", "constant", "", 0.11, nan, nan)],
+            "MD's decoded distance has a low RMSE",
+            "a trivial predictor scores 0.11",
+        ),
+    ],
+)
+def test_what_makes_a_claim_not_testable(name, rows, claim, reason):
+    tables = like_the_paper()
+    found = judged(tables | {name: pd.concat([tables[name], table(*rows)])}).loc[claim]
+    assert found["first_verdict"] == "agrees"
+    assert found["verdict"] == ("not testable" if reason else "agrees")
+    assert reason in (None, found["reason"])
+
+
+def test_a_correlation_is_judged_within_tasks():
+    rhos = {"iqd_error_rho": 0.8, "iqd_error_rho_within_tasks": -0.4}
+    rows = [(name, "suite", "all-models", "", r, r - 0.05, r + 0.05) for name, r in rhos.items()]
+    found = judged({"association": table(*rows)}).loc["Over all models"]
+    assert found[["value", "verdict", "first_verdict"]].tolist() == [-0.4, "disagrees", "agrees"]
 
 
 @pytest.mark.parametrize(
     ("gaps", "word"),
-    [((5, 5), "survives"), ((5, -5), "changes"), ((0, 0), "unclear"), ((5,), "not tested")],
+    [((7, 7), "survives"), ((7, -7), "changes"), ((0, 0), "unclear"), ((7,), "not tested")],
 )
 def test_whether_a_verdict_survives_the_kl_weight(gaps, word):
     sweep = pd.concat(
         table(
-            ("contrast_points", "gridworld", "qp-minus-tr", "validation", gap, gap - 1, gap + 1),
+            ("contrast_points", "gridworld", "qp-minus-tr", "validation", gap, *_around(gap)),
             ("success", "gridworld", "qp", "validation", 0.5, nan, nan),
             ("success", "gridworld", "tr", "validation", 0.5, nan, nan),
             kl_weight=weight,
@@ -166,7 +240,7 @@ def test_whether_a_verdict_survives_the_kl_weight(gaps, word):
         for weight, gap in zip((0.1, 1), gaps, strict=False)
     )
     found = judged(like_the_paper() | {"sensitivity": sweep})["kl"]
-    level = table(("contrast_points", "suite", "qp-minus-tr", "id", 0, -1, 1))
+    level = table(("contrast_points", "suite", "qp-minus-tr", "id", 0, *_around(0)))
     undecided = pd.concat([like_the_paper()["main"], level])
     alike = judged({"main": undecided, "sensitivity": sweep})["kl"]["QP is ahead of TR on id"]
     assert alike == {"survives": "unclear", "unclear": "open"}.get(word, word)

@@ -29,6 +29,8 @@ from qpwm.tasks.values import min_max_scaled
 _CELL, _MODEL = ["domain", "condition"], ["domain", "condition", "seed"]
 _SPLITS = {"": ["id", "shift"], "id": ["id"], "shift": ["shift"]}  # that the error is over
 _WITHIN = "within-cell-non-qp"
+_POOLED = "iqd_error_rho"
+_RHOS = {"iqd_error_rho_within_tasks": "ranked within each task", _POOLED: "ranked together"}
 _TITLE = "IQD and planning error"
 _FIGURE_NOTE = "Each point is a model; ranks are jittered. Each domain has its own chance IQD."
 _RETURN_NOTE = (
@@ -36,7 +38,8 @@ _RETURN_NOTE = (
 )
 _NOTES = [
     "Spearman's rho over final models; planning error is 1 minus success. Brackets are 95% "
-    "intervals from redrawing seeds within each domain and method. This is an association only.",
+    "intervals from redrawing seeds within each domain and method. This is an association only. "
+    "Tasks differ in IQD's chance level, so the verdicts use the ranks within each task.",
     f"within-cell-non-qp ranks the seeds within each domain and method but {FOCUS}, and pools the "
     "ranks. high-value-range measures IQD on the quarter of held-out histories whose best and "
     "worst actions differ most in Q*, in the domains with an oracle. A blank had nothing to rank.",
@@ -66,17 +69,20 @@ def table(results: Results) -> Table:
     groups = [list(SUITE)] * (set(SUITE) < set(domains)) + [domains]
     for group, (split, played) in product(groups, _SPLITS.items()):
         for subset, every in _subsets(results, played).items():
-            rho = _rho(results, subset, models := every[every["domain"].isin(group)])
-            found.append(
-                row("iqd_error_rho", suite_name(group), subset, split, rho)
-                | {"models": len(models)}
-            )
+            models = every[every["domain"].isin(group)]
+            for quantity in _RHOS:
+                rho = _rho(results, subset, models, quantity)
+                found.append(
+                    row(quantity, suite_name(group), subset, split, rho) | {"models": len(models)}
+                )
     rows = pd.DataFrame(found).assign(**results.stamp())
     named = rows.assign(subset=rows["condition"] + " (" + rows["models"].astype(str) + " models)")
     named = named.replace({"split": {"": "id and shift"}})
     views = {
-        ", ".join(group): pivot(select(named, domain=suite_name(group)), "subset", "split")
-        for group in groups
+        f"{', '.join(group)}: {heading}": pivot(
+            select(named, domain=suite_name(group), quantity=quantity), "subset", "split"
+        )
+        for group, (quantity, heading) in product(groups, _RHOS.items())
     }
     scaled = any(results.measure(domain) == RETURN for domain in domains)
     return Table(_TITLE, rows, views, results.notes() + _NOTES + [_RETURN_NOTE] * scaled)
@@ -121,9 +127,10 @@ def _subsets(results: Results, splits: list[str]) -> dict[str, pd.DataFrame]:
     }
 
 
-def _rho(results: Results, subset: str, models: pd.DataFrame) -> Interval:
+def _rho(results: Results, subset: str, models: pd.DataFrame, quantity: str = _POOLED) -> Interval:
     iqd, error = (_by_cell(results, models, column) for column in ("iqd", "error"))
-    return association(iqd, error, subset == _WITHIN, results.replicates)
+    tasks = 1 if quantity == _POOLED else models["domain"].nunique()
+    return association(iqd, error, len(iqd) if subset == _WITHIN else tasks, results.replicates)
 
 
 def _by_cell(results: Results, models: pd.DataFrame, column: str) -> np.ndarray:

@@ -20,14 +20,15 @@ def spearman(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return pearson(rankdata(a, axis=-1), rankdata(b, axis=-1))
 
 
-def association(
-    iqd: np.ndarray, error: np.ndarray, within_cells: bool, replicates: int
-) -> Interval:
-    """Of two [cell, seed] arrays. A replicate redraws each cell's seeds, and ranks them anew."""
+def association(iqd: np.ndarray, error: np.ndarray, groups: int, replicates: int) -> Interval:
+    """Of two [cell, seed] arrays, ranked within so many equal groups of neighbouring cells.
+
+    A replicate redraws each cell's seeds, and ranks them anew.
+    """
 
     def rho(both: np.ndarray) -> np.ndarray:
-        both = rankdata(both, axis=-1) if within_cells else both
-        return (pearson if within_cells else spearman)(*both.reshape(*both.shape[:-2], -1))
+        ranks = rankdata(both.reshape(*both.shape[:-2], groups, -1), axis=-1)
+        return pearson(*ranks.reshape(*both.shape[:-2], -1))
 
     both, rng = np.stack([iqd, error]), np.random.default_rng(0)
     if not iqd.size or np.isnan(estimate := float(rho(both))):

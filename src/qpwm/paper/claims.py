@@ -5,10 +5,11 @@ from typing import Literal, NamedTuple
 from qpwm.paper.suite import SUITE, WITH_ORACLE
 from qpwm.paper.variants import CORRUPTIONS
 
-# How much worse than the published level ours may be.
+# How much worse than the published level ours may be, where there is no trivial predictor.
 _HIGH, _LOW, _MISSES, _POINTS, _SLOPE = -0.05, 0.05, 0.02, -5, 0.25
 _RIVALS = {"tr": "TR", "md": "MD", "bds": "BD-S"}
 _SPLITS = "id", "shift"
+_ALIGNED = {"qp": ("qp", "base"), "tdmpc": ("tdmpc-qp", "tdmpc-value")}
 
 
 class Key(NamedTuple):
@@ -23,6 +24,9 @@ class Claim(NamedTuple):
     key: Key
     kind: Literal["difference", "level", "relative level"] = "difference"
     allowance: float = 0
+    aligned: tuple[str, ...] = ()  # a condition that has to be aligned, and its plain model
+    oracle: bool = False  # it rests on Q*
+    judged_on: str = ""  # our quantity, if it is not the paper's
 
 
 class Topic(NamedTuple):
@@ -34,7 +38,8 @@ class Topic(NamedTuple):
 
 
 def _ahead(text: str, domain: str, first: str, second: str, split: str) -> Claim:
-    return Claim(text, Key("contrast_points", domain, f"{first}-minus-{second}", split))
+    key = Key("contrast_points", domain, f"{first}-minus-{second}", split)
+    return Claim(text, key, aligned=_ALIGNED[first.partition("-")[0]])
 
 
 def _level(text: str, allowance: float, *key: str) -> Claim:
@@ -46,7 +51,8 @@ def _fades(text: str, quantity: str) -> Claim:
 
 
 def _at_depth_20(text: str, allowance: float, quantity: str, condition: str) -> Claim:
-    return _level(text, allowance, quantity, "gridworld", condition, "depth-20")
+    claim = _level(text, allowance, quantity, "gridworld", condition, "depth-20")
+    return claim._replace(aligned=() if quantity == "iqd" else _ALIGNED.get(condition, ()))
 
 
 TOPICS = [
@@ -109,8 +115,8 @@ TOPICS = [
         "The controls fall in order",
         "controls",
         "Points of success in GridWorld. A change costs little if it loses at most 5 points more "
-        "than in the paper, whatever its interval. So does any change to a loss that has no "
-        "effect, and those rows count only together with the order.",
+        "than in the paper. So does any change to a loss that has no effect, which is why QP has "
+        "to be aligned.",
         [
             _ahead(f"{first} is ahead of {second} on {split}", "gridworld", first, second, split)
             for split in _SPLITS
@@ -121,7 +127,7 @@ TOPICS = [
                 f"{control} costs little on {split}",
                 _POINTS,
                 *("contrast_points", "gridworld", f"{control}-minus-{method}", split),
-            )
+            )._replace(aligned=_ALIGNED.get(method, ()))
             for split in _SPLITS
             for control, method in {
                 "qp-family-balanced": "qp",
@@ -135,15 +141,15 @@ TOPICS = [
         "calibration",
         "On uniform pairs and raw Q*. These depend on a task's layout and rewards, which the paper "
         "does not give. CartPole's oracle is a Monte Carlo fit: see its residual in the table.",
-        [_level(f"{d}: misses are rare", _MISSES, "miss_rate", d, "uniform") for d in WITH_ORACLE]
+        [
+            Claim(f"{d}: misses are rare", key, "level", _MISSES, oracle=True)
+            for d in WITH_ORACLE
+            for key in [Key("miss_rate", d, "uniform")]
+        ]
         + [
-            Claim(
-                f"{domain}: the slope is small",
-                Key("calibration_slope_p95", domain, "uniform"),
-                "relative level",
-                _SLOPE,
-            )
-            for domain in WITH_ORACLE
+            Claim(f"{d}: the slope is small", key, "relative level", _SLOPE, oracle=True)
+            for d in WITH_ORACLE
+            for key in [Key("calibration_slope_p95", d, "uniform")]
         ],
         has_models=False,
     ),
@@ -181,9 +187,15 @@ TOPICS = [
     Topic(
         "IQD goes with planning error",
         "association",
-        "Spearman's rho. The claim is that it is positive, so it is judged as a difference from 0.",
+        "Spearman's rho, judged as a difference from 0. Ours ranks the models within each task, "
+        "since tasks differ in IQD's chance level.",
         [
-            Claim(text, Key("iqd_error_rho", "suite", subset))
+            Claim(
+                text,
+                Key("iqd_error_rho", "suite", subset),
+                oracle=subset == "high-value-range",
+                judged_on="iqd_error_rho_within_tasks",
+            )
             for subset, text in {
                 "all-models": "Over all models",
                 "within-cell-non-qp": "Within each task and method, without QP",

@@ -6,61 +6,69 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from qpwm.metrics.bootstrap import MIN_SEEDS, Interval
+from qpwm.metrics.bootstrap import Interval
 from qpwm.paper.claims import TOPICS, Claim, Key, Topic
+from qpwm.paper.evidence import ALIGNED, LEVELS, Evidence
 from qpwm.paper.published import made_by, published_cell
-from qpwm.paper.suite import SUITE
 from qpwm.paper.verdicts import (
     AGREES,
     CEILING,
     DISAGREES,
     FLOOR,
     INCONCLUSIVE,
+    NOT_TESTABLE,
+    SMALLER,
     Verdict,
+    first_rule,
     judge_difference,
     judge_level,
 )
 from qpwm.reporting.chance import beside_iqd, remarks
-from qpwm.reporting.results import FEW_SEEDS, SMOKE
+from qpwm.reporting.results import SMOKE
 from qpwm.reporting.table import COLUMNS, NOT_RUN, Table, cell, exactly, row
 
-Figures = Mapping[Key, Interval]
-_VERDICTS = AGREES, DISAGREES, INCONCLUSIVE, NOT_RUN
+_VERDICTS = AGREES, SMALLER, DISAGREES, INCONCLUSIVE, NOT_TESTABLE, NOT_RUN
 _BY_KL_WEIGHT = "sensitivity", "memory_sensitivity"
-_LEVELS = {"contrast_points": ("success", 100), "iqd_difference": ("iqd", 1)}  # and their unit
+_WIDE = ["wide_low", "wide_high"]
 
+_OUTDATED = "These verdicts are by an earlier rule. Run qpwm report on this folder for today's."
 _SCALE_NOTE = (
     "A verdict holds at this run's size, and for our layouts of the tasks. A run smaller than the "
     "paper's neither confirms nor refutes a full-size one."
 )
 RULE_NOTES = [
-    "A claimed difference agrees if our 95% interval excludes 0 on the paper's side, and disagrees "
-    "if it does so on the other. Otherwise it is inconclusive, as it is when both of its sides are "
-    f"below {FLOOR} or above {CEILING}. A claimed level agrees if ours is at most 0.05 worse than "
-    "the paper's figure or bound: 0.02 for a miss rate, and 25% for a slope. That a change costs "
-    "little is a level too, but is inconclusive on the same floor and ceiling.",
-    "The intervals are not widened for the number of claims, so a few may exclude 0 by chance. IQD "
-    "and the memory audit give one figure per seed: with two or three seeds their interval is the "
-    "seeds' range, and chance alone keeps 0 out of it one time in two, or in four. A "
-    "published difference without an interval is that of two published levels.",
+    "A claimed difference agrees if our 95% interval excludes 0 on the paper's side, and our "
+    "estimate is at least half of the paper's. If the interval does not exclude 0 on that side, "
+    "and lies wholly short of that half, it disagrees. A claimed level agrees if ours is worse "
+    "than the paper's by at most a quarter of the way to a trivial predictor's score, and "
+    "disagrees if our whole interval is worse than that. Without such a predictor the allowance is "
+    "0.05: 0.02 for a miss rate, and 25% for a slope.",
+    f"A claim is not testable if both of its sides are below {FLOOR} or above {CEILING}, if a "
+    "trivial predictor meets its level, if a side mostly times out, or if its oracle did not "
+    "converge. Nor is one about what alignment does, unless the whole interval of QP's alignment "
+    f"is {ALIGNED} above both 0 and the plain model's.",
+    "These intervals are those of the other tables, widened for the number of seeds. They are not "
+    "widened for the number of claims, so a few may exclude 0 by chance. A published difference "
+    "without an interval is that of two published levels.",
     "The KL column applies the same rule to the models of the KL sweep: GridWorld alone, tuning "
     "seeds and the published coefficients, with validation episodes in place of id. survives: "
     "every weight gives this row's verdict. changes: the weights give different verdicts. unclear: "
-    "they give one verdict, but not this row's. open: inconclusive here and at every weight. "
+    "they give one verdict, but not this row's. open: undecided here and at every weight. "
     "not tested: the sweep has no such figure; it never "
     "plays a shift. no model: the weight cannot matter.",
 ]
 
 
 def claims_table(published: pd.DataFrame, tables: Mapping[str, pd.DataFrame], preset: str) -> Table:
-    theirs, by_weight = _figures(published), _by_weight(tables)
-    ours, found = {name: _figures(table) for name, table in tables.items()}, []
+    beside = [tables[name] for name in ("main", "calibration") if name in tables]
+    theirs, by_weight, found = Evidence(published), _by_weight(tables, beside), []
+    ours = {t.table: Evidence(tables.get(t.table, published[:0]), beside) for t in TOPICS}
     for topic, claim in ((one, claim) for one in TOPICS for claim in one.claims):
         # The main table has each method's IQD too, for a run without the audit that repeats it.
-        name = next((n for n in (topic.table, "main") if claim.key in ours.get(n, {})), topic.table)
+        name = next((n for n in (topic.table, "main") if claim.key in ours[n].own), topic.table)
         table = tables.get(name, pd.DataFrame())
         found.append(
-            _row(topic, claim, theirs, ours.get(name, {}), by_weight)
+            _row(topic, claim, theirs, ours[name], by_weight)
             | {"table": name, "preset": preset}
             | {k: next(iter(table.get(k, [])), "") for k in ("seeds", "updates")}
         )
@@ -73,31 +81,35 @@ def claims_table(published: pd.DataFrame, tables: Mapping[str, pd.DataFrame], pr
         for title, own in shown.groupby("topic", sort=False)
     }
     notes = [made_by(tables, preset), tally(rows), kl_tally(rows)]
-    seeds = max(len(str(one).split()) for one in rows["seeds"])
-    return Table("The paper's claims", rows, views, notes + cautions(preset, seeds) + RULE_NOTES)
+    return Table("The paper's claims", rows, views, notes + cautions(rows, preset) + RULE_NOTES)
 
 
-def verdicts(rows: pd.DataFrame, preset: str, seeds: int) -> dict[str, Any]:
+def verdicts(rows: pd.DataFrame, preset: str) -> dict[str, Any]:
     """For the report's page."""
     claims = with_cells(rows)
     return {
         "tally": tally(claims),
         "kl_tally": kl_tally(claims),
-        "cautions": cautions(preset, seeds),
+        "cautions": cautions(rows, preset),
         "topics": [(t, claims[claims["topic"] == t.title].to_dict("records")) for t in TOPICS],
         "rules": RULE_NOTES,
     }
 
 
-def cautions(preset: str, seeds: int) -> list[str]:
-    return [*[SMOKE] * (preset == "smoke"), _SCALE_NOTE, *[FEW_SEEDS] * (seeds < MIN_SEEDS)]
+def cautions(rows: pd.DataFrame, preset: str) -> list[str]:
+    rule = _OUTDATED
+    if "first_verdict" in rows:
+        first = _counted(rows["first_verdict"])
+        rule = f"The rule was chosen after a first run. By the one fixed before it: {first}."
+    return [*[SMOKE] * (preset == "smoke"), _SCALE_NOTE, rule]
 
 
 def with_cells(rows: pd.DataFrame) -> pd.DataFrame:
     """Adds the `published` figure and `ours` as text."""
     published = rows[[f"published_{name}" for name in COLUMNS[4:]]].astype(float).to_numpy()
     digits = [1 if quantity == "contrast_points" else 3 for quantity in rows["quantity"]]
-    ours = [Interval(*figure) for figure in rows[COLUMNS[4:]].to_numpy()]
+    shown = ["value", *_WIDE] if _WIDE[0] in rows else COLUMNS[4:]
+    ours = [Interval(*figure) for figure in rows[shown].to_numpy()]
     return rows.assign(
         published=[published_cell(*figure) for figure in published],
         ours=[cell(figure, n) for figure, n in zip(ours, digits, strict=True)] + remarks(rows),
@@ -105,9 +117,12 @@ def with_cells(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def tally(rows: pd.DataFrame) -> str:
-    counts = rows["verdict"].value_counts()
-    each = (f"{counts[word]} {word.removesuffix('s')}" for word in _VERDICTS if word in counts)
-    return f"Of {len(rows)} claims: {', '.join(each)}."
+    return f"Of {len(rows)} claims: {_counted(rows['verdict'])}."
+
+
+def _counted(words: pd.Series) -> str:
+    counts = words.value_counts()
+    return ", ".join(f"{counts[w]} {w.removesuffix('s')}" for w in _VERDICTS if w in counts)
 
 
 def kl_tally(rows: pd.DataFrame) -> str:
@@ -119,27 +134,41 @@ def kl_tally(rows: pd.DataFrame) -> str:
 
 
 def _row(
-    topic: Topic, claim: Claim, theirs: Figures, ours: Figures, by_weight: Mapping[float, Figures]
+    topic: Topic,
+    claim: Claim,
+    theirs: Evidence,
+    ours: Evidence,
+    by_weight: Mapping[float, Evidence],
 ) -> dict[str, Any]:
-    if claim.key in theirs:
-        published = theirs[claim.key]
+    if claim.key in theirs.own:
+        published = theirs.figure(claim.key)
     else:
-        first, second = _sides(theirs, claim.key)
-        published = exactly(_LEVELS.get(claim.key.quantity, ("", 1))[1] * (first - second))
-    verdict = _judge(claim, published, ours, claim.key)
+        first, second = theirs.sides(claim.key)
+        published = exactly(LEVELS.get(claim.key.quantity, ("", 1))[1] * (first - second))
+    stated = next(one for one in published if not np.isnan(one))  # a figure, or else a bound
+    allowance = claim.allowance * (stated if claim.kind == "relative level" else 1)
 
-    domain, split = claim.key.domain, claim.key.split
-    swept = claim.key._replace(
-        domain="gridworld" if domain == "suite" else domain,
-        split="validation" if split in ("id", "") else split,
+    def judge(evidence: Evidence, key: Key) -> Verdict:
+        if key not in evidence.own:
+            return Verdict(NOT_RUN, "")
+        if obstacle := next(evidence.obstacles(claim, key), ""):
+            return Verdict(NOT_TESTABLE, obstacle)
+        figure = evidence.wide(key)
+        if claim.kind == "difference":
+            return judge_difference(figure, stated)
+        figure = figure if topic.has_models else Interval(*[figure.estimate] * 3)
+        return judge_level(figure, stated, allowance, evidence.trivial(key))
+
+    key = claim.key._replace(quantity=claim.judged_on or claim.key.quantity)
+    swept = key._replace(
+        domain="gridworld" if key.domain == "suite" else key.domain,
+        split="validation" if key.split in ("id", "") else key.split,
     )
-    words = {
-        weight: _judge(claim, published, figures, swept).word
-        for weight, figures in by_weight.items()
-        if swept in figures
-    }
+    verdict = judge(ours, key)
+    words = {w: judge(one, swept).word for w, one in by_weight.items() if swept in one.own}
+    earlier = first_rule(ours.figure(claim.key), stated, allowance, ours.sides(claim.key))
     return {
-        **row(*claim.key, ours.get(claim.key, exactly(np.nan))),
+        **row(*key, ours.figure(key)),
         **{f"published_{name}": one for name, one in zip(COLUMNS[4:], published, strict=True)},
         "topic": topic.title,
         "claim": claim.text,
@@ -148,17 +177,9 @@ def _row(
         "reason": verdict.reason,
         "kl": _survival(verdict.word, list(words.values())) if topic.has_models else "no model",
         "kl_verdicts": "; ".join(f"{weight:g}: {word}" for weight, word in words.items()),
+        **dict(zip(_WIDE, ours.wide(key)[1:], strict=True)),
+        "first_verdict": earlier if claim.key in ours.own else NOT_RUN,
     }
-
-
-def _judge(claim: Claim, published: Interval, ours: Figures, key: Key) -> Verdict:
-    if key not in ours:
-        return Verdict(NOT_RUN, "")
-    stated = next(one for one in published if not np.isnan(one))  # a figure, or else a bound
-    if claim.kind == "difference":
-        return judge_difference(ours[key], stated, _sides(ours, key))
-    allowance = claim.allowance * (stated if claim.kind == "relative level" else 1)
-    return judge_level(ours[key].estimate, stated, allowance, _sides(ours, key))
 
 
 def _survival(verdict: str, at_each_weight: list[str]) -> str:
@@ -168,30 +189,13 @@ def _survival(verdict: str, at_each_weight: list[str]) -> str:
         return "changes"
     if at_each_weight[0] != verdict:
         return "unclear"
-    return "open" if verdict == INCONCLUSIVE else "survives"
+    return "open" if verdict in (INCONCLUSIVE, NOT_TESTABLE) else "survives"
 
 
-def _sides(figures: Figures, key: Key) -> list[float]:
-    """The two levels of which the key names a difference, or none."""
-    level = key._replace(quantity=_LEVELS.get(key.quantity, (key.quantity,))[0])
-    if "-minus-" in key.condition:
-        sides = [level._replace(condition=name) for name in key.condition.split("-minus-")]
-    elif "-minus-" in key.split:
-        sides = [level._replace(split=name) for name in key.split.split("-minus-")]
-    else:
-        return []
-    domains = list(SUITE) if key.domain == "suite" else [key.domain]
-    return [
-        float(np.mean([figures[side._replace(domain=d)].estimate for d in domains]))
-        for side in sides
-    ]
-
-
-def _figures(rows: pd.DataFrame) -> dict[Key, Interval]:
-    return {Key(*one[:4]): Interval(*one[4:]) for one in rows[COLUMNS].itertuples(index=False)}
-
-
-def _by_weight(tables: Mapping[str, pd.DataFrame]) -> dict[float, Figures]:
+def _by_weight(
+    tables: Mapping[str, pd.DataFrame], beside: list[pd.DataFrame]
+) -> dict[float, Evidence]:
     if not (swept := [tables[name] for name in _BY_KL_WEIGHT if name in tables]):
         return {}
-    return {weight: _figures(own) for weight, own in pd.concat(swept).groupby("kl_weight")}
+    weights = pd.concat(swept).groupby("kl_weight")
+    return {weight: Evidence(own, beside, tuning=True) for weight, own in weights}

@@ -46,9 +46,7 @@ def make_page(results: Path, settings: Settings, inputs: list[Path]) -> None:
         starts=record["starts"],
         copied=record.get("copied"),
         packages=record["packages"],
-        verdicts=verdicts(
-            load_rows(results / "tables/claims.csv"), settings.preset, len(settings.seeds)
-        ),
+        verdicts=verdicts(load_rows(results / "tables/claims.csv"), settings.preset),
         main=load_rows(results / "tables/main.csv") if "table_main" in made else None,
         coefficients=_coefficients(results / "tables/main.json") if "table_main" in made else {},
         tables={target: html.decode() for target, html in renderings(".html").items()},
