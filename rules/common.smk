@@ -21,16 +21,15 @@ from qpwm.workflow.layout import report_files
 from qpwm.workflow.targets import QUICKSTART, in_all, inputs_of
 
 try:
-    # Read again, since Snakemake's own reader lets a repeated key pass and takes 010 for 8.
-    FILES = [read_yaml(Path(file)) for file in workflow.overwrite_configfiles]
-    TYPED = [read_argument(pair) for pair in workflow.config_settings.config_args or []]
-    # Snakemake makes text of every nested value. Only a task's arguments have no type to say better.
-    TASKS = [pair for pair in TYPED if "tasks" in pair]
-    settings = load_settings(*FILES, workflow.config_settings.config, *TASKS)
+    # Read again, since Snakemake's own reader lets a repeated key pass and takes 1.10 for 1.1.
+    settings = load_settings(
+        *(read_yaml(Path(file)) for file in workflow.overwrite_configfiles),
+        *map(read_argument, workflow.config_settings.config_args or []),
+    )
     settings = layout.runnable(settings, named="domains" in config)
     FOLDER = Path(settings.results).expanduser()
     EARLIER_STACKS = load_stacks(FOLDER, settings.compute.stack)
-except QpwmError as error:
+except (OSError, QpwmError) as error:
     sys.exit(str(error))
 
 # Jobs run on Snakemake's own Python even if its environment was not activated.

@@ -42,7 +42,6 @@ def test_the_ladder_alone_trains_for_longer():
 
 
 def test_overrides_change_only_what_they_name():
-    # Snakemake hands nested values over as text.
     s = load_settings({"training": {"updates": "40"}, "conditions": "qp"}, {"training.batch": 7})
     assert (s.training.updates, s.training.batch, s.conditions) == (40, 7, ["qp"])
     assert s.training.learning_rate == load_settings().training.learning_rate
@@ -115,7 +114,7 @@ def test_settings_as_people_write_them_give_the_same_run(tmp_path, text):
 
 
 @pytest.mark.parametrize(
-    "text", ["a: [", "- a list", "a.b: 1\na: {b: 2}", "training:\n  batch: 1\n  batch: 2"]
+    "text", ["a: [", "- a list", "a: &a [*a]", "[a]: 1", "training:\n  batch: 1\n  batch: 2"]
 )
 def test_a_file_that_is_not_settings_is_refused(tmp_path, text):
     (tmp_path / "mine.yaml").write_text(text)

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, get_args, get_origin
 from pydantic import TypeAdapter, ValidationError
 
 from qpwm.config.parsing import as_count, as_list, known_spelling, read_yaml
-from qpwm.config.settings import Settings
+from qpwm.config.settings import Settings, TaskSettings
 from qpwm.config.validation import conflicts, unknown_names
 from qpwm.envs import ENVS
 from qpwm.errors import QpwmError
@@ -20,7 +20,6 @@ _T = TypeVar("_T")
 _PACKAGED = Path(__file__).parents[1] / "_workflow"  # in a wheel
 ROOT = _PACKAGED if _PACKAGED.exists() else Path(__file__).parents[3]  # where the Snakefile is
 FOLDER, TEMPLATES = ROOT / "config", ROOT / "workflow/report"
-_OPTIONAL = "objective", "like", "policy", "results", "account", "partition", "gpu_partition"
 PRESETS = sorted(path.stem for path in (FOLDER / "presets").glob("*.yaml"))
 
 
@@ -29,13 +28,10 @@ def load_settings(*overrides: Mapping[str, Any]) -> Settings:
     defaults = read_yaml(FOLDER / "config.yaml")
     defaults["definitions"] = read_yaml(FOLDER / "conditions.yaml")
     preset = known_spelling(_merged(defaults, *overrides)["preset"], PRESETS)
-    _raise(unknown_names("preset", [str(preset)], PRESETS))
+    _raise(unknown_names("preset", [str(preset or "")], PRESETS))
     values = _merged(defaults, read_yaml(FOLDER / "presets" / f"{preset}.yaml"), *overrides)
-    tasks = values["tasks"] or {}
-    if isinstance(tasks, dict):  # a file's name alone stands for its section
-        tasks = {name: {"source": t} if isinstance(t, str) else t for name, t in tasks.items()}
-    values = _respelt(values, values["definitions"]) | {"preset": preset, "tasks": tasks}
-    if values["results"] is None:
+    values = _respelt(values, values) | {"preset": preset, "tasks": values["tasks"]}
+    if values["results"] in (None, "null"):
         values["results"] = f"results/{preset}"
 
     _raise(_misshapen(Settings, values))
@@ -64,34 +60,65 @@ def parse_section(cls: type[_T], text: str) -> _T:
 
 
 def _merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
-    """Later layers win. `a.b: 1` means `a: {b: 1}`, and one item stands for a list of it."""
+    """Later layers win."""
     merged: dict[str, Any] = {}
     for layer in layers:
-        for dotted, value in layer.items():
-            key, _, rest = str(dotted).partition(".")
-            key = known_spelling(key, merged) if key != key.lower() else key
-            value, before = {rest: value} if rest else value, merged.get(key)
-            if value == "null" and key in _OPTIONAL:  # --config gives only text
-                value = None
-            if isinstance(value, Mapping):
-                value = _merged(before if isinstance(before, dict) else {}, value)
-            elif isinstance(before, list) and not isinstance(value, list):
-                value = as_list(value)
-            elif type(before) is int:
-                value = as_count(value)
-            merged[key] = value
+        merged = _laid_over(merged, layer, Settings, "", set())
     return merged
 
 
-def _respelt(section: Mapping[str, Any], definitions: Any) -> dict[str, Any]:
+def _laid_over(before: Any, value: Any, cls: Any, key: str, seen: set[str]) -> Any:
+    """`a.b: 1` means `a: {b: 1}`, and an empty section sets nothing. `seen` has a layer's keys."""
+    if cls is TaskSettings and isinstance(value, str):  # a file's name alone stands for its section
+        value = {"source": value}
+    is_section = is_dataclass(cls) or get_origin(cls) is dict
+    if not (isinstance(value, Mapping) or (is_section and value is None)):
+        if key in seen:
+            _raise([f"{key[:-1]} is set twice, in two spellings. Keep one."])
+        seen.add(key)
+        return _as(cls, value)
+    merged = dict(before) if isinstance(before, dict) else {}
+    for dotted, inner in (value or {}).items():
+        name, *below = str(dotted).split(".") if is_section else [str(dotted)]
+        for part in reversed(below):
+            inner = {part: inner}
+        name, kind = _entry(cls, name, merged)
+        merged[name] = _laid_over(merged.get(name), inner, kind, f"{key}{name}.", seen)
+    return merged
+
+
+def _entry(cls: Any, name: str, earlier: Iterable[str]) -> tuple[str, Any]:
+    """A key's own spelling, and its type. Those of a task's arguments are the user's."""
+    if is_dataclass(cls):
+        known = {field.name: field.type for field in fields(cls)}
+        # A mark before a key may be meant to indent it, or to comment it out.
+        name = known_spelling(name, known) if name[:1].isalpha() else name
+        return name, known.get(name, Any)
+    kind = get_args(cls)[1] if get_origin(cls) is dict else Any
+    return name if kind is Any or name.islower() else known_spelling(name, earlier), kind
+
+
+def _as(cls: Any, value: Any) -> Any:
+    """What the validator would not make of it."""
+    if get_origin(cls) is list and value is not None:
+        items = value if isinstance(value, list) else as_list(value)
+        return [_as(get_args(cls)[0], item) for item in items]
+    if cls == str | None and value == "null":
+        return None
+    return as_count(value) if cls is int else value
+
+
+def _respelt(section: Mapping[str, Any], whole: Mapping[str, Any]) -> dict[str, Any]:
     """With the names of domains, conditions and objectives in their own spelling."""
-    conditions = list(definitions) if isinstance(definitions, dict) else []
-    names = {"domain": list(ENVS), "objective": list(OBJECTIVES), "like": conditions}
-    names |= {"domains": list(ENVS), "conditions": conditions}
+    conditions, tasks = (
+        list(whole[key]) if isinstance(whole[key], dict) else [] for key in ("definitions", "tasks")
+    )
+    names = {"domain": [*ENVS, *tasks], "objective": list(OBJECTIVES), "like": conditions}
+    names |= {"domains": names["domain"], "conditions": conditions}
     respelt: dict[str, Any] = {}
     for key, value in section.items():
         if isinstance(value, dict):
-            respelt[key] = _respelt(value, definitions)
+            respelt[key] = _respelt(value, whole)
         elif isinstance(value, list):
             respelt[key] = [known_spelling(item, names.get(key, [])) for item in value]
         else:
@@ -126,7 +153,7 @@ def _raise(problems: Iterable[str]) -> None:
 
 
 def _misshapen(cls: Any, value: Any, key: str = "") -> Iterator[str]:
-    """Unknown keys, and yes or no in place of a number, which pydantic would take as 1 or 0."""
+    """Unknown keys, and what pydantic would take for a number: True for 1, and 2.000 for 2."""
     if is_dataclass(cls) and isinstance(value, dict):
         known = {field.name: field.type for field in fields(cls)}
         for name, inner in value.items():
@@ -135,7 +162,7 @@ def _misshapen(cls: Any, value: Any, key: str = "") -> Iterator[str]:
             else:
                 section, _, last = (meant := _nearest_key(key, name, known)).rpartition(".")
                 form = f" Write it as {section}={{{last}: ...}}." if section and not key else ""
-                yield f"Unknown key '{key}{name}'. Did you mean '{meant}'?{form}"
+                yield f"Unknown key {key + name!r}. Did you mean '{meant}'?{form}"
     elif get_origin(cls) is dict and isinstance(value, dict):
         for name, inner in value.items():
             yield from _misshapen(get_args(cls)[1], inner, f"{key}{name}.")
@@ -144,6 +171,8 @@ def _misshapen(cls: Any, value: Any, key: str = "") -> Iterator[str]:
             yield from _misshapen(get_args(cls)[0], item, key)
     elif cls in (int, float) and isinstance(value, bool):
         yield f"{key[:-1]} must be a number, not {value}."
+    elif cls is int and re.fullmatch(r"[1-9]\d{0,2}\.000", str(value)):
+        yield f"{key[:-1]} is {value}, where the point may mark thousands. Write it with no point."
 
 
 def _nearest_key(prefix: str, name: str, siblings: Iterable[str]) -> str:
@@ -160,6 +189,8 @@ def _explain(error: Any) -> str:
     key = ".".join(map(str, error["loc"])) or "The JSON"
     if error["type"] == "missing":
         return f"{key} is missing."
+    if error["input"] is None:
+        return f"{key} has no value. Give it one, or remove its line."
     if error["type"] == "literal_error":
         choices = re.findall(r"'(\w+)'", error["ctx"]["expected"])
         return next(unknown_names(key, [str(error["input"])], choices))

@@ -1,13 +1,19 @@
 """Settings as people write them: YAML files, and the many spellings of a value."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import yaml
+from yaml.reader import ReaderError
 
 from qpwm.errors import QpwmError
+
+YAML_ADVICE = "Use plain spaces, not tabs or no-break ones, and put quotes around text with signs."
+_TAG = "tag:yaml.org,2002:"
+# Every other setting has a type of its own, which says how to read its text.
+_TASK_ARGUMENT = re.compile(r"tasks\.[^.]*\.(arguments|splits\.[^.]*)\.", re.IGNORECASE)
 
 
 class _Loader(yaml.SafeLoader):
@@ -30,43 +36,59 @@ class _Loader(yaml.SafeLoader):
                 lines[key.value] = line
         return node
 
+    def typed(self, node: yaml.Node, key: str) -> Any:
+        """Values stay as they were typed, or a folder named 1.10 would become 1.1."""
+        if isinstance(node, yaml.MappingNode):
+            self.flatten_mapping(node)
+            pairs = ((self.construct_scalar(name), value) for name, value in node.value)
+            return {name: self.typed(value, f"{key}{name}.") for name, value in pairs}
+        if isinstance(node, yaml.SequenceNode):
+            return [self.typed(item, key) for item in node.value]
+        guessed = node.tag.removeprefix(_TAG) in ("bool", "int", "float")
+        if guessed and not _TASK_ARGUMENT.match(key):
+            return node.value
+        return self.construct_object(node)
 
-_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_whole_number)
+
+_Loader.add_constructor(f"{_TAG}int", _Loader.construct_whole_number)
+_Loader.add_constructor(f"{_TAG}timestamp", _Loader.construct_scalar)
+_Loader.add_constructor(f"{_TAG}value", _Loader.construct_scalar)  # a lone =
+_Loader.add_implicit_resolver(  # YAML 1.1 lacks 1e-3
+    f"{_TAG}float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789")
+)
 
 
 def read_argument(pair: str) -> dict[str, Any]:
-    """KEY=VALUE, whose value is YAML or else plain text. Refuses one that sets a key twice."""
-    key, _, text = pair.partition("=")
-    try:
-        return {key: yaml.load(text, _Loader)}
-    except yaml.YAMLError:
-        return {key: text}
-    except QpwmError:
-        raise QpwmError(f"{pair} sets a key twice. Keep one.") from None
+    """KEY=VALUE, whose value is YAML. A folder's name is not: it may hold a # or a colon."""
+    found = re.fullmatch(r"""([A-Za-z][\w-]*\w(?:\.[\w.-]+)?)=(['"]?)(.*)\2""", pair, re.DOTALL)
+    if not found:
+        raise QpwmError(f"--config takes KEY=VALUE, not '{pair}'. Put targets before it.")
+    key, _, text = found.groups()
+    return {key: (text or None) if key.lower() == "results" else _read(text, pair, f"{key}.")}
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
-        values = yaml.load(path.read_bytes(), _Loader) or {}
-    except QpwmError as error:
-        raise QpwmError(f"In {path}, {error} Keep one, with all that you meant in it.") from None
-    except (OSError, yaml.YAMLError) as error:
-        raise QpwmError(f"{path} cannot be read as YAML: {error}") from None
+        values = _read(path.read_bytes(), str(path)) or {}
+    except OSError as error:
+        raise QpwmError(f"{path} cannot be read ({error.strerror}). Check the path.") from None
     if not isinstance(values, dict):
         raise QpwmError(f"{path} must hold 'key: value' lines, like config/config.yaml.")
-    keys = list(_dotted_keys(values))
-    if twice := [key for key in keys if keys.count(key) > 1]:
-        raise QpwmError(f"In {path}, '{twice[0]}' is set twice, in two spellings. Keep one.")
     return values
 
 
-def _dotted_keys(values: dict[str, Any], prefix: str = "") -> Iterator[str]:
-    for key, value in values.items():
-        yield from (
-            _dotted_keys(value, f"{prefix}{key}.")
-            if isinstance(value, dict)
-            else [f"{prefix}{key}"]
-        )
+def _read(text: str | bytes, source: str, key: str = "") -> Any:
+    try:
+        loader = _Loader(text)
+        return (node := loader.get_single_node()) and loader.typed(node, key)
+    except QpwmError as error:
+        raise QpwmError(f"In {source}, {error} Keep one, with all that you meant in it.") from None
+    except ReaderError as error:
+        raise QpwmError(
+            f"{source} is not UTF-8 text, at position {error.position}. Save it as UTF-8."
+        ) from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise QpwmError(f"{source} cannot be read as YAML: {error}\n{YAML_ADVICE}") from None
 
 
 def known_spelling(name: Any, valid: Iterable[str]) -> Any:
@@ -81,8 +103,8 @@ def as_list(value: Any) -> list[Any]:
 
 
 def as_count(value: Any) -> Any:
-    """YAML 1.1 reads `2e5` as text."""
-    if isinstance(value, str) and re.fullmatch(r"\d+(\.\d*)?[eE]\+?\d{1,2}", value):
+    """The validator would not take `2e5` or `200.` for a whole number."""
+    if isinstance(value, str) and re.fullmatch(r"\d+(\.|(\.\d*)?[eE]\+?\d{1,2})", value):
         return float(value)
     return value
 

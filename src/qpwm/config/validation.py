@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import fields, is_dataclass
+from os.path import expanduser
 from typing import Any
 
 from qpwm.config.settings import REFERENCE_POLICIES, TARGETS, Settings
@@ -85,11 +86,27 @@ def conflicts(s: Settings) -> Iterator[str]:
     ]:
         if value > limit:
             yield f"{key} ({value}) cannot exceed {limit_name} ({limit})."
-    if re.search(r"[{}]", s.results):
-        yield f"results cannot hold braces, which Snakemake reads as wildcards: '{s.results}'."
+    yield from _unusable("results", s.results)
+
+
+def _unusable(key: str, path: str) -> Iterator[str]:
+    """Snakemake has no way to escape what it reads in a path."""
+    whole = expanduser(path)  # noqa: PTH111, since Path raises for an unknown user
+    for pattern, cause in {
+        r"[{}]": "hold braces, which Snakemake reads as wildcards",
+        r"<[a-z][a-z0-9_]*>": "hold a word between < and >, which Snakemake reads as a variable",
+        r"[\x00-\x1f]": "hold a tab or a line break, as a backslash in double quotes may make",
+        r"^(\./+)*-": "begin with a hyphen, which jobs read as an option",
+        r"^(\./+)*~": "begin with ~ and a name that is no user's",
+    }.items():
+        if re.search(pattern, whole):
+            yield f"{key} cannot {cause}: {path!r}. Use another name."
 
 
 def _unreadable(key: str, source: str) -> Iterator[str]:
+    if unusable := list(_unusable(key, source)):
+        yield from unusable
+        return
     try:
         check_source(source)
     except QpwmError as error:
