@@ -1,11 +1,19 @@
 """`qpwm run`, which is also `./reproduce`: Snakemake with our Snakefile, display and help."""
 
 import os
+import re
 import sys
+from hashlib import sha256
 from importlib.util import find_spec
+from pathlib import Path
 from textwrap import fill
 
+import yaml
+
 from qpwm.config.loading import FOLDER, PRESETS, ROOT
+from qpwm.config.parsing import read_argument, read_yaml
+from qpwm.errors import QpwmError
+from qpwm.io.files import write_text
 from qpwm.workflow.targets import TARGETS
 
 _HELP = """\
@@ -42,8 +50,49 @@ def launch(arguments: list[str], slurm: bool) -> None:
     if not find_spec("snakemake"):
         raise ModuleNotFoundError(name="snakemake")
     where = ["--profile", str(ROOT / "workflow/profiles/slurm")] if slurm else ["--cores", "all"]
-    command = [sys.executable, "-m", "snakemake", "--quiet", "rules", "--logger", "qpwm"]
-    os.execv(sys.executable, [*command, "-s", str(ROOT / "Snakefile"), *where, *arguments])
+    ours = ["--quiet", "rules", "--logger", "qpwm", "-s", str(ROOT / "Snakefile"), *where]
+    settings, others = split_settings(arguments)
+    os.execv(sys.executable, [sys.executable, "-m", "snakemake", *settings, *ours, *others])
+
+
+def split_settings(arguments: list[str]) -> tuple[list[str], list[str]]:
+    """The options that give settings, in a form that Snakemake can read, and all other arguments.
+
+    Of an option that is given twice, Snakemake would keep only the last.
+    """
+    files: list[str] = []
+    pairs: list[str] = []
+    others: list[str] = []
+    lists = {"--configfile": files, "--configfiles": files, "--config": pairs, "-C": pairs}
+    current = others
+    for word in arguments:
+        option, _, value = word.partition("=")
+        if word in lists:
+            current = lists[word]
+        elif option in lists:  # as in --configfile=mine.yaml
+            lists[option].append(value)
+            current = others
+        else:
+            current = others if word.startswith("-") else current
+            current.append(word)
+    if "--configfile" in arguments and not files:
+        raise QpwmError("--configfile names no file. Give one after it.")
+    settings = ["--configfile", *map(_quoted_copy, files)] if files else []
+    return settings + (["--config", *map(_undotted, pairs)] if pairs else []), others
+
+
+def _quoted_copy(file: str) -> str:
+    """Snakemake reads it before our Snakefile can, and would crash on 2026-13-05 or on UTF-16."""
+    text = yaml.safe_dump(read_yaml(Path(file)), default_style='"', sort_keys=False)
+    copy = Path(".snakemake/configs", f"{sha256(text.encode()).hexdigest()[:16]}.yaml")
+    write_text(copy, text)
+    return str(copy)
+
+
+def _undotted(pair: str) -> str:
+    """Snakemake takes no dot in a key, and says what is wrong with a pair in a traceback."""
+    read_argument(pair)
+    return re.sub(r"^([\w-]+)\.([^=]*)=", r"\1=\2: ", pair)
 
 
 def usage() -> str:
