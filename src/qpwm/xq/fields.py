@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 import yaml
+from yaml.reader import ReaderError
 
-from qpwm.config.parsing import known_spelling
+from qpwm.config.parsing import YAML_ADVICE, known_spelling
 from qpwm.errors import QpwmError, nearest
 from qpwm.xq.figures import Figure, Kind, read_figure
 
@@ -37,7 +38,11 @@ def load_text(path: Path) -> Any:
         return yaml.load(path.read_bytes(), _Loader)
     except QpwmError:
         raise
-    except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
+    except (UnicodeDecodeError, ReaderError):
+        raise QpwmError("is not UTF-8 text. Save it as UTF-8.") from None
+    except yaml.YAMLError as error:
+        raise QpwmError(f"cannot be read as YAML: {error}\n{YAML_ADVICE}") from None
+    except (OSError, ValueError, RecursionError) as error:
         raise QpwmError(f"cannot be read as {'JSON' if is_json else 'YAML'}: {error}") from None
 
 

@@ -90,6 +90,8 @@ def statements(path: Path) -> Iterator[Statement]:
         text = re.sub(r"#.*", "", path.read_text(encoding="utf-8-sig", errors="replace"))
     except OSError as error:
         raise QpwmError(f"{path} cannot be read ({error.strerror}). Check the path.") from None
+    if (at := text.find("\N{REPLACEMENT CHARACTER}")) >= 0:
+        raise Statement(path, text, "", at, at).error("this is not UTF-8 text. Save it as UTF-8.")
     first = _HEAD.search(text)
     before = Statement(path, text, "", 0, first.start() if first else len(text))
     if stray := next(before.words(), ""):
