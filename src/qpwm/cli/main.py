@@ -3,7 +3,7 @@
 import sys
 from math import dist
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Context, Exit, Option
 
@@ -98,7 +98,7 @@ def estimate(
 ) -> None:
     """Print the jobs, hours and disk that TARGET needs from scratch on this machine."""
     from qpwm.config.loading import load_settings
-    from qpwm.config.parsing import read_yaml
+    from qpwm.config.parsing import read_argument, read_yaml
     from qpwm.workflow import machine
     from qpwm.workflow.layout import runnable
 
@@ -109,7 +109,7 @@ def estimate(
     layers = [
         read_yaml(configfile) if configfile else {},
         {"preset": preset} if preset else {},
-        *(_pair(word) for word in words if "=" in word),
+        *(read_argument(word) for word in words if "=" in word),
     ]
     settings = runnable(load_settings(*layers), named=any("domains" in one for one in layers))
 
@@ -161,19 +161,6 @@ def report(
     from qpwm.workflow.rebuild import copy_study
 
     print(copy_study(folder, out))
-
-
-def _pair(word: str) -> dict[str, Any]:
-    import yaml
-
-    from qpwm.config.parsing import read_argument
-
-    read_argument(word)
-    key, text = word.split("=", 1)
-    try:
-        return {key: yaml.safe_load(text)}
-    except yaml.YAMLError as error:
-        raise QpwmError(f"The value of {key} is not valid YAML: {error}") from None
 
 
 def main() -> None:

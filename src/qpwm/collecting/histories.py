@@ -8,6 +8,7 @@ from gymnasium import spaces
 
 from qpwm.collecting.subject import Subject
 from qpwm.errors import QpwmError
+from qpwm.metrics.labels import labels
 from qpwm.streams import stream, uniform
 from qpwm.tasks.adapters.replay_policy import policy_of
 from qpwm.tasks.collection import random_histories
@@ -167,7 +168,7 @@ def _steps(name: str, values: Any) -> list[Any]:
         raise QpwmError(
             f"its {name} must be a list or an array of steps, not a {type(values).__name__}."
         )
-    if hasattr(values, "iloc") and not values.index.is_monotonic_increasing:
+    if (index := labels(values, 0)) is not None and not index.is_monotonic_increasing:
         raise QpwmError(
             f"the index of its {name} is out of order. Call sort_index() if it counts the steps, "
             "and to_numpy() if it does not."

@@ -102,7 +102,8 @@ def _is_header(rows: Rows, n_rows: int) -> bool:
 
 def _names(path: Path, above: list[list[str]], columns: Sequence[Sequence[str]]) -> list[str]:
     """From the last line above the numbers that is neither a title nor a comment."""
-    width, names = len(columns), []
+    width = len(columns)
+    names: list[str] = []
     for cells in above:
         if not cells[0].startswith("#"):
             names = cells if width == 1 or any(cells[1:]) else names
