@@ -275,7 +275,7 @@ def test_seeds_and_counts_out_of_range_are_named(export):
     for seed in (-1, 0.5, "0"):
         with pytest.raises(QpwmError, match="seed must be a whole number"):
             qpwm.PairSampler(histories, seed)
-    with pytest.raises(QpwmError, match="count can be at most 50,000, not 1,000,000"):
+    with pytest.raises(QpwmError, match="Ask for at most 50,000 at a time"):
         qpwm.PairSampler(histories).sample(10**6)
     with pytest.raises(QpwmError, match="replicates can be at most 10,000,000"):
         paired_bootstrap([A], [A], replicates=10**12)
@@ -297,3 +297,16 @@ def test_xq_refuses_masked_draws_and_reads_a_labelled_band():
     assert xq.score_model(xq_model(band=pd.Series({"low": 0.9, "high": 1.1})), 100).S == 1
     with pytest.raises(QpwmError, match=r"\(low, high\)"):
         xq_model(band=pd.Series({"high": 1.1, "low": 0.9}))
+
+
+@pytest.mark.parametrize("name", ["particles", "rollouts"])
+def test_a_huge_size_is_refused_before_any_work(name):
+    with pytest.raises(QpwmError, match=f"{name} can be at most"):
+        qpwm.collect("gridworld", **{name: 10**12})
+
+
+def test_profiles_refuse_too_many_rows_and_masked_ones(data):
+    with pytest.raises(QpwmError, match="at most 50,000"):
+        data.supervision.profiles.distances([0] * 10**5)
+    with pytest.raises(QpwmError, match="masked"):
+        data.supervision.profiles.distances(np.ma.masked_equal([0, 1, 2], 1))

@@ -1,6 +1,7 @@
 """One battery over all six domains."""
 
 import pickle
+import sys
 from collections import defaultdict
 from copy import deepcopy
 from functools import cache
@@ -245,7 +246,10 @@ def test_a_copy_goes_on_as_its_original(name, copy):
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize("name", [name for name in ENVS if name not in LADDER])
 def test_both_vector_modes_play_the_same_episodes(name):
-    make(name).reset(seed=99)  # MiniWorld has drawn before the fork, and draws new frames after it
+    env = make(name)
+    if name == "miniworld":  # so that it draws both before the fork and after it
+        sys.modules["qpwm.envs.miniworld_views"].frame_of.cache_clear()
+    env.reset(seed=99)
     played = []
     for mode in "async", "sync":
         envs = gymnasium.make_vec(f"qpwm/{ENVS[name].environment}-v0", 2, mode, split="all")

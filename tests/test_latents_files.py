@@ -284,3 +284,26 @@ def test_the_command_takes_the_options_and_says_what_it_used(export, tmp_path, m
     output = CliRunner().invoke(app, words, catch_exceptions=False).output
     assert output.startswith(f"IQD {qpwm.score(latents, qpwm.load_histories(export)).iqd:.3f} [")
     assert "\nLatent columns: z0..z3. Row order: key. Left out: length.\n" in output
+
+
+@pytest.mark.parametrize("index", [False, True])
+@pytest.mark.parametrize("extra", [SHUFFLE, SHUFFLE + 100])
+def test_a_column_that_may_number_the_rows_has_to_be_settled(tmp_path, index, extra):
+    NAMED.assign(episode=extra).to_csv(path := tmp_path / "a.csv", index=index)
+    with pytest.raises(qpwm.QpwmError, match="--order episode"):
+        load_latents(path, N, "z0..z2")
+    assert load_latents(path, N, "z0..z2", "none").values == pytest.approx(LATENTS)
+
+
+def test_an_index_that_starts_again_is_refused_in_an_array_too(tmp_path):
+    np.save(path := tmp_path / "a.npy", np.c_[np.r_[:20, :20], LATENTS])
+    with pytest.raises(qpwm.QpwmError, match=r"--columns 2\.\.4"):
+        load_latents(path, N)
+
+
+def test_a_pivoted_table_is_read(tmp_path):
+    long = FRAME.rename_axis("history").reset_index().melt("history", var_name="dim")
+    long.astype({"dim": int}).pivot(index="history", columns="dim").to_parquet(
+        path := tmp_path / "a.pq"
+    )
+    assert load_latents(path, N).values == pytest.approx(LATENTS)

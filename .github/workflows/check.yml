@@ -33,6 +33,8 @@ jobs:
           python-version: "3.11"
       - run: sudo apt-get update && sudo apt-get install --yes libegl1 libgl1 libgl1-mesa-dri libglu1-mesa
       - run: pip install uv && uv venv
-      - run: uv pip install --resolution lowest-direct --requirements pyproject.toml --extra all
-      - run: uv pip install --editable '.[all,dev]' # keeps what is installed
+      # The SLURM plugin asks for a newer numpy than qpwm does, so the core's bounds override it.
+      - run: uv pip compile --resolution lowest-direct --no-deps pyproject.toml --output-file core.txt
+      - run: uv pip install --overrides core.txt --resolution lowest-direct --requirements pyproject.toml --extra all
+      - run: uv pip install --overrides core.txt --editable '.[all,dev]' # keeps what is installed
       - run: source .venv/bin/activate && python -m pytest --numprocesses 2 --dist loadfile

@@ -7,7 +7,8 @@ loss. The objectives are those of GridWorld and MiniWorld: discrete outcomes, an
 Where it takes a line or two, a peer saves the work that we save: the bank of distinct frames is
 encoded once per update, the replay and the auxiliary histories share one recurrence, and the heads
 skip padding. Unlike ours, the recurrence steps through padding, images are decoded to be scored,
-and MD's first layer runs on every pair.
+and MD's first layer runs on every pair. Ours also encodes only the frames that a batch shows, and
+each distinct strip of an image once. So a ratio on images is partly one of methods, not of tools.
 """
 
 import numpy as np

@@ -9,11 +9,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 from qpwm import load_agent
 from qpwm.io.arrays import load
 from qpwm.io.checkpoints import _fingerprint
 from qpwm.io.files import FORMATS
+from qpwm.io.tensors import load_tensors
 from qpwm.reporting.files import load_results
 from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.responses.pairs import TrainingPairs
@@ -102,3 +104,15 @@ def test_a_store_that_names_no_type_opens_as_the_one_that_it_was(tmp_path):
         node["attributes"].pop("type", None)
         path.write_text(json.dumps(node))
     assert opened() == named and len(set(named)) == 10
+
+
+@pytest.mark.parametrize("condition", ["base", "qp-uniform-pairs"])
+def test_a_released_checkpoint_goes_on_as_the_release_did(make_trainer, condition):
+    """d6f55e8 saved the state of two GridWorld seeds after 15 smoke updates, and after all 30."""
+    halfway, end = (
+        load_tensors(Path(__file__).parent / f"{condition}-{done}.safetensors", "checkpoint")[0]
+        for done in (15, 30)
+    )
+    (trainer := make_trainer(condition, seeds=[0, 1])).restore(halfway)
+    assert len(list(trainer.run())) == 15
+    torch.testing.assert_close(trainer.state(), end, rtol=1e-2, atol=2e-4)

@@ -93,7 +93,7 @@ def estimate(
     config: Annotated[
         list[str] | None, Option(metavar="KEY=VALUE ...", help="Settings, as for the workflow.")
     ] = None,
-    configfile: Annotated[Path | None, Option(help="A YAML file of settings.")] = None,
+    configfile: Annotated[list[Path] | None, Option(help="A YAML file of settings.")] = None,
     cores: Annotated[int | None, Option(min=1, help="[default: all]")] = None,
 ) -> None:
     """Print the jobs, hours and disk that TARGET needs from scratch on this machine."""
@@ -107,7 +107,7 @@ def estimate(
     if len(targets) > 1:
         raise QpwmError(f"Give one target, and settings as KEY=VALUE; not {' '.join(targets)}.")
     layers = [
-        read_yaml(configfile) if configfile else {},
+        *map(read_yaml, configfile or []),
         {"preset": preset} if preset else {},
         *(read_argument(word) for word in words if "=" in word),
     ]

@@ -63,12 +63,9 @@ def collect(
     >>> len(histories), histories.distances([0, 1]).shape
     (50, (2, 2))
     """
-    for name, value, least in [
-        ("seed", seed, 0),
-        ("particles", particles, 1),
-        ("rollouts", rollouts, 1),
-    ]:
-        check_whole(name, value, least)
+    check_whole("seed", seed, 0)
+    check_whole("particles", particles, 1, 1_000_000)
+    check_whole("rollouts", rollouts, 1, 10_000)
     if count is not None:
         check_whole("count", count, 2)
     if horizon is not None:

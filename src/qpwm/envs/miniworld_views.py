@@ -41,11 +41,7 @@ class View(NamedTuple):
 
 @cache
 def frame_of(view: View) -> np.ndarray:
-    try:
-        return _painter(os.getpid()).draw(view)
-    except BaseException:
-        _painter.cache_clear()  # or its late answer would be taken for the next view's
-        raise
+    return _painter(os.getpid()).draw(view)
 
 
 class _Painter:
@@ -63,10 +59,17 @@ class _Painter:
         )
 
     def draw(self, view: View) -> np.ndarray:
-        with self._turn, suppress(EOFError, BrokenPipeError):
-            pickle.dump(view, self._process.stdin)
-            self._process.stdin.flush()
-            return pickle.load(self._process.stdout)
+        with self._turn, suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
+            try:
+                pickle.dump(view, self._process.stdin)
+                self._process.stdin.flush()
+                return pickle.load(self._process.stdout)
+            except BaseException:  # its late answer would be taken for the next view's
+                self._process.kill()
+                self._process.wait()
+                self._process.stdout.read()
+                _painter.cache_clear()
+                raise
         self._log.seek(0)
         said = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
         raise QpwmError(f"MiniWorld cannot draw ({said}). It needs qpwm[all], and GL's driver.")

@@ -19,12 +19,11 @@ from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.episodes import NO_ACTION, Histories, ragged
 from qpwm.tasks.responses.embedding import anchors, embedding
 from qpwm.tasks.responses.pairs import StratifiedSampler, TrainingPairs
-from qpwm.tasks.responses.profiles import Profiles, checked_rows
+from qpwm.tasks.responses.profiles import Profiles, check_square, checked_rows
 from qpwm.tasks.simulator import unscaled
 from qpwm.tasks.task import Task
 
 _STAND_IN_AXES, _QUANTILES, _LABELLED = 32, 10, 20
-_MOST_ROWS = 50_000  # all that `collect` can give; their distances take 10 GB or more
 _UNCHECKED = (
     "This export of a custom task does not record whether its filter held and its tests are "
     "calibrated. Delete it and export again to have both checked."
@@ -139,7 +138,7 @@ class Export:
     def distances(self, rows: ArrayLike) -> np.ndarray:
         """The test metric between every two of these histories: [len(rows), len(rows)]."""
         classes = self._arrays["classes"][checked_rows(rows, len(self))]
-        _check_square(len(classes))
+        check_square(len(classes))
         return self._arrays["distances"][np.ix_(classes, classes)]
 
     def anchors(self, rows: ArrayLike) -> np.ndarray:
@@ -149,14 +148,6 @@ class Export:
     @cached_property
     def _anchors(self) -> np.ndarray:
         return anchors(self._arrays["distances"], self._arrays["classes"]).astype(np.float32)
-
-
-def _check_square(count: int) -> None:
-    if count > _MOST_ROWS:
-        raise QpwmError(
-            f"The distances between {count:,} histories would be {count:,} x {count:,} numbers. "
-            f"Ask for at most {_MOST_ROWS:,} at a time."
-        )
 
 
 def _plain(value: np.ndarray) -> Any:
@@ -179,7 +170,7 @@ class PairSampler:
     def sample(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Their rows [count], and their test distances [count, count]."""
         check_whole("count", count, 2)
-        _check_square(count)
+        check_square(count)
         rows = self._sampler.draw(count, self._rng)
         return rows, self._histories.distances(rows)
 

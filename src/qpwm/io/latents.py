@@ -50,6 +50,9 @@ def load_latents(
     used = set(latent)
     spare = [column for column in table if column not in used]
     keys = given if order else _keys(path, spare, {column.array for column in latent})
+    for key in filter(_shuffled, keys if columns and not order else []):
+        if key.name.lower() not in _ID_NAMES:
+            raise QpwmError(_may_number_rows(path, key))
     orders = [_order(path, key) for key in keys] or [np.arange(n_histories)]
     if any(not np.array_equal(other, orders[0]) for other in orders):
         raise QpwmError(
@@ -98,6 +101,8 @@ def _evident(path: Path, columns: list[Column]) -> list[Column]:
             f"columns, as in --columns {quote(likely)}, or give --columns '*' for all."
         )
     odd = [column for column in columns if _nearly_numbers_rows(column)]
+    if columns[0].whole and np.mean(np.diff(columns[0].values) == 1) > 0.5:
+        odd = odd or columns[:1]  # an index that starts again
     if columns[0].array is None and (letters or stems.keys() <= set(_STOCK_NAMES)):
         odd = odd or _counters(columns)
     if odd and len(columns) > 1:
@@ -111,10 +116,8 @@ def _evident(path: Path, columns: list[Column]) -> list[Column]:
 
 
 def _counters(columns: list[Column]) -> list[Column]:
-    """Of nameless columns: an index that starts again, or whole numbers beside fractions."""
+    """Of nameless columns: whole numbers beside fractions."""
     whole = [column for column in columns if column.whole and np.isfinite(column.values).all()]
-    if columns[0] in whole and np.mean(np.diff(columns[0].values) == 1) > 0.5:
-        return columns[:1]
     if not whole or all(column.whole or column.fault for column in columns):
         return []
     # One-hot codes, and dead or saturated units, add up to the same in every row.
@@ -143,13 +146,23 @@ def _keys(path: Path, spare: list[Column], arrays: set[str | None]) -> list[Colu
         for column in filter(_numbers_rows, spare)
         if column.array in {None, *arrays} or column.name.lower() in _ID_NAMES
     ]
-    for column in [] if keys else filter(_nearly_numbers_rows, spare):
+    # A count in the file's own order settles nothing: pandas adds one to any table.
+    settled = any(key.name.lower().startswith("history") or _shuffled(key) for key in keys)
+    for column in [] if settled else filter(_nearly_numbers_rows, spare):
         if not (np.diff(column.values) > 0).all():
-            raise QpwmError(
-                f"In {path}, {column.name!r} may number the rows. If it holds each row's history, "
-                f"give --order {quote(column.name)}. {_OR_AS_THEY_ARE}"
-            )
+            raise QpwmError(_may_number_rows(path, column))
     return [key for key in keys if key.name.lower().startswith("history")] or keys
+
+
+def _may_number_rows(path: Path, column: Column) -> str:
+    return (
+        f"In {path}, {column.name!r} may number the rows. If it holds each row's history, "
+        f"give --order {quote(column.name)}. {_OR_AS_THEY_ARE}"
+    )
+
+
+def _shuffled(key: Column) -> bool:
+    return bool((np.diff(key.values) != 1).any())
 
 
 def _order(path: Path, key: Column) -> np.ndarray:
@@ -213,7 +226,8 @@ def _parquet(path: Path, n: int) -> list[Column]:
     if not frame.index.equals(pd.RangeIndex(n)):
         names = [name or "index" for name in frame.index.names]
         frame = frame.reset_index(names=names, allow_duplicates=True)
-    for name, column in frame.rename(columns=str).items():
+    for label, column in frame.items():
+        name = "_".join(map(str, label)).strip("_") if isinstance(label, tuple) else str(label)
         try:
             values = np.array(column.replace(pd.NA, np.nan).tolist(), float)
             own = _axes(path, values, n)

@@ -40,7 +40,7 @@ def check_labels(**both: Any) -> None:
         if own is not None and own.inferred_type != "string" and not own.is_monotonic_increasing:
             raise QpwmError(
                 f"The labels of {name} are not in ascending order, and {other} has none to match "
-                f"them with. Sort them, {_BY_POSITION}"
+                f"them with. Sort them if its rows ascend, {_BY_POSITION}"
             )
     elif not a.equals(b) and a.tolist() != b.tolist():  # `equals` is strict about nullable types
         odd = sorted(map(repr, set(a.tolist()) ^ set(b.tolist())))

@@ -58,8 +58,8 @@ class Agent:
                 f"This agent takes one observation of {size:,} numbers, "
                 f"not {repr(observation)[:80]}."
             ) from None
-        if not np.isfinite(seen).all():
-            raise QpwmError("The observation must be finite, with no NaN or infinity.")
+        if not np.isfinite(seen).all() or np.ma.is_masked(observation):
+            raise QpwmError("The observation must be finite, with no NaN, infinity or mask.")
         action, bounds = (
             self._agents.act(np.zeros(1, int), seen)[0],
             self._planner.model.action_bounds,

@@ -135,7 +135,7 @@ def _replicated(runs: Runs) -> Budget:
 def _checked_runs(model: Model, samples: int, seed: int) -> Runs:
     if not isinstance(model, Model):
         raise QpwmError(f"A qpwm.xq.Model is needed, not a {type(model).__name__}.")
-    check_whole("samples", samples, 2)
+    check_whole("samples", samples, 2, 10**8)
     check_whole("seed", seed, 0)
     runs = Runs(model, samples, seed)
     (first, _), (again, _) = runs.sample({}), runs.sample({})

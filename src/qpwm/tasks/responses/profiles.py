@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from qpwm.errors import QpwmError
 
 CHUNK = 500  # histories built, and stored, as one piece
+_MOST_ROWS = 50_000  # whose distances fill 10 GB or more
 RETURN_LEVELS = 2**16 - 1  # a return in [0, 1] is kept as a whole number of these
 
 
@@ -81,11 +82,22 @@ class Profiles:
         """The test metric between every two of these histories: [len(rows), len(rows)]."""
         from scipy.spatial.distance import pdist, squareform  # training needs no scipy
 
+        check_square(np.size(rows))
         vectors = self.vectors(rows)
         return squareform(pdist(vectors, "cityblock")) if len(vectors) else np.zeros((0, 0))
 
 
+def check_square(count: int) -> None:
+    if count > _MOST_ROWS:
+        raise QpwmError(
+            f"The distances between {count:,} histories would be {count:,} x {count:,} numbers. "
+            f"Ask for at most {_MOST_ROWS:,} at a time."
+        )
+
+
 def checked_rows(rows: ArrayLike, count: int) -> np.ndarray:
+    if np.ma.is_masked(rows):
+        raise QpwmError("Some rows are masked. Leave them out, as rows.compressed() does.")
     rows = np.asarray(rows)
     if rows.ndim != 1 or (rows.size and rows.dtype.kind not in "iu"):
         raise QpwmError(f"Rows must be a list of integers, not {rows.dtype} of {rows.shape}.")
