@@ -9,6 +9,7 @@ from qpwm.config.loading import FOLDER, load_settings
 from qpwm.metrics.bootstrap import Interval
 from qpwm.paper.claims import TOPICS
 from qpwm.paper.claims_table import claims_table, verdicts, with_cells
+from qpwm.paper.suite import SUITE
 from qpwm.paper.verdicts import first_rule, judge_difference, judge_level
 from qpwm.reporting.files import load_rows
 from qpwm.reporting.table import COLUMNS, exactly, row
@@ -68,6 +69,13 @@ def table(*rows, **columns):
     return pd.DataFrame(rows, columns=COLUMNS).assign(seeds="1 2 3", updates=20, **columns)
 
 
+SOUND = table(
+    *(("alignment", d, name, "", 0.9, 0.9, 0.9) for d in SUITE for name in ("qp", "tdmpc-qp")),
+    *(("oracle_residual", d, "uniform", "", 0, nan, nan) for d in SUITE),
+    *(("oracle_range", d, "uniform", "", 1, nan, nan) for d in SUITE),
+)[COLUMNS]
+
+
 def like_the_paper(sign=1):
     """The paper's levels; and each claimed difference, or its opposite, with a narrow interval."""
     claims = judged({})
@@ -75,7 +83,9 @@ def like_the_paper(sign=1):
     value = value.where(claims["kind"] != "difference", sign * value)
     claims = claims.assign(value=value, ci_low=value - 0.01, ci_high=value + 0.01)
     pooled = claims[COLUMNS].replace("iqd_error_rho_within_tasks", "iqd_error_rho")
-    rows = pd.concat([PUBLISHED, pooled, claims[COLUMNS]]).drop_duplicates(COLUMNS[:4], keep="last")
+    rows = pd.concat([PUBLISHED, SOUND, pooled, claims[COLUMNS]]).drop_duplicates(
+        COLUMNS[:4], keep="last"
+    )
     return {topic.table: table(*rows.to_numpy()) for topic in TOPICS}
 
 
@@ -123,7 +133,7 @@ def test_without_tables_nothing_is_judged_and_the_published_figures_stand():
 )
 def test_each_kind_of_level_has_its_allowance(name, key, last_to_agree, step, claim):
     words = [
-        judged({name: table((*key, "", value, value, value))})["verdict"][claim]
+        judged({name: table((*key, "", value, value, value), *SOUND.to_numpy())})["verdict"][claim]
         for value in (last_to_agree, last_to_agree + step / 1000)
     ]
     assert words == ["agrees", "disagrees"]
@@ -183,7 +193,7 @@ def _around(gap):
         ),
         (
             "main",
-            [("alignment", "keybox", "qp", "", 0.2, 0.18, 0.25)],
+            [("alignment", "keybox", "qp", "", 0.2, 0.18, 0.22)],
             "keybox: QP is ahead of TR",
             None,
         ),
@@ -218,6 +228,13 @@ def test_what_makes_a_claim_not_testable(name, rows, claim, reason):
     assert reason in (None, found["reason"])
 
 
+def test_what_was_not_checked_is_not_taken_on_trust():
+    checks = "~quantity.str.match('alignment|oracle')"
+    found = judged({name: rows.query(checks) for name, rows in like_the_paper().items()})["reason"]
+    assert found["QP is ahead of TR on id"].startswith("no table has the alignment of qp")
+    assert found["On histories where actions matter most"].endswith("was not checked")
+
+
 def test_a_correlation_is_judged_within_tasks():
     rhos = {"iqd_error_rho": 0.8, "iqd_error_rho_within_tasks": -0.4}
     rows = [(name, "suite", "all-models", "", r, r - 0.05, r + 0.05) for name, r in rhos.items()]
@@ -233,6 +250,7 @@ def test_whether_a_verdict_survives_the_kl_weight(gaps, word):
     sweep = pd.concat(
         table(
             ("contrast_points", "gridworld", "qp-minus-tr", "validation", gap, *_around(gap)),
+            ("alignment", "gridworld", "qp", "validation", 0.9, 0.9, 0.9),
             ("success", "gridworld", "qp", "validation", 0.5, nan, nan),
             ("success", "gridworld", "tr", "validation", 0.5, nan, nan),
             kl_weight=weight,

@@ -29,7 +29,7 @@ class Odd(torch.nn.Module):
     def __init__(self, latent_size):
         super().__init__()
         self.rebound = torch.nn.Parameter(torch.ones(latent_size))
-        self.turned = torch.nn.Parameter(torch.ones(2, latent_size).T.contiguous().T)
+        self.turned = torch.nn.Parameter(torch.tensor([[1.0, -1], [1, -1], [1, -1]]).T)
         self.precise = torch.nn.Parameter(torch.ones(3, dtype=torch.float64))
     def forward(self, latents):
         self.rebound.data = self.rebound.data.clamp(-5, 5)
@@ -73,6 +73,7 @@ def test_weights_of_any_kind_go_on_learning_and_latents_may_be_changed(trainer, 
     before = {name: weight.clone() for name, weight in odd.head(0).items()}
     odd.update()
     assert all((weight != before[name]).all() for name, weight in odd.head(0).items())
+    assert (odd.head(0)["turned"].abs() < before["turned"].abs()).all()
     assert trainer(own("in_place")).update().isfinite().all()
 
 

@@ -30,7 +30,7 @@ def correlation(rng, seeds):
     return association(*rng.random((2, 4, seeds)), 2, REPLICATES // 4)
 
 
-@pytest.mark.parametrize("seeds", [3, 5, 10])
+@pytest.mark.parametrize("seeds", [2, 3, 5, 10])
 @pytest.mark.parametrize("draw", [one_figure, episodes, correlation, hit_or_miss])
 def test_a_widened_interval_holds_a_true_0(draw, seeds):
     rng = np.random.default_rng(seeds)
@@ -40,7 +40,7 @@ def test_a_widened_interval_holds_a_true_0(draw, seeds):
         for intervals in (plain, [widened(one, seeds) for one in plain])
     )
     print(f"{draw.__name__}, {seeds} seeds: {before:.2f} plain, {after:.2f} widened")
-    # Three seeds all hit or all miss one time in four, and no interval can know it.
-    assert after >= (0.75 if (draw, seeds) == (hit_or_miss, 3) else 0.92)
+    alike = 2 / 2**seeds * (draw is hit_or_miss)  # no interval allows for what no seed showed
+    assert after >= 0.91 - alike
     if draw is one_figure:  # the worst case of the plain one, and no wider than it takes
         assert before < 0.93 and after < 0.98

@@ -117,7 +117,7 @@ def _ill_posed(s: Settings, name: str) -> Iterator[str]:
     if not re.fullmatch(_NAME, name) or name in ENVS or name.startswith(("suite", "chosen-")):
         yield (
             f"tasks cannot name a task '{name}'. Use lower-case letters, digits and hyphens, "
-            "and no name of the paper's domains or of their means."
+            "and no name of a built-in task or of their means."
         )
     task = s.tasks[name]
     if not is_id(task.source):

@@ -39,6 +39,8 @@ class CustomObjective(PairObjective):
         elif isinstance(made, type | nn.Module) or not callable(made):
             raise QpwmError(f"{source} must be a function, or a subclass of torch.nn.Module.")
         self.copies = nn.ModuleList(one for one in self._losses if isinstance(one, nn.Module))
+        for weight in self.copies.parameters():
+            weight.data = weight.data.contiguous()  # fused Adam ignores strides
         self._asked = asked_for(source, getattr(self._losses[0], "forward", made), _INPUTS)
         if "responses" in self._asked:
             self.keep("responses", targets.profiles.targets())

@@ -44,12 +44,13 @@ RULE_NOTES = [
     "disagrees if our whole interval is worse than that. Without such a predictor the allowance is "
     "0.05: 0.02 for a miss rate, and 25% for a slope.",
     f"A claim is not testable if both of its sides are below {FLOOR} or above {CEILING}, if a "
-    "trivial predictor meets its level, if a side mostly times out, or if its oracle did not "
-    "converge. Nor is one about what alignment does, unless the whole interval of QP's alignment "
-    f"is {ALIGNED} above both 0 and the plain model's.",
-    "These intervals are those of the other tables, widened for the number of seeds. They are not "
-    "widened for the number of claims, so a few may exclude 0 by chance. A published difference "
-    "without an interval is that of two published levels.",
+    "trivial predictor meets its level, if a side of a contrast of success mostly times out, or if "
+    "its oracle did not converge. Nor is one about what alignment does, unless the whole interval "
+    f"of QP's alignment is {ALIGNED} above both 0 and the plain model's.",
+    "These intervals are those of the other tables, widened for the number of seeds, so an end may "
+    "lie beyond what the quantity can be. They are not widened for the number of claims, so a few "
+    "may exclude 0 by chance. A published difference without an interval is that of two published "
+    "levels.",
     "The KL column applies the same rule to the models of the KL sweep: GridWorld alone, tuning "
     "seeds and the published coefficients, with validation episodes in place of id. survives: "
     "every weight gives this row's verdict. changes: the weights give different verdicts. unclear: "
@@ -185,11 +186,11 @@ def _row(
 def _survival(verdict: str, at_each_weight: list[str]) -> str:
     if verdict == NOT_RUN or len(at_each_weight) < 2:
         return "not tested"
+    if {verdict, *at_each_weight} <= {INCONCLUSIVE, NOT_TESTABLE}:
+        return "open"
     if len(set(at_each_weight)) > 1:
         return "changes"
-    if at_each_weight[0] != verdict:
-        return "unclear"
-    return "open" if verdict in (INCONCLUSIVE, NOT_TESTABLE) else "survives"
+    return "survives" if at_each_weight[0] == verdict else "unclear"
 
 
 def _by_weight(

@@ -63,7 +63,9 @@ class Evidence:
         """Why the claim is not testable here."""
         if reason := at_an_extreme(self.sides(key)):
             yield reason
-        if claim.aligned and not self._took(key, *claim.aligned):
+        if claim.aligned and np.isnan(gain := self._alignment_gained(key, *claim.aligned)):
+            yield f"no table has the alignment of {claim.aligned[0]}; try qpwm report"
+        elif claim.aligned and gain < ALIGNED:
             yield "{} is not clearly better aligned than {}".format(*claim.aligned)
         for name in key.condition.split("-minus-") if key.quantity == "contrast_points" else ():
             timeouts = self._by_task(Key("timeout", key.domain, name, self._tuning or "id"))
@@ -74,20 +76,19 @@ class Evidence:
                 self._value(Key(f"oracle_{name}", domain, "uniform"))
                 for name in ("residual", "range")
             )
-            if residual > RESIDUAL * whole:
-                yield f"the oracle of {domain} did not converge"
+            if not residual <= RESIDUAL * whole:
+                fault = "was not checked" if np.isnan(residual) else "did not converge"
+                yield f"the oracle of {domain} {fault}"
 
-    def _took(self, key: Key, treated: str, plain: str) -> bool:
-        """As a mean over tasks. Where no alignment was recorded, it is not doubted."""
+    def _alignment_gained(self, key: Key, treated: str, plain: str) -> float:
+        """At the least, as a mean over tasks."""
         gains = []
         for domain in _domains(key):
             own = Key("alignment", domain, treated, self._tuning)
-            if own in self._all:
-                least = np.fmin.reduce(
-                    widened(self._all[own], self._seeds)
-                )  # one seed has no interval
-                gains.append(least - np.fmax(0, self._value(own._replace(condition=plain))))
-        return not gains or not np.mean(gains) < ALIGNED
+            figure = widened(self._all.get(own, exactly(nan)), self._seeds)
+            least = np.fmin(figure.low, figure.estimate)  # one seed has no interval
+            gains.append(least - np.fmax(0, self._value(own._replace(condition=plain))))
+        return float(np.mean(gains))
 
     def _by_task(self, key: Key) -> list[float]:
         return [self._value(key._replace(domain=domain)) for domain in _domains(key)]

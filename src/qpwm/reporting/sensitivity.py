@@ -18,6 +18,7 @@ MEAN = "mean of all"
 _HEADINGS = {
     "success": "validation success",
     "success_cued": "validation success, cued episodes",
+    "timeout": "validation time-outs",
     "curve_area": "validation curve area",
     **chance.HEADINGS,
 }
@@ -81,6 +82,7 @@ def _rows(results: Results) -> pd.DataFrame:
             for quantity, figure in {
                 "success": results.interval(success),
                 "success_cued": results.interval(success, results.matched(final, "cued") > 0),
+                "timeout": results.mean(final, "timeout"),
                 "curve_area": results.mean(curve, "success"),
             }.items():
                 found.append(row(quantity, domain, condition, split, figure))
