@@ -23,6 +23,9 @@ class _Loader(yaml.SafeLoader):
         plain = re.fullmatch(r"[-+]?(0|[1-9][\d_]*)", node.value)
         return self.construct_yaml_int(node) if plain else node.value
 
+    def construct_text(self, node: yaml.ScalarNode) -> str:
+        return node.value
+
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node = super().compose_mapping_node(anchor)
         lines: dict[str, int] = {}
@@ -51,8 +54,8 @@ class _Loader(yaml.SafeLoader):
 
 
 _Loader.add_constructor(f"{_TAG}int", _Loader.construct_whole_number)
-_Loader.add_constructor(f"{_TAG}timestamp", _Loader.construct_scalar)
-_Loader.add_constructor(f"{_TAG}value", _Loader.construct_scalar)  # a lone =
+_Loader.add_constructor(f"{_TAG}timestamp", _Loader.construct_text)
+_Loader.add_constructor(f"{_TAG}value", _Loader.construct_text)  # a lone =
 _Loader.add_implicit_resolver(  # YAML 1.1 lacks 1e-3
     f"{_TAG}float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789")
 )
