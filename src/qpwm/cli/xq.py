@@ -65,7 +65,7 @@ def memo(
 @app.command()
 def judge(
     files: Annotated[list[Path], Argument(help="Memos in prose, as text files.")],
-    model: Annotated[str, Option(help="The judge: anthropic:NAME or openai:NAME.")],
+    model: Annotated[str, Option(help="The judge: anthropic:NAME, openai:NAME or local:NAME.")],
     base_url: Annotated[str | None, Option(help="[default: the client's own]")] = None,
     forecaster: Annotated[
         str | None, Option(help="The model that wrote the memos. [default: the judge's]")
@@ -73,6 +73,12 @@ def judge(
     forecaster_base_url: Annotated[str | None, Option(help="If it is on another server.")] = None,
     logs: Annotated[Path, Option(help="The folder for the logs, one a memo.")] = Path("xq-logs"),
     timeout: Annotated[float, Option(help="Seconds for each request.")] = 600.0,
+    max_tokens: Annotated[
+        int | None, Option(min=1, help="For each reply. [default: 8,192, and then 32,768]")
+    ] = None,
+    guided: Annotated[
+        bool | None, Option(help="Lead a small judge step by step. [default: if it is local]")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Have a language model audit memos in prose, with tools. Keys come from the environment."""
@@ -89,6 +95,8 @@ def judge(
                 forecaster=forecaster,
                 forecaster_base_url=forecaster_base_url,
                 timeout=timeout,
+                max_tokens=max_tokens,
+                guided=guided,
             )
         except QpwmError as error:  # the other cases may still succeed
             print(f"Error: {file}: {error}", file=sys.stderr)

@@ -119,6 +119,16 @@ def readings_in(prose: str) -> Iterator[tuple[Figure, Figure]]:
         yield scaled if unit in _RATES or unit in _SCALES else bare, bare
 
 
+def quotes_in(prose: str) -> list[str]:
+    """Every number in a text, once and without its sign or scale: like $84.50, 12% and 15x."""
+    quotes = []
+    for found in _IN_PROSE.finditer(_plain(prose)):
+        unit = (found["unit"] or "").lower()
+        kept = unit if unit in (*_RATES, "x") else ""
+        quotes.append(f"{found['before'] or ''}{found['digits']}{kept}")
+    return list(dict.fromkeys(quotes))
+
+
 def _currency(symbol: str | None) -> str | None:
     return _CURRENCIES.get(symbol.upper(), symbol.upper()) if symbol else None
 

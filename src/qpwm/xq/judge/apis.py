@@ -1,4 +1,4 @@
-"""The two APIs, Anthropic Messages and OpenAI Chat Completions, in one shape."""
+"""Three APIs in one shape: Anthropic Messages, and OpenAI's Chat Completions and Responses."""
 
 import json
 from collections.abc import Mapping
@@ -9,6 +9,15 @@ Schemas = Mapping[str, tuple[str, dict[str, Any]]]  # each tool's description an
 Message = dict[str, Any]
 Outcome = Literal["complete", "truncated", "refused", "failed"]
 
+# Why a reply ended, in any API's words. Every other ending is a failure.
+_OUTCOMES: dict[str, Outcome] = {
+    **dict.fromkeys(("end_turn", "tool_use", "stop", "tool_calls", "completed"), "complete"),
+    **dict.fromkeys(("eos", "eos_token"), "complete"),  # of compatible servers
+    **dict.fromkeys(("max_tokens", "length", "max_output_tokens"), "truncated"),
+    **dict.fromkeys(("refusal", "content_filter"), "refused"),
+}
+_NEWER_LIMIT = "max_completion_tokens"
+
 
 class Request(NamedTuple):
     model: str
@@ -17,6 +26,7 @@ class Request(NamedTuple):
     tools: Schemas
     limit: int  # in tokens
     timeout: float
+    form: dict[str, Any] | None = None  # a JSON schema for the reply's text
 
 
 class Call(NamedTuple):
@@ -38,16 +48,12 @@ class ErrorBody(Exception):
 
 
 class Api(Protocol):
-    key_variable: str
-
     def send(self, client: Any, request: Request) -> Reply: ...
 
     def results(self, results: list[tuple[Call, dict[str, Any]]]) -> list[Message]: ...
 
 
 class Anthropic:
-    key_variable = "ANTHROPIC_API_KEY"
-
     def send(self, client: Any, request: Request) -> Reply:
         tools = [
             {"name": name, "description": about, "input_schema": schema}
@@ -62,19 +68,18 @@ class Anthropic:
             **({"tools": tools} if tools else {}),
         )
         _check(got)
-        text = _encodable("".join(block.text for block in got.content if block.type == "text"))
+        text = "".join(block.text for block in got.content if block.type == "text")
         calls = [
             Call(_encodable(block.id), str(block.name), _arguments(json.dumps(block.input)))
             for block in got.content
             if block.type == "tool_use"
         ]
-        outcomes: dict[str, Outcome] = {"end_turn": "complete", "tool_use": "complete"}
-        outcomes |= {"max_tokens": "truncated", "refusal": "refused"}
-        outcome = outcomes.get(got.stop_reason, "failed")
-        blocks = [block.to_dict(warnings=False) for block in got.content]
-        echo = {"role": "assistant", "content": _encodable(blocks)}
-        kept = [echo] if text or calls else []  # the API rejects an empty message
-        return Reply(outcome, str(got.stop_reason), text, calls, kept)
+        blocks = [  # the API sends blank text, and rejects it
+            block.to_dict(warnings=False)
+            for block in got.content
+            if block.type != "text" or block.text.strip()
+        ]
+        return _reply(got.stop_reason, text, calls, [{"role": "assistant", "content": blocks}])
 
     def results(self, results: list[tuple[Call, dict[str, Any]]]) -> list[Message]:
         blocks = [
@@ -89,35 +94,41 @@ class Anthropic:
         return [{"role": "user", "content": blocks}]
 
 
-class OpenAI:
-    """Chat Completions, which is the API that compatible servers implement."""
+class ChatCompletions:
+    """The API that compatible servers implement."""
 
-    key_variable = "OPENAI_API_KEY"
+    def __init__(self) -> None:
+        self._limit_name = "max_tokens"  # Ollama ignores the newer name, without an error
 
     def send(self, client: Any, request: Request) -> Reply:
-        tools = [
-            {"type": "function", "function": {"name": name, "description": about, "parameters": of}}
-            for name, (about, of) in request.tools.items()
-        ]
-        got = client.chat.completions.create(
-            model=request.model,
-            messages=[{"role": "system", "content": request.system}, *request.history],
-            max_completion_tokens=request.limit,
-            timeout=request.timeout,
-            **({"tools": tools} if tools else {}),
-        )
-        _check(got)
+        _check(got := self._create(client, request))
         stop, message = got.choices[0].finish_reason, got.choices[0].message
         echo = _encodable(message.to_dict(exclude_none=True, warnings=False))
         read = [_function_call(one, n) for n, one in enumerate(echo.pop("tool_calls", []))]
-        calls = [call for call, _ in read]
         if read:
             echo["tool_calls"] = [mended for _, mended in read]
-        outcomes: dict[str, Outcome] = {"length": "truncated", "content_filter": "refused"}
-        outcome: Outcome = "refused" if message.refusal else outcomes.get(stop, "complete")
-        text = _encodable(str(message.refusal or message.content or ""))
-        kept = [echo] if text or calls else []
-        return Reply(outcome, str(stop), text, calls, kept)
+        text = echo.get("content", "")
+        if isinstance(text, list):  # with reasoning in chunks of another type
+            text = "".join(one["text"] for one in text if one["type"] == "text")
+        return _reply(stop, text, [call for call, _ in read], [echo], message.refusal)
+
+    def _create(self, client: Any, request: Request) -> Any:
+        options: dict[str, Any] = {self._limit_name: request.limit}
+        if request.tools:
+            options["tools"] = [{"type": "function", "function": f} for f in _functions(request)]
+        if request.form:
+            form = {"name": "step", "schema": request.form}
+            options["response_format"] = {"type": "json_schema", "json_schema": form}
+        messages = [{"role": "system", "content": request.system}, *request.history]
+        try:
+            return client.chat.completions.create(
+                model=request.model, messages=messages, timeout=request.timeout, **options
+            )
+        except Exception as error:
+            if self._limit_name == _NEWER_LIMIT or _NEWER_LIMIT not in str(error):
+                raise
+        self._limit_name = _NEWER_LIMIT  # OpenAI's reasoning models ask for it by name
+        return self._create(client, request)
 
     def results(self, results: list[tuple[Call, dict[str, Any]]]) -> list[Message]:
         return [
@@ -126,7 +137,52 @@ class OpenAI:
         ]
 
 
-APIS: dict[str, Api] = {"anthropic": Anthropic(), "openai": OpenAI()}
+class Responses:
+    """The only API on which OpenAI's newer models both reason and call tools."""
+
+    def send(self, client: Any, request: Request) -> Reply:
+        # Strict schemas can have no optional arguments.
+        tools = [{"type": "function", "strict": False, **one} for one in _functions(request)]
+        got = client.responses.create(
+            model=request.model,
+            instructions=request.system,
+            input=request.history,
+            max_output_tokens=request.limit,
+            store=False,  # so reasoning comes encrypted, and is sent back
+            timeout=request.timeout,
+            **({"tools": tools} if tools else {}),
+        )
+        _check(got)
+        items = [_encodable(one.to_dict(exclude_none=True, warnings=False)) for one in got.output]
+        calls = [
+            Call(one["call_id"], str(one["name"]), _arguments(one["arguments"]))
+            for one in items
+            if one["type"] == "function_call"
+        ]
+        parts = [part for one in items if one["type"] == "message" for part in one["content"]]
+        text, refusal = ("".join(one.get(key, "") for one in parts) for key in ("text", "refusal"))
+        stop = getattr(got.incomplete_details, "reason", None) or got.status
+        return _reply(stop, text, calls, items, refusal)
+
+    def results(self, results: list[tuple[Call, dict[str, Any]]]) -> list[Message]:
+        return [
+            {"type": "function_call_output", "call_id": call.id, "output": json.dumps(result)}
+            for call, result in results
+        ]
+
+
+def _reply(stop: Any, text: str, calls: list[Call], echo: list[Any], refusal: Any = None) -> Reply:
+    outcome = "refused" if refusal else _OUTCOMES.get(stop, "failed")
+    if not (text.strip() or calls):  # servers refuse an empty turn, and some refuse a missing one
+        echo = [{"role": "assistant", "content": "(no reply)"}]
+    return Reply(outcome, str(stop), _encodable(str(refusal or text)), calls, _encodable(echo))
+
+
+def _functions(request: Request) -> list[dict[str, Any]]:
+    return [
+        {"name": name, "description": about, "parameters": schema}
+        for name, (about, schema) in request.tools.items()
+    ]
 
 
 def _check(got: Any) -> None:

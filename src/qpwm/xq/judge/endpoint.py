@@ -1,45 +1,79 @@
 """A model at an address: its official client, its key, and what its failures mean."""
 
 import os
+import re
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from qpwm.errors import QpwmError
-from qpwm.xq.judge.apis import APIS, Call, ErrorBody, Reply, Request, Schemas
+from qpwm.xq.judge import apis
+from qpwm.xq.judge.apis import Call, ErrorBody, Reply, Request, Schemas
 from qpwm.xq.judge.audit import Stopped
 
 FORECASTER_KEY = "QPWM_FORECASTER_API_KEY"
+LOCAL_URL = "http://127.0.0.1:8080/v1"  # llama.cpp's
 RETRIES = 4  # by the client itself, which backs off and obeys Retry-After
+TOKEN_LIMITS = 8_192, 32_768  # a truncated reply is dropped, and asked for again with more room
 _SHORTEST_SECRET = 8  # a local server's placeholder, like "x", would be struck out of every word
 
 
+class Provider(NamedTuple):
+    client: str  # its class, and in lower case its package
+    key_variable: str
+    api: type[apis.Api] | None  # None if it depends on the server
+
+
+PROVIDERS = {
+    "anthropic": Provider("Anthropic", "ANTHROPIC_API_KEY", apis.Anthropic),
+    "openai": Provider("OpenAI", "OPENAI_API_KEY", None),
+    "openai-chat": Provider("OpenAI", "OPENAI_API_KEY", apis.ChatCompletions),
+    "openai-responses": Provider("OpenAI", "OPENAI_API_KEY", apis.Responses),
+    "local": Provider("OpenAI", "", apis.ChatCompletions),
+}
+
+
+class Limits(NamedTuple):
+    seconds: float
+    tokens: int | None = None
+
+
 class Endpoint:
-    def __init__(self, model: str, base_url: str | None, timeout: float, key: str = "") -> None:
+    def __init__(self, model: str, base_url: str | None, limits: Limits, key: str = "") -> None:
         """`key` names the variable that holds the key, if that is not the provider's usual one."""
-        provider, _, self._name = model.partition(":")
-        if provider not in APIS or not self._name:
-            raise QpwmError(f"Name a model as anthropic:NAME or openai:NAME, not '{model}'.")
+        provider, self._name = _provider(model), model.partition(":")[2]
+        timeout, tokens = limits
         if not 0 < timeout < float("inf"):
             raise QpwmError(f"The timeout must be a number of seconds above 0, not {timeout}.")
-        self.model, self.api, self._timeout = model, APIS[provider], timeout
-        self._variable = key or self.api.key_variable
-        self._library = _library(provider)
-        client = getattr(self._library, type(self.api).__name__)
-        self._client = client(
-            api_key=_key(self._variable), base_url=_checked(base_url), max_retries=RETRIES
-        )
+        if tokens is not None and not (isinstance(tokens, int) and tokens > 0):
+            raise QpwmError(f"The limit on tokens must be a whole number above 0, not {tokens!r}.")
+        self.model, self._timeout = model, timeout
+        self.token_limits = (tokens,) if tokens else TOKEN_LIMITS
+        self.local = not provider.key_variable
+        self._variable = key or provider.key_variable
+        self._library = _library(provider.client.lower())
+        options = {
+            "api_key": _key(self._variable) if self._variable else "none",
+            "base_url": _checked((base_url or LOCAL_URL) if self.local else base_url),
+        }
+        if self.local:  # a proxy would take the memo off the machine
+            options["http_client"] = self._library.DefaultHttpxClient(trust_env=False)
+        self._client = getattr(self._library, provider.client)(**options, max_retries=RETRIES)
         self.host: str = self._client.base_url.host  # the rest of an address can hold a password
+        official = f".{self.host}".endswith(".api.openai.com")
+        self.api = (provider.api or (apis.Responses if official else apis.ChatCompletions))()
 
     def close(self) -> None:
         self._client.close()
 
-    def send(self, system: str, history: list[Any], tools: Schemas, limit: int) -> Reply:
-        request = Request(self._name, system, history, tools, limit, self._timeout)
+    def send(
+        self, system: str, history: list[Any], tools: Schemas, limit: int, form: dict | None
+    ) -> Reply:
+        request = Request(self._name, system, history, tools, limit, self._timeout, form)
         try:
             reply = self.api.send(self._client, request)
         except self._library.APIError as error:
-            fault = self._explained(error)
+            fault = self._explained(error, limit)
         except ErrorBody as error:
             fault = f"answered with an error: {redacted(str(error))[:500]!r}"
         except (AttributeError, LookupError, TypeError, ValueError):
@@ -51,28 +85,36 @@ class Endpoint:
         # Out here, the client's error and the key in its request are not chained to this one.
         raise Stopped(f"{self.model} at {self.host} {fault}")
 
-    def _explained(self, error: Any) -> str:
+    def _explained(self, error: Any, limit: int) -> str:
         tries = f"in {RETRIES + 1} tries"
         if isinstance(error, self._library.APITimeoutError):
             return f"did not answer within {self._timeout:g} s, {tries}. Raise the timeout."
         if not isinstance(error, self._library.APIStatusError):
-            return f"could not be reached {tries}. Check the base URL and the network."
+            also = "that its server has started" if self.local else "the network"
+            return f"could not be reached {tries}. Check the base URL and {also}."
         if error.status_code in (401, 403):  # these quote parts of the key, which cannot be matched
-            return f"denied access (status {error.status_code}). Check {self._variable}."
+            fix = self._variable or "its server: local: sends no key, and openai-chat: does"
+            return f"denied access (status {error.status_code}). Check {fix}."
         if error.status_code == 429:
             return f"was over its rate limit or quota {tries}. Try again later."
-        return f"answered with status {error.status_code}: {redacted(error.message)[:500]!r}"
+        said = f"answered with status {error.status_code}: {redacted(error.message)[:500]!r}."
+        if "/v1/responses" in error.message:
+            return f"{said} Name it as openai-responses:NAME."
+        if error.status_code in (400, 422) and re.search("(?i)max_?[a-z_]*tokens", error.message):
+            return f"{said} It was asked for up to {limit:,} tokens. Lower that with --max-tokens."
+        return said
 
 
 def endpoints(
-    judge: str, base_url: str | None, forecaster: str, forecaster_url: str | None, timeout: float
+    judge: str, base_url: str | None, forecaster: str, forecaster_url: str | None, limits: Limits
 ) -> tuple[Endpoint, Endpoint]:
     """One provider means one server, unless there is a second URL. That gets its own key."""
-    same_api = judge.partition(":")[0] == forecaster.partition(":")[0]
-    elsewhere = same_api and forecaster_url not in (None, base_url)
+    keys = _provider(judge).key_variable, _provider(forecaster).key_variable
+    same_api = keys[0] == keys[1]
+    elsewhere = same_api and keys[1] and forecaster_url not in (None, base_url)
     key = FORECASTER_KEY if forecaster_url and (elsewhere or os.environ.get(FORECASTER_KEY)) else ""
     url = forecaster_url or (base_url if same_api else None)
-    return Endpoint(judge, base_url, timeout), Endpoint(forecaster, url, timeout, key)
+    return Endpoint(judge, base_url, limits), Endpoint(forecaster, url, limits, key)
 
 
 def redacted(value: Any) -> Any:
@@ -82,10 +124,19 @@ def redacted(value: Any) -> Any:
     if isinstance(value, list):
         return [redacted(item) for item in value]
     if isinstance(value, str):
-        for variable in (FORECASTER_KEY, *(api.key_variable for api in APIS.values())):
+        for variable in (FORECASTER_KEY, *(one.key_variable for one in PROVIDERS.values())):
             if len(key := os.environ.get(variable, "").strip()) >= _SHORTEST_SECRET:
                 value = value.replace(key, "[key]")
     return value
+
+
+def _provider(model: str) -> Provider:
+    provider, _, name = model.partition(":")
+    if provider not in PROVIDERS or not name:
+        raise QpwmError(
+            f"Name a model as anthropic:NAME or openai:NAME, or as local:NAME; not '{model}'."
+        )
+    return PROVIDERS[provider]
 
 
 def _library(provider: str) -> Any:
@@ -100,7 +151,9 @@ def _library(provider: str) -> Any:
 
 def _key(variable: str) -> str:
     if not (key := os.environ.get(variable, "").strip()):
-        raise QpwmError(f"Set {variable}. For a server that needs no key, any text will do.")
+        raise QpwmError(
+            f"Set {variable}. For a server that needs no key, name the model local:NAME."
+        )
     if not (key.isascii() and key.isprintable()):
         raise QpwmError(f"{variable} has characters that no key has. Copy it again.")
     return key

@@ -134,7 +134,17 @@ TOOLS: dict[str, type[Tool]] = {
 def schemas() -> dict[str, tuple[str, dict[str, Any]]]:
     """Each tool's description, and the JSON schema of its arguments."""
     found = {name: tool.model_json_schema() for name, tool in TOOLS.items()}
-    return {name: (" ".join(one.pop("description").split()), one) for name, one in found.items()}
+    return {
+        name: (" ".join(one.pop("description").split()), _without_lengths(one))
+        for name, one in found.items()
+    }
+
+
+def _without_lengths(schema: Any) -> Any:
+    """llama.cpp cannot make a grammar of a maxLength of 2,000. `parse_call` checks them."""
+    if not isinstance(schema, dict):
+        return schema
+    return {key: _without_lengths(value) for key, value in schema.items() if key != "maxLength"}
 
 
 def parse_call(name: str, arguments: Any) -> Tool:

@@ -1,6 +1,14 @@
 """What a careful judge, and a fallible forecaster, might say about examples/xq/memo.md."""
 
-from tests.scripted_server import Turn
+from pathlib import Path
+
+import pytest
+
+from tests.judge.scripted_server import Turn
+
+MEMO = Path(__file__).parents[2] / "examples/xq/memo.md"
+KEYS = {"anthropic": "dummy-anthropic-key", "openai": "dummy-openai-key"}
+SCORES = pytest.approx((1, 0.7, 0.4, 1 - 0.06**0.5))
 
 SCENARIOS = [
     {"name": "bear", "price": "$54.00", "probability": "30%", "low": 0.2, "high": 0.4},
@@ -36,6 +44,10 @@ INTERVENTIONS = [
     ("fixed-input", "There are 45 million shares.", "2625 * 0.12 / 45 * 15", "105"),
 ]
 EDIT = "2625 * 0.12 / 50 * 10"
+
+
+def scores(report):
+    return report.S, report.CC, report.HtV, report.R
 
 
 def judge_turns():

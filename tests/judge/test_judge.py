@@ -1,10 +1,7 @@
 import json
-import os
-import socket
 import subprocess
 import sys
 import traceback
-from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -18,65 +15,25 @@ from qpwm.xq.judge.arithmetic import evaluate
 from qpwm.xq.judge.audit import Audit
 from qpwm.xq.judge.forecasts import read_price, tracking
 from qpwm.xq.judge.log import new_log, read_log
-from tests.scripted_case import (
+from tests.judge.scripted_case import (
     BRACKET,
     DIRECTION,
+    KEYS,
+    MEMO,
     RECOMMENDATION,
     SCENARIOS,
+    SCORES,
     WEIGHTED,
     forecaster_turns,
     judge_turns,
+    scores,
 )
-from tests.scripted_server import SILENCE, Raw, ScriptedServer, Turn
+from tests.judge.scripted_server import SILENCE, Raw, Turn
 
-MEMO = Path(__file__).parents[1] / "examples/xq/memo.md"
 LOG = MEMO.with_name("memo-log.jsonl")
-KEYS = {"anthropic": "dummy-anthropic-key", "openai": "dummy-openai-key"}
-SCORES = pytest.approx((1, 0.7, 0.4, 1 - 0.06**0.5))
 
-both = pytest.mark.parametrize("provider", KEYS)
-
-
-@pytest.fixture(autouse=True)
-def offline(monkeypatch):
-    """No real key, address or proxy is inherited, and no other host can even be looked up."""
-    for name in list(os.environ):
-        if name.startswith(("ANTHROPIC_", "OPENAI_", "QPWM_FORECASTER")) or "proxy" in name.lower():
-            monkeypatch.delenv(name)
-    for provider, key in KEYS.items():
-        monkeypatch.setenv(f"{provider.upper()}_API_KEY", key)
-
-    def loopback_only(host, *more, look_up=socket.getaddrinfo, **named):
-        if host != "127.0.0.1":
-            pytest.fail(f"A test tried to reach {host}.")
-        return look_up(host, *more, **named)
-
-    monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
-
-
-@pytest.fixture
-def server():
-    server = ScriptedServer()
-    server.scripts = {"judge": judge_turns(), "forecaster": forecaster_turns()}
-    yield server
-    server.close()
-
-
-@pytest.fixture
-def log(tmp_path):
-    return tmp_path / "case.jsonl"
-
-
-@pytest.fixture
-def run(server, log):
-    def run(provider, memo=MEMO, **options):
-        return judge_memo(memo, log, model=f"{provider}:scripted", base_url=server.url, **options)
-
-    return run
-
-
-def scores(report):
-    return report.S, report.CC, report.HtV, report.R
+both = pytest.mark.parametrize("provider", ["anthropic", "openai"])
+every = pytest.mark.parametrize("provider", ["anthropic", "openai", "openai-responses"])
 
 
 def audit_of(memo=None, answer="PRICE: 90"):
@@ -406,7 +363,7 @@ def test_a_call_that_is_no_function_goes_back_as_an_error(call, run, server):
     assert "no such tool" in answered["content"]
 
 
-@both
+@every
 def test_a_lone_surrogate_does_not_stop_a_case(provider, run, server, log):
     text = "a \ud83d b"
     server.scripts["judge"].insert(0, Turn([("evaluate", {"expression": text}), (text, {})], text))
@@ -436,13 +393,13 @@ def test_a_case_survives_faults_that_can_be_corrected(provider, run, server, log
     assert scores(run(provider)) == SCORES
     assert scores(replay_log(log)) == SCORES
     requests = server.requests["judge"]
-    limits = [one.get("max_tokens") or one["max_completion_tokens"] for one in requests[2:5]]
+    limits = [one["max_tokens"] for one in requests[2:5]]
     assert limits == [8192, 32768, 8192]
     assert json.dumps(requests[6]["messages"]).count('{\\"error\\"') == len(malformed)
     assert ('"is_error": true' in json.dumps(requests[6])) == (provider == "anthropic")
 
 
-@both
+@every
 @pytest.mark.parametrize(
     ("role", "steps", "message"),
     [

@@ -1,15 +1,15 @@
-"""A server on loopback that speaks both APIs and gives the replies that a test has scripted."""
+"""A server on loopback that speaks all three APIs and gives the replies that a test has scripted."""
 
 import json
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Event, Thread
 
-STOPS = {  # Anthropic's word, then OpenAI's
-    "text": ("end_turn", "stop"),
-    "calls": ("tool_use", "tool_calls"),
-    "truncated": ("max_tokens", "length"),
-    "refused": ("refusal", "content_filter"),
+STOPS = {  # Anthropic's word, then that of Chat Completions, and of Responses
+    "text": ("end_turn", "stop", None),
+    "calls": ("tool_use", "tool_calls", None),
+    "truncated": ("max_tokens", "length", "max_output_tokens"),
+    "refused": ("refusal", "content_filter", "content_filter"),
 }
 
 
@@ -31,7 +31,7 @@ SILENCE = object()
 
 
 class ScriptedServer(ThreadingHTTPServer):
-    """Requests with tools are the judge's, and the others the forecaster's."""
+    """Requests with tools or a form are the judge's, and the others the forecaster's."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -50,7 +50,7 @@ class ScriptedServer(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        role = "judge" if "tools" in request else "forecaster"
+        role = "judge" if {"tools", "response_format"} & request.keys() else "forecaster"
         seen = self.server.requests[role]
         key = self.headers["x-api-key"] or self.headers["authorization"].removeprefix("Bearer ")
         seen.append(request | {"path": self.path, "key": key})
@@ -60,8 +60,10 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.closing.wait(5)
             return
         if isinstance(step, Turn):
-            shape = _anthropic if self.path.endswith("/messages") else _openai
-            stops = STOPS[step.stop or ("calls" if step.calls else "text")]
+            shapes = {"messages": _anthropic, "completions": _openai, "responses": _responses}
+            shape = shapes[self.path.rpartition("/")[2]]
+            stop = step.stop or ("calls" if step.calls else "text")
+            stops = STOPS.get(stop, [stop] * 3)
             step = Raw(200, json.dumps(shape(step, stops, f"call_{len(seen)}")))
         self.send_response(step.status)
         self.send_header("content-type", step.content_type)
@@ -96,3 +98,15 @@ def _openai(turn, stops, prefix):
     ]
     message = {"role": "assistant", "content": turn.text or None, "tool_calls": calls or None}
     return {"choices": [{"index": 0, "message": message, "finish_reason": stops[1]}]}
+
+
+def _responses(turn, stops, prefix):
+    items = [{"type": "reasoning", "id": prefix, "summary": [], "encrypted_content": "sealed"}]
+    if turn.text:
+        content = [{"type": "output_text", "text": turn.text, "annotations": []}]
+        items.append({"type": "message", "role": "assistant", "content": content})
+    calls = _openai(turn, stops, prefix)["choices"][0]["message"]["tool_calls"] or []
+    items += [{"type": "function_call", "call_id": one["id"], **one["function"]} for one in calls]
+    details = stops[2] and {"reason": stops[2]}
+    status = "incomplete" if details else "completed"
+    return {"status": status, "incomplete_details": details, "error": None, "output": items}

@@ -1,0 +1,35 @@
+"""One conversation with a model, logged as it goes."""
+
+from typing import Any
+
+from qpwm.xq.judge.apis import Reply, Schemas
+from qpwm.xq.judge.audit import Stopped
+from qpwm.xq.judge.endpoint import Endpoint
+from qpwm.xq.judge.log import Log
+
+
+class Chat:
+    def __init__(self, role: str, endpoint: Endpoint, log: Log, system: str) -> None:
+        self.role, self.endpoint, self.log, self.system = role, endpoint, log, system
+        self.history: list[Any] = []
+
+    def say(self, text: str) -> None:
+        self.history.append({"role": "user", "content": text})
+
+    def reply(self, schemas: Schemas, form: dict[str, Any] | None = None) -> Reply:
+        """Only a complete one: the calls in any other may be cut short, and are never run."""
+        for limit in self.endpoint.token_limits:
+            reply = self.endpoint.send(self.system, self.history, schemas, limit, form)
+            asked = [call.name for call in reply.calls]
+            self.log.write("reply", role=self.role, stop=reply.stop, text=reply.text, calls=asked)
+            if reply.outcome == "complete":
+                self.history += reply.messages
+                return reply
+            if reply.outcome == "refused":
+                raise Stopped(f"The {self.role} refused to answer. Try another model.")
+            if reply.outcome == "failed":
+                raise Stopped(f"The {self.role} stopped early, with {reply.stop!r}.")
+        raise Stopped(
+            f"The {self.role}'s reply was cut off at {limit:,} tokens, or by its context. "
+            "Raise --max-tokens, or try another model."
+        )
