@@ -69,7 +69,7 @@ def tally(moves: list[float]) -> str:
 
 def table(scores: Scores, runs: range) -> Iterator[str]:
     """Each tally is lower / equal / higher. The third is the null: nothing differs but the run."""
-    yield "| Component | Sound memos | Flaws that should lower it | Other flaws | Second run | Gap |"
+    yield "| Component | Sound memos | Its flaws | Other flaws | Second run | Gap |"
     yield "|---|---|---|---|---|---|"
     repeats = [
         ((a, *memo), (b, *memo)) for a, b in combinations(runs, 2) for memo in product(FLAWS, KINDS)

@@ -1,4 +1,4 @@
-"""A server on loopback that speaks all three APIs and gives the replies that a test has scripted."""
+"""A server on loopback that speaks all three APIs, with the replies that a test has scripted."""
 
 import json
 from dataclasses import dataclass, field

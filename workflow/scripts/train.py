@@ -5,7 +5,6 @@ from pathlib import Path
 from time import monotonic
 from typing import Annotated, Literal
 
-import pandas as pd
 from tqdm import tqdm
 from typer import Argument, Option
 
@@ -15,7 +14,6 @@ from qpwm.config.loading import parse_section
 from qpwm.config.settings import TrainingConfig
 from qpwm.io.checkpoints import Checkpoint
 from qpwm.io.data import DataFolder
-from qpwm.io.frames import load_frames, run_columns, save_frame
 from qpwm.io.runs import save_weights
 from qpwm.models.devices import use_device
 from qpwm.objectives import is_supervised
@@ -41,7 +39,9 @@ def main(
         raise QpwmError("Name each run's folder after its seed, as in runs/gridworld/qp/1/10.")
     config, seeds = parse_section(TrainingConfig, settings), [int(run.name) for run in runs]
     if selection:
-        chosen = load_frames([selection])[1][0]["coefficient"]
+        from qpwm.io.frames import load_settings_of
+
+        chosen = load_settings_of(selection)["coefficient"]
         config = replace(config, condition=replace(config.condition, coefficient=chosen))
     on = use_device(device, threads, config.training.precision)
 
@@ -68,6 +68,10 @@ def main(
         _train(trainer, checkpoint, checkpoint_seconds, f"{data.name} {name} {seeds}")
     except Diverged as error:
         raise QpwmError(f"No model was written to {runs[0].parent}. {error}") from None
+
+    import pandas as pd  # only now, so that it adds nothing to the peak of memory
+
+    from qpwm.io.frames import run_columns, save_frame
 
     for m, (run, seed) in enumerate(zip(runs, seeds, strict=True)):
         made_by = folder.made_by(*stores) | asdict(config) | {"name": name, "seed": seed}

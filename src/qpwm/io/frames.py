@@ -3,18 +3,20 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from qpwm.io.files import Provenance, check_alike, check_header, header, reading, writing
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 WHY_NOT = "inapplicable"  # in the header of an audit that has no rows
 
 
-def save_frame(path: Path, frame: pd.DataFrame, settings: Provenance) -> None:
+def save_frame(path: Path, frame: "pd.DataFrame", settings: Provenance) -> None:
     table = pa.Table.from_pandas(frame, preserve_index=False)
     table = table.replace_schema_metadata({"qpwm": json.dumps(header(path, "table", settings))})
     with writing(path) as scratch:
@@ -35,7 +37,7 @@ def conditions_of(runs: Sequence[Provenance]) -> dict[str, Any]:
     return {run["name"]: run["condition"] | {"selected": run["selected"]} for run in runs}
 
 
-def run_columns(frame: pd.DataFrame, settings: Provenance) -> pd.DataFrame:
+def run_columns(frame: "pd.DataFrame", settings: Provenance) -> "pd.DataFrame":
     """Put first the columns that say which run the rows are from."""
     run = {
         "domain": settings["domain"],
@@ -47,8 +49,10 @@ def run_columns(frame: pd.DataFrame, settings: Provenance) -> pd.DataFrame:
     return frame.assign(**run)[[*run, *frame.columns]]
 
 
-def load_frames(paths: list[Path]) -> tuple[pd.DataFrame, list[Provenance]]:
+def load_frames(paths: list[Path]) -> tuple["pd.DataFrame", list[Provenance]]:
     """The files' rows, one after another, and the settings that made each file."""
+    import pandas as pd
+
     frames, settings = [], []
     for path in paths:
         with reading(path), pq.ParquetFile(path, page_checksum_verification=True) as file:
