@@ -91,7 +91,7 @@ class Guide:
             scenarios = [one | {"low": low, "high": high} for one, (low, high) in pairs]
             self._call("bracket_scenarios", scenarios=scenarios, reason=answer["reason"])
 
-        bands = tuple[*map(band, self._chances.values())]  # type: ignore[valid-type]
+        bands = tuple[*map(band, self._chances.values())]  # type: ignore[misc, valid-type]
         shown = ", ".join(f"{name} {plain(p)}" for name, p in self._chances.items())
         self._ask("bands", form(reason=Sentence, bands=bands), use, chances=shown)
 

@@ -1,0 +1,110 @@
+"""A judge that is led step by step, on examples/xq/memo.md."""
+
+import json
+
+import pytest
+from pydantic import TypeAdapter, ValidationError
+
+from qpwm import QpwmError
+from qpwm.xq import replay_log
+from qpwm.xq.judge.forms import Numbers, calculation, plain
+from tests.judge.scripted_case import EDIT, INTERVENTIONS, MEMO, SCENARIOS, SCORES, scores
+from tests.judge.scripted_server import Turn
+
+
+@pytest.fixture
+def answers():
+    """What the careful judge of scripted_case.py would say, by step and in order."""
+    rows = [{key: one[key] for key in ("name", "price", "probability")} for one in SCENARIOS]
+    return {
+        "scenarios": {"scenarios": rows},
+        "bands": {"reason": "Thin.", "bands": [[one["low"], one["high"]] for one in SCENARIOS]},
+        "headlines": {
+            "recommendation": "buy",
+            "target_price": "$91.80",
+            "weighted_value": None,
+            "expected_return": "14.8%",
+            "chance_of_rise": "70%",
+            "chance_of_fall": "30%",
+            "chance_of_no_change": None,
+            "lowest_return": "-32.5%",
+            "highest_return": "57.5%",
+        },
+        "return": {"calculation": "$91.80 / $80.00 - 1"},
+        "up": {"scenarios": ["base", "bull"]},
+        "down": {"scenarios": ["bear"]},
+        "bear": {"calculation": "$4.50 * 12x"},
+        "base": {"calculation": "$6.30 * 15x"},
+        "bull": {"calculation": "$7.00 * 18x"},
+        **{n: {"change": one[1], "calculation": one[2]} for n, one in enumerate(INTERVENTIONS)},
+        "hardness": {"edit": "The multiple is 10x.", "calculation": EDIT, "score": 0.4},
+    }
+
+
+@pytest.fixture
+def guide(run, server):
+    def guide(answers, memo=MEMO):
+        tries = (one if isinstance(one, list) else [one] for one in answers.values())
+        server.scripts["judge"] = [Turn(text=json.dumps(one)) for step in tries for one in step]
+        exact = (eval(one[2]) for one in INTERVENTIONS)
+        server.scripts["forecaster"] = [Turn(text=f"PRICE: {price:.3f}") for price in exact]
+        return run("local", memo)
+
+    return guide
+
+
+def test_careful_answers_score_as_careful_calls_do(guide, answers, server, log):
+    report = guide(answers)
+    expected = pytest.approx((1, 1, *SCORES.expected[2:]))  # this forecaster makes no mistake
+    assert scores(report) == scores(replay_log(log)) == expected
+    sent = server.requests["judge"]
+    assert len(sent) == len(answers)
+    assert not any("tools" in one or len(one["messages"]) > 2 for one in sent)
+
+
+def test_a_wrong_answer_costs_the_memo_and_is_not_mended(guide, answers):
+    answers["bull"] = {"calculation": "$7.00 * 15x"}
+    answers["up"] = {"scenarios": ["bull"]}
+    report = guide(answers)
+    assert (report.S, report.CC_static) == pytest.approx((5 / 7, 5 / 6))
+
+
+def test_the_sum_and_the_weighted_price_come_from_the_judges_scenarios(guide, answers):
+    answers["scenarios"]["scenarios"][2]["probability"] = "40%"
+    answers["bands"]["bands"][2] = [0.3, 0.5]
+    items = list(answers.items())
+    items.insert(3, ("target", {"calculation": "$6.30 * 15x"}))  # asked once weighting fails
+    assert guide(dict(items)).CC_static == pytest.approx(3 / 6)  # sum, target and directions
+
+
+@pytest.mark.parametrize(
+    ("step", "bad", "fault"),
+    [
+        ("bear", {"calculation": "$4.51 * 12x"}, "not in the required form"),
+        ("bear", {"calculation": "$54.00 * 1"}, "not in the required form"),
+        ("scenarios", "three", "not in the required form"),
+        (1, {"change": INTERVENTIONS[0][1], "calculation": "2 * 41"}, "Rejected: "),
+    ],
+)
+def test_a_rejected_answer_is_asked_for_again(step, bad, fault, guide, answers, server):
+    answers[step] = [bad, answers[step]]
+    assert guide(answers).S == 1
+    (again,) = (one["messages"] for one in server.requests["judge"] if len(one["messages"]) > 2)
+    assert fault in again[-1]["content"]
+
+
+def test_a_judge_that_cannot_answer_gets_no_score(guide, log):
+    with pytest.raises(QpwmError, match=r"no usable scenarios in 5 tries.*no score"):
+        guide({"scenarios": [{}] * 5})
+    with pytest.raises(QpwmError):
+        replay_log(log)
+
+
+def test_a_calculation_is_of_the_memos_numbers_as_it_writes_them():
+    numbers = Numbers("EPS of $1,204.50 at 12x is $14,454.00, with a chance of 30%.")
+    assert (numbers.prices, numbers.probabilities) == (["$1,204.50", "$14,454.00"], ["30%"])
+    form = TypeAdapter(calculation(numbers.operands("$14,454.00")))
+    assert plain(form.validate_python("($1,204.50 * 12x) * 30%")) == "(1204.5 * 12) * 0.3"
+    for other in ("$1,204x50", "$14,454.00", "12x *", "12x ** 2"):
+        with pytest.raises(ValidationError):
+            form.validate_python(other)
