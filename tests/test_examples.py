@@ -128,7 +128,7 @@ def test_your_tasks_go_through_the_whole_workflow(tmp_path_factory, monkeypatch)
     assert set(episodes.query("split == 'shift'")["domain"]) == {"probed-maze"}
     assert set(table(folder, "reliability")["split_half_r"].index.unique("domain")) == {"drift"}
     assert set(table(folder, "memory").index.unique("domain")) == {"probed-maze"}
-    assert len(table(folder, "association")) == 9
+    assert len(table(folder, "association")) == 2 * 3 * 3  # rankings, subsets and splits
     page = (folder / RESULTS / "report/index.html").read_text()
     assert "Not applicable to drift" in page and "Not applicable to tiger" in page
 

@@ -1,83 +1,62 @@
-"""Serve SmolLM2-1.7B-Instruct on this machine: python examples/xq/serve.py [llama-server options]
+"""Serve SmolLM2-1.7B-Instruct on this machine, as local:smollm2: python examples/xq/serve.py
 
-Needs llama.cpp on the PATH, and the extra qpwm[serve]. The first run downloads the publisher's
-weights (3.4 GB) and converts them to llama.cpp's format, at 4 bits.
+Needs Ollama on the PATH, and the extra qpwm[serve]. The first run downloads the publisher's
+weights (3.4 GB), which Ollama keeps at 4 bits. Ctrl-C stops it.
 """
 
-import json
 import os
 import shutil
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import gguf
-from huggingface_hub import hf_hub_download
+from huggingface_hub import snapshot_download
 from platformdirs import user_cache_path
-from safetensors import safe_open
 
-MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-BITS = "Q4_K_M"
-
-
-def read(name: str) -> dict:
-    return json.loads(Path(hf_hub_download(MODEL, name)).read_bytes())
-
-
-def add_tokenizer(writer: gguf.GGUFWriter, config: dict) -> None:
-    tokenizer = read("tokenizer.json")
-    vocabulary, merges = tokenizer["model"]["vocab"], tokenizer["model"]["merges"]
-    special = {one["content"] for one in tokenizer["added_tokens"]}
-    tokens = sorted(vocabulary, key=vocabulary.get)
-    kinds = gguf.TokenType
-    writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
-    writer.add_token_list(tokens)
-    writer.add_token_types([kinds.CONTROL if one in special else kinds.NORMAL for one in tokens])
-    writer.add_token_merges(merges)
-    writer.add_bos_token_id(config["bos_token_id"])
-    writer.add_eos_token_id(config["eos_token_id"])
-    writer.add_add_bos_token(False)
-    writer.add_chat_template(read("tokenizer_config.json")["chat_template"])
+MODEL, NAME = "HuggingFaceTB/SmolLM2-1.7B-Instruct", "smollm2"
+CACHE = user_cache_path("qpwm", ensure_exists=True)
+SETTINGS = {
+    "OLLAMA_HOST": "127.0.0.1:8080",  # where local: looks
+    "OLLAMA_MODELS": str(CACHE / "ollama"),
+    "OLLAMA_CONTEXT_LENGTH": "8192",  # all that the model has
+    "OLLAMA_NUM_PARALLEL": "2",  # the judge and the forecaster each keep the memo cached
+    "OLLAMA_MULTIUSER_CACHE": "1",
+    "OLLAMA_NO_CLOUD": "1",
+}
 
 
-def convert(path: Path) -> None:
-    config, writer = read("config.json"), gguf.GGUFWriter(path, "llama")
-    layers, heads = config["num_hidden_layers"], config["num_attention_heads"]
-    writer.add_block_count(layers)
-    writer.add_head_count(heads)
-    writer.add_context_length(config["max_position_embeddings"])
-    writer.add_embedding_length(config["hidden_size"])
-    writer.add_feed_forward_length(config["intermediate_size"])
-    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
-    writer.add_rope_freq_base(config["rope_theta"])
-    add_tokenizer(writer, config)
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, layers)
-    with safe_open(hf_hub_download(MODEL, "model.safetensors"), "pt") as weights:
-        for name in weights.offset_keys():
-            tensor = weights.get_tensor(name)
-            if "q_proj" in name or "k_proj" in name:  # llama.cpp rotates neighbours, not halves
-                tensor = tensor.unflatten(0, (heads, 2, -1)).transpose(1, 2).flatten(0, 2)
-            stored = tensor.half() if tensor.ndim == 2 else tensor.float()
-            writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), stored.numpy())
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+def ollama(*arguments: str) -> bool:
+    return subprocess.run(["ollama", *arguments], capture_output=True, check=False).returncode == 0
+
+
+def create() -> None:
+    with TemporaryDirectory(dir=CACHE) as folder:
+        files = ["config.json", "*token*.json", "model.safetensors"]
+        snapshot_download(MODEL, allow_patterns=files, local_dir=folder)
+        Path(folder, "Modelfile").write_text("FROM .\n")
+        subprocess.run(["ollama", "create", NAME, "--quantize", "q4_K_M"], cwd=folder, check=True)
 
 
 def main() -> None:
-    if not shutil.which("llama-server"):
-        sys.exit("llama-server is not on the PATH. Try: conda install -c conda-forge llama.cpp")
-    model = user_cache_path("qpwm", ensure_exists=True) / f"{Path(MODEL).name}-{BITS}.gguf"
-    if not model.exists():
-        with TemporaryDirectory(dir=model.parent) as folder:
-            convert(whole := Path(folder, "whole.gguf"))
-            small = Path(folder, model.name)
-            subprocess.run(["llama-quantize", whole, small, BITS], check=True)
-            small.rename(model)
-    os.execvp("llama-server", ["llama-server", "--model", model, *sys.argv[1:]])
+    if not shutil.which("ollama"):
+        sys.exit("ollama is not on the PATH. Try: conda install -c conda-forge ollama")
+    os.environ.update(SETTINGS)
+    if ollama("list"):
+        sys.exit(f"Ollama is already serving at {SETTINGS['OLLAMA_HOST']}.")
+    with subprocess.Popen(["ollama", "serve"]) as server, suppress(KeyboardInterrupt):
+        try:
+            while server.poll() is None and not ollama("list"):
+                time.sleep(0.5)
+            if server.poll() is None:
+                if not ollama("show", NAME):
+                    create()
+                print(f"Serving local:{NAME}.", flush=True)
+            sys.exit(server.wait())
+        finally:
+            server.terminate()
 
 
 if __name__ == "__main__":

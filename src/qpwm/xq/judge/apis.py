@@ -97,7 +97,8 @@ class Anthropic:
 class ChatCompletions:
     """The API that compatible servers implement."""
 
-    def __init__(self) -> None:
+    def __init__(self, **sampling: float) -> None:
+        self._sampling = sampling
         self._limit_name = "max_tokens"  # Ollama ignores the newer name, without an error
 
     def send(self, client: Any, request: Request) -> Reply:
@@ -113,7 +114,7 @@ class ChatCompletions:
         return _reply(stop, text, [call for call, _ in read], [echo], message.refusal)
 
     def _create(self, client: Any, request: Request) -> Any:
-        options: dict[str, Any] = {self._limit_name: request.limit}
+        options: dict[str, Any] = {self._limit_name: request.limit, **self._sampling}
         if request.tools:
             options["tools"] = [{"type": "function", "function": f} for f in _functions(request)]
         if request.form:

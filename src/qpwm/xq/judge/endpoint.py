@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
@@ -13,6 +15,7 @@ from qpwm.xq.judge.audit import Stopped
 
 FORECASTER_KEY = "QPWM_FORECASTER_API_KEY"
 LOCAL_URL = "http://127.0.0.1:8080/v1"  # llama.cpp's
+LOCAL_TEMPERATURE = 0.2  # Ollama takes 1 if none is sent, at which a small model miscopies
 RETRIES = 4  # by the client itself, which backs off and obeys Retry-After
 TOKEN_LIMITS = 8_192, 32_768  # a truncated reply is dropped, and asked for again with more room
 _SHORTEST_SECRET = 8  # a local server's placeholder, like "x", would be struck out of every word
@@ -21,7 +24,7 @@ _SHORTEST_SECRET = 8  # a local server's placeholder, like "x", would be struck 
 class Provider(NamedTuple):
     client: str  # its class, and in lower case its package
     key_variable: str
-    api: type[apis.Api] | None  # None if it depends on the server
+    api: Callable[[], apis.Api] | None  # None if it depends on the server
 
 
 PROVIDERS = {
@@ -29,7 +32,7 @@ PROVIDERS = {
     "openai": Provider("OpenAI", "OPENAI_API_KEY", None),
     "openai-chat": Provider("OpenAI", "OPENAI_API_KEY", apis.ChatCompletions),
     "openai-responses": Provider("OpenAI", "OPENAI_API_KEY", apis.Responses),
-    "local": Provider("OpenAI", "", apis.ChatCompletions),
+    "local": Provider("OpenAI", "", partial(apis.ChatCompletions, temperature=LOCAL_TEMPERATURE)),
 }
 
 
