@@ -185,7 +185,8 @@ def _around(gap):
         (
             "main",
             [
-                ("alignment", "gridworld", name, "", value, value, value)
+                ("alignment", domain, name, "", value, value, value)
+                for domain in SUITE
                 for name, value in {"qp": 0.5, "base": 0.45}.items()
             ],
             "qp is ahead of qp-shuffled on id",
@@ -221,7 +222,10 @@ def _around(gap):
     ],
 )
 def test_what_makes_a_claim_not_testable(name, rows, claim, reason):
-    tables = like_the_paper()
+    tables = {  # as in a run, where the controls read the main table's alignments
+        title: own if title in ("main", "architecture") else own.query("quantity != 'alignment'")
+        for title, own in like_the_paper().items()
+    }
     found = judged(tables | {name: pd.concat([tables[name], table(*rows)])}).loc[claim]
     assert found["first_verdict"] == "agrees"
     assert found["verdict"] == ("not testable" if reason else "agrees")

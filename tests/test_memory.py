@@ -10,6 +10,7 @@ from qpwm import QpwmError
 from qpwm.audits.memory import memory_curve, memory_trial, probe_accuracy
 from qpwm.config.settings import PlannerSettings, ResponseSettings
 from qpwm.envs.gridworld import MOVES
+from qpwm.models.backbone import Frozen
 from qpwm.planning.planner import Planner
 from qpwm.tasks.simulator import NO_BOUNDS
 from tests.conftest import FINITE, task_of
@@ -24,7 +25,7 @@ class Handmade:
     Its latent is (position, goal, steps held, steps imagined), scaled so that the goal dominates.
     """
 
-    action_bounds = NO_BOUNDS
+    action_bounds, compiled, branch = NO_BOUNDS, False, Frozen.branch
     device, n_actions, latent_size = torch.device("cpu"), 5, 6
     UNITS = torch.tensor([0.01, 0.01, 1, 1, 0.001, 0.001])
 

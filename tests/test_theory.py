@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 
 from qpwm import iqd
 from qpwm.config.settings import ModelSettings, PlannerSettings
+from qpwm.models.backbone import Frozen
 from qpwm.models.diagnostics import encode
 from qpwm.models.features import fit_features
 from qpwm.models.loading import frozen
@@ -140,6 +141,8 @@ def test_theorem_5_bounds_the_loss_of_a_policy_on_cells():
 
 class Conjugated:
     """The model of C.4, whose latent is z @ A."""
+
+    branch = Frozen.branch
 
     def __init__(self, model, matrix):
         self._model, self._matrix, self._inverse = model, matrix, matrix.inverse()

@@ -10,8 +10,9 @@ from qpwm.metrics.bootstrap import Interval
 def widened(figure: Interval, seeds: int) -> Interval:
     """By Student's t over the normal quantile, and by the variance that resampling loses.
 
-    It is centred, since the skew of so few seeds is mostly chance.
+    Its shorter arm is first made half of the whole, since the skew of so few seeds may be chance.
     """
     factor = sqrt(seeds / (seeds - 1)) * stdtrit(seeds - 1, 0.975) if seeds > 1 else nan
-    half = float(factor / ndtri(0.975)) * (figure.high - figure.low) / 2
-    return Interval(figure.estimate, figure.estimate - half, figure.estimate + half)
+    factor, (middle, low, high) = float(factor / ndtri(0.975)), figure
+    below, above = (factor * max(arm, (high - low) / 2) for arm in (middle - low, high - middle))
+    return Interval(middle, middle - below, middle + above)
