@@ -14,7 +14,7 @@ from qpwm.xq.judge.apis import Call, ErrorBody, Reply, Request, Schemas
 from qpwm.xq.judge.audit import Stopped
 
 FORECASTER_KEY = "QPWM_FORECASTER_API_KEY"
-LOCAL_URL = "http://127.0.0.1:8080/v1"  # llama.cpp's
+LOCAL_URL = "http://127.0.0.1:8080/v1"
 LOCAL_TEMPERATURE = 0.2  # Ollama takes 1 if none is sent, at which a small model miscopies
 RETRIES = 4  # by the client itself, which backs off and obeys Retry-After
 TOKEN_LIMITS = 8_192, 32_768  # a truncated reply is dropped, and asked for again with more room
