@@ -1,7 +1,7 @@
 """What a job costs: the one model behind `qpwm estimate`, the time left, and a cluster's requests.
 
 A job is named by its log, as in train/runs/gridworld/qp/1/10_11_12. Seconds are those of one core
-of the machine in docs/performance.md, and sizes follow from the settings, so they suit any preset.
+of the AVX-512 machine in docs/performance.md. Sizes follow from the settings, to suit any preset.
 """
 
 from math import ceil
@@ -149,18 +149,15 @@ def _training(
     auxiliary = training.auxiliary_batch * is_supervised(objective)
     sequences, pairs = (training.batch + 0.35 * auxiliary) / 50, (auxiliary / 256) ** 2
     reads_distances = objective in OBJECTIVES and OBJECTIVES[objective].reads == "distances"
-    # Milliseconds of one seed's update: Python's share, the products, and the images.
-    each = (
-        (7.5 + 3 * bool(auxiliary))
-        + 0.07 * _weights(size) * sequences
-        + 0.16 * size.hidden * d.images
-    )
+    # Milliseconds of one seed's update: the objective's share, the products, and the images.
+    each = 0.1 + 1.2 * bool(auxiliary) + 0.04 * _weights(size) * sequences
+    each += 0.05 * size.hidden * d.images
     each *= d.horizon / 50 * (1.7 if d.continuous else 1)  # whose episodes seldom end early
-    each += 480 * pairs * (size.latent / 256) ** 2 * (objective == "md")
+    each += 215 * pairs * (size.latent / 256) ** 2 * (objective == "md")
     each += 9 * pairs * d.continuous * s.responses.rollouts / 100 * reads_distances
     samples = auxiliary * training.return_samples * (d.continuous or scalar) * (objective == "tr")
     each += 0.01 * samples
-    update = 8 * d.horizon / 50 + seeds * each / 70 if gpu else seeds * each
+    update = 8 * d.horizon / 50 + seeds * each / 40 if gpu else seeds * each
     model_mb = 4e-3 * _weights(size) + 8e-6 * size.hidden * _IMAGE * d.images
     width, n = size.latent / 256, s.histories.train
     each_mb = width * (200 + 300 * pairs + 60 * d.images * training.snapshots) + 6e-3 * samples
@@ -183,8 +180,8 @@ def _plays(s: Settings, d: _Shape) -> int:
 def _play(s: Settings, d: _Shape, gpu: bool, step: float) -> float:
     """Seconds of one model's episodes on one split."""
     imagined = s.planner.population * s.planner.iterations * s.planner.horizon
-    action = 1e-3 if gpu else 2.2e-9 * imagined * (_weights(s.model) + 150)
-    calls = 3e-4 * s.planner.iterations * s.planner.horizon  # whatever the number of episodes
+    action = 1e-3 if gpu else 1.5e-9 * imagined * (_weights(s.model) + 100)
+    calls = 1.5e-4 * s.planner.iterations * s.planner.horizon  # whatever the number of episodes
     return d.steps * (s.evaluation.episodes * (action + step) + calls)
 
 
