@@ -25,6 +25,17 @@ qp-probe-removed: { like: qp, targets: probe-removed }
 qp-shuffled: { like: qp, objective: qp-shuffled }
 qp-unclipped: { like: qp, objective: qp-unclipped }
 
+# Ours: the controls again, the tests that see rewards, and a convolutional encoder.
+stress-uniform-pairs: { like: qp-stress, sampler: uniform }
+stress-spurious-equal-energy: { like: qp-stress, targets: spurious-equal-energy }
+stress-corrupted: { like: qp-stress, targets: corrupted }
+stress-probe-removed: { like: qp-stress, targets: probe-removed }
+stress-shuffled: { like: qp-stress, objective: stress-shuffled }
+stress-control: { like: qp-stress, targets: control }
+tr-control: { like: tr, targets: control }
+base-conv: { like: base, backbone: rssm-conv }
+stress-conv: { like: qp-stress, backbone: rssm-conv }
+
 # The second architecture.
 tdmpc-value: { like: base, backbone: tdmpc }
 tdmpc-rnc: { like: rnc, backbone: tdmpc }

@@ -90,6 +90,8 @@ sensitivity:
 selection: # of each coefficient that conditions.yaml gives as `selected`
   candidates: [0.1, 0.5, 1, 2, 5]
   domains: [gridworld, keybox, cartpole, visual-gridworld, miniworld, minigrid]
+  by: final # the last model's validation success; or area, the mean over its snapshots (ours)
+  grow: 0 # so many times, a best candidate at an edge adds one ten times further out (ours)
   published: { tr: 0.5, md: 1, bds: 0.5, qp: 1 } # used without a sweep
   defaults: { qp-stress: 5, qp-anchored: 5 } # likewise, and ours; any other method takes 1
 
@@ -123,6 +125,29 @@ coverage: # (ours)
 alternatives: # (ours)
   domains: [gridworld]
   conditions: [base, qp, qp-sqrt, qp-l1, bisimulation, qp-anchored]
+
+aligned_controls: # (ours) the controls again, on the objective that does align
+  domains: [gridworld, ring]
+  conditions:
+    - qp-stress
+    - stress-uniform-pairs
+    - stress-spurious-equal-energy
+    - stress-corrupted
+    - stress-probe-removed
+    - stress-shuffled
+
+better_tests: # (ours)
+  domains: [gridworld, ring]
+  conditions: [tr, tr-control, qp-stress, stress-control]
+
+encoders: # (ours)
+  domains: [visual-gridworld, visual-ring, miniworld]
+  conditions: [base, base-conv, qp-stress, stress-conv]
+
+dose_response: # (ours) each condition at each coefficient, beside `base`
+  domains: [ring]
+  conditions: [qp-stress, tr, stress-shuffled]
+  coefficients: [0.04, 0.2, 1, 5, 25, 125]
 
 memory:
   conditions: [base, qp]

@@ -16,7 +16,7 @@ from qpwm.io.study import load_stacks
 from qpwm.plugins import checksum, files_of
 from qpwm.workflow import ALLOCATOR, layout, targets
 from qpwm.workflow.costs import Request, request, uses_gpu
-from qpwm.workflow.finished import shards_of, trained_as_selected
+from qpwm.workflow.finished import chosen_in, shards_of, trained_as_selected
 from qpwm.workflow.layout import report_files
 from qpwm.workflow.targets import QUICKSTART, in_all, inputs_of
 
@@ -62,6 +62,7 @@ wildcard_constraints:
     condition=one_of(settings.definitions),
     coefficient=rf"{layout.SELECTED}|\d[\d.e+-]*",
     seed=r"\d+",
+    round=r"\d+",
     part="train|validation|heldout",
 
 
@@ -208,6 +209,17 @@ def selection_of(seeds):
         return [ancient(selection)]
 
     return files
+
+
+def sweep_files(wildcards):
+    """A round has the candidates that the rounds before it added, and the selection has all."""
+    method, added = wildcards.condition, []
+    for earlier in range(int(wildcards.get("round", settings.selection.grow))):
+        chosen = chosen_in(checkpoints.select_round.get(condition=method, round=earlier).output[0])
+        if not (more := layout.beyond([*settings.selection.candidates, *added], chosen)):
+            break
+        added.append(more)
+    return run_files(layout.sweep_runs(settings, method, added), "episodes.parquet")
 
 
 def run_files(runs, *names):

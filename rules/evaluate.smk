@@ -63,7 +63,8 @@ rule validate:
     params:
         script=script("validate"),
         run=subpath(input.model, parent=True),
-        arguments=[as_json(settings.planner), settings.evaluation.episodes],
+        arguments=[as_json(settings.planner), settings.evaluation.episodes]
+        + ["--curve"] * (settings.selection.by == "area"),
         compute=device_options,
     shell:
         "python {params.script:q} {input.worlds:q} {params.run:q} {params.arguments:q}"

@@ -42,13 +42,32 @@ for stack in STACKS:
 
 checkpoint select:
     input:
-        lambda w: run_files(layout.sweep_runs(settings, w.condition), "episodes.parquet"),
+        sweep_files,
     output:
         f"{RESULTS}/selection/{{condition}}.parquet",
     log:
         log_of("select/{condition}"),
     benchmark:
         benchmark_of("select/{condition}")
+    priority: 1
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        script=script("selection"),
+    shell:
+        "python {params.script:q} {output:q} {input:q} > {log:q} 2>&1"
+
+
+checkpoint select_round:
+    input:
+        sweep_files,
+    output:
+        f"{RESULTS}/selection/rounds/{{condition}}/{{round}}.parquet",
+    log:
+        log_of("select/{condition}/{round}"),
+    benchmark:
+        benchmark_of("select/{condition}/{round}")
     priority: 1
     localrule: True
     conda:

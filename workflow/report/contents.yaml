@@ -42,6 +42,12 @@ sections:
     figure_geometry:
       - Latent against test distance
       - A latent that matches the tests puts every pair on the line; a flat band has the IQD of chance.
+    figure_dose_response:
+      - More alignment, and what follows
+      - If geometry helps, qp-stress rises to the right, above tr, which has the same information, and above the shuffled targets, which have none.
+    table_dose_response:
+      - Every dose
+      - Compare qp-stress with tr at each one's best, since their coefficients have other scales.
     table_target_fit:
       - Each head's fit to its own target
       - A head has learned its target if it is near split-half, or well below the constant or prior guess.
@@ -74,6 +80,12 @@ sections:
     table_controls:
       - The controls
       - A contrast is the first condition minus the second, and alignment shows whether a control moved the latent at all.
+    table_aligned_controls:
+      - The controls of qp-stress
+      - A control that loses alignment and success together shows that the targets' content mattered.
+    table_encoders:
+      - A convolutional encoder
+      - A contrast near 0 means that the visual results do not hang on the dense encoder.
     table_architecture:
       - The decoder-free model
       - The paper's order is tdmpc-qp, then tdmpc-rnc, then tdmpc-value; qp is the usual model, for reference.
@@ -90,6 +102,12 @@ sections:
     table_calibration:
       - Slopes and miss rates
       - A low miss rate means that pairs which the tests call close are close in value too.
+    table_control_tests:
+      - The tests that see rewards
+      - Their miss rate counts only if it is far below the share of all pairs that differ.
+    table_better_tests:
+      - Training on those tests
+      - A positive contrast means that better tests gave a better model; IQD is still against the paper's.
     table_reliability:
       - Reliability of the metric
       - An r near 1 means that a second build gives the same distances, and the stress is an IQD that this latent size could reach.

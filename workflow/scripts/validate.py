@@ -1,8 +1,9 @@
 from dataclasses import asdict
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import pandas as pd
+from typer import Option
 
 from qpwm.cli import script
 from qpwm.config.loading import parse_section
@@ -10,7 +11,7 @@ from qpwm.config.settings import PlannerSettings
 from qpwm.io.arrays import load
 from qpwm.io.checkpoints import discard_checkpoint
 from qpwm.io.frames import run_columns, save_frame
-from qpwm.io.runs import load_models
+from qpwm.io.runs import load_models, load_snapshots
 from qpwm.models.devices import use_device
 from qpwm.planning.evaluation import VALIDATION, evaluate_model, split_of
 from qpwm.planning.planner import Planner
@@ -24,16 +25,23 @@ def main(
     episodes: int,
     device: Literal["auto", "cpu", "cuda"] = "auto",
     threads: int = 1,
+    curve: Annotated[bool, Option(help="Play every snapshot, to select by the area.")] = False,
 ) -> None:
     """Play validation episodes with the final model of a sweep's RUN. PLANNER is config as JSON."""
     cem, on = parse_section(PlannerSettings, planner), use_device(device, threads)
-    (model,), (trained,) = load_models([run], str(on))
-    plan = Planner(model, cem, trained["training"]["discount"])
-    split = split_of(load(worlds, Splits), VALIDATION)
-    columns = evaluate_model(split, plan, trained["seed"], VALIDATION, episodes)
-    frame = pd.DataFrame({"split": VALIDATION, "update": trained["training"]["updates"], **columns})
+    if curve:
+        models, trained = load_snapshots(run, str(on))
+    else:
+        (model,), (trained,) = load_models([run], str(on))
+        models = {trained["training"]["updates"]: model}
+    split, played = split_of(load(worlds, Splits), VALIDATION), []
+    for update, model in models.items():
+        plan = Planner(model, cem, trained["training"]["discount"])
+        columns = evaluate_model(split, plan, trained["seed"], VALIDATION, episodes)
+        played.append(pd.DataFrame({"split": VALIDATION, "update": update, **columns}))
     made_by = {**trained, "planner": asdict(cem), "episodes": episodes, "device": on.type}
-    save_frame(run / "episodes.parquet", run_columns(frame, made_by), made_by)
+    made_by["selected_by"] = "area" if curve else "final"
+    save_frame(run / "episodes.parquet", run_columns(pd.concat(played), made_by), made_by)
     discard_checkpoint(run)
 
 

@@ -139,6 +139,11 @@ AUDITS = {
         figure=True,
         extra=True,
     ),
+    "control_tests": Audit(
+        lambda s: [d for d in _built_in(s) if not fits_oracle(d)] or ["gridworld"],
+        arguments=lambda s: [s.calibration.pairs, as_json(s.responses), s.data_seed],
+        extra=True,
+    ),
     "histories": Audit(
         lambda s: s.domains, lambda d: ["train/posteriors", "train/pairs", *codes(d)], pooled=True
     ),

@@ -44,7 +44,7 @@ def measure(
     folder, (models, trained) = DataFolder(data), load_models(runs)
     domain, discount, played = trained[0]["domain"], trained[0]["training"]["discount"], []
     for value, split in levels(domain, folder.task, folder.splits().splits["id"]).items():
-        level = {"level": float(value), "memoryless": split.memoryless}
+        level = {"level": float(value), "memoryless": split.memoryless or np.nan}
         for model, run in zip(models, trained, strict=True):
             plan = Planner(model, cem, discount)
             columns = evaluate_model(split, plan, run["seed"], "id", episodes)

@@ -21,6 +21,7 @@ TARGETS = {
     "spurious": {"distances"},
     "spurious-equal-energy": {"distances"},
     "square-root": {"distances"},
+    "control": {"distances", "responses"},
 }
 
 
@@ -201,6 +202,8 @@ class SelectionSettings(_Strict):
     domains: list[str] = _within(min_length=1)
     published: dict[str, float]
     defaults: dict[str, float]
+    by: Literal["final", "area"] = "final"
+    grow: int = _within(0, ge=0, le=10)
 
 
 @dataclass(frozen=True)
@@ -212,6 +215,11 @@ class Comparison(_Strict):
 @dataclass(frozen=True)
 class CoverageSettings(Comparison):
     longer: int = _within(ge=1, le=100)
+
+
+@dataclass(frozen=True)
+class DoseSettings(Comparison):
+    coefficients: list[float] = _within(min_length=1)
 
 
 @dataclass(frozen=True)
@@ -277,6 +285,10 @@ class Settings(_Strict):
     architecture: Comparison
     coverage: CoverageSettings
     alternatives: Comparison
+    aligned_controls: Comparison
+    better_tests: Comparison
+    encoders: Comparison
+    dose_response: DoseSettings
     memory: MemorySettings
     calibration: CalibrationSettings
     oracle: OracleSettings

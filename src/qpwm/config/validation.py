@@ -7,13 +7,13 @@ from os.path import expanduser
 from typing import Any
 
 from qpwm.config.settings import REFERENCE_POLICIES, TARGETS, Settings
-from qpwm.envs import ENVS, LADDER, fits_oracle
+from qpwm.envs import ENVS, LADDER, codes, fits_oracle
 from qpwm.errors import QpwmError, nearest
 from qpwm.models import BACKBONES
 from qpwm.objectives import OBJECTIVES, is_supervised
 from qpwm.plugins import check_source, is_code, is_id, is_pomdp
 
-_FOR_THE_SUITE = {"ph", "tr-mean", "realised", "spurious", "spurious-equal-energy"}
+_FOR_THE_SUITE = {"ph", "tr-mean", "realised", "spurious", "spurious-equal-energy", "control"}
 _NAME = r"[a-z][a-z0-9-]*"
 
 
@@ -48,16 +48,20 @@ def conflicts(s: Settings) -> Iterator[str]:
         tasks = [d for d in names[f"{prefix}domains"] if d in s.tasks]
         for name in set(names[f"{prefix}conditions"]) & set(s.definitions):
             own = s.definitions[name]
-            if fitted and own.targets.startswith("spurious"):
+            if fitted and own.targets.startswith(("spurious", "control")):
                 yield f"{name} needs an exact oracle. Take {fitted[0]} out of {prefix}domains."
             if tasks and {own.objective, own.targets} & _FOR_THE_SUITE:
                 yield f"{name} is for the paper's tasks. Take {tasks[0]} out of {prefix}domains."
+            blind = [d for d in names[f"{prefix}domains"] if d in ENVS and not codes(d)]
+            if blind and own.backbone == "rssm-conv":
+                yield f"{name} needs images. Take {blind[0]} out of {prefix}domains."
 
     numbers: dict[str, list[Any]] = {
         "seeds": s.seeds,
         "tuning_seeds": s.tuning_seeds,
         "sensitivity.kl_weights": s.sensitivity.kl_weights,
         "selection.candidates": s.selection.candidates,
+        "dose_response.coefficients": s.dose_response.coefficients,
     }
     for key, values in (names | numbers).items():
         if len(set(values)) < len(values):
@@ -167,7 +171,7 @@ def _ill_defined(s: Settings, name: str) -> Iterator[str]:
     if not in_file and reads not in TARGETS[own.targets]:
         valid = ", ".join(targets for targets, changes in TARGETS.items() if reads in changes)
         yield f"{key}.targets would change nothing that its objective reads. Valid: {valid}."
-    if own.objective == "bisimulation" and own.backbone not in ("rssm", "tdmpc"):
+    if own.objective == "bisimulation" and own.backbone not in BACKBONES:
         yield f"{key}: bisimulation needs the next-state distribution of rssm or tdmpc."
     if own.sampler != "stratified" and not is_supervised(own.objective):
         yield f"{key}.sampler would change nothing: its objective samples no histories."

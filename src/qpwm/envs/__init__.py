@@ -35,6 +35,9 @@ ENVS = {
     "minigrid": Entry("minigrid", "MiniGrid", 100, "particles", graded="cluttered"),
     "ring": Entry("ring", "Ring", 50, "exact"),
     "visual-ring": Entry("visual_ring", "VisualRing", 50, "vae"),
+    "position-cartpole": Entry(
+        "cartpole.positions", "PositionCartPole", 200, "exact", finite=False, graded="heavy"
+    ),
     **LADDER,
 }
 

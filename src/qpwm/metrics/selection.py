@@ -6,6 +6,7 @@ import pandas as pd
 
 _DIGITS = 9  # means that agree to this many are a tie
 SUCCESS, RETURN = "success", "total_reward"
+FINAL = "final_"  # before either, for the last model's, where a sweep's own are the curve's mean
 
 
 def measure_of(episodes: pd.DataFrame) -> str:

@@ -3,5 +3,6 @@
 # Names, not classes, so that checking a config does not import torch. Models store their key.
 BACKBONES = {
     "rssm": "qpwm.models.rssm:RSSM",
+    "rssm-conv": "qpwm.models.convolutional:ConvRSSM",
     "tdmpc": "qpwm.models.decoder_free:DecoderFree",
 }

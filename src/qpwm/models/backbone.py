@@ -20,6 +20,7 @@ from qpwm.tasks.simulator import NO_BOUNDS
 PREDICTION_WEIGHT = 5.0  # on the error of each head
 RETURN_LAMBDA = 0.95
 BOUNDS = "feature_action_bounds"  # stored with the weights, if actions are vectors
+SHAPE = "feature_shape"  # likewise, of an image, if the encoder is convolutional
 
 Returns = Callable[[Tensor], Tensor]  # each step's value -> its lambda-return
 

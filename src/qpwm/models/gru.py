@@ -57,7 +57,7 @@ class GruStack(Stack):
     def forward(
         self, widths: Sequence[int], batch: Batch, steps: Steps, returns: Returns, kl_weight: float
     ) -> Filtered:
-        evidence = take(self.encoder(steps.frames), batch.frame_of_step)
+        evidence = take(self.embed(steps.frames), batch.frame_of_step)
         # Supervised histories get no noise: their latent is the posterior-mean state.
         noise = evidence.new_zeros(*evidence.shape[:2], batch.noise.shape[-1])
         if self.stochastic:
@@ -75,6 +75,9 @@ class GruStack(Stack):
             return torch.cat([latents[..., : -mean.shape[-1]], mean], dim=-1)
 
         return Filtered(loss, terms, packed, replay_means)
+
+    def embed(self, frames: Tensor) -> Tensor:
+        return self.encoder(frames)
 
     def build(
         self, rngs: Sequence[Generator], size: ModelSettings, n_features: int, n_actions: int

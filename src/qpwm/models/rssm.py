@@ -18,12 +18,14 @@ from qpwm.models.recurrence import std
 
 
 class FrozenRSSM(FrozenGru):
+    stock = True  # it imagines as the kernel does. A subclass that still does must say so again
+
     def __init__(self, weights: Mapping[str, Tensor]) -> None:
         super().__init__(weights)
         self._prior_mean = frozen_mlp(weights, "prior", self._sizes[1])
         self._decoder = frozen_mlp(weights, "observation")
         self._weights = weights
-        stock = type(self) is FrozenRSSM and not any(".2." in name for name in weights)
+        stock = "stock" in vars(type(self)) and not any(".2." in name for name in weights)
         self.compiled = stock and has_kernels(weights["w_z"]) and not self.action_bounds.size
 
     def imagine(self, latents: Tensor, actions: Tensor) -> Tensor:

@@ -26,11 +26,13 @@ OBJECTIVES = {
     "ph": Entry("qpwm.objectives.ph:StateRegression", "beliefs"),
     "tr-mean": Entry("qpwm.objectives.tr:MeanRegression", "responses"),
     "qp-shuffled": Entry("qpwm.objectives.qp:Shuffled", "distances"),
+    "stress-shuffled": Entry("qpwm.objectives.stress:ShuffledStress", "distances"),
     "qp-unclipped": Entry("qpwm.objectives.qp:Unclipped", "distances"),
     "qp-l1": Entry("qpwm.objectives.qp:Manhattan", "distances"),
     "bisimulation": Entry("qpwm.objectives.bisimulation:Bisimulation", "replay"),
 }
-OURS = "qp-stress", "qp-anchored"  # they stand beside the paper's, and enter none of its claims
+# They stand beside the paper's, and enter none of its claims.
+OURS = "qp-stress", "qp-anchored", "stress-shuffled"
 _OWN = Entry("qpwm.objectives.custom:CustomObjective", "distances")  # for any `file.py:Name`
 
 

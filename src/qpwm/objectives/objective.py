@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import comb
 
 import numpy as np
 import torch
@@ -94,6 +95,25 @@ class PairObjective(Objective):
             self.levels, self.scales, rows
         )
         return distances.sqrt() if self._rooted else distances
+
+    def targets(self, rows: Tensor, uniforms: Tensor) -> Tensor:
+        return self.test_distances(rows)
+
+
+class ShuffledPairs(PairObjective):
+    """Each batch's target distances go to its pairs in a random order."""
+
+    def __init__(
+        self, rngs: Sequence[Generator], config: TrainingConfig, targets: Supervision
+    ) -> None:
+        super().__init__(rngs, config, targets)
+        self.n_uniforms = comb(config.training.auxiliary_batch, 2)
+
+    def targets(self, rows: Tensor, uniforms: Tensor) -> Tensor:
+        targets = self.test_distances(rows)
+        i, j = torch.triu_indices(rows.shape[1], rows.shape[1], 1, device=rows.device)
+        targets[:, i, j] = targets[:, i, j].gather(1, uniforms.argsort(stable=True))
+        return targets
 
 
 def take_levels(levels: Tensor, rows: Tensor) -> Tensor:

@@ -1,14 +1,19 @@
 """Quotient preservation: Equation 6, with the scale of appendix F."""
 
 from collections.abc import Sequence
-from math import comb
 
 import torch
 from torch import Generator, Tensor, nn
 
 from qpwm.config.settings import TrainingConfig
 from qpwm.objectives.inputs import checked_batch
-from qpwm.objectives.objective import PairObjective, Supervision, manhattan, squared_distances
+from qpwm.objectives.objective import (
+    PairObjective,
+    ShuffledPairs,
+    Supervision,
+    manhattan,
+    squared_distances,
+)
 
 SCALE_DECAY = 0.99
 SCALE_RANGE = 0.1, 10.0
@@ -82,9 +87,6 @@ class QuotientPreservation(PairObjective):
     def distances(self, latents: Tensor) -> Tensor:
         return euclidean(latents)
 
-    def targets(self, rows: Tensor, uniforms: Tensor) -> Tensor:
-        return self.test_distances(rows)
-
     def forward(self, latents: Tensor, rows: Tensor, uniforms: Tensor) -> dict[str, Tensor]:
         both = self.distances(latents), self.targets(rows, uniforms)
         loss, fitted = quotient_loss(*both, self.scale, self.training, self.clip)
@@ -101,20 +103,8 @@ class Unclipped(QuotientPreservation):
     clip = 0.0, torch.inf
 
 
-class Shuffled(QuotientPreservation):
-    """Each batch's target distances go to its pairs in a random order."""
-
-    def __init__(
-        self, rngs: Sequence[Generator], config: TrainingConfig, targets: Supervision
-    ) -> None:
-        super().__init__(rngs, config, targets)
-        self.n_uniforms = comb(config.training.auxiliary_batch, 2)
-
-    def targets(self, rows: Tensor, uniforms: Tensor) -> Tensor:
-        targets = self.test_distances(rows)
-        i, j = torch.triu_indices(rows.shape[1], rows.shape[1], 1, device=rows.device)
-        targets[:, i, j] = targets[:, i, j].gather(1, uniforms.argsort(stable=True))
-        return targets
+class Shuffled(ShuffledPairs, QuotientPreservation):
+    pass
 
 
 class Manhattan(QuotientPreservation):

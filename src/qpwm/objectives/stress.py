@@ -8,7 +8,7 @@ from torch import Generator, Tensor, nn
 
 from qpwm.config.settings import TrainingConfig
 from qpwm.objectives.inputs import checked_batch
-from qpwm.objectives.objective import PairObjective, Supervision, squared_distances
+from qpwm.objectives.objective import PairObjective, ShuffledPairs, Supervision, squared_distances
 from qpwm.tasks.responses.embedding import anchors
 
 ANCHOR_WEIGHT = 0.2  # against 1 on the stress
@@ -55,7 +55,11 @@ class StressLoss(nn.Module):
 
 class Stress(PairObjective):
     def forward(self, latents: Tensor, rows: Tensor, uniforms: Tensor) -> dict[str, Tensor]:
-        return {"auxiliary": stress(relative_distances(latents), self.test_distances(rows))}
+        return {"auxiliary": stress(relative_distances(latents), self.targets(rows, uniforms))}
+
+
+class ShuffledStress(ShuffledPairs, Stress):
+    pass
 
 
 class AnchoredStress(Stress):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from qpwm.streams import stream
 from qpwm.tasks.episodes import Origins
 from qpwm.tasks.responses.pairs import MAX_CLASSES, RootedPairs, TrainingPairs, equal_shares
 from qpwm.tasks.responses.profiles import RETURN_LEVELS, Profiles
+from qpwm.tasks.tabular.tests import TestFamily
 from qpwm.tasks.task import REACTIVE, BeliefTarget, Task
 
 CORRUPTED_SHARE = 0.2
@@ -115,6 +116,15 @@ def _square_root(s: Supervision, _: Sources) -> Supervision:
     return replace(s, pairs=replace(s.pairs, distances=np.sqrt(s.pairs.distances)))
 
 
+def _control(s: Supervision, sources: Sources) -> Supervision:
+    """Ours: with the tests that see rewards, which a custom task has by default."""
+    from qpwm.tasks.tabular.plans import and_plans, plans_beside
+
+    task = sources.task
+    chances = plans_beside(task.tables("`targets: control`"), cast("TestFamily", task.tests))
+    return _with(and_plans(s.profiles, task.posteriors(s.histories), chances), s, sources)
+
+
 def _with(profiles: Profiles, s: Supervision, sources: Sources) -> Supervision:
     """Other profiles, with the distances and groups that follow from them."""
     from qpwm.tasks.responses.pairing import training_pairs  # scikit-learn takes a second to import
@@ -141,4 +151,5 @@ TRANSFORMS: dict[str, Callable[[Supervision, Sources], Supervision]] = {
     "spurious": partial(_spurious, False),
     "spurious-equal-energy": partial(_spurious, True),
     "square-root": _square_root,
+    "control": _control,
 }

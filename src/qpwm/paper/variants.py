@@ -35,6 +35,18 @@ def alternatives_table(results: Results) -> Table:
     return _table(results, "Other ways to align the latent", contrasts)
 
 
+def aligned_controls_table(results: Results) -> Table:
+    return _table(results, "Controls of the objective that aligns", parents(results))
+
+
+def better_tests_table(results: Results) -> Table:
+    return _table(results, "Training on the tests that see rewards", parents(results))
+
+
+def encoders_table(results: Results) -> Table:
+    return _table(results, "A convolutional encoder", parents(results))
+
+
 def parents(results: Results) -> list[Contrast]:
     """Each condition with the one that it is `like`, where both were run."""
     own = results.conditions

@@ -18,6 +18,7 @@ _STYLES = {
     "bds": ("#CC79A7", "D"),
     "qp": ("#D55E00", "*"),
     "qp-stress": ("#0072B2", "h"),
+    "stress-shuffled": ("#999933", "x"),
 }
 REFERENCE_DASHES = {"optimal": "-", "simulator-cem": "--", "memoryless": "-.", "random": ":"}
 REFERENCE_DASHES["solver"] = "-"  # a custom task has it in place of the first three

@@ -194,7 +194,7 @@ class Split:
     prior: Simulator
     prior_experts: np.ndarray
     prior_targets: np.ndarray  # [S or V, D] what BD-S would distil, for the isolation audit
-    memoryless: float | None  # a bound on such a policy's success; None for a custom task
+    memoryless: float | None  # a bound on such a policy's success; None if none is proved
 
     def reference_policies(
         self, search: Search, replay: ReplaySettings, discount: float, key: int

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from qpwm.config.settings import TrainingConfig
-from qpwm.models.backbone import BOUNDS, RETURN_LAMBDA, Batch, Steps, actions_at
+from qpwm.models.backbone import BOUNDS, RETURN_LAMBDA, SHAPE, Batch, Steps, actions_at
 from qpwm.models.features import features, fit_features
 from qpwm.models.layers import generators, take
 from qpwm.models.loading import new_stack
@@ -41,6 +41,8 @@ class Learner(nn.Module):
         self.register_buffer("bank", bank, persistent=False)
         if isinstance(experience, SteeredExperience):
             constants[BOUNDS] = torch.tensor(experience.action_bounds, dtype=bank.dtype)
+        if config.condition.backbone == "rssm-conv":
+            constants[SHAPE] = torch.tensor(experience.bank.shape[1:])
         self.model = new_stack(
             config.condition.backbone, seeds, config.model, constants, experience.n_actions
         )

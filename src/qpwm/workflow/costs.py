@@ -81,7 +81,8 @@ def cost(s: Settings, job: str, gpu: bool = False, step: float = 0) -> Cost:
             s, d, training_config(s, *key[:4]), len(key[4].split("_")), gpu, bool(step)
         )
     if stage == "evaluate":
-        plays = {SWEEP: 1, TERMINAL: _plays(s, d)}.get(key[0], s.training.snapshots)
+        plays = _plays(s, d) if key[0] == TERMINAL else s.training.snapshots
+        plays = 1 if key[0] == SWEEP and s.selection.by == "final" else plays
         return Cost(_START_WITH_TORCH + plays * _play(s, d, gpu, step), 4 * s.model.latent)
     if stage == "audit":
         return Cost(_START_WITH_TORCH + 1 + _audit(s, d, key[0], step), 2000)

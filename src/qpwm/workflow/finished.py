@@ -21,6 +21,12 @@ def shards_of(results: Path, s: Settings, domain: str) -> int:
     return s.shards
 
 
+def chosen_in(selection: str) -> float:
+    from qpwm.io.frames import load_settings_of
+
+    return load_settings_of(Path(selection))["coefficient"]
+
+
 def trained_as_selected(losses: list[Path], selection: Path) -> bool:
     """Whether the runs that logged these losses had the coefficient that is now selected."""
     from qpwm.io.frames import load_settings_of  # most starts need no pandas
@@ -40,6 +46,7 @@ def shared_settings(s: Settings) -> dict[str, Any]:
     )
     return {name: asdict(getattr(s, name)) for name in sections} | {
         "data_seed": s.data_seed,
+        "selected_by": s.selection.by,
         "episodes": s.evaluation.episodes,
         "heldout_pairs": s.pairs.heldout,
         "pair_groups": s.pairs.groups,

@@ -64,9 +64,24 @@ def terminal_runs(settings: Settings, domains: list[str], conditions: list[str])
     ]
 
 
-def sweep_runs(settings: Settings, method: str) -> list[Run]:
-    grid = settings.selection.domains, settings.selection.candidates, settings.tuning_seeds
-    return [Run(SWEEP, domain, method, _number(c), seed) for domain, c, seed in product(*grid)]
+def sweep_runs(settings: Settings, method: str, added: Sequence[float] = ()) -> list[Run]:
+    candidates = [*settings.selection.candidates, *added]
+    grid = product(settings.selection.domains, candidates, settings.tuning_seeds)
+    return [Run(SWEEP, domain, method, _number(c), seed) for domain, c, seed in grid]
+
+
+def beyond(candidates: Sequence[float], chosen: float) -> float | None:
+    """The candidate to add, if the chosen one is at an edge. 0 is no edge."""
+    factor = {min(candidates): 0.1, max(candidates): 10}.get(chosen)
+    return float(f"{chosen * factor:.12g}") if factor and chosen and len(candidates) > 1 else None
+
+
+def dose_runs(settings: Settings) -> list[Run]:
+    """With `base`, which is every condition at 0."""
+    dose = settings.dose_response
+    grid = product(dose.domains, dose.conditions, dose.coefficients, settings.seeds)
+    runs = [Run(TERMINAL, domain, name, _number(c), seed) for domain, name, c, seed in grid]
+    return list(dict.fromkeys([*terminal_runs(settings, dose.domains, ["base"]), *runs]))
 
 
 def sensitivity_runs(settings: Settings) -> list[Run]:

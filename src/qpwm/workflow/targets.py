@@ -11,7 +11,14 @@ from qpwm.config.parsing import read_yaml
 from qpwm.config.settings import Comparison, Settings
 from qpwm.envs import LADDER
 from qpwm.paper.suite import METHODS
-from qpwm.workflow.layout import SELECTED, Run, report_files, sensitivity_runs, terminal_runs
+from qpwm.workflow.layout import (
+    SELECTED,
+    Run,
+    dose_runs,
+    report_files,
+    sensitivity_runs,
+    terminal_runs,
+)
 
 
 class Needs(NamedTuple):
@@ -56,6 +63,10 @@ def _compared(s: Settings, section: Settings | Comparison) -> Needs:
     return Needs(terminal_runs(s, section.domains, section.conditions))
 
 
+def _section(name: str, s: Settings) -> Needs:
+    return _compared(s, getattr(s, name))
+
+
 def _with_references(s: Settings, section: Settings | Comparison) -> Needs:
     cells = [(domain, seed) for domain in section.domains for seed in s.seeds]
     return _compared(s, section)._replace(references=cells)
@@ -83,9 +94,11 @@ def _audited(name: str, s: Settings) -> Needs:
     return Needs(runs, audit=name, audited=audit.domains(s))
 
 
-def _both(name: str, needs: Callable[[Settings], Needs], *varying: str) -> dict[str, Report]:
+def _both(
+    name: str, needs: Callable[[Settings], Needs], *varying: str, extra: bool = False
+) -> dict[str, Report]:
     return {
-        f"{kind}_{name}": Report(f"reporting.{name}:{name}_{kind}", needs, varying=varying)
+        f"{kind}_{name}": Report(f"reporting.{name}:{name}_{kind}", needs, extra, varying)
         for kind in ("table", "figure")
     }
 
@@ -110,9 +123,11 @@ REPORTS = {
     },
     **_both("sensitivity", lambda s: Needs(sensitivity_runs(s)), "kl_weight"),
     **_both("coverage", lambda s: _with_references(s, s.coverage)),
-    "table_alternatives": Report(
-        "paper.variants:alternatives_table", lambda s: _compared(s, s.alternatives), extra=True
-    ),
+    **{
+        f"table_{name}": Report(f"paper.variants:{name}_table", partial(_section, name), extra=True)
+        for name in ("alternatives", "aligned_controls", "better_tests", "encoders")
+    },
+    **_both("dose_response", lambda s: Needs(dose_runs(s)), "coefficient", extra=True),
 }
 DATA_REPORTS = {f"table_{name}": audit for name, audit in AUDITS.items() if audit.pooled}
 EXPORTS = {"export_heldout": "heldout", "export_train": "train"}  # for models of any framework

@@ -45,6 +45,12 @@ class CartPoleDynamics:
         rates = velocity, of_cart, spin, of_pole
         return x + TICK * np.stack(np.broadcast_arrays(*rates), axis=-1)
 
+    def shown(self, x: np.ndarray) -> np.ndarray:
+        return x
+
+    def recovered(self, seen: np.ndarray, before: np.ndarray) -> np.ndarray:
+        return seen
+
     def failed(self, x: np.ndarray) -> np.ndarray:
         return (np.abs(x[..., 0]) > MAX_POSITION) | (np.abs(x[..., 2]) > MAX_ANGLE)
 
@@ -138,34 +144,34 @@ def _tests() -> ReturnTests:
     )
 
 
-def _system(split: str) -> Continuous:
-    return Continuous("cartpole", np.array(SPLITS[split]), HORIZON)
-
-
 def _belief_targets(split: str) -> np.ndarray:
     return (np.array(SPLITS[split])[:, None] - 1) / 0.2
-
-
-def _split(split: str, prior: str) -> ContinuousSplit:
-    return ContinuousSplit(
-        _system(split), _system(prior), _EXPERTS, _belief_targets(prior), memoryless=1.0
-    )
 
 
 # Each balances the pole over its own spot on the track.
 _EXPERTS = np.array([(*BALANCE, -BALANCE[0] * spot) for spot in (0, -0.5, 0.5)])
 
-DOMAIN = ContinuousDomain(
-    make=CartPole,
-    task=ContinuousTask(
-        simulator=_system("id"),
+
+def cartpole_domain(make: type[CartPole], module: str, bound: float | None) -> ContinuousDomain:
+    """`module` defines its DYNAMICS, and `bound` is on a memoryless policy's success."""
+
+    def system(split: str) -> Continuous:
+        return Continuous(module, np.array(SPLITS[split]), HORIZON)
+
+    def split(name: str, prior: str) -> ContinuousSplit:
+        return ContinuousSplit(system(name), system(prior), _EXPERTS, _belief_targets(prior), bound)
+
+    task = ContinuousTask(
+        simulator=system("id"),
         tests=_tests(),
         experts=_EXPERTS,
         features="standardised",
         belief_target=BeliefTarget(_belief_targets("id"), np.arange(3), "mixture"),
         train_episodes=10_000,
         validation_episodes=1_000,
-    ),
-    splits={"id": _split("id", prior="id"), "shift": _split("shift", prior="all")},
-    parameter_name="mass",
-)
+    )
+    splits = {"id": split("id", prior="id"), "shift": split("shift", prior="all")}
+    return ContinuousDomain(make, task, splits, parameter_name="mass")
+
+
+DOMAIN = cartpole_domain(CartPole, "cartpole", bound=1.0)

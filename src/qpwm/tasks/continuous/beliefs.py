@@ -11,7 +11,7 @@ from qpwm.tasks.episodes import NO_ACTION, Histories
 
 @dataclass(frozen=True)
 class ParameterPosteriors(Categoricals):
-    visible: np.ndarray  # [H, X] the rest of the state, which the last observation gives exactly
+    visible: np.ndarray  # [H, X] the rest of the state, which the history gives exactly
 
 
 def step_log_likelihoods(
@@ -30,7 +30,7 @@ def normalised(log_weights: np.ndarray) -> np.ndarray:
 
 
 def parameter_posteriors(system: Continuous, histories: Histories) -> ParameterPosteriors:
-    seen, actions = histories.observations, histories.actions
+    seen, actions = system.visible(histories), histories.actions
     evidence = step_log_likelihoods(system, np.roll(seen, 1, axis=0), actions, seen)
     evidence[actions == NO_ACTION] = 0
     probabilities = normalised(np.add.reduceat(evidence, histories.offsets[:-1]))

@@ -16,8 +16,21 @@ _VALUE_EPISODES = 1000
 _VALUE_DEGREE = 4
 
 
+def recovering(system: Continuous, policy: Policy) -> Policy:
+    """One that acts on observations, from one that acts on the visible state."""
+    last: list[np.ndarray] = []
+
+    def act(time: int, episodes: np.ndarray, states: np.ndarray, seen: np.ndarray) -> np.ndarray:
+        if time == 0:
+            last[:] = [seen.copy()]
+        before, last[0][episodes] = last[0][episodes], seen
+        return policy(time, episodes, states, system.dynamics.recovered(seen, before))
+
+    return act
+
+
 def controller(system: Continuous, experts: np.ndarray) -> Policy:
-    """The first expert, on the observation alone. Where it never fails, it is optimal."""
+    """The first expert, on the visible state alone. Where it never fails, it is optimal."""
 
     def policy(time: int, episodes: np.ndarray, _: np.ndarray, seen: np.ndarray) -> np.ndarray:
         unknown_parameter = np.pad(seen, ((0, 0), (0, 1)))
@@ -75,7 +88,7 @@ class SimulatorCem:
         for t in reversed(range(self._system.horizon)):
             returns[:, t] += self._discount * returns[:, t + 1]
         used = (time < self._system.horizon // 2) & ~played.terminal
-        seen = played.histories.observations[used]
+        seen = self._system.visible(played.histories)[used]
         self._limits = np.quantile(np.abs(seen), 0.995, axis=0).astype(np.float32)
         fit = np.linalg.lstsq(self._monomials(seen).astype(float), returns[owner, time + 1][used])
         self._coefficients = fit[0].astype(np.float32)

@@ -1,4 +1,4 @@
-"""A continuous task: a fully visible noisy state, and one hidden parameter from a finite set."""
+"""A continuous task: a noisy state that a history gives exactly, and one hidden parameter from a finite set."""
 
 from dataclasses import dataclass
 from importlib import import_module
@@ -7,6 +7,7 @@ from typing import ClassVar, Protocol
 import numpy as np
 
 from qpwm.streams import normal, stream, uniform
+from qpwm.tasks.episodes import Histories
 from qpwm.tasks.simulator import NO_BOUNDS
 
 
@@ -38,6 +39,10 @@ class Dynamics(Protocol):
     def start(self, uniforms: np.ndarray) -> np.ndarray: ...
     def mean_step(self, x: np.ndarray, parameter: np.ndarray, action: np.ndarray) -> np.ndarray: ...
     def failed(self, x: np.ndarray) -> np.ndarray: ...
+    def shown(self, x: np.ndarray) -> np.ndarray: ...
+    def recovered(self, seen: np.ndarray, before: np.ndarray) -> np.ndarray:
+        """x, from its observation and the one before. The first comes before itself."""
+
     def reward(self, x: np.ndarray) -> np.ndarray:
         """For arriving in x."""
 
@@ -90,7 +95,7 @@ class Continuous:
 
     @property
     def observations(self) -> np.ndarray:
-        return np.zeros((0, len(self.dynamics.noise)), np.float32)
+        return self.dynamics.shown(np.zeros((0, len(self.dynamics.noise)), np.float32))
 
     def reset(self, key: int, episodes: np.ndarray) -> np.ndarray:
         draws = uniform(
@@ -100,7 +105,13 @@ class Continuous:
         return np.column_stack([self.dynamics.start(draws[:, :-1]), parameter])
 
     def observe(self, states: np.ndarray, key: int, episodes: np.ndarray, time: int) -> np.ndarray:
-        return states[:, :-1].astype(np.float32)
+        return self.dynamics.shown(states[:, :-1]).astype(np.float32)
+
+    def visible(self, histories: Histories) -> np.ndarray:
+        """At every step."""
+        before = np.arange(len(seen := histories.observations)) - 1
+        before[histories.offsets[:-1]] += 1
+        return self.dynamics.recovered(seen, seen[before])
 
     def step(
         self, states: np.ndarray, actions: np.ndarray, key: int, episodes: np.ndarray, time: int

@@ -10,7 +10,7 @@ from qpwm.config.settings import OracleSettings, ReplaySettings, ResponseSetting
 from qpwm.errors import Inapplicable
 from qpwm.tasks.continuous.beliefs import ParameterPosteriors, parameter_posteriors
 from qpwm.tasks.continuous.oracle import monte_carlo_values
-from qpwm.tasks.continuous.policies import SimulatorCem, controller
+from qpwm.tasks.continuous.policies import SimulatorCem, controller, recovering
 from qpwm.tasks.continuous.responses import build_returns
 from qpwm.tasks.continuous.simulator import Continuous, ReturnTests
 from qpwm.tasks.episodes import Episodes, Histories, Policy
@@ -70,9 +70,10 @@ class ContinuousSplit(Split):
     def reference_policies(
         self, search: Search, replay: ReplaySettings, discount: float, key: int
     ) -> dict[str, Policy]:
+        planner = SimulatorCem(self.prior, self.prior_experts, search, replay, discount)
         return super().reference_policies(search, replay, discount, key) | {
-            "simulator-cem": SimulatorCem(self.prior, self.prior_experts, search, replay, discount),
-            "optimal": controller(self.prior, self.prior_experts),
+            "simulator-cem": recovering(self.prior, planner),
+            "optimal": recovering(self.prior, controller(self.prior, self.prior_experts)),
         }
 
 

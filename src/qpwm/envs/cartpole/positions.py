@@ -1,0 +1,51 @@
+"""CartPole without its velocities, so that balancing needs memory.
+
+It starts at rest, and shows the positions as each tick ends. Two observations in a row then give
+the state exactly, so the filter, the tests and the reference policies are CartPole's own.
+"""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from qpwm.envs.cartpole import CartPole, CartPoleDynamics, cartpole_domain
+from qpwm.envs.cartpole.physics import TICK
+
+
+class PositionDynamics(CartPoleDynamics):
+    def start(self, uniforms: np.ndarray) -> np.ndarray:
+        return super().start(uniforms) * [1, 0, 1, 0]
+
+    def shown(self, x: np.ndarray) -> np.ndarray:
+        return x[..., ::2] + TICK * x[..., 1::2]
+
+    def recovered(self, seen: np.ndarray, before: np.ndarray) -> np.ndarray:
+        return np.stack([before, (seen - before) / TICK], axis=-1).reshape(*seen.shape[:-1], 4)
+
+
+DYNAMICS = PositionDynamics()
+
+
+class PositionCartPole(CartPole):
+    """Observes (x, angle)."""
+
+    def __init__(self, split: str = "id", render_mode: str | None = None) -> None:
+        super().__init__(split, render_mode)
+        limits = self.observation_space.high[::2]  # type: ignore[attr-defined]
+        self.observation_space = Box(-limits, limits)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        seen, info = super().reset(seed=seed, options=options)
+        self.state = np.asarray(self.state) * [1, 0, 1, 0]
+        return seen[::2].copy(), info
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        _, reward, failed, truncated, info = super().step(action)
+        seen = DYNAMICS.shown(np.asarray(self.state)).astype(np.float32)
+        return seen, reward, failed, truncated, info
+
+
+DOMAIN = cartpole_domain(PositionCartPole, "cartpole.positions", bound=None)
