@@ -73,10 +73,10 @@ class RSSM(GruStack):
         errors = {
             "observation": squared_errors(self.observation, self.feature_unit, latents, *seen)
         }
-        errors |= self.outcome_errors(latents, steps.rewards, steps.continues)
+        errors.update(self.outcome_errors(latents, steps.rewards, steps.continues))
         values = self.value(latents).squeeze(-1)
         errors["value"] = (values - returns(values.detach())).square()
-        return errors | {"kl": self._kl(latents, posterior)}
+        return {**errors, "kl": self._kl(latents, posterior)}
 
     def dynamics_weight(self, kl_weight: float) -> float:
         return kl_weight

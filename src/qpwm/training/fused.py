@@ -58,7 +58,7 @@ class Fused:
                 weighted.sum(), [latents, *trained], materialize_grads=True
             )
             terms["loss"] = terms["loss"] + weighted
-            on_threads(_Seed.learn_from_finals, self._seeds, d_finals.numpy())
+            on_threads(_Seed.learn_from_finals, self._seeds, d_finals.detach().numpy())
         on_threads(_Seed.learn_encoder, self._seeds)
         return terms, self._gradients + own
 

@@ -77,9 +77,10 @@ class Learner(nn.Module):
         loss, terms, latents, replay_means = self.model(widths, batch, steps, returns, kl_weight)
         if self.objective is not None:
             if is_supervised(self._config.condition.objective):
-                terms |= self.objective(take(latents, batch.finals), batch.rows, batch.uniforms)
+                own = self.objective(take(latents, batch.finals), batch.rows, batch.uniforms)
             else:
-                terms |= self.objective(self.model, replay_means(), steps, batch.uniforms)
+                own = self.objective(self.model, replay_means(), steps, batch.uniforms)
+            terms.update(own)
             loss = loss + self._config.condition.coefficient * terms["auxiliary"]
         return {"loss": loss, **terms}
 

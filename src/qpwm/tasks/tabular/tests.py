@@ -106,7 +106,7 @@ class CodedWalks(Walks):
         for t, length in enumerate(self.lengths[: len(self.codes)]):
             later = np.tile(one_hot[0], (tables.n_states, 1))  # the sum of the codes still to come
             for step in reversed(range(length)):
-                *codes, after_end = self.codes[t, step]
+                *codes, after_end = self.codes[t, step].tolist()  # numpy 2.1 misrolls by a uint8
                 chances = emission @ one_hot[codes]
                 on_arrival = sum(chances[:, [k]] * np.roll(later, k, axis=1) for k in set(codes))
                 running = transitions[self.actions[t, step]] @ on_arrival
