@@ -34,7 +34,7 @@ class Learner(nn.Module):
         supervision: Supervision | None,
     ) -> None:
         super().__init__()
-        self._config = config
+        self._config, self._supervised = config, is_supervised(config.condition.objective)
         frames, longest = experience.histories.observations, longest_of(experience, supervision)
         constants = fit_features(experience.features, experience.bank, frames)
         bank = features(torch.tensor(experience.bank), constants)
@@ -76,7 +76,7 @@ class Learner(nn.Module):
         kl_weight = self._config.training.kl_weight
         loss, terms, latents, replay_means = self.model(widths, batch, steps, returns, kl_weight)
         if self.objective is not None:
-            if is_supervised(self._config.condition.objective):
+            if self._supervised:
                 own = self.objective(take(latents, batch.finals), batch.rows, batch.uniforms)
             else:
                 own = self.objective(self.model, replay_means(), steps, batch.uniforms)
