@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from importlib.metadata import version
 
 import numpy as np
 import pandas as pd
@@ -187,7 +188,7 @@ def test_an_artefact_names_its_version_settings_inputs_and_packages(undisturbed)
         header = json.loads(path.read_text())
         assert header["version"] == 1 and header["settings"]["training"]["updates"] == 300
         assert "10" in (header["settings"].get("seeds"), str(header["settings"].get("seed")))
-        assert torch.__version__.startswith(header["packages"]["torch"] or "none")
+        assert header["packages"]["torch"] == version("torch")
         assert len(header["inputs"]) > 4 and all(
             (path.parent / i).exists() for i in header["inputs"]
         )
