@@ -12,7 +12,8 @@ def widened(figure: Interval, seeds: int) -> Interval:
 
     Its shorter arm is first made half of the whole, since the skew of so few seeds may be chance.
     """
-    factor = sqrt(seeds / (seeds - 1)) * stdtrit(seeds - 1, 0.975) if seeds > 1 else nan
-    factor, (middle, low, high) = float(factor / ndtri(0.975)), figure
+    quantile = sqrt(seeds / (seeds - 1)) * stdtrit(seeds - 1, 0.975) if seeds > 1 else nan
+    factor = float(quantile / ndtri(0.975))
+    middle, low, high = figure
     below, above = (factor * max(arm, (high - low) / 2) for arm in (middle - low, high - middle))
     return Interval(middle, middle - below, middle + above)

@@ -34,7 +34,8 @@ class Learner(nn.Module):
         supervision: Supervision | None,
     ) -> None:
         super().__init__()
-        self._config, self._supervised = config, is_supervised(config.condition.objective)
+        self._config = config
+        self._supervised = is_supervised(config.condition.objective)  # torch 2.6 cannot trace it
         frames, longest = experience.histories.observations, longest_of(experience, supervision)
         constants = fit_features(experience.features, experience.bank, frames)
         bank = features(torch.tensor(experience.bank), constants)

@@ -1,7 +1,7 @@
 """What a job costs: the one model behind `qpwm estimate`, the time left, and a cluster's requests.
 
 A job is named by its log, as in train/runs/gridworld/qp/1/10_11_12. Seconds are those of one core
-of the AVX-512 machine in docs/performance.md. Sizes follow from the settings, to suit any preset.
+of the Zen 5 in docs/performance.md. Sizes follow from the settings, to suit any preset.
 """
 
 from math import ceil
