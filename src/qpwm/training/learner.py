@@ -35,6 +35,7 @@ class Learner(nn.Module):
     ) -> None:
         super().__init__()
         self._config = config
+        self._supervised = is_supervised(config.condition.objective)  # torch 2.6 cannot trace it
         frames, longest = experience.histories.observations, longest_of(experience, supervision)
         constants = fit_features(experience.features, experience.bank, frames)
         bank = features(torch.tensor(experience.bank), constants)
@@ -78,10 +79,11 @@ class Learner(nn.Module):
         kl_weight = self._config.training.kl_weight
         loss, terms, latents, replay_means = self.model(widths, batch, steps, returns, kl_weight)
         if self.objective is not None:
-            if is_supervised(self._config.condition.objective):
-                terms |= self.objective(take(latents, batch.finals), batch.rows, batch.uniforms)
+            if self._supervised:
+                own = self.objective(take(latents, batch.finals), batch.rows, batch.uniforms)
             else:
-                terms |= self.objective(self.model, replay_means(), steps, batch.uniforms)
+                own = self.objective(self.model, replay_means(), steps, batch.uniforms)
+            terms.update(own)
             loss = loss + self._config.condition.coefficient * terms["auxiliary"]
         return {"loss": loss, **terms}
 
