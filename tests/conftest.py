@@ -23,7 +23,8 @@ torch.set_num_threads(1)
 os.environ["QPWM_CACHE"] = (_CACHE := TemporaryDirectory()).name
 
 CONDITIONS = load_settings().conditions
-VARIANTS = [name for name in load_settings().definitions if name not in CONDITIONS]
+CONVOLUTIONAL = ["base-conv", "stress-conv"]  # which need images
+VARIANTS = [n for n in load_settings().definitions if n not in CONDITIONS + CONVOLUTIONAL]
 FINITE = [name for name in SUITE if name != "cartpole"]
 
 

@@ -12,6 +12,7 @@ from qpwm.config.loading import load_settings
 from qpwm.config.settings import TARGETS, ResponseSettings
 from qpwm.paper.controls import TRANSFORMS
 from qpwm.paper.spurious import Statistics, select_coordinates
+from qpwm.tasks.values import min_max_scaled
 from tests.conftest import data_for, data_of, sources_of, task_of
 
 
@@ -158,3 +159,12 @@ def test_a_control_takes_its_methods_coefficient():
     assert (own["qp-l1"].selected_as, own["tr-mean-only"].coefficient) == ("qp-l1", 0.5)
     fixed = load_settings({"definitions.qp.coefficient": 3}).definitions["qp-corrupted"]
     assert (fixed.selected_as, fixed.coefficient) == (None, 3)
+
+
+def test_the_control_tests_see_gaps_in_value_that_the_papers_miss(data, task):
+    plain, planned = data.supervision, control("stress-control")
+    assert planned.profiles.weights.reshape(2, 50).sum(1) == pytest.approx([1 / 4, 3 / 4])
+    values = min_max_scaled(task.action_values(plain.histories).values)
+    differ = cdist(values, values, "chebyshev") > 0.2
+    assert (matrix(plain)[differ] < 0.1).mean() > 0.1 and matrix(planned)[differ].min() > 0.1
+    assert (matrix(planned) == 0).sum() > 2 * len(values)  # equal beliefs are still alike

@@ -2,6 +2,7 @@
 
 import gc
 from contextlib import contextmanager, nullcontext
+from itertools import product
 from types import SimpleNamespace
 
 import numpy as np
@@ -18,7 +19,7 @@ from qpwm.config.settings import PlannerSettings
 from qpwm.models.devices import Graphed, use_device
 from qpwm.planning.cem import plan_draws
 from qpwm.planning.planner import Planner
-from tests.conftest import CONDITIONS, VARIANTS, data_of, frozen_of
+from tests.conftest import CONDITIONS, CONVOLUTIONAL, VARIANTS, data_for, data_of, frozen_of
 from tests.data import training_data
 from tests.running import in_full
 from tests.toys import CORRIDOR
@@ -59,6 +60,16 @@ def test_static_batches_always_have_the_same_shapes(make_trainer):
     trainer = make_trainer("qp", [0, 1], static=True)
     layouts = [batch_of(trainer, update) for update in range(20)]
     assert len({str((widths, [part.shape for part in batch])) for widths, batch in layouts}) == 1
+
+
+def test_that_shape_leaves_out_most_padding_and_a_larger_batch_keeps_its_own(make_trainer, data):
+    trainer = make_trainer("qp", static=True, batch=50, auxiliary_batch=256)
+    batches, lengths = trainer.batches, data.experience.histories.lengths
+    assert all(batch_of(trainer, update)[0] is batches.fixed_widths for update in range(300))
+    assert sum(batches.fixed_widths) < 306 * lengths.max() / 2
+    longest, noise = np.full(50, lengths.argmax()), torch.zeros(50 * lengths.max(), 4)
+    widths, batch = batches.pack([batches.draw(0, 0)._replace(episodes=longest, noise=noise)])
+    assert widths is not batches.fixed_widths and (batch.weights > 0).sum() == len(noise)
 
 
 @pytest.mark.parametrize("condition", CONDITIONS + VARIANTS)
@@ -189,6 +200,33 @@ def test_asking_for_a_missing_gpu_says_what_to_do(monkeypatch):
 def test_captured_updates_equal_those_of_a_cpu(make_trainer, condition):
     cpu, gpu = (make_trainer(condition, [0, 1], device=device) for device in ("cpu", "cuda"))
     for _ in range(5):
+        assert_close(gpu.update().cpu(), cpu.update(), rtol=1e-3, atol=1e-4)
+
+
+@needs_gpu
+@pytest.mark.filterwarnings("error:.*CUDA graph")
+@pytest.mark.parametrize(
+    ("domain", "condition"),
+    [
+        *product(["keybox", "cartpole", "minigrid", "visual-ring"], [*CONDITIONS, "qp-anchored"]),
+        *product(["gridworld"], VARIANTS),
+        *product(["visual-ring"], CONVOLUTIONAL),
+        ("position-cartpole", "qp-stress"),
+    ],
+)
+def test_so_do_those_of_other_tasks_and_conditions(make_trainer, domain, condition):
+    data = data_for(domain, condition)
+    cpu, gpu = (make_trainer(condition, [0, 1], device=one, on=data) for one in ("cpu", "cuda"))
+    for _ in range(3):
+        assert_close(gpu.update().cpu(), cpu.update(), rtol=2e-3, atol=1e-4)
+
+
+@needs_gpu
+def test_a_batch_too_large_for_the_graph_is_learned_from_all_the_same(make_trainer, monkeypatch):
+    monkeypatch.setattr("qpwm.training.batches._MARGIN", 0.5)
+    cpu, gpu = (make_trainer("qp", [0, 1], device=device) for device in ("cpu", "cuda"))
+    assert 3 < sum(batch_of(gpu, n)[0] is gpu.batches.fixed_widths for n in range(20)) < 17
+    for _ in range(20):
         assert_close(gpu.update().cpu(), cpu.update(), rtol=1e-3, atol=1e-4)
 
 

@@ -43,13 +43,17 @@ from tests.conftest import CONDITIONS
 from tests.running import FULL, RESULTS, ROOT, as_config, planned, snakemake, stages
 from tests.stages import run_workflow, stage
 
-SOME_VARIANTS = ["ph", "qp-shuffled", "tdmpc-qp", "qp-sqrt"]
+SOME_VARIANTS = ["ph", "qp-shuffled", "tdmpc-qp", "qp-sqrt", "tr-control"]
 NARROWED = {
     "domains": ["gridworld", "keybox", "cartpole"],
     "controls": {"conditions": ["qp", "ph", "qp-shuffled"]},
     "architecture": {"domains": ["keybox"], "conditions": ["tdmpc-qp", "qp"]},
     "coverage": {"conditions": ["base"]},
     "alternatives": {"conditions": ["qp", "qp-sqrt"]},
+    "aligned_controls": {"domains": ["gridworld"], "conditions": ["qp-stress"]},
+    "better_tests": {"domains": ["gridworld"], "conditions": ["tr", "tr-control"]},
+    "encoders": {"domains": ["gridworld"], "conditions": ["base"]},
+    "dose_response": {"domains": ["gridworld"], "conditions": ["tr"], "coefficients": [1, 5]},
     "memory": {"depth": 2},
     "planner": {"horizon": 1},
     "xq": {"samples": 4},
@@ -157,7 +161,9 @@ def test_no_table_has_an_iqd_without_its_chance_level(results):
         if path.stem in ("published", "claims"):  # their rows are the paper's
             wide = rows.dropna(subset="value").rename(columns={"value": "iqd"})
         elif "iqd" in set(rows["quantity"]):
-            keys = rows.columns.intersection(["domain", "condition", "split", "kl_weight"])
+            keys = rows.columns.intersection(
+                ["domain", "condition", "split", "kl_weight", "coefficient"]
+            )
             wide = rows.query("condition != 'mean of all'").pivot(
                 index=keys.tolist(), columns="quantity", values="value"
             )
@@ -316,6 +322,34 @@ def test_the_selection_weighs_domains_equally_and_reaches_training(results, tmp_
     assert (terms["loss"] - 5 * heads - 0.3 * terms["kl"]) / terms["auxiliary"] == pytest.approx(
         2, rel=0.01
     )
+
+
+def test_the_area_prefers_the_model_that_learns_sooner(results, tmp_path):
+    frame, (made_by,) = load_frames([results / "sweep/gridworld/qp/1/0/episodes.parquet"])
+    files, chosen = [], tmp_path / "qp.parquet"
+    for coefficient, curve in {1: (0, 8), 2: (6, 7)}.items():
+        snapshots = (
+            frame.assign(coefficient=coefficient, update=update, success=frame["episode"] < count)
+            for update, count in zip((15, 30), curve, strict=True)
+        )
+        files.append(tmp_path / f"sweep/gridworld/qp/{coefficient}/0/episodes.parquet")
+        save_frame(files[-1], pd.concat(snapshots), made_by | {"selected_by": "area"})
+    stage("selection", chosen, *files)
+    rows = pd.read_parquet(chosen)[["coefficient", "success", "final_success", "selected"]]
+    assert rows.to_numpy().tolist() == [[1, 0.5, 1, False], [2, 13 / 16, 7 / 8, True]]
+
+
+def test_each_dose_has_its_own_runs_figures(results):
+    table = pd.read_csv(results / "tables/dose_response.csv").query("domain == 'gridworld'")
+    areas = table.query("quantity == 'curve_area'")
+    assert len(areas) >= 3 and areas.query("condition == 'base'")["coefficient"].tolist() == [0]
+    for one in areas.itertuples():
+        run = results / f"runs/gridworld/{one.condition}/{one.coefficient:g}/10"
+        played = pd.read_parquet(run / "episodes.parquet").query("split == 'id'")
+        assert one.value == pytest.approx(played["success"].mean(), abs=1e-4)
+        iqd = table.query("quantity == 'iqd'").set_index(["condition", "coefficient"])["value"]
+        final = pd.read_parquet(run / "diagnostics.parquet")["iqd"].iloc[-1]
+        assert iqd[one.condition, one.coefficient] == pytest.approx(final, abs=1e-4)
 
 
 def test_test_episodes_cannot_choose_a_coefficient(results, tmp_path):

@@ -14,7 +14,6 @@ from qpwm.config.loading import load_settings
 from qpwm.io.tensors import load_tensors
 from qpwm.paper.suite import METHODS, SUITE
 from qpwm.workflow import estimate, layout
-from tests.conftest import VARIANTS
 from tests.running import RESULTS, SMALL, planned, snakemake, stages
 from tests.stages import in_process, run_workflow
 
@@ -71,7 +70,8 @@ def test_a_dry_run_of_the_paper_has_600_tuning_and_300_terminal_models(tmp_path)
     ]
     assert Counter(c for s, _, c in models if s == "sweep") == dict.fromkeys(METHODS[2:], 150)
     terminal = Counter(c for s, d, c in models if s == "runs" and d in SUITE)
-    others = set(VARIANTS) - {"qp-sqrt", "qp-l1", "bisimulation", "qp-anchored"}
+    s = load_settings({"preset": "paper"})
+    others = {*s.controls.conditions, *s.architecture.conditions} - set(METHODS)
     assert terminal == dict.fromkeys(METHODS, 60) | dict.fromkeys(others, 10)
     assert stages(jobs)["evaluate"] == len(models)
 
@@ -157,3 +157,28 @@ def test_exact_responses_are_an_option(tmp_path):
     frequencies = qpwm.load_profiles(tmp_path / path).responses
     # Three goals make every chance a number of thirds, which ten rollouts could not give.
     assert {round(3 * f, 4) for f in set(frequencies.ravel().tolist())} == {0, 1, 2, 3}
+
+
+@pytest.mark.parametrize(
+    ("candidates", "chosen", "added"),
+    [([0.1, 1, 5], 0.1, 0.01), ([5, 1], 5, 50), ([0.1, 1, 5], 1, None), ([0, 1], 0, None)],
+)
+def test_only_a_choice_at_an_edge_adds_a_candidate(candidates, chosen, added):
+    assert layout.beyond(candidates, chosen) == added
+
+
+@pytest.mark.full
+def test_the_grid_grows_while_its_edge_wins_and_then_nothing_runs_again(small, tmp_path):
+    """So small a coefficient changes no model, and a tie goes to the smallest."""
+    folder = shutil.copytree(small, tmp_path / "copy")
+    selection = (
+        "selection={domains: [gridworld], candidates: [1.0e-20, 1.0e-19], by: area, grow: 2}"
+    )
+    config = ["domains=gridworld", "conditions=qp", selection]
+    snakemake(folder, "table_selection", "episodes", config=config)
+    swept = {float(one.name) for one in (folder / RESULTS / "sweep/gridworld/qp").iterdir()}
+    assert swept == {1e-19, 1e-20, 1e-21, 1e-22}
+    model = folder / RESULTS / "runs/gridworld/qp/selected/10/model.safetensors"
+    assert load_tensors(model, "model")[1]["condition"]["coefficient"] == 1e-22
+    assert "at an edge of the grid" in (folder / RESULTS / "tables/selection.md").read_text()
+    assert not planned(folder, "table_selection", *config)

@@ -1,5 +1,6 @@
 # A real but smaller study: full-size data and profiles, small models and a small planner.
 conditions: [base, rnc, tr, md, bds, qp, qp-stress] # the paper's six, and ours
+definitions: { rnc: { coefficient: selected } } # at the paper's 1 it mostly times out
 seeds: [10, 11, 12]
 tuning_seeds: [0, 1]
 model: { deterministic: 64, stochastic: 16, hidden: 64 }
@@ -13,6 +14,6 @@ training:
 planner: { population: 64, iterations: 3, elites: 8 }
 evaluation: { curves: id }
 compute: { stack: 3, checkpoint_seconds: 15 }
-selection: { domains: [gridworld, keybox] }
+selection: { by: area, grow: 3, candidates: [0.1, 1, 10] }
 shards: 1
 coverage: { longer: 4 }

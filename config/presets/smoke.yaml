@@ -23,6 +23,10 @@ sensitivity: { kl_weights: [0.1, 1] }
 extras: true
 selection: { candidates: [0.5, 1], domains: [gridworld] }
 coverage: { domains: [border-3, border-12] }
+aligned_controls: { domains: [gridworld] }
+better_tests: { domains: [gridworld] }
+encoders: { domains: [visual-gridworld] }
+dose_response: { domains: [gridworld], coefficients: [0.2, 25] }
 memory: { episodes: 40 }
 calibration: { pairs: 1000, visits: 8 }
 oracle: { states: 30, masses: 5, returns: 5, iterations: 2 }

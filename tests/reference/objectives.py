@@ -28,9 +28,9 @@ def soft_sort(values, strength):
     return torch.stack(fitted, -1) + ramp
 
 
-def stress(latents, test_distances):
+def stress(latents, test_distances, order=slice(None)):
     i, j = torch.triu_indices(len(latents), len(latents), 1)
-    z, t = torch.pdist(latents), test_distances[i, j]
+    z, t = torch.pdist(latents), test_distances[i, j][order]
     return 1 - (z * t).sum() ** 2 / (z.square().sum() * t.square().sum())
 
 
@@ -57,8 +57,9 @@ class Objective(nn.Module):
     def forward(self, z, draw):
         if self.name == "tr" and self.scalar:
             return self.tr_returns(z, draw.rows, z.new_tensor(draw.uniforms))
-        if self.name == "qp-shuffled":
-            return self.qp(z, draw.rows, order=np.argsort(draw.uniforms, kind="stable"))
+        if self.name.endswith("shuffled"):
+            loss = self.qp if self.name == "qp-shuffled" else self.qp_stress
+            return loss(z, draw.rows, order=np.argsort(draw.uniforms, kind="stable"))
         return getattr(self, self.name.replace("-", "_"))(z, draw.rows)
 
     def distances(self, z, rows):
@@ -76,8 +77,8 @@ class Objective(nn.Module):
         self.scale = min(max(0.99 * self.scale + 0.01 * fitted, clip[0]), clip[1])
         return (self.scale * d_z - d_t).square().mean()
 
-    def qp_stress(self, z, rows):
-        return stress(z, self.distances(z, rows))
+    def qp_stress(self, z, rows, order=slice(None)):
+        return stress(z, self.distances(z, rows), order)
 
     def qp_anchored(self, z, rows):
         squares = self.distances(z, np.arange(len(self.responses))).square()

@@ -141,7 +141,7 @@ AUDITS = {
     ),
     "control_tests": Audit(
         lambda s: [d for d in _built_in(s) if not fits_oracle(d)] or ["gridworld"],
-        arguments=lambda s: [s.calibration.pairs, as_json(s.responses), s.data_seed],
+        arguments=lambda s: [s.data_seed],
         extra=True,
     ),
     "histories": Audit(

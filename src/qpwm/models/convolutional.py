@@ -58,7 +58,9 @@ class ConvRSSM(RSSM):
         self.convolutions, channels = nn.ModuleDict(), shape[2]
         for name, (side, width) in LAYERS.items():
             self.convolutions[name], channels = Linear(rngs, side**2 * channels, width), width
-        self.encoder = MLP(rngs, shape[0] * shape[1] // _SHRUNK**2 * channels, size.hidden)
+        self.encoder = MLP(
+            rngs, shape[0] * shape[1] // _SHRUNK**2 * channels, size.hidden, size.hidden
+        )
 
     def embed(self, frames: Tensor) -> Tensor:
         images = (frames / self.feature_unit[:, None, None]).unflatten(-1, self._shape)

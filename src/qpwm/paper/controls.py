@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
-from qpwm.config.settings import Condition
+from qpwm.config.settings import Condition, ResponseSettings
 from qpwm.errors import QpwmError
 from qpwm.io.files import Provenance
 from qpwm.objectives.objective import Supervision
@@ -15,7 +15,6 @@ from qpwm.streams import stream
 from qpwm.tasks.episodes import Origins
 from qpwm.tasks.responses.pairs import MAX_CLASSES, RootedPairs, TrainingPairs, equal_shares
 from qpwm.tasks.responses.profiles import RETURN_LEVELS, Profiles
-from qpwm.tasks.tabular.tests import TestFamily
 from qpwm.tasks.task import REACTIVE, BeliefTarget, Task
 
 CORRUPTED_SHARE = 0.2
@@ -118,11 +117,11 @@ def _square_root(s: Supervision, _: Sources) -> Supervision:
 
 def _control(s: Supervision, sources: Sources) -> Supervision:
     """Ours: with the tests that see rewards, which a custom task has by default."""
-    from qpwm.tasks.tabular.plans import and_plans, plans_beside
+    from qpwm.tasks.tabular.plans import with_control_tests
 
-    task = sources.task
-    chances = plans_beside(task.tables("`targets: control`"), cast("TestFamily", task.tests))
-    return _with(and_plans(s.profiles, task.posteriors(s.histories), chances), s, sources)
+    task = with_control_tests(sources.task)
+    exact = ResponseSettings(**sources.made_by["responses"] | {"exact": True})
+    return _with(task.profiles(task.posteriors(s.histories), exact, 0), s, sources)
 
 
 def _with(profiles: Profiles, s: Supervision, sources: Sources) -> Supervision:

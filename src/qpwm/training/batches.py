@@ -17,10 +17,11 @@ from qpwm.models.backbone import Batch
 from qpwm.objectives.objective import Supervision
 from qpwm.streams import stream
 from qpwm.tasks.episodes import Episodes, Histories, ragged
-from qpwm.tasks.responses.pairs import StratifiedSampler
+from qpwm.tasks.responses.pairs import StratifiedSampler, equal_shares
 from qpwm.tasks.task import Task
 
 _FEW_FRAMES = 32  # a batch's list of frames is padded to at least this many
+_MARGIN = 5  # standard deviations, by which a fixed shape exceeds the mean
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ class Packed(NamedTuple):
 
 
 class Batches:
-    """With `static`, all batches have the largest shapes possible, as a CUDA graph needs."""
+    """With `static`, batches share one shape, as a CUDA graph needs, but for a rare larger one."""
 
     def __init__(
         self,
@@ -103,7 +104,7 @@ class Batches:
         n_uniforms: int,
         static: bool,
     ) -> None:
-        self._settings, self._stochastic, self._static = settings, stochastic, static
+        self._settings, self._stochastic = settings, stochastic
         self._n_uniforms = n_uniforms
         self._sampler = StratifiedSampler(supervision.pairs.groups) if supervision else None
         self._n_episodes, self._n_frames = len(experience.histories), len(experience.bank)
@@ -115,6 +116,16 @@ class Batches:
         self._actions = np.concatenate([part.actions for part in parts])
         self._longest = longest_of(experience, supervision)
         self._one_hot = np.eye(experience.n_actions + 1, experience.n_actions, dtype=np.float32)
+        self.fixed_widths: list[int] | None = None
+        if static:
+            lengths, batch = experience.histories.lengths, settings.batch
+            widths = _most_rows(lengths, np.ones(len(lengths)), batch, self._longest)
+            if supervision:
+                own = supervision.histories.lengths, equal_shares(supervision.pairs.groups)
+                widths += _most_rows(*own, settings.auxiliary_batch, self._longest)
+            self.fixed_widths = widths.tolist()
+            most = batch * lengths.mean() + _MARGIN * batch**0.5 * lengths.std()
+            self._fixed_steps = int(min(np.ceil(most), batch * lengths.max()))
 
     def draw(self, seed: int, update: int) -> Draw:
         rng = np.random.default_rng(stream(seed, "batch", update))
@@ -130,19 +141,19 @@ class Batches:
     def pack(self, draws: Sequence[Draw]) -> tuple[list[int], Batch]:
         """The number of rows at each time step, and the batch."""
         sequences = np.stack([np.append(d.episodes, self._n_episodes + d.rows) for d in draws])
-        if self._static:
-            widths = np.full(self._longest, sequences.shape[1])
-            n_replay = self._settings.batch * self._longest
+        lengths, fixed = self._lengths[sequences], self.fixed_widths
+        widths = (lengths[..., None] > np.arange(lengths.max())).sum(1).max(0)
+        n_replay = max(len(draw.noise) for draw in draws)
+        if fixed and n_replay <= self._fixed_steps and (widths <= fixed[: len(widths)]).all():
+            widths, n_replay = np.array(fixed), self._fixed_steps
         else:
-            lengths = self._lengths[sequences]
-            widths = (lengths[..., None] > np.arange(lengths.max())).sum(1).max(0)
-            n_replay = max(len(draw.noise) for draw in draws)
+            fixed = None
         models = [self._place(*one, widths, n_replay) for one in zip(draws, sequences, strict=True)]
         frames, *others = zip(*models, strict=True)
-        n_frames = widths.sum() if self._static else max(_FEW_FRAMES, *map(len, frames))
+        n_frames = widths.sum() if fixed else max(_FEW_FRAMES, *map(len, frames))
         frames = tuple(_padded(own, min(self._n_frames, n_frames)) for own in frames)
         fields = (torch.from_numpy(np.stack(field)) for field in (frames, *others))
-        return widths.tolist(), Batch(*fields)
+        return fixed or widths.tolist(), Batch(*fields)
 
     def pack_apart(self, draw: Draw, places: np.ndarray) -> tuple[np.ndarray, Packed, Packed]:
         """For the CPU's kernels: one seed's distinct frames, its replay, and its histories.
@@ -193,6 +204,13 @@ class Batches:
             draw.uniforms,
             packed[lengths.cumsum()[len(draw.episodes) :] - 1],
         )
+
+
+def _most_rows(lengths: np.ndarray, weights: np.ndarray, count: int, longest: int) -> np.ndarray:
+    """At each time, a number of `count` drawn sequences that is very seldom exceeded."""
+    ended = np.bincount(lengths, weights / weights.sum(), longest + 1).cumsum()[:longest].clip(0, 1)
+    most = count * (1 - ended) + _MARGIN * np.sqrt(count * ended * (1 - ended)) + 2
+    return np.minimum(np.ceil(most), count).astype(int)
 
 
 def _padded(values: np.ndarray, length: int) -> np.ndarray:

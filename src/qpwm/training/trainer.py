@@ -96,7 +96,7 @@ class Trainer:
             (self._adam.step if custom else self._adam.step_by_kernel)(gradients)
             return self._logged(terms)
         widths, batch = self.batches.pack(draws)
-        if not self._captured:
+        if not self._captured or widths is not self.batches.fixed_widths:
             return self.step(widths, *(part.to(self._device) for part in batch))
         self._graphed = self._graphed or Graphed(partial(self.step, widths), self._device, "update")
         return self._graphed(*batch)

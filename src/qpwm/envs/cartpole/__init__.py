@@ -48,7 +48,7 @@ class CartPoleDynamics:
     def shown(self, x: np.ndarray) -> np.ndarray:
         return x
 
-    def recovered(self, seen: np.ndarray, before: np.ndarray) -> np.ndarray:
+    def recovered(self, seen: np.ndarray, before: np.ndarray | None) -> np.ndarray:
         return seen
 
     def failed(self, x: np.ndarray) -> np.ndarray:

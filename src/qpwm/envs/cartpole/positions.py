@@ -1,7 +1,8 @@
 """CartPole without its velocities, so that balancing needs memory.
 
-It starts at rest, and shows the positions as each tick ends. Two observations in a row then give
-the state exactly, so the filter, the tests and the reference policies are CartPole's own.
+It starts at rest, and shows the positions halfway through each tick. A history then gives the
+state exactly, so the filter, the tests and the reference policies are CartPole's own. At a tick's
+end they would show so much of the velocity that a rule without memory could balance the pole.
 """
 
 from typing import Any
@@ -18,10 +19,11 @@ class PositionDynamics(CartPoleDynamics):
         return super().start(uniforms) * [1, 0, 1, 0]
 
     def shown(self, x: np.ndarray) -> np.ndarray:
-        return x[..., ::2] + TICK * x[..., 1::2]
+        return x[..., ::2] + TICK / 2 * x[..., 1::2]
 
-    def recovered(self, seen: np.ndarray, before: np.ndarray) -> np.ndarray:
-        return np.stack([before, (seen - before) / TICK], axis=-1).reshape(*seen.shape[:-1], 4)
+    def recovered(self, seen: np.ndarray, before: np.ndarray | None) -> np.ndarray:
+        positions = seen if before is None else before[:, ::2] + TICK * before[:, 1::2]
+        return np.stack([positions, (seen - positions) * 2 / TICK], axis=-1).reshape(-1, 4)
 
 
 DYNAMICS = PositionDynamics()

@@ -21,10 +21,11 @@ def recovering(system: Continuous, policy: Policy) -> Policy:
     last: list[np.ndarray] = []
 
     def act(time: int, episodes: np.ndarray, states: np.ndarray, seen: np.ndarray) -> np.ndarray:
+        x = system.dynamics.recovered(seen, last[0][episodes] if time else None)
         if time == 0:
-            last[:] = [seen.copy()]
-        before, last[0][episodes] = last[0][episodes], seen
-        return policy(time, episodes, states, system.dynamics.recovered(seen, before))
+            last[:] = [np.empty_like(x)]
+        last[0][episodes] = x
+        return policy(time, episodes, states, x)
 
     return act
 

@@ -1,4 +1,4 @@
-"""A continuous task: a noisy state that a history gives exactly, and one hidden parameter from a finite set."""
+"""A continuous task: a noisy state that a history gives exactly, and one hidden parameter."""
 
 from dataclasses import dataclass
 from importlib import import_module
@@ -40,8 +40,8 @@ class Dynamics(Protocol):
     def mean_step(self, x: np.ndarray, parameter: np.ndarray, action: np.ndarray) -> np.ndarray: ...
     def failed(self, x: np.ndarray) -> np.ndarray: ...
     def shown(self, x: np.ndarray) -> np.ndarray: ...
-    def recovered(self, seen: np.ndarray, before: np.ndarray) -> np.ndarray:
-        """x, from its observation and the one before. The first comes before itself."""
+    def recovered(self, seen: np.ndarray, before: np.ndarray | None) -> np.ndarray:
+        """x, from its observation and from the x before it, if there is one."""
 
     def reward(self, x: np.ndarray) -> np.ndarray:
         """For arriving in x."""
@@ -109,9 +109,12 @@ class Continuous:
 
     def visible(self, histories: Histories) -> np.ndarray:
         """At every step."""
-        before = np.arange(len(seen := histories.observations)) - 1
-        before[histories.offsets[:-1]] += 1
-        return self.dynamics.recovered(seen, seen[before])
+        seen, firsts, lengths = histories.observations, histories.offsets[:-1], histories.lengths
+        x = np.empty((len(seen), len(self.dynamics.noise)), seen.dtype)
+        for time in range(lengths.max(initial=0)):
+            steps = firsts[lengths > time] + time
+            x[steps] = self.dynamics.recovered(seen[steps], x[steps - 1] if time else None)
+        return x
 
     def step(
         self, states: np.ndarray, actions: np.ndarray, key: int, episodes: np.ndarray, time: int

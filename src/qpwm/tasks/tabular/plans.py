@@ -5,16 +5,17 @@ solver would. Its expected return from each state is an alpha vector. If it adop
 that return is Q*, so some plan tells apart any two histories that differ in Q*.
 """
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 from scipy.spatial.distance import pdist
 
-from qpwm.tasks.distributions import Categoricals
-from qpwm.tasks.responses.profiles import Profiles
-from qpwm.tasks.tabular.pomdp import as_matrix
-from qpwm.tasks.tabular.simulator import CustomTabular, Tabular
+from qpwm.tasks.tabular.simulator import CustomTabular
 from qpwm.tasks.tabular.solver import Solution, solve_tables
-from qpwm.tasks.tabular.tests import CodedWalks, PlannedWalks, TestFamily
+from qpwm.tasks.tabular.tests import CodedWalks, PlannedWalks, coded
 from qpwm.tasks.values import DISCOUNT, at_most, min_max_scaled
+from qpwm.tasks.walks import walks as ordinary_walks
 
 POOL, STEPS = 400, 100  # plans to choose from, and the steps that one lasts
 _ENTRIES = 3_000_000  # of the table of values by state and adopted belief
@@ -22,31 +23,20 @@ _PAIRS = 5000  # that the choice looks at: those which the ordinary tests serve 
 _NEAR = 0.01  # a test distance below which a gap in value counts as much as at 0
 
 
+def with_control_tests(task: Any) -> Any:
+    """A built-in finite task with the tests of a custom one, and three quarters on the plans."""
+    tables, n_observations = task.simulator, len(task.simulator.observations)
+    names = ([str(i) for i in range(n)] for n in (tables.n_actions, n_observations))
+    own = CustomTabular(*vars(tables).values(), True, DISCOUNT, *names)  # type: ignore[call-arg]
+    no_op = np.arange(tables.n_states)[None]
+    walks = coded(ordinary_walks(tables.n_actions, 1, steps=5, count=50), no_op, n_observations)
+    tests = with_plans(own, walks, count=50)
+    weights = tests.weights * np.repeat([0.5, 1.5], [len(walks.weights), len(tests.chances)])
+    return replace(task, tests=replace(tests, weights=weights))
+
+
 def with_plans(tables: CustomTabular, walks: CodedWalks, count: int) -> PlannedWalks:
-    """Half of the weight goes to the plans."""
-    return walks.and_plans(*chosen_plans(tables, walks, count))
-
-
-def plans_beside(tables: Tabular, tests: TestFamily) -> np.ndarray:
-    """For a built-in task: the chances [P, S] of half as many plans as it has tests."""
-    names = ([str(i) for i in range(n)] for n in (tables.n_actions, len(tables.observations)))
-    own = CustomTabular(*vars(tables).values(), True, DISCOUNT, *names)  # type: ignore[call-arg, arg-type]
-    return chosen_plans(own, tests, len(tests.weights) // 2)[0]
-
-
-def and_plans(profiles: Profiles, beliefs: Categoricals, chances: np.ndarray) -> Profiles:
-    """Half of the weight goes to the plans, whose responses are exact."""
-    ones = as_matrix(beliefs, chances.shape[1]) @ chances.T
-    more = np.zeros((*ones.shape, profiles.responses.shape[2]), profiles.responses.dtype)
-    more[..., 0], more[..., 1] = 1 - ones, ones
-    weights = np.concatenate([profiles.weights, np.full(len(chances), 1 / len(chances))]) / 2
-    return Profiles(np.concatenate([profiles.responses, more], 1), weights, profiles.smoothing)
-
-
-def chosen_plans(
-    tables: CustomTabular, walks: CodedWalks | TestFamily, count: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The chances and first actions of at most `count`, which keep gaps in Q* in proportion."""
+    """Half of the weight goes to at most `count` plans, chosen to keep gaps in Q* in proportion."""
     solution, rng = solve_tables(tables), np.random.default_rng(0)
     returns, first = plan_returns(tables, solution, rng)
     running = returns[:, ~tables.terminal]
@@ -69,7 +59,7 @@ def chosen_plans(
         strain[chosen] = np.inf
         chosen.append(int(strain.argmin()))
         apart = apart + adds[chosen[-1]]
-    return chances[chosen], first[chosen]
+    return walks.and_plans(chances[chosen], first[chosen])
 
 
 def plan_returns(
