@@ -3,6 +3,7 @@
 import re
 import shutil
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -41,6 +42,8 @@ def test_without_gl_the_other_five_domains_run(monkeypatch, capsys, tmp_path):
     assert set(SUITE) - set(layout.runnable(settings, named=False).domains) == {"miniworld"}
     assert "apt-get install libegl1" in capsys.readouterr().err
     assert layout.runnable(settings, named=True) == settings
+    for named, own in [(False, settings), (True, replace(settings, domains=["gridworld"]))]:
+        assert set(SUITE) - set(layout.runnable(own, named).selection.domains) == {"miniworld"}
     (tmp_path / "data/miniworld/task.zarr").mkdir(parents=True)  # only compiling needs GL
     assert layout.runnable(settings, named=False) == settings
 

@@ -104,7 +104,7 @@ sections:
       - A low miss rate means that pairs which the tests call close are close in value too.
     table_control_tests:
       - The tests that see rewards
-      - Their miss rate counts only if it is far below the share of all pairs that differ.
+      - A miss rate counts only if it is far below the share of all pairs that differ, and rests on enough close pairs.
     table_better_tests:
       - Training on those tests
       - A positive contrast means that better tests gave a better model; IQD is still against the paper's.
@@ -149,7 +149,7 @@ departures:
   - The paper gives no layouts, so the six tasks are ours. All but CartPole have a cue that passes, a hold with the cue out of sight, and a final choice.
   - The paper gives no KL weight and no scale for its loss. All methods share ours, and a coefficient here need not mean what it does there.
   - The replay is offline and the same for all methods, and the value head is fitted to the replay's own returns. The paper describes neither.
-  - Images pass through a dense encoder, with no bias towards translation. The paper names no encoder.
+  - Images pass through a dense encoder, with no bias towards translation, unless a condition names rssm-conv. The paper names no encoder.
   - A rollout that sees nothing counts evenly for all outcomes, and all histories of a build share their random numbers.
   - CartPole's velocities are noisy, so that one step does not reveal the mass. Its Monte Carlo oracle stops after a fixed number of iterations.
-  - The delay split, curve areas, the reference policies, the coverage ladder, the KL sweep, test selection and XQ are additions.
+  - The delay split, curve areas, the reference policies, the coverage ladder, the graded shifts, Ring, the dose response, the KL sweep, test selection and XQ are additions.

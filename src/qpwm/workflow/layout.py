@@ -30,22 +30,21 @@ class Run(NamedTuple):
 
 
 def runnable(settings: Settings, named: bool) -> Settings:
-    """Without the domains that cannot be compiled here for want of GL, unless they were named."""
-    data = Path(settings.results).expanduser() / "data"
-    pending = [d for d in settings.domains if needs_gl(d) and not (data / d / "task.zarr").exists()]
-    if named or not pending or has_gl():
+    """Without what cannot be compiled here for want of GL, unless `domains` was set to name it."""
+    data, sweep = Path(settings.results).expanduser() / "data", settings.selection
+    swept = sweep.domains if settings.coefficients == SELECTED and len(sweep.domains) > 1 else []
+    optional = {*settings.domains, *swept} - set(settings.domains if named else ())
+    pending = [d for d in optional if needs_gl(d) and not (data / d / "task.zarr").exists()]
+    if not pending or has_gl():
         return settings
     print(
         f"Leaving out {', '.join(pending)}: the GL libraries are missing. Run: {INSTALL_GL}",
         file=sys.stderr,
     )
-    if settings.coefficients == SELECTED and set(pending) & set(settings.selection.domains):
-        print(
-            "The coefficient sweep still needs them, and will fail. To go without, take that "
-            "domain out of selection.domains, or set coefficients=published.",
-            file=sys.stderr,
-        )
-    return replace(settings, domains=[d for d in settings.domains if d not in pending])
+    sweep = replace(sweep, domains=[d for d in swept if d not in pending] or sweep.domains)
+    return replace(
+        settings, domains=[d for d in settings.domains if d not in pending], selection=sweep
+    )
 
 
 def quickstart(settings: Settings) -> Settings:

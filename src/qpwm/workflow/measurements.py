@@ -32,6 +32,8 @@ def is_current(results: Path, name: str, s: Settings) -> bool:
     expected = shared_settings(s)
     if runs and runs[0].series == layout.TERMINAL:
         expected["curves"] = s.evaluation.curves
+    if name.startswith("selection/"):
+        found.setdefault("selected_by", "final")
     if not agrees(found, expected):
         return False
     if not runs or WHY_NOT in found:
