@@ -44,4 +44,5 @@ tdmpc-qp: { like: qp, backbone: tdmpc }
 # Beyond the paper. These are methods, so each has a sweep of its own.
 qp-sqrt: { objective: qp, targets: square-root, coefficient: selected }
 qp-l1: { objective: qp-l1, coefficient: selected }
+rnc-warm: { objective: rnc-warm, coefficient: selected }
 bisimulation: { objective: bisimulation, coefficient: selected }

@@ -124,7 +124,7 @@ coverage: # (ours)
 
 alternatives: # (ours)
   domains: [gridworld]
-  conditions: [base, qp, qp-sqrt, qp-l1, bisimulation, qp-anchored]
+  conditions: [base, qp, qp-sqrt, qp-l1, bisimulation, qp-anchored, rnc-warm]
 
 aligned_controls: # (ours) the controls again, on the objective that does align
   domains: [gridworld, ring]

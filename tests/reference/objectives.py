@@ -147,10 +147,13 @@ class Objective(nn.Module):
         covariance = torch.stack([sx * sx, shared, shared, sy * sy], dim=1).view(-1, 2, 2)
         return MultivariateNormal(outputs[:, :2], covariance).log_prob(values[:, None]).T
 
-    def rnc(self, z, rows):
+    def rnc_warm(self, z, rows):
+        return self.rnc(z, rows, temperature=10)
+
+    def rnc(self, z, rows, temperature=0.1):
         others = ~torch.eye(len(z), dtype=torch.bool)
         positive = (self.distances(z, rows) < 0.2)[others].view(len(z), -1)
-        similarity = (-torch.cdist(z, z).square() / 0.1)[others].view(len(z), -1)
+        similarity = (-torch.cdist(z, z).square() / temperature)[others].view(len(z), -1)
         anchors = positive.any(1)
         log_p, positive = similarity.log_softmax(1)[anchors], positive[anchors]
         return -((log_p * positive).sum(1) / positive.sum(1)).mean()

@@ -29,6 +29,7 @@ OBJECTIVES = {
     "stress-shuffled": Entry("qpwm.objectives.stress:ShuffledStress", "distances"),
     "qp-unclipped": Entry("qpwm.objectives.qp:Unclipped", "distances"),
     "qp-l1": Entry("qpwm.objectives.qp:Manhattan", "distances"),
+    "rnc-warm": Entry("qpwm.objectives.rnc:WarmContrast", "distances"),
     "bisimulation": Entry("qpwm.objectives.bisimulation:Bisimulation", "replay"),
 }
 # They stand beside the paper's, and enter none of its claims.
