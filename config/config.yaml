@@ -120,14 +120,14 @@ architecture:
 coverage: # (ours)
   domains: [border-3, border-6, border-12]
   conditions: [base, bds, qp]
-  longer: 1 # these domains train for so many times training.updates
+  longer: 1 # the border and ring domains train for so many times training.updates
 
 alternatives: # (ours)
   domains: [gridworld]
   conditions: [base, qp, qp-sqrt, qp-l1, bisimulation, qp-anchored, rnc-warm]
 
 aligned_controls: # (ours) the controls again, on the objective that does align
-  domains: [gridworld, ring]
+  domains: [ring]
   conditions:
     - qp-stress
     - stress-uniform-pairs
@@ -137,17 +137,17 @@ aligned_controls: # (ours) the controls again, on the objective that does align
     - stress-shuffled
 
 better_tests: # (ours)
-  domains: [gridworld, ring]
+  domains: [ring]
   conditions: [tr, tr-control, qp-stress, stress-control]
 
 encoders: # (ours)
-  domains: [visual-gridworld, visual-ring, miniworld]
+  domains: [visual-gridworld, miniworld]
   conditions: [base, base-conv, qp-stress, stress-conv]
 
 dose_response: # (ours) each condition at each coefficient, beside `base`
   domains: [ring]
   conditions: [qp-stress, tr, stress-shuffled]
-  coefficients: [0.04, 0.2, 1, 5, 25, 125]
+  coefficients: [0.2, 1, 5, 25, 125]
 
 memory:
   conditions: [base, qp]

@@ -7,7 +7,7 @@ from os.path import expanduser
 from typing import Any
 
 from qpwm.config.settings import REFERENCE_POLICIES, TARGETS, Settings
-from qpwm.envs import ENVS, LADDER, codes, fits_oracle
+from qpwm.envs import ENVS, MANY_GOALS, codes, fits_oracle
 from qpwm.errors import QpwmError, nearest
 from qpwm.models import BACKBONES
 from qpwm.objectives import OBJECTIVES, is_supervised
@@ -42,8 +42,12 @@ def conflicts(s: Settings) -> Iterator[str]:
     for name in s.definitions:
         yield from _ill_defined(s, name)
     for prefix in lists:
-        if s.coverage.longer > 1 and len({d in LADDER for d in names[f"{prefix}domains"]}) > 1:
-            yield f"{prefix}domains mixes two lengths of training. Set coverage.longer to 1."
+        longer = [d for d in names[f"{prefix}domains"] if d in MANY_GOALS]
+        if s.coverage.longer > 1 and 0 < len(longer) < len(names[f"{prefix}domains"]):
+            yield (
+                f"{prefix}domains mixes two lengths of training. Set coverage.longer to 1, "
+                f"or run {', '.join(longer)} apart."
+            )
         fitted = list(filter(fits_oracle, names[f"{prefix}domains"]))
         tasks = [d for d in names[f"{prefix}domains"] if d in s.tasks]
         for name in set(names[f"{prefix}conditions"]) & set(s.definitions):

@@ -40,6 +40,7 @@ ENVS = {
     ),
     **LADDER,
 }
+MANY_GOALS = *LADDER, "ring", "visual-ring"  # which train for `coverage.longer` times as long
 
 
 def load_domain(name: str) -> "Definition":

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from qpwm.config.settings import Condition, Settings, TrainingConfig
-from qpwm.envs import ENVS, INSTALL_GL, LADDER, has_gl, needs_gl
+from qpwm.envs import ENVS, INSTALL_GL, MANY_GOALS, has_gl, needs_gl
 from qpwm.objectives import is_supervised
 
 # The series of runs: reported models, and the coefficient sweep. "kl-<weight>" are the KL sweep's.
@@ -94,7 +94,7 @@ def sensitivity_runs(settings: Settings) -> list[Run]:
 
 
 def updates(settings: Settings, domain: str) -> int:
-    return settings.training.updates * (settings.coverage.longer if domain in LADDER else 1)
+    return settings.training.updates * (settings.coverage.longer if domain in MANY_GOALS else 1)
 
 
 def training_config(
