@@ -9,7 +9,7 @@ from qpwm.audits import AUDITS, audit_on, no_models
 from qpwm.config.loading import TEMPLATES
 from qpwm.config.parsing import read_yaml
 from qpwm.config.settings import Comparison, Settings
-from qpwm.envs import LADDER
+from qpwm.envs import MANY_GOALS
 from qpwm.paper.suite import METHODS
 from qpwm.workflow.layout import (
     SELECTED,
@@ -196,5 +196,5 @@ def _wanted(s: Settings, report: Report) -> bool:
         names.update(audit.conditions(s))
     methods = {s.definitions[name].like or name for name in names - set(s.conditions)}
     domains = {*needs.audited, *(run.domain for run in needs.runs)}
-    known = {*s.domains, *(LADDER if "gridworld" in s.domains else [])}
+    known = {*s.domains, *(MANY_GOALS if "gridworld" in s.domains else [])}
     return domains <= known and methods & set(METHODS) <= set(s.conditions)
