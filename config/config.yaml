@@ -1,7 +1,7 @@
 # Every setting, at the paper's size. A preset in presets/ is laid over this file, and your own
 # --configfile or --config over that. docs/decisions.md gives the reason for each value marked (ours).
 
-preset: laptop # smoke, laptop or paper
+preset: laptop # smoke, laptop, reference or paper
 results: null # the output folder; null means results/<preset>
 
 domains: [gridworld, keybox, cartpole, visual-gridworld, miniworld, minigrid]

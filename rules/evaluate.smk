@@ -42,6 +42,7 @@ rule evaluate:
 # A sweep reads no held-out history, so that none can reach the selection or make it run again.
 rule validate:
     input:
+        [f"{RESULTS}/{RUN}/{{seed}}/snapshots.safetensors"] * (settings.selection.by == "area"),
         worlds=rules.compile.output.worlds,
         model=f"{RESULTS}/{RUN}/{{seed}}/model.safetensors",
     output:

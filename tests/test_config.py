@@ -1,15 +1,17 @@
 import re
+from dataclasses import asdict
 
 import pytest
 
 from qpwm import QpwmError
-from qpwm.config.loading import PRESETS, load_settings
+from qpwm.config.loading import PRESETS, load_settings, restore_settings
 from qpwm.config.parsing import read_yaml
 from qpwm.workflow.layout import training_config
+from qpwm.workflow.targets import in_all
 
 
 def test_the_default_is_the_laptop_preset():
-    assert PRESETS == ["laptop", "paper", "smoke"]
+    assert PRESETS == ["laptop", "paper", "reference", "smoke"]
     assert (load_settings().preset, load_settings().results) == ("laptop", "results/laptop")
 
 
@@ -75,7 +77,10 @@ def test_overrides_change_only_what_they_name():
         ({"definitions.qp.like": "qp-shuffled"}, "leads back to 'qp"),
         ({"definitions.qp.targets": "corupted"}, "Did you mean 'corrupted'?"),
         ({"definitions.base.sampler": "uniform"}, "definitions.base.sampler would change nothing"),
-        ({"definitions.tr.targets": "spurious"}, "Valid: plain, probe-removed, corrupted."),
+        (
+            {"definitions.tr.targets": "spurious"},
+            "Valid: plain, probe-removed, corrupted, control.",
+        ),
         ({"definitions.mine": {"like": "base", "objective": "qp"}}, "Give it a coefficient"),
         ({"conditions": "qp-spurious"}, "Take cartpole out of domains"),
         ({"controls.conditions": ["qp-shufled"]}, "Did you mean 'qp-shuffled'?"),
@@ -120,3 +125,37 @@ def test_a_file_that_is_not_settings_is_refused(tmp_path, text):
     (tmp_path / "mine.yaml").write_text(text)
     with pytest.raises(QpwmError, match=r"mine\.yaml"):
         read_yaml(tmp_path / "mine.yaml")
+
+
+def test_the_reference_preset_is_laptop_with_a_wider_sweep():
+    laptop, reference = (load_settings({"preset": name}) for name in ("laptop", "reference"))
+    assert (reference.preset, reference.training) == ("reference", laptop.training)
+    assert reference.selection.by == "area" and reference.selection.domains == reference.domains
+    assert reference.definitions["rnc"].selected_as == "rnc"
+
+
+def test_a_condition_of_ones_own_takes_nothing_from_a_newer_one_of_its_name():
+    mine = {"tr-control": {"objective": "tr", "coefficient": 1}, "rnc-warm": {"like": "rnc"}}
+    found = load_settings(
+        {"definitions": mine | {"stress-control": {"coefficient": 2}}}
+    ).definitions
+    assert (found["tr-control"].targets, found["rnc-warm"].objective) == ("plain", "rnc")
+    assert found["stress-control"].targets == "control"
+
+
+def test_a_swept_condition_must_suit_the_sweeps_domains():
+    mine = {"definitions": {"mine": {"like": "stress-control", "coefficient": "selected"}}}
+    load_settings(mine := mine | {"conditions": ["mine"], "domains": ["gridworld"]})
+    with pytest.raises(QpwmError, match=r"Take cartpole out of selection\.domains"):
+        load_settings(mine | {"preset": "reference"})
+
+
+@pytest.mark.parametrize("extras", [False, True])
+def test_a_record_from_before_the_newer_conditions_still_names_its_targets(extras):
+    record = asdict(load_settings({"preset": "paper", "extras": extras}))
+    record["definitions"] = {
+        n: one for n, one in record["definitions"].items() if "stress" not in n
+    }
+    del record["aligned_controls"], record["selection"]["by"]
+    restored = restore_settings(record)
+    assert restored.selection.by == "final" and "table_main" in in_all(restored)

@@ -339,6 +339,12 @@ def test_the_area_prefers_the_model_that_learns_sooner(results, tmp_path):
     assert rows.to_numpy().tolist() == [[1, 0.5, 1, False], [2, 13 / 16, 7 / 8, True]]
 
 
+def test_the_tests_that_see_rewards_miss_less_than_the_papers(results):
+    rows = pd.read_csv(results / "tables/control_tests.csv").query("domain == 'gridworld'")
+    rates = rows.query("quantity == 'miss_rate_scaled'").set_index("condition")["value"]
+    assert rates["paper"] > 0.4 and rates["control"] <= 0.02
+
+
 def test_each_dose_has_its_own_runs_figures(results):
     table = pd.read_csv(results / "tables/dose_response.csv").query("domain == 'gridworld'")
     areas = table.query("quantity == 'curve_area'")

@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
@@ -180,6 +181,8 @@ def test_the_grid_grows_while_its_edge_wins_and_then_nothing_runs_again(small, t
     config = ["domains=gridworld", "conditions=qp", selection]
     snakemake(folder, "table_selection", "episodes", config=config)
     swept = {float(one.name) for one in (folder / RESULTS / "sweep/gridworld/qp").iterdir()}
+    played = pd.read_parquet(folder / RESULTS / "sweep/gridworld/qp/1e-21/0/episodes.parquet")
+    assert played["update"].value_counts().to_dict() == {15: 8, 30: 8}
     assert swept == {1e-19, 1e-20, 1e-21, 1e-22}
     model = folder / RESULTS / "runs/gridworld/qp/selected/10/model.safetensors"
     assert load_tensors(model, "model")[1]["condition"]["coefficient"] == 1e-22

@@ -14,6 +14,6 @@ training:
 planner: { population: 64, iterations: 3, elites: 8 }
 evaluation: { curves: id }
 compute: { stack: 3, checkpoint_seconds: 15 }
-selection: { by: area, grow: 3, candidates: [0.1, 1, 10] }
+selection: { domains: [gridworld, keybox], by: area, grow: 3 }
 shards: 1
 coverage: { longer: 4 }

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from qpwm.config.settings import Settings, as_json
 from qpwm.envs import ENVS, LADDER, codes, fits_oracle
-from qpwm.objectives import OURS
+from qpwm.objectives import is_ours
 from qpwm.paper.suite import SUITE, WITH_CUE, WITH_ORACLE
 
 Domains = Callable[[Settings], list[str]]
@@ -65,7 +65,7 @@ def _with_shift(s: Settings) -> list[str]:
 
 def _of_the_claims(s: Settings) -> list[str]:
     """The conditions that a claim about all models is judged on: ours only if there is no other."""
-    return [c for c in s.conditions if s.definitions[c].objective not in OURS] or s.conditions
+    return [c for c in s.conditions if not is_ours(vars(s.definitions[c]))] or s.conditions
 
 
 _MEMORY = Audit(
@@ -141,7 +141,7 @@ AUDITS = {
     ),
     "control_tests": Audit(
         lambda s: [d for d in _built_in(s) if not fits_oracle(d)] or ["gridworld"],
-        arguments=lambda s: [s.data_seed],
+        arguments=lambda s: [as_json(s.responses), s.data_seed],
         extra=True,
     ),
     "histories": Audit(

@@ -1,9 +1,11 @@
 """`table_control_tests`: what a built-in task's own tests miss, and those that see rewards."""
 
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import pandas as pd
 
+from qpwm.config.loading import parse_section
 from qpwm.config.settings import ResponseSettings
 from qpwm.io.audits import save_audit
 from qpwm.io.data import DataFolder
@@ -14,7 +16,6 @@ from qpwm.streams import stream
 from qpwm.tasks.calibration import all_pairs
 from qpwm.tasks.tabular.plans import with_control_tests
 
-_EXACT = ResponseSettings(rollouts=1, pseudocount=0.1, exact=True)
 _HEADINGS = {
     "miss_rate_scaled": "miss rate",
     "close_pairs": "close pairs",
@@ -29,15 +30,16 @@ _NOTE = (
 )
 
 
-def measure(data: Path, out: Path, seed: int) -> None:
-    """Both families' miss rates, from exact responses."""
+def measure(data: Path, out: Path, responses: str, seed: int) -> None:
+    """Both families' miss rates, from exact responses. RESPONSES is that config section as JSON."""
+    exact = replace(build := parse_section(ResponseSettings, responses), exact=True)
     folder, key, rows = DataFolder(data), stream(seed, "calibration"), []
     for name, task in {"paper": folder.task, "control": with_control_tests(folder.task)}.items():
-        distances, gaps, _ = all_pairs(task.valued_beliefs(_EXACT, 0, 0, key))
+        distances, gaps, _ = all_pairs(task.valued_beliefs(exact, 0, 0, key))
         rate, close = miss_rate(distances, gaps, *PRIMARY)
         figures = rate, close, close / len(gaps), (gaps > PRIMARY[1]).mean()
         rows.append({"tests": name, **dict(zip(_HEADINGS, figures, strict=True))})
-    made_by = folder.made_by("task") | {"data_seed": seed}
+    made_by = folder.made_by("task") | {"data_seed": seed, "responses": asdict(build)}
     save_audit(out, pd.DataFrame(rows).assign(domain=made_by["domain"]), made_by, [])
 
 

@@ -89,7 +89,9 @@ def doctor(
 def estimate(
     context: Context,
     target: Annotated[str | None, Argument(help="all (the default), quickstart, ...")] = None,
-    preset: Annotated[str | None, Option(help="smoke, laptop (the default) or paper.")] = None,
+    preset: Annotated[
+        str | None, Option(help="smoke, laptop (the default), reference or paper.")
+    ] = None,
     config: Annotated[
         list[str] | None, Option(metavar="KEY=VALUE ...", help="Settings, as for the workflow.")
     ] = None,

@@ -102,5 +102,5 @@ def usage() -> str:
 
     # A preset's first line is a comment that says what it is for.
     about = {p: (FOLDER / f"presets/{p}.yaml").read_text().partition("\n")[0] for p in PRESETS}
-    presets = "\n".join(f"  {name:8}{line.removeprefix('# ')}" for name, line in about.items())
+    presets = "\n".join(f"  {name:11}{line.removeprefix('# ')}" for name, line in about.items())
     return _HELP.format(tables=named("table_"), figures=named("figure_"), presets=presets)

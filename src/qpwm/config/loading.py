@@ -21,6 +21,8 @@ _PACKAGED = Path(__file__).parents[1] / "_workflow"  # in a wheel
 ROOT = _PACKAGED if _PACKAGED.exists() else Path(__file__).parents[3]  # where the Snakefile is
 FOLDER, TEMPLATES = ROOT / "config", ROOT / "workflow/report"
 PRESETS = sorted(path.stem for path in (FOLDER / "presets").glob("*.yaml"))
+# Older configs may use these names, so a definition with `objective` or `like` replaces ours whole.
+_YIELDING = re.compile("qp-stress|qp-anchored|rnc-warm|tr-control|base-conv|stress-.*")
 
 
 def load_settings(*overrides: Mapping[str, Any]) -> Settings:
@@ -29,7 +31,11 @@ def load_settings(*overrides: Mapping[str, Any]) -> Settings:
     defaults["definitions"] = read_yaml(FOLDER / "conditions.yaml")
     preset = known_spelling(_merged(defaults, *overrides)["preset"], PRESETS)
     _raise(unknown_names("preset", [str(preset or "")], PRESETS))
-    values = _merged(defaults, read_yaml(FOLDER / "presets" / f"{preset}.yaml"), *overrides)
+    own = _merged(*overrides).get("definitions")
+    for name, keys in own.items() if isinstance(own, dict) else ():
+        if _YIELDING.fullmatch(name) and isinstance(keys, dict) and {"objective", "like"} & {*keys}:
+            defaults["definitions"].pop(name, None)
+    values = _merged(defaults, *_preset(preset), *overrides)
     values = _respelt(values, values) | {"preset": preset, "tasks": values["tasks"]}
     if values["results"] in (None, "null"):
         values["results"] = f"results/{preset}"
@@ -48,6 +54,7 @@ def load_settings(*overrides: Mapping[str, Any]) -> Settings:
 def restore_settings(stored: Mapping[str, Any]) -> Settings:
     """From a run's record. They were checked then; a key that is newer takes its default."""
     values = _merged(read_yaml(FOLDER / "config.yaml"), {"results": "results"}, stored)
+    values["definitions"] = load_settings({"preset": "paper"}).definitions | values["definitions"]
     return TypeAdapter(Settings).validate_python(values)
 
 
@@ -57,6 +64,12 @@ def parse_section(cls: type[_T], text: str) -> _T:
         return TypeAdapter(cls).validate_json(text)
     except ValidationError as error:
         raise QpwmError("\n".join(map(_explain, error.errors()))) from None
+
+
+def _preset(name: str) -> list[Mapping[str, Any]]:
+    """Its layers: one that names a `preset` is laid over that."""
+    own = read_yaml(FOLDER / "presets" / f"{name}.yaml")
+    return [*(_preset(own["preset"]) if "preset" in own else []), own]
 
 
 def _merged(*layers: Mapping[str, Any]) -> dict[str, Any]:

@@ -41,6 +41,9 @@ def conflicts(s: Settings) -> Iterator[str]:
         yield from _ill_posed(s, name)
     for name in s.definitions:
         yield from _ill_defined(s, name)
+    if s.coefficients == "selected":
+        used = s.definitions.keys() & {*s.conditions}
+        names["selection.conditions"] = [s.definitions[name].selected_as for name in used]
     for prefix in lists:
         longer = [d for d in names[f"{prefix}domains"] if d in MANY_GOALS]
         if s.coverage.longer > 1 and 0 < len(longer) < len(names[f"{prefix}domains"]):
@@ -59,6 +62,7 @@ def conflicts(s: Settings) -> Iterator[str]:
             blind = [d for d in names[f"{prefix}domains"] if d in ENVS and not codes(d)]
             if blind and own.backbone == "rssm-conv":
                 yield f"{name} needs images. Take {blind[0]} out of {prefix}domains."
+    names["selection.conditions"] = []
 
     numbers: dict[str, list[Any]] = {
         "seeds": s.seeds,

@@ -25,7 +25,7 @@ class FrozenRSSM(FrozenGru):
         self._prior_mean = frozen_mlp(weights, "prior", self._sizes[1])
         self._decoder = frozen_mlp(weights, "observation")
         self._weights = weights
-        stock = "stock" in vars(type(self)) and not any(".2." in name for name in weights)
+        stock = vars(type(self)).get("stock", False) and not any(".2." in name for name in weights)
         self.compiled = stock and has_kernels(weights["w_z"]) and not self.action_bounds.size
 
     def imagine(self, latents: Tensor, actions: Tensor) -> Tensor:

@@ -1,8 +1,8 @@
 """Auxiliary objectives. Each is one `Objective` subclass, and one line here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from qpwm.plugins import is_code
 
@@ -32,9 +32,14 @@ OBJECTIVES = {
     "rnc-warm": Entry("qpwm.objectives.rnc:WarmContrast", "distances"),
     "bisimulation": Entry("qpwm.objectives.bisimulation:Bisimulation", "replay"),
 }
-# They stand beside the paper's, and enter none of its claims.
-OURS = "qp-stress", "qp-anchored", "stress-shuffled"
+OURS = "qp-stress", "qp-anchored"  # our two methods
 _OWN = Entry("qpwm.objectives.custom:CustomObjective", "distances")  # for any `file.py:Name`
+
+
+def is_ours(condition: Mapping[str, Any]) -> bool:
+    """Whether it stands beside the paper's conditions, and enters none of its claims."""
+    parts = {condition.get(key) for key in ("objective", "targets", "backbone")}
+    return bool(parts & {*OURS, "stress-shuffled", "rnc-warm", "control", "rssm-conv"})
 
 
 def is_supervised(objective: str | None) -> bool:

@@ -11,7 +11,7 @@ from qpwm.errors import QpwmError
 from qpwm.io.files import SCOPES
 from qpwm.metrics.bootstrap import MIN_SEEDS, Interval, nested_bootstrap
 from qpwm.metrics.selection import measure_of
-from qpwm.objectives import OURS
+from qpwm.objectives import is_ours
 from qpwm.paper.suite import SUITE
 from qpwm.reporting.table import exactly, row
 
@@ -105,7 +105,7 @@ class Results:
             if own["objective"]
         ]:
             notes.append(f"Coefficients: {', '.join(used)}.")
-        if ours := [name for name, own in self.conditions.items() if own["objective"] in OURS]:
+        if ours := [name for name, own in self.conditions.items() if is_ours(own)]:
             notes.append(f"Ours, and not the paper's: {', '.join(ours)}.")
         if self.preset == "smoke":
             notes.append(SMOKE)

@@ -54,7 +54,7 @@ def selection_table(results: Results) -> Table:
     swept = f"Swept on {', '.join(results.values('domain'))}."
     notes = [*results.notes(intervals=False), swept, _SCORES[by] + _RULE]
     if by == "area":
-        notes.append("That rule is ours. by_final_success is what the paper's would have chosen.")
+        notes.append("That rule is ours. by_final_success is the paper's choice from this grid.")
     if edges:
         notes.append(f"Chosen at an edge of the grid, so not shown to be best: {', '.join(edges)}.")
     if _SCALED in quantities.values():

@@ -153,6 +153,7 @@ def _training(
     # Milliseconds of one seed's update: the objective's share, the products, and the images.
     each = 0.1 + 1.2 * bool(auxiliary) + 0.04 * _weights(size) * sequences
     each += 0.05 * size.hidden * d.images
+    each += 30 * (config.condition.backbone == "rssm-conv")
     each *= d.horizon / 50 * (1.7 if d.continuous else 1)  # whose episodes seldom end early
     each += 215 * pairs * (size.latent / 256) ** 2 * (objective == "md")
     each += 9 * pairs * d.continuous * s.responses.rollouts / 100 * reads_distances

@@ -20,6 +20,8 @@ from qpwm.workflow.layout import (
     terminal_runs,
 )
 
+_VARIANTS = "alternatives", "aligned_controls", "better_tests", "encoders"  # sections of the extras
+
 
 class Needs(NamedTuple):
     runs: Sequence[Run] = ()  # evaluated
@@ -82,8 +84,8 @@ def _contrasts(s: Settings) -> Needs:
 
 
 def _selection(s: Settings) -> Needs:
-    extra = _wanted(s, REPORTS["table_alternatives"])
-    names = [*s.conditions, *(s.alternatives.conditions if extra else [])]
+    extras = [one for one in _VARIANTS if _wanted(s, REPORTS[f"table_{one}"])]
+    names = [*s.conditions, *(name for one in extras for name in getattr(s, one).conditions)]
     methods = [method for name in names if (method := s.definitions[name].selected_as)]
     return Needs(selections=list(dict.fromkeys(methods or s.selection.published)))
 
@@ -125,7 +127,7 @@ REPORTS = {
     **_both("coverage", lambda s: _with_references(s, s.coverage)),
     **{
         f"table_{name}": Report(f"paper.variants:{name}_table", partial(_section, name), extra=True)
-        for name in ("alternatives", "aligned_controls", "better_tests", "encoders")
+        for name in _VARIANTS
     },
     **_both("dose_response", lambda s: Needs(dose_runs(s)), "coefficient", extra=True),
 }
