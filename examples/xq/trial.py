@@ -81,7 +81,7 @@ def table(scores: Scores, runs: range) -> Iterator[str]:
             flaws = [flaw for flaw, lowered in FLAWS.items() if (part in lowered) == meant]
             pairs = [((*one, "sound"), (*one, "flawed")) for one in product(runs, flaws)]
             cells.append(tally(differences(scores, pairs, component)))
-        sound = [one[component] for case, one in scores.items() if case[2] == "sound"]
+        sound = [one.get(component) for case, one in scores.items() if case[2] == "sound"]
         again = differences(scores, repeats, component)
         row = component, mean(sound), *cells, tally(again), mean(map(abs, again))
         yield f"| {' | '.join(row)} |"

@@ -108,3 +108,8 @@ def test_a_calculation_is_of_the_memos_numbers_as_it_writes_them():
     for other in ("$1,204x50", "$14,454.00", "12x *", "12x ** 2"):
         with pytest.raises(ValidationError):
             form.validate_python(other)
+
+
+def test_a_local_model_is_asked_at_a_low_temperature(guide, answers, server):
+    guide(answers)
+    assert {one["temperature"] for sent in server.requests.values() for one in sent} == {0.2}

@@ -1,0 +1,62 @@
+"""examples/xq/trial.py: its memos have the flaws that it says, and its table counts them rightly."""
+
+import re
+import runpy
+from itertools import product
+from types import SimpleNamespace
+
+import pytest
+
+from qpwm import QpwmError, xq
+from tests.judge.scripted_case import MEMO
+
+trial = SimpleNamespace(**runpy.run_path(str(MEMO.with_name("trial.py"))))
+
+
+def structured(flaw, kind):
+    """The same numbers, for the scorer that needs no model."""
+    text = " ".join((trial.MEMOS / f"{flaw}-{kind}.md").read_text().split())
+
+    def after(words):
+        return re.search(rf"{words} (-?\$?[\d.]*\d%?)", text)[1]
+
+    rows = re.findall(r"\| (Bear|Base|Bull) \|[^|]*" + r"\| (\S+) " * 4, text)
+    return {
+        "spot": after("trade at"),
+        "target": after("target of"),
+        "expected_return": after("return of"),
+        "recommendation": re.search(r"\(invented\): (\w+)", text)[1],
+        "direction": {"up": after("rise at"), "down": after("fall at")},
+        "return_band": [after("between"), after(r"between \S+ and")],
+        "scenarios": [
+            {"name": n, "bridge": {"metric": eps, "multiple": x}, "price": price, "probability": p}
+            for n, eps, x, price, p in rows
+        ],
+    }
+
+
+@pytest.mark.parametrize("flaw", trial.FLAWS)
+def test_a_flaw_lowers_the_static_scores_that_it_is_meant_to_and_no_other(flaw):
+    sound, flawed = (xq.score_memo(structured(flaw, kind)) for kind in trial.KINDS)
+    assert (sound.S, sound.CC_static) == (1, 1)
+    lowered = {name for name in ("S", "CC_static") if getattr(flawed, name) < 1}
+    assert lowered == set(trial.FLAWS[flaw]) - {"HtV"}
+
+
+def test_the_table_tallies_flaws_apart_from_noise_and_skips_unfinished_cases():
+    scores = {case: {"S": 1.0} for case in product((1, 2), trial.FLAWS, trial.KINDS)}
+    scores[1, "target", "flawed"] = scores[1, "order", "sound"] = {"S": 0.5}
+    del scores[2, "sum", "flawed"]
+    rows = list(trial.table(scores, range(1, 3)))
+    assert rows[2] == "| S | 0.95 | 1 / 4 / 0 | 0 / 3 / 1 | 0 / 7 / 2 | 0.11 |"
+    assert rows[-1] == "| R | - | - | - | - | - |"
+
+
+def test_a_finished_case_is_kept_and_one_that_a_server_broke_is_run_again(run, server, log):
+    run("openai")
+    assert trial.ended(log)
+    log.write_text(log.read_text()[:-20])
+    assert not trial.ended(log)
+    log.rename(log.with_name("sum-sound-1.jsonl"))
+    with pytest.raises(QpwmError, match="Give each model its own folder"):
+        trial.main("local:another", log.parent)
