@@ -1,4 +1,4 @@
-"""examples/xq/trial.py: its memos have the flaws that it says, and its table counts them rightly."""
+"""examples/xq/trial.py: its memos have the flaws that it says, and its table counts them."""
 
 import re
 import runpy
