@@ -48,6 +48,8 @@ def dose_response_figure(results: Results) -> Figure:
                     axes.plot(*end, "o", ms=10, mfc="none", color=style["color"])
         least = own.loc[own["coefficient"] > 0, "coefficient"].min()
         line[0].set_xscale("symlog", linthresh=least if least > 0 else 1)
+        doses = own["coefficient"].unique()
+        line[0].set_xticks(doses, [f"{dose:g}" for dose in doses])
         line[0].set(xlabel="coefficient", ylabel=f"alignment in {domain}")
     note = f"{_NOTE} Bars are 95% intervals, and a ring marks the largest coefficient."
     return finish(figure, _unlisted(results), _TITLE, note)

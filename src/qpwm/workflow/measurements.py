@@ -33,7 +33,7 @@ def is_current(results: Path, name: str, s: Settings) -> bool:
     if runs and runs[0].series == layout.TERMINAL:
         expected["curves"] = s.evaluation.curves
     if name.startswith("selection/"):
-        found.setdefault("selected_by", "final")
+        found = {"selected_by": "final", **found}
     if not agrees(found, expected):
         return False
     if not runs or WHY_NOT in found:
