@@ -21,7 +21,7 @@ include: "rules/report.smk"
 rule all:
     default_target: True
     input:
-        outputs_of(in_all(settings)),
+        outputs_of(WHOLE),
 
 
 rule quickstart:

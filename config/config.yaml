@@ -9,6 +9,7 @@ tasks: {} # your own, which `domains` can then name: see docs/your-task.md
 conditions: [base, rnc, tr, md, bds, qp] # defined in conditions.yaml
 coefficients: selected # by the sweep; or published, as the quickstart's always are
 extras: false # true adds the targets that go beyond the paper to `all`
+include: [] # or only some of them: `severity` adds table_severity and figure_severity
 seeds: [10, 11, 12, 13, 14, 15, 16, 17, 18, 19] # of the models that are reported
 tuning_seeds: [0, 1, 2, 3, 4] # of the models that settings are chosen on
 data_seed: 0 # of the replay, histories, rollouts and pairs, which all models share

@@ -27,6 +27,7 @@ try:
         *map(read_argument, workflow.config_settings.config_args or []),
     )
     settings = layout.runnable(settings, named="domains" in config)
+    WHOLE = in_all(settings)
     FOLDER = Path(settings.results).expanduser()
     EARLIER_STACKS = load_stacks(FOLDER, settings.compute.stack)
 except (OSError, QpwmError) as error:

@@ -112,6 +112,6 @@ def test_every_condition_with_a_published_success_is_trained_on_its_domain():
 
 def test_the_extras_are_outside_the_default_run():
     left_out = {"table_alternatives", "table_memory_suite", "figure_memory_suite"}
-    left_out |= {"table_severity", "figure_severity"}
+    left_out |= {"table_severity", "figure_severity", "table_probe", "figure_probe"}
     assert set(REPORTS) - set(in_all(s)) == left_out
     assert set(REPORTS) <= set(in_all(load_settings({"preset": "smoke"})))

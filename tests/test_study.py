@@ -393,6 +393,18 @@ def test_the_high_range_iqd_is_that_of_a_plain_computation(results):
     assert 15 <= len(rows) < 60
 
 
+def test_the_probe_audit_gives_what_a_users_score_would(results, tmp_path):
+    data, run = results / "data/keybox", results / "runs/keybox/base/0/10"
+    stores = [data / f"heldout/{name}.zarr" for name in ("histories", "posteriors", "profiles")]
+    stage("export", data / "task.zarr", *stores, tmp_path / "keybox.npz", 2)
+    bank = load(data / "task.zarr", Task).simulator.observations
+    z = encode(load_models([run])[0][0], bank, load(stores[0], Histories))
+    score = qpwm.score(z, qpwm.load_histories(tmp_path / "keybox.npz"))
+    audit = pd.read_parquet(results / "audits/probe/keybox.parquet").set_index("condition")
+    expected = [score.probe, score.baselines["untrained"].probe]
+    assert audit.loc["base", ["probe", "probe_untrained"]].tolist() == pytest.approx(expected)
+
+
 def test_tuning_runs_play_no_test_split(results):
     tuning = pd.concat(map(pd.read_parquet, results.glob("[ks]*/*/*/*/*/episodes.parquet")))
     assert set(tuning["split"]) == {"validation"} and set(tuning["kl_weight"]) == {0.1, 0.3, 1}

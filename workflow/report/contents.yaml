@@ -57,6 +57,12 @@ sections:
     table_association:
       - The rank correlations
       - A positive rho is the paper's direction; the columns say which splits the error is taken over.
+    figure_probe:
+      - Alignment and a linear probe, against control
+      - Each point is a model. A measure predicts control if its points rise to the right.
+    table_probe:
+      - What each adds to the other
+      - Alignment says something that the probe does not if its rho given the probe excludes 0.
   Memory:
     figure_memory:
       - The cue in imagination

@@ -43,7 +43,7 @@ class Audit(NamedTuple):
     by_kl_weight: bool = False  # it looks at the KL sweep's models instead
     evaluated: Domains | None = None  # its table also reads its models' episodes on these
     pooled: bool = False  # one job, `measure(out, preset, data folders)`, writes the table itself
-    extra: bool = False  # outside `all`, unless `extras` is set
+    extra: bool = False  # outside `all`, unless `extras` or `include` adds it
     stored_as: str = ""  # its folder and rule, if they are not named after it
     job: str = "measure"
     custom: "Audit | None" = None  # what is run in its place on a custom task
@@ -126,6 +126,14 @@ AUDITS = {
         figure=True,
         evaluated=_with_shift,
         stored_as="value_range",
+    ),
+    "probe": Audit(
+        lambda s: s.domains,
+        heldout("histories", "profiles"),
+        lambda s: s.conditions,
+        figure=True,
+        evaluated=lambda s: s.domains,
+        extra=True,
     ),
     "memory_sensitivity": _MEMORY._replace(
         domains=on("gridworld", others=False), figure=False, by_kl_weight=True

@@ -262,6 +262,7 @@ class Settings(_Strict):
     conditions: list[str] = _within(min_length=1)
     coefficients: Literal["selected", "published"]
     extras: bool
+    include: list[str]
     seeds: list[int] = _within(min_length=1)
     tuning_seeds: list[int] = _within(min_length=1)
     data_seed: int = _within(ge=0)

@@ -183,31 +183,38 @@ def export_arrays(
     posteriors: Categoricals,
     warnings: list[str],
 ) -> dict[str, np.ndarray]:
-    simulator = task.simulator
-    responses = profiles.targets(np.unique(pairs.classes, return_index=True)[1])
+    arrays: dict[str, Any] = {
+        "lengths": histories.lengths,
+        "n_actions": task.simulator.n_actions,
+        "beliefs": belief_labels(task.belief_target.marginals(posteriors)),
+        "posteriors": task.belief_latents(posteriors).astype(np.float32),
+        "responses": kept_responses(profiles, np.unique(pairs.classes, return_index=True)[1]),
+        "warnings": np.array(warnings, str),
+    }
+    steps = step_arrays(task, histories)
+    return {name: np.asarray(one) for name, one in (steps | arrays | vars(pairs)).items()}
+
+
+def kept_responses(profiles: Profiles, rows: np.ndarray) -> np.ndarray:
+    responses = profiles.targets(rows)
     if profiles.scalar:  # all the samples would be ten times the size, and say no more
         ranks = (np.arange(_QUANTILES) + 0.5) / _QUANTILES * responses.shape[2]
         responses = responses[..., ranks.astype(int)]
+    return responses.astype(np.float32)
+
+
+def step_arrays(task: Task, histories: Histories) -> dict[str, np.ndarray]:
+    """The distinct frames, and each step's frame and action [H, L] by its number."""
+    simulator = task.simulator
     bank, steps, bounds = simulator.observations, ragged(histories.lengths), simulator.action_bounds
     seen, actions = np.full((2, len(histories), histories.lengths.max()), NO_ACTION, np.int32)
     numbers = np.arange(len(histories.actions))
     seen[steps] = histories.observations if len(bank) else numbers
     actions[steps] = np.where(steps[1], numbers, NO_ACTION) if bounds.size else histories.actions
-    vectors = (
-        {"action_vectors": np.float32(unscaled(histories.actions, bounds))} if bounds.size else {}
-    )
-    arrays: dict[str, Any] = {
-        "frames": bank if len(bank) else histories.observations,
-        "seen": seen,
-        "actions": actions,
-        "lengths": histories.lengths,
-        "n_actions": simulator.n_actions,
-        "beliefs": belief_labels(task.belief_target.marginals(posteriors)),
-        "posteriors": task.belief_latents(posteriors).astype(np.float32),
-        "responses": responses.astype(np.float32),
-        "warnings": np.array(warnings, str),
-    }
-    return {name: np.asarray(one) for name, one in (arrays | vectors | vars(pairs)).items()}
+    arrays = {"frames": bank if len(bank) else histories.observations, "seen": seen}
+    if bounds.size:
+        arrays["action_vectors"] = unscaled(histories.actions, bounds).astype(np.float32)
+    return arrays | {"actions": actions}
 
 
 def own_arrays(observations: list[Any], actions: Sequence[Any]) -> dict[str, np.ndarray]:

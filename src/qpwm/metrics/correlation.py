@@ -20,17 +20,33 @@ def spearman(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return pearson(rankdata(a, axis=-1), rankdata(b, axis=-1))
 
 
-def association(iqd: np.ndarray, error: np.ndarray, groups: int, replicates: int) -> Interval:
+def partial(a: np.ndarray, b: np.ndarray, given: np.ndarray) -> np.ndarray:
+    """Pearson's r of what a line on `given` leaves of each. NaN if it leaves nothing."""
+    ab, ag, bg = pearson(a, b), pearson(a, given), pearson(b, given)
+    left = (1 - ag**2) * (1 - bg**2)
+    return (ab - ag * bg) / np.sqrt(np.where(left > 1e-9, left, np.nan))
+
+
+def association(
+    iqd: np.ndarray,
+    error: np.ndarray,
+    groups: int,
+    replicates: int,
+    given: np.ndarray | None = None,
+) -> Interval:
     """Of two [cell, seed] arrays, ranked within so many equal groups of neighbouring cells.
 
-    A replicate redraws each cell's seeds, and ranks them anew.
+    With a third, it is their partial correlation. A replicate redraws each cell's seeds, and ranks
+    them anew.
     """
 
     def rho(both: np.ndarray) -> np.ndarray:
         ranks = rankdata(both.reshape(*both.shape[:-2], groups, -1), axis=-1)
-        return pearson(*ranks.reshape(*both.shape[:-2], -1))
+        flat = ranks.reshape(*both.shape[:-2], -1)
+        return pearson(*flat) if given is None else partial(*flat)
 
-    both, rng = np.stack([iqd, error]), np.random.default_rng(0)
+    both = np.stack([iqd, error] if given is None else [iqd, error, given])
+    rng = np.random.default_rng(0)
     if not iqd.size or np.isnan(estimate := float(rho(both))):
         return Interval(np.nan, np.nan, np.nan)
     (n_cells, n_seeds), draws = iqd.shape, []

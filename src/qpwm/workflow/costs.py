@@ -207,6 +207,7 @@ def _audit(s: Settings, d: _Shape, name: str, step: float) -> float:
         "calibration": _oracle(s, d, 0)
         + play * s.calibration.visits / s.evaluation.episodes
         + rebuild / 10,
+        "probe": len(s.seeds) * len(s.conditions) * (0.1 + 2e-4 * s.histories.heldout),
         "severity": 6 * len(s.seeds) * (len(s.conditions) + 1) * play,
         "xq": 0.015 * len(s.seeds) * (len(s.conditions) + 2) * (s.xq.samples + 150),
         "reliability": 5

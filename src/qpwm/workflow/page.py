@@ -15,7 +15,9 @@ from qpwm.reporting.page import Study, page
 from qpwm.workflow.layout import animation_file, report_files
 from qpwm.workflow.targets import contents, in_all
 
-_NO_DEPARTURE = "preset", "results", "compute", "cluster", "shards", "quickstart", "extras"
+_NO_DEPARTURE = (
+    *("preset", "results", "compute", "cluster", "shards", "quickstart", "extras", "include"),
+)
 
 
 def recorded_settings(results: Path) -> Settings:

@@ -9,7 +9,9 @@ from qpwm.audits import AUDITS, audit_on, no_models
 from qpwm.config.loading import TEMPLATES
 from qpwm.config.parsing import read_yaml
 from qpwm.config.settings import Comparison, Settings
+from qpwm.config.validation import unknown_names
 from qpwm.envs import MANY_GOALS
+from qpwm.errors import QpwmError
 from qpwm.paper.suite import METHODS
 from qpwm.workflow.layout import (
     SELECTED,
@@ -44,7 +46,7 @@ class Needs(NamedTuple):
 class Report(NamedTuple):
     function: str  # of `Results`. A name, so that nothing heavy is imported
     needs: Callable[[Settings], Needs]
-    extra: bool = False  # outside `all`, unless `extras` is set
+    extra: bool = False  # outside `all`, unless `extras` or `include` adds it
     varying: Sequence[str] = ()  # the settings in which its runs may differ
 
 
@@ -84,7 +86,7 @@ def _contrasts(s: Settings) -> Needs:
 
 
 def _selection(s: Settings) -> Needs:
-    extras = [one for one in _VARIANTS if _wanted(s, REPORTS[f"table_{one}"])]
+    extras = [one for one in _VARIANTS if _wanted(s, f"table_{one}")]
     names = [*s.conditions, *(name for one in extras for name in getattr(s, one).conditions)]
     methods = [method for name in names if (method := s.definitions[name].selected_as)]
     return Needs(selections=list(dict.fromkeys(methods or s.selection.published)))
@@ -150,7 +152,10 @@ TARGETS = ["all", "quickstart", *REPORTS, *DATA_REPORTS, "episodes", *SUMMARIES]
 
 def in_all(s: Settings) -> list[str]:
     """The targets of a whole run."""
-    names = [name for name, report in REPORTS.items() if _wanted(s, report)]
+    extras = dict.fromkeys(_stem(name) for name, report in REPORTS.items() if report.extra)
+    for problem in unknown_names("include", s.include, extras):
+        raise QpwmError(problem)
+    names = [name for name in REPORTS if _wanted(s, name)]
     names += [
         name for name, audit in DATA_REPORTS.items() if set(audit.domains(s)) <= set(s.domains)
     ]
@@ -186,10 +191,16 @@ def contents() -> dict[str, Any]:
     return found
 
 
-def _wanted(s: Settings, report: Report) -> bool:
+def _stem(target: str) -> str:
+    return target.partition("_")[2]
+
+
+def _wanted(s: Settings, target: str) -> bool:
     """Not if it needs a domain or a method that the settings leave out."""
-    needs = report.needs(s)
-    if (report.extra and not s.extras) or (needs.selections and s.coefficients != SELECTED):
+    if REPORTS[target].extra and not (s.extras or _stem(target) in s.include):
+        return False
+    needs = REPORTS[target].needs(s)
+    if needs.selections and s.coefficients != SELECTED:
         return False
     names = {*needs.selections, *(run.condition for run in needs.runs)}
     for audit in (audit_on(needs.audit, domain) for domain in needs.audited):

@@ -1,0 +1,61 @@
+"""Whether alignment and a linear probe predict control, on made-up models."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import rankdata
+
+from qpwm import QpwmError
+from qpwm.audits import probe
+from qpwm.config.loading import load_settings
+from qpwm.metrics.correlation import association
+from qpwm.reporting.results import Results
+from qpwm.workflow.targets import in_all
+
+
+def test_a_partial_correlation_is_that_of_the_residuals():
+    given, a, b = np.random.default_rng(0).normal(size=(3, 4, 5))
+    a, b = a + given, b + 2 * given
+    ranks = [rankdata(one.reshape(2, -1), axis=1).ravel() for one in (a, b, given)]
+    left = [one - np.polyval(np.polyfit(ranks[2], one, 1), ranks[2]) for one in ranks[:2]]
+    assert association(a, b, 2, 50, given).estimate == pytest.approx(np.corrcoef(left)[0, 1])
+    assert np.isnan(association(given, b, 2, 50, given).estimate)
+
+
+def made_up(cause):
+    """The two measures go together, `cause` alone sets success, and the tasks differ in level."""
+    rng, keys = np.random.default_rng(0), ["domain", "condition", "seed"]
+    models = pd.DataFrame(product(["keybox", "cartpole"], "abcdef", range(10)), columns=keys)
+    shared, level = rng.random(len(models)), models["domain"] == "keybox"
+    models["alignment"], models["probe"] = (shared + 0.5 * rng.random((2, len(models)))) / 2
+    good = models[cause] + 0.05 * rng.normal(size=len(models)) - level
+    episodes = pd.concat(
+        models[keys].assign(split=split, update=20, episode=0, success=good)
+        for split in ("id", "delay")
+    ).query("split == 'id' or domain == 'keybox'")
+    iqd = 0.5 * np.sqrt(1 - models["alignment"])
+    diagnostics = models[keys].assign(update=20, iqd=iqd, iqd_chance=0.5)
+    audit = models[keys].assign(probe=models["probe"] + level, probe_untrained=0.25)
+    settings = {"training": {"updates": 20, "kl_weight": 1}}
+    settings["model"] = {"deterministic": 3, "stochastic": 1}
+    return Results(episodes, diagnostics, None, None, None, "laptop", settings, 300, audit)
+
+
+@pytest.mark.parametrize(("cause", "other"), [("probe", "alignment"), ("alignment", "probe")])
+def test_the_table_tells_a_cause_from_what_only_goes_with_it(cause, other):
+    rows = probe.table(made_up(cause)).rows.set_index(["domain", "condition", "split"])
+    rho = rows.query("split == 'curve area'").loc["chosen-domains"].droplevel("split")
+    assert rho.loc[other, "ci_low"] > 0.5
+    assert rho.loc[f"{cause} given {other}", "ci_low"] > 0.5
+    assert abs(rho.loc[f"{other} given {cause}", "value"]) < 0.3
+    assert rows.loc[("keybox", "untrained", ""), "value"] == 0.25
+    assert ("cartpole", cause, "delay") not in rows.index
+
+
+def test_include_adds_only_the_extras_that_it_names():
+    usual, more = (set(in_all(load_settings({"include": one}))) for one in ([], "probe"))
+    assert more - usual == {"table_probe", "figure_probe"}
+    with pytest.raises(QpwmError, match=r"include cannot be 'prob'.*probe"):
+        in_all(load_settings({"include": ["prob"]}))
