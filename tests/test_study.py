@@ -194,6 +194,7 @@ def test_the_page_holds_every_table_figure_and_episode_and_needs_nothing_else(re
     shown = set(re.findall(r'<h3 id="(\w+)">.*\n<p>[A-Z]', page))
     assert shown == set(TARGETS) - {"all", "quickstart", "episodes", "report", "table_claims"}
     assert page.count('<span class="verdict ') == len(pd.read_csv(results / "tables/claims.csv"))
+    assert page.index('class="answer"') < page.index('class="forest"') < page.index('id="claims"')
     assert page.count("data:image/gif") == len(settings.domains) and "wiring only" in page
     assert ("This is a partial run" in page) != WHOLE
     addresses = re.findall(r'(?:src|href)="(.*?)"', page)

@@ -3,7 +3,7 @@ sections:
   Claims: # the page opens with these, so it does not list them again
     report:
       - The whole report
-      - One page with the verdicts, and every table and figure.
+      - One page with the answers, the verdicts, and every table and figure.
     table_claims:
       - The verdicts
       - Each row sets a published figure beside ours, and judges it by its sign and its size.
@@ -14,6 +14,9 @@ sections:
     table_main:
       - Success, reference policies and IQD
       - Compare a method with simulator-cem, which plans as it does but on the true simulator; the cued column shows whether it remembers, and an IQD counts only below its chance level.
+    table_leads:
+      - Each method against each other
+      - The second and fourth answers come from these leads, whose intervals are widened as the verdicts' are.
     figure_curves:
       - Learning curves
       - On id and delay, a curve above the memoryless line uses the cue; one that is still rising was stopped early.

@@ -61,6 +61,18 @@ def nested_bootstrap(
     return Interval(float(estimate), float(low), float(high))
 
 
+def resampled_means(values: np.ndarray, replicates: int, task: int) -> np.ndarray:
+    """[series, replicate] of [series, seed, episode], as `nested_bootstrap` draws for that task.
+
+    Every series has the same draws, so a sum or a difference of them is a paired replicate too.
+    """
+    _, n_seeds, n_episodes = values.shape
+    draw = _kept_counts if replicates * n_seeds * n_episodes <= _COUNTS_KEPT else _counts
+    shares = values.reshape(len(values), -1).T / (n_seeds * n_episodes)
+    batches = draw(n_seeds, n_episodes, replicates, (0, task))
+    return np.concatenate([counts.astype(float) @ shares for counts in batches]).T
+
+
 def _counts(
     n_seeds: int, n_episodes: int, replicates: int, key: tuple[int, int]
 ) -> Iterator[np.ndarray]:

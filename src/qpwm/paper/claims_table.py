@@ -27,7 +27,8 @@ from qpwm.reporting.chance import beside_iqd, remarks
 from qpwm.reporting.results import SMOKE
 from qpwm.reporting.table import COLUMNS, NOT_RUN, Table, cell, exactly, row
 
-_VERDICTS = AGREES, SMALLER, DISAGREES, INCONCLUSIVE, NOT_TESTABLE, NOT_RUN
+TESTED = AGREES, SMALLER, DISAGREES, INCONCLUSIVE
+_VERDICTS = *TESTED, NOT_TESTABLE, NOT_RUN
 _BY_KL_WEIGHT = "sensitivity", "memory_sensitivity"
 _WIDE = ["wide_low", "wide_high"]
 
@@ -82,27 +83,46 @@ def claims_table(published: pd.DataFrame, tables: Mapping[str, pd.DataFrame], pr
         for title, own in shown.groupby("topic", sort=False)
     }
     notes = [made_by(tables, preset), tally(rows), kl_tally(rows)]
-    return Table("The paper's claims", rows, views, notes + cautions(rows, preset) + RULE_NOTES)
+    notes += [*cautions(rows, preset), *_earlier_rule(rows), *RULE_NOTES]
+    return Table("The paper's claims", rows, views, notes)
 
 
 def verdicts(rows: pd.DataFrame, preset: str) -> dict[str, Any]:
     """For the report's page."""
     claims = with_cells(rows)
+
+    def groups(own: pd.DataFrame) -> list[dict[str, Any]]:
+        return [
+            {
+                "topic": topic,
+                "claims": some.to_dict("records"),
+                "counts": {w: n for w in _VERDICTS if (n := (some["verdict"] == w).sum())},
+            }
+            for topic in TOPICS
+            if len(some := own[own["topic"] == topic.title])
+        ]
+
+    tested = claims["verdict"].isin(TESTED)
     return {
-        "tally": tally(claims),
-        "kl_tally": kl_tally(claims),
         "cautions": cautions(rows, preset),
-        "topics": [(t, claims[claims["topic"] == t.title].to_dict("records")) for t in TOPICS],
-        "rules": RULE_NOTES,
+        "verdict_words": [word for word in _VERDICTS if word in set(claims["verdict"])],
+        "groups": groups(claims),
+        "tested": groups(claims[tested]),
+        "untested": groups(claims[~tested]),
+        "rules": [*RULE_NOTES, kl_tally(claims), *_earlier_rule(rows)],
     }
 
 
 def cautions(rows: pd.DataFrame, preset: str) -> list[str]:
-    rule = _OUTDATED
-    if "first_verdict" in rows:
-        first = _counted(rows["first_verdict"])
-        rule = f"The rule was chosen after a first run. By the one fixed before it: {first}."
-    return [*[SMOKE] * (preset == "smoke"), _SCALE_NOTE, rule]
+    outdated = "first_verdict" not in rows
+    return [*[SMOKE] * (preset == "smoke"), _SCALE_NOTE, *[_OUTDATED] * outdated]
+
+
+def _earlier_rule(rows: pd.DataFrame) -> list[str]:
+    if "first_verdict" not in rows:
+        return []
+    first = counted(rows["first_verdict"])
+    return [f"The rule was chosen after a first run. By the one fixed before it: {first}."]
 
 
 def with_cells(rows: pd.DataFrame) -> pd.DataFrame:
@@ -118,10 +138,10 @@ def with_cells(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def tally(rows: pd.DataFrame) -> str:
-    return f"Of {len(rows)} claims: {_counted(rows['verdict'])}."
+    return f"Of {len(rows)} claims: {counted(rows['verdict'])}."
 
 
-def _counted(words: pd.Series) -> str:
+def counted(words: pd.Series) -> str:
     counts = words.value_counts()
     return ", ".join(f"{counts[w]} {w.removesuffix('s')}" for w in _VERDICTS if w in counts)
 

@@ -16,6 +16,7 @@ from qpwm.reporting.table import COLUMNS, exactly
 
 LEVELS = {"contrast_points": ("success", 100), "iqd_difference": ("iqd", 1)}  # and their unit
 ALIGNED, RESIDUAL = 0.1, 0.01  # over the plain model's alignment; and of the range of Q*
+BROKEN = 0.5  # the share of time-outs above which a method is broken, and not beaten
 
 
 class Evidence:
@@ -63,13 +64,13 @@ class Evidence:
         """Why the claim is not testable here."""
         if reason := at_an_extreme(self.sides(key)):
             yield reason
-        if claim.aligned and np.isnan(gain := self._alignment_gained(key, *claim.aligned)):
+        if claim.aligned and np.isnan(gain := self.alignment_gained(key, *claim.aligned)):
             yield f"no table has the alignment of {claim.aligned[0]}; try qpwm report"
         elif claim.aligned and gain < ALIGNED:
             yield "{} is not clearly better aligned than {}".format(*claim.aligned)
         for name in key.condition.split("-minus-") if key.quantity == "contrast_points" else ():
             timeouts = self._by_task(Key("timeout", key.domain, name, self._tuning or "id"))
-            if any(share > 0.5 for share in timeouts):
+            if any(share > BROKEN for share in timeouts):
                 yield f"{name} mostly times out"
         for domain in (d for d in WITH_ORACLE if claim.oracle and key.domain in (d, "suite")):
             residual, whole = (
@@ -80,7 +81,7 @@ class Evidence:
                 fault = "was not checked" if np.isnan(residual) else "did not converge"
                 yield f"the oracle of {domain} {fault}"
 
-    def _alignment_gained(self, key: Key, treated: str, plain: str) -> float:
+    def alignment_gained(self, key: Key, treated: str, plain: str) -> float:
         """At the least, as a mean over tasks."""
         gains = []
         for domain in _domains(key):

@@ -3,4 +3,5 @@
 SUITE = "gridworld", "keybox", "cartpole", "visual-gridworld", "miniworld", "minigrid"
 WITH_ORACLE = "gridworld", "keybox", "cartpole"
 WITH_CUE = "gridworld", "keybox", "visual-gridworld", "miniworld", "minigrid"
+INFORMED = "tr", "md", "bds"  # they get what QP gets, or more, and align nothing
 METHODS = "base", "rnc", "tr", "md", "bds", "qp"

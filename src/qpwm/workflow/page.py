@@ -9,6 +9,7 @@ from qpwm.config.loading import TEMPLATES, load_settings, restore_settings
 from qpwm.config.settings import Settings
 from qpwm.io.files import read_header, reading, write_text
 from qpwm.io.study import STUDY, load_study
+from qpwm.paper.answers import answers
 from qpwm.paper.claims_table import verdicts
 from qpwm.reporting.files import load_rows
 from qpwm.reporting.page import Study, page
@@ -41,6 +42,12 @@ def make_page(results: Path, settings: Settings, inputs: list[Path]) -> None:
 
     wanted = dict.fromkeys([*whole.domains, *paper.conditions, *in_all(whole), *in_all(settings)])
     has = {*settings.domains, *settings.conditions, *made, "report"}
+    rows = {
+        name: load_rows(results / f"tables/{name}.csv")
+        for name in ("claims", "main", "leads", "probe")
+        if name == "claims" or f"table_{name}" in made
+    }
+    coefficients = _coefficients(results / "tables/main.json") if "main" in rows else {}
     study = Study(
         settings,
         differences=dict(_differences(paper, settings)),
@@ -48,9 +55,9 @@ def make_page(results: Path, settings: Settings, inputs: list[Path]) -> None:
         starts=record["starts"],
         copied=record.get("copied"),
         packages=record["packages"],
-        verdicts=verdicts(load_rows(results / "tables/claims.csv"), settings.preset),
-        main=load_rows(results / "tables/main.csv") if "table_main" in made else None,
-        coefficients=_coefficients(results / "tables/main.json") if "table_main" in made else {},
+        verdicts=verdicts(rows["claims"], settings.preset) | answers(rows, coefficients),
+        main=rows.get("main"),
+        coefficients=coefficients,
         tables={target: html.decode() for target, html in renderings(".html").items()},
         figures=renderings(".png"),
         animations={d: read(gif) for d in settings.domains if (gif := animation_file(d)) in files},

@@ -98,6 +98,11 @@ def _audited(name: str, s: Settings) -> Needs:
     return Needs(runs, audit=name, audited=audit.domains(s))
 
 
+def _leads(s: Settings) -> Needs:
+    graded = _audited("severity", s) if _wanted(s, "table_severity") else Needs()
+    return graded._replace(runs=_compared(s, s).runs)
+
+
 def _both(
     name: str, needs: Callable[[Settings], Needs], *varying: str, extra: bool = False
 ) -> dict[str, Report]:
@@ -113,6 +118,7 @@ REPORTS = {
     "figure_geometry": Report("reporting.geometry:geometry_figure", _reading("geometry")),
     **_both("losses", _reading("losses")),
     "figure_contrasts": Report("paper.forests:contrasts_figure", _contrasts),
+    "table_leads": Report("paper.leads:leads_table", _leads),
     "table_selection": Report("reporting.selection:selection_table", _selection),
     "table_controls": Report("paper.variants:controls_table", lambda s: _compared(s, s.controls)),
     "figure_controls": Report("paper.forests:controls_figure", lambda s: _compared(s, s.controls)),

@@ -1,0 +1,110 @@
+"""The leads of each method over each other, and the report's answers, on made-up runs."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from qpwm.audits import probe
+from qpwm.metrics.bootstrap import Interval, paired_bootstrap
+from qpwm.metrics.few_seeds import widened
+from qpwm.paper.answers import Leads, alignment_helps, beyond_a_probe, what_to_use
+from qpwm.paper.leads import leads_table
+from qpwm.reporting.forest import Mark, forest
+from qpwm.reporting.results import Results
+from tests.test_probe_audit import made_up as probed
+
+TASKS, METHODS = ["keybox", "gridworld", "ring"], ["base", "tr", "md", "qp-stress"]
+KEYS = ["domain", "condition", "seed"]
+
+
+def made_up(gains, aligned=TASKS, timing_out=(), methods=METHODS):
+    """Success is .4, plus `gains` by method or by (task, method). Graded levels halve it."""
+    rng = np.random.default_rng(0)
+    models = pd.DataFrame(product(TASKS, methods, range(5)), columns=KEYS)
+    pairs = list(zip(models["domain"], models["condition"], strict=True))
+    models["chance"] = [0.4 + gains.get(one, gains.get(one[1], 0)) for one in pairs]
+    models["timeout"] = [one in timing_out for one in pairs]
+    models["iqd"] = [0.1 if d in aligned and name == "qp-stress" else 0.5 for d, name in pairs]
+
+    def played(**columns):
+        cells = pd.DataFrame(product(*columns.values(), range(80)), columns=[*columns, "episode"])
+        rows = models.merge(cells, how="cross")
+        chance = rows["chance"] * np.where(rows.get("level", 1) < 1, 0.5, 1)
+        return rows.assign(success=rng.random(len(rows)) < chance)
+
+    episodes, audit = played(split=["id", "shift"], update=[10, 20]), played(level=[1, 0.5, 0.2])
+    diagnostics = models.assign(update=20, iqd_chance=0.5)
+    settings = {"training": {"updates": 20, "kl_weight": 1}}
+    settings["model"] = {"deterministic": 3, "stochastic": 1}
+    return Results(episodes, diagnostics, None, None, None, "laptop", settings, 500, audit)
+
+
+def leads_of(*arguments, **options):
+    return Leads(leads_table(made_up(*arguments, **options)).rows)
+
+
+def test_a_lead_is_the_widened_paired_bootstrap():
+    results = made_up({"tr": 0.2})
+    final = results.episodes.query("update == 20 and split == 'shift'")
+    tr, base = (
+        final.loc[final["condition"] == name, "success"].to_numpy(float).reshape(3, 5, 80)
+        for name in ("tr", "base")
+    )
+    leads = Leads(leads_table(results).rows)
+    expected = widened(paired_bootstrap(100 * tr, 100 * base, 500), 5)
+    assert leads.of("tr", "base", "shift") == pytest.approx(expected)
+    assert leads.of("base", "tr", "shift").low == pytest.approx(-expected.high)
+    assert leads.of("tr", "base", "graded shifts").estimate == pytest.approx(10, abs=3)
+
+
+def test_a_lead_that_rests_on_one_task_shows_it():
+    mark = leads_of({("ring", "tr"): 0.6}).mark("tr", "base", "curve area")
+    assert mark.figure.estimate == pytest.approx(20, abs=3)
+    assert mark.without == pytest.approx({"keybox": 30, "gridworld": 30, "ring": 0}, abs=4)
+    assert forest({"": [mark]}, "").panels[""][0]["rests"].endswith(" without ring")
+
+
+@pytest.mark.parametrize(
+    ("gains", "options", "said"),
+    [
+        ({"qp-stress": 0.4}, {}, "Yes, in speed of learning and graded shifts. In keybox, g"),
+        ({"qp-stress": 0.2, "md": 0.6}, {}, "No. "),
+        ({}, {}, "Not shown. "),
+        ({("ring", "qp-stress"): 0.5}, {"aligned": ["keybox"]}, "Not shown. In keybox, qp-"),
+        ({"qp-stress": 0.4}, {"aligned": []}, "Not testable"),
+        ({"qp-stress": 0.4}, {"timing_out": [(one, "tr") for one in TASKS]}, "Not testable"),
+    ],
+)
+def test_alignment_helps_only_if_it_took_and_beats_every_rival(gains, options, said):
+    assert alignment_helps(leads_of(gains, **options), ["tr", "md"]).sentence.startswith(said)
+
+
+def test_the_advice_names_the_best_its_equals_and_where_it_is_idle():
+    gains = {"tr": 0.5, "md": 0.49, ("ring", "tr"): 0, ("ring", "md"): 0}
+    said = what_to_use(leads_of(gains), {"tr": 0.5, "md": 0.5}).sentence
+    assert said[:3] in ("tr ", "md ") and " at the coefficient 0.5 does best." in said
+    assert said.endswith(
+        ("of md. It brings no clear gain in ring.", "of tr. It brings no clear gain in ring.")
+    )
+    assert what_to_use(leads_of({}), {}).sentence.startswith("Nothing here is clearly worth it")
+
+
+def test_one_method_has_no_lead_and_no_answer():
+    leads = leads_of({}, methods=["base"])
+    for answer in (what_to_use(leads, {}), alignment_helps(leads, []), beyond_a_probe(None)):
+        assert answer.sentence.startswith("Not run") and not answer.figure
+
+
+@pytest.mark.parametrize(("cause", "said"), [("alignment", "Yes: "), ("probe", "Not shown. ")])
+def test_alignment_adds_to_the_probe_only_if_it_is_the_cause(cause, said):
+    assert beyond_a_probe(probe.table(probed(cause)).rows).sentence.startswith(said)
+
+
+def test_a_forest_places_its_marks_on_its_axis():
+    drawn = forest(
+        {"a": [Mark("x", Interval(10, -5, 15))], "b": [Mark("y", Interval(*[np.nan] * 3))]}, ""
+    )
+    assert drawn.ticks == {"-5": 0, "0": 25, "5": 50, "10": 75, "15": 100} and drawn.zero == 25
+    assert list(drawn.panels) == ["a"] and drawn.panels["a"][0]["places"] == [75, 0, 100]
