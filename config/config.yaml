@@ -2,7 +2,7 @@
 # --configfile or --config over that. docs/decisions.md gives the reason for each value marked (ours).
 
 preset: laptop # smoke, laptop, reference or paper
-results: null # the output folder; null means results/<preset>
+results: null # the output folder; null means results/<preset>, unless the preset names one
 
 domains: [gridworld, keybox, cartpole, visual-gridworld, miniworld, minigrid]
 tasks: {} # your own, which `domains` can then name: see docs/your-task.md

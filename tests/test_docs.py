@@ -1,20 +1,35 @@
-"""Every Python block of the manual runs as printed, a page's blocks one after another."""
+"""The manual builds, its links hold, and every Python block runs, a page's one after another."""
 
 import doctest
 import re
 import shutil
+import subprocess
+import sys
 
 import pytest
 import torch
 
+import qpwm
+from qpwm.metrics import test_selection
 from qpwm.objectives import stress
 from tests.running import RESULTS, ROOT
 from tests.stages import in_process
 
+PAGES = {
+    page.name: page.read_text() for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+}
 BLOCKS = {
-    page.name: blocks
-    for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
-    if (blocks := re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S))
+    name: blocks
+    for name, text in PAGES.items()
+    if (blocks := re.findall(r"^```python\n(.*?)^```", text, re.M | re.S))
+}
+SPELT_OUT = {
+    "QP": "quotient preservation",
+    "IQD": "interventional quotient distortion",
+    "TR": "test-response regression",
+    "MD": "metric decoding",
+    "BD-S": "structured belief distillation",
+    "RNC": "response-neighbourhood contrast",
 }
 
 
@@ -41,7 +56,24 @@ def test_a_pages_python_runs(page, checkout, monkeypatch):
         points = torch.tensor([[0.0, 0], [3, 4]], requires_grad=True)
         (loss := names["stress"](points, 1 - torch.eye(2))).backward()
         assert loss == 8 and points.grad.isfinite().all()
+    if page == "tutorial.md":
+        assert names["before"].alignment < 0 and names["after"].alignment > 0.9
 
 
-def test_a_docstrings_example_prints_what_it_says():
-    assert doctest.testmod(stress) == (0, 1)
+@pytest.mark.parametrize("module", [stress, test_selection])
+def test_a_docstrings_example_prints_what_it_says(module):
+    assert doctest.testmod(module) == (0, 1)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_a_page_spells_out_its_abbreviations(page):
+    text = " ".join(PAGES[page].split())
+    used = [short for short in SPELT_OUT if re.search(rf"\b{short}\b", text)]
+    assert not [short for short in used if SPELT_OUT[short] not in text.lower()]
+
+
+def test_the_site_builds_with_no_broken_link_and_has_every_public_name(tmp_path):
+    subprocess.run([sys.executable, "-m", "sphinx", "-qW", ROOT / "docs", tmp_path], check=True)
+    shown = set(re.findall(r'id="(qpwm[\w.]*)"', (tmp_path / "library.html").read_text()))
+    public = {f"{one.__name__}.{name}" for one in (qpwm, qpwm.xq) for name in one.__all__}
+    assert public - shown == {"qpwm.xq", "qpwm.QpwmError"}

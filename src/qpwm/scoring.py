@@ -32,9 +32,12 @@ _ROUNDING = {8: 2, 11: 2, 24: 16, 53: 16}
 def score(latents: Any, histories: Export) -> "Score":
     """Score latents [H, Z], an array or a tensor with one row per history, in their order.
 
-    Of over 5,000 histories the first 5,000 are used. Raises `QpwmError` for a wrong shape, a value
-    that is not finite, a table with other rows or columns than the latents', or histories that no
-    test tells apart. docs/your-model.md has an example.
+    Give the latent after each history's last observation, without sampling noise. Of over 5,000
+    histories the first 5,000 are used.
+
+    Raises:
+        QpwmError: The shape is wrong, a value is not finite, a table has other rows or columns
+            than the latents', or no test tells the histories apart.
     """
     if not isinstance(histories, Export):
         raise QpwmError(
@@ -52,7 +55,17 @@ def score(latents: Any, histories: Export) -> "Score":
 
 
 class Score:
-    """What `score` returns. The interval, the probe and the baselines are computed on first use."""
+    """What `score` returns. Printing it gives a table and a verdict in words.
+
+    The words call an alignment or a probe "most" or "close" from .8, and "little" below .1.
+
+    Attributes:
+        iqd: Interventional quotient distortion over all pairs: 0 if latent distances match test
+            distances up to `scale`, and 1 for a collapse.
+        chance: The IQD of points that are all equally far apart. Noise scores this, or worse.
+        alignment: `1 - (iqd / chance)^2`: 1 for a match, and 0 or less for no better than noise.
+        warnings: Reasons to distrust these numbers; empty if there is none.
+    """
 
     def __init__(self, latents: np.ndarray, histories: Export) -> None:
         self._latents, self._histories, self._rows = latents, histories, np.arange(len(latents))
@@ -64,15 +77,24 @@ class Score:
 
     @property
     def low(self) -> float:
+        """The lower end of IQD's 95% interval, from 1,000 redraws of the histories.
+
+        Pairs share histories, so they cannot be redrawn alone. It leaves out variation by seed.
+        """
         return self._interval[0]
 
     @property
     def high(self) -> float:
+        """The upper end of that interval."""
         return self._interval[1]
 
     @cached_property
     def probe(self) -> float:
-        """Cross-validated R^2 of a linear map from the latent to the responses."""
+        """R^2 of a linear map from the latent to the responses: about 0 for noise.
+
+        It is a ridge regression on standardised axes, scored by leaving out each history in turn,
+        at the best of 11 penalties. Errors are pooled over all tests and outcomes.
+        """
         return probe_r2(self._latents, self._histories.probe_targets(self._rows))
 
     @cached_property

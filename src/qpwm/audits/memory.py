@@ -1,4 +1,10 @@
-"""`table_memory` and `figure_memory`, appendix G: what imagination keeps of the cue, by depth."""
+"""`table_memory` and `figure_memory`, appendix G: what imagination keeps of the cue, by depth.
+
+A model sees an episode until the exact belief is certain, and then imagines a recorded random walk
+that can neither end the episode nor give the goal away. Goal recovery is the accuracy of a logistic
+regression, fitted anew at each depth on half of the episodes. Choice error is how often the agent
+then fails, planning on from the imagined latent.
+"""
 
 from collections.abc import Iterator
 from dataclasses import asdict

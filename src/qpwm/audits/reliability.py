@@ -1,4 +1,8 @@
-"""`table_reliability`, appendix D: whether the test metric repeats, and how well it embeds."""
+"""`table_reliability`, appendix D: whether the test metric repeats, and how well it embeds.
+
+The second estimate has a fresh filter and fresh rollouts, and the same VAE. SMACOF embeds the
+histories in as many dimensions as the latent has, and its best restart is scored as IQD is.
+"""
 
 from pathlib import Path
 

@@ -1,4 +1,9 @@
-"""`table_test_selection` and its figure: how few selected tests match the hand-made hundred."""
+"""`table_test_selection` and its figure: how few selected tests match the hand-made hundred.
+
+The reachable beliefs are halved 50 times. Tests are selected on one half's pairs, and scored on the
+other's beside as many random ones. A family matches the hundred if neither its mean miss rate nor
+its mean number of misses is higher.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path

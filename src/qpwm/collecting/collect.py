@@ -52,12 +52,36 @@ def collect(
     cache: bool = True,
     progress: bool = True,
 ) -> Export:
-    """`count` histories of a task, 500 by default, with the test distances between them.
+    """Play a task, and measure the test distance between every two of its histories.
 
-    `task` is a built-in name, a Gymnasium id, an environment, a class or function that makes one
-    from `arguments`, or the path of a .pomdp file. Histories are the beginnings of episodes: played
-    at random, played by `policy`, or logged in `episodes`. docs/collect.md explains each argument.
-    Raises `QpwmError` for a task that cannot be used, or a history that it cannot produce.
+    A history is one episode, cut at a random step before its end. An environment that you pass is
+    reset and stepped, and its generator is replaced, so make another for your own use.
+
+    Args:
+        task: A built-in name; a Gymnasium id, environment, class or factory; `file.py:Name`; or
+            the path of a .pomdp file.
+        count: How many histories, 500 by default. With `episodes`, so many are cut from the logs.
+        policy: Plays in place of random actions. It is a function of an observation, or a class
+            or object with `act`; either may take `rng`. Each episode gets a new instance of a
+            class, or a call of an object's `reset()`.
+        seed: Use another for the histories that you train on.
+        episodes: Your logs, in place of play: a Minari dataset, or `(observations, actions)`
+            pairs with one more observation than actions. A dict or an object with those names
+            will do, and may add `terminations`. A pandas Series must have a rising index.
+        horizon: The longest episode, and how far the tests look. It is 50 by default, or 110 for
+            POPGym's cards, and never beyond the environment's own limit.
+        arguments: Keywords for an id, a class or a factory.
+        tests: "control" tests see rewards. "ordinary" ones see observations alone.
+        particles: Of the filter, for a task that is not finite.
+        rollouts: Per history, for such a task.
+        bandwidth: Of that filter's kernel, in standard deviations of an observation.
+        cache: Keep random histories of an installed task in the user's cache folder, or in
+            `QPWM_CACHE`. Those files may be deleted at any time. Your own code can change unseen,
+            so it is never cached: use `save`.
+        progress: Show a progress bar.
+
+    Raises:
+        QpwmError: The task cannot be used, or cannot produce one of the logs.
 
     >>> histories = collect("gridworld", count=50, cache=False, progress=False)
     >>> len(histories), histories.distances([0, 1]).shape

@@ -1,4 +1,8 @@
-"""Hidden-Goal GridWorld: a beacon shows the goal corner once, and any corner ends the episode."""
+"""Hidden-Goal GridWorld: a beacon shows the goal corner once, and any corner ends the episode.
+
+A probe teleports to a corner, or to the centre, which fires the beacon again. The heuristics head
+for the beacon or the nearest corner, and the outcome is the corner that is revealed as the goal.
+"""
 
 from collections.abc import Callable, Hashable
 from functools import partial

@@ -3,6 +3,9 @@
 . . = . . = . .      Rooms A, B and C, each two cells wide. Each wall has two leaves (=).
 K . # . B # . .      The wall east of the key's room is locked, and the box lies beyond it.
 . . = . . = . .      Here the key is in A, as in training; on `shift` it is in B.
+
+A probe grabs the key, tries a leaf at no risk, or stands at a leaf with the key. The heuristics
+head for either leaf, and the outcome is whether the door is passed or jams.
 """
 
 from collections.abc import Callable, Hashable

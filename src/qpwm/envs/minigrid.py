@@ -5,6 +5,9 @@
 # > . . . #
 # # # D # #      Walking into a door opens it and ends the episode.
 # # # 2 # #
+
+A probe opens a door at no risk, or teleports to it. The heuristics follow either wall, and the
+outcome is the region in which the key is seen.
 """
 
 from collections.abc import Callable, Hashable

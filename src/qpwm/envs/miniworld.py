@@ -3,6 +3,9 @@
 2 | . | 3      A booth has a desk, a shelf, a table or a cabinet, in an order that varies.
 0 | . | 1      In a cued episode the curtains and covers are off for the first frame.
     ^          Entering a booth is final; picking up there ends the episode.
+
+A probe takes the covers off, and teleports into or in front of a booth. The heuristics walk toward
+a curtain or else turn, and the outcome is whether the object is seen or picked up.
 """
 
 from collections.abc import Callable, Hashable

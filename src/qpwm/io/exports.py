@@ -38,6 +38,8 @@ class Padded(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Export:
+    """Histories with their test distances. `len` counts them, and all arrays are numpy's."""
+
     _arrays: dict[str, np.ndarray]  # docs/formats.md lists them
     _settings: Provenance
     version: int = FORMATS["export"]
@@ -47,6 +49,7 @@ class Export:
 
     @property
     def n_actions(self) -> int:
+        """How many actions there are to choose from."""
         return int(self._arrays["n_actions"])
 
     @property
@@ -94,6 +97,12 @@ class Export:
         return embedding(self._arrays["distances"], classes, _STAND_IN_AXES)[classes]
 
     def padded(self, rows: ArrayLike) -> Padded:
+        """`observations` [B, L, ...], the `actions` [B, L] that led to them, and `lengths` [B].
+
+        Observations are 0 after a history's end. Those from `collect` are flat, with `Discrete`
+        ones one-hot and text as 32 bits of its checksum. An action is its number among all choices,
+        and -1 at the start and after the end. A `Box` action is its vector, and 0 there.
+        """
         rows = checked_rows(rows, len(self))
         lengths = self._arrays["lengths"][rows]
         seen, actions = (
@@ -142,7 +151,11 @@ class Export:
         return self._arrays["distances"][np.ix_(classes, classes)]
 
     def anchors(self, rows: ArrayLike) -> np.ndarray:
-        """Fixed points [len(rows), 8] whose distances follow the test metric, to regress on."""
+        """Fixed points [len(rows), 8] whose distances follow the test metric, to regress on.
+
+        They are its classical MDS embedding, fitted on 500 histories and scaled to a mean squared
+        length of 1. Axes that it does not need are 0. Each set of histories has its own.
+        """
         return self._anchors[self._arrays["classes"][checked_rows(rows, len(self))]]
 
     @cached_property
@@ -168,7 +181,7 @@ class PairSampler:
         self._sampler = StratifiedSampler(histories._arrays["groups"])
 
     def sample(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Their rows [count], and their test distances [count, count]."""
+        """Their rows [count] and test distances [count, count], for a count of 2 to 50,000."""
         check_whole("count", count, 2)
         check_square(count)
         rows = self._sampler.draw(count, self._rng)

@@ -1,4 +1,10 @@
-"""A user's latents, from .npy, .npz, Parquet or CSV, as one row for each history."""
+"""A user's latents, from .npy, .npz, Parquet or CSV, as one row for each history.
+
+Without `--columns`, columns named alike (z0,z1 or x,y,z) are the latent. A file is refused if some
+of it may not be: other names, nameless whole numbers beside fractions (unless one-hot, constant or
+all ±1), or what is nearly a numbering. Without `--order`, any column that holds each history's
+number once is a numbering; if two disagree, `history` decides.
+"""
 
 from collections import Counter
 from pathlib import Path
@@ -33,7 +39,7 @@ def load_latents(
 ) -> Latents:
     """`columns` names the latent's, and `order` the one that holds each row's history.
 
-    Either may be left out where the file allows one reading alone; docs/your-model.md says when.
+    Either may be left out where the file allows one reading alone.
     """
     table = _read(path, n_histories)
     named = select(path, table, columns) if columns and columns != "*" else []

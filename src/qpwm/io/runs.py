@@ -77,7 +77,11 @@ def load_run_settings(folder: Path) -> Provenance:
 
 
 def load_agent(run_folder: str | PathLike[str]) -> Agent:
-    """A finished run's agent, on the CPU, with the planner that it was evaluated with."""
+    """An evaluated run's agent, on the CPU, with the planner that it was evaluated with.
+
+    It reads `model.safetensors` and `settings.json`, and needs no simulator. A run with a custom
+    backbone runs the code at the path that it names, so load only runs that you trust.
+    """
     folder = Path(run_folder)
     weights, trained = load_tensors(folder / MODEL, "model")
     settings = load_run_settings(folder)

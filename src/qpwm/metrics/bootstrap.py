@@ -22,10 +22,11 @@ class Interval(NamedTuple):
 
 
 def paired_bootstrap(a: Any, b: Any, replicates: int = 10_000, seed: int = 0) -> Interval:
-    """The mean of a - b with its 95% percentile interval. Both are [task, seed, episode].
+    """The mean of a - b and its 95% percentile interval, as `estimate`, `low` and `high`.
 
-    Equal indices must mean the same seed and the same episode, so labels that differ raise
-    `QpwmError`. Tasks weigh equally.
+    Both are [task, seed, episode], matched index for index, so labels that differ raise
+    `QpwmError`. It redraws seeds, then episodes within them. Tasks stay fixed and weigh equally.
+    With fewer than five seeds the interval is too narrow.
     """
     first, second = finite_array(a, "a"), finite_array(b, "b")
     if first.ndim != 3 or first.shape != second.shape:

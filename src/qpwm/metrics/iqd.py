@@ -17,7 +17,13 @@ class Distortion(NamedTuple):
 def iqd(latent_distances: Any, test_distances: Any) -> Distortion:
     """IQD from two arrays or tensors of one shape, with one distance per pair of histories.
 
-    Raises `QpwmError` if their labels differ, or if they are square and laid out differently.
+    The result's `value` is 0 if the geometries match up to its `scale`, and 1 for a collapse. Noise
+    scores far less than 1, so read it beside the IQD of equal distances, or use `score`. Compute
+    distances in double precision: `torch.cdist` in single can hide both a collapse and a match.
+
+    Raises:
+        QpwmError: Their labels differ, or they are square and laid out differently, as a triangle
+            beside a whole matrix is. Flatten both if they do hold the same pairs.
     """
     z = finite_array(latent_distances, "latent_distances")
     t = finite_array(test_distances, "test_distances")

@@ -17,8 +17,13 @@ def select_tests(
 ) -> list[int]:
     """At most `count` rows of `distances` [tests, pairs], whose mean has the least miss rate.
 
-    `gaps` [pairs] are the oracle's, as absolute values. Of equally good families, the smallest is
-    taken. Rows are given by position, whatever their labels.
+    A miss is a pair closer than `delta_t` whose gap in value is above `delta_q`. `gaps` [pairs] are
+    the oracle's, as absolute values. Tests are added greedily, so a better family may exist. A tie
+    goes to the test that keeps most pairs close, and then to the smallest family. Rows are given
+    by position, whatever their labels.
+
+    >>> select_tests([[0, 1, 0, 0], [1, 1, 1, 1], [0, 0, 1, 0]], [0, 1, 0.1, 0], count=2)
+    [0]
     """
     d, q = finite_array(distances, "distances"), finite_array(gaps, "gaps")
     if d.ndim != 2 or q.shape != d.shape[1:]:

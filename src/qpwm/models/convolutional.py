@@ -1,4 +1,8 @@
-"""The RSSM with a small convolutional encoder, for images. Its decoder stays dense."""
+"""The RSSM with a small convolutional encoder, for images. Its decoder stays dense.
+
+Its three convolutions have patches that do not overlap, which makes each one product for a whole
+stack of seeds.
+"""
 
 from collections.abc import Mapping, Sequence
 

@@ -1,4 +1,9 @@
-"""The TD-MPC-style model of appendix G: latent dynamics and value, no decoder."""
+"""The TD-MPC-style model of appendix G: latent dynamics and value, no decoder.
+
+The paper gives its style alone. Ours has the RSSM's filter without noise, since the task needs
+memory, and an MLP that adds a step to the latent. From every step it imagines five, weighted by
+powers of .8, each with reward, continuation, value and consistency terms. It has no policy.
+"""
 
 from collections.abc import Mapping, Sequence
 

@@ -46,11 +46,15 @@ def quotient_loss(
 
 
 class QuotientLoss(nn.Module):
-    """Aligns the Euclidean distances of latents [B, Z] with test distances [B, B].
+    """The paper's loss, which aligns latents [B, Z] with test distances [B, B].
 
-    Returns the mean of (c |z_i - z_j| - d_ij)^2 over pairs i < j. In training mode each call moves
-    c, the buffer `scale`, toward the batch's least-squares fit. No gradient flows through c.
-    Malformed input raises `QpwmError`; malformed distances on a GPU, or compiled, give NaN.
+    It is the mean of `(c |z_i - z_j| - d_ij)^2` over pairs i < j, and takes what `StressLoss` does.
+    In training mode each call moves c toward the batch's best fit, within [.1, 10], with no
+    gradient. c is the buffer `scale`, so save this module's `state_dict()` with your model. If the
+    loss is compiled, call `eval()` before you validate under `torch.inference_mode()`.
+
+    While c is above the best fit, as it is at first, the loss also shrinks the latent. If `scale`
+    stays at .1, scale your latents down.
     """
 
     scale: Tensor

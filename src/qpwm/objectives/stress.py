@@ -39,9 +39,14 @@ def _ratio(above: Tensor, below: Tensor) -> Tensor:
 class StressLoss(nn.Module):
     """The squared IQD of latents [B, Z] against test distances [B, B], over pairs i < j.
 
-    It is 0 for a match at any scale, and 1 for a collapsed batch. It is also 0 if every test
-    distance is, since there is then nothing to match. It has no state. Malformed input raises
-    `QpwmError`; malformed distances on a GPU, or compiled, give NaN.
+    It is 0 for a match at any scale, so it neither shrinks nor grows the latent. A collapsed batch
+    scores 1, and one whose test distances are all 0 scores 0; neither has a gradient. It has no
+    state, compiles as one graph, and keeps at least single precision under autocast.
+
+    The distances may be your own: a whole matrix or its upper triangle, finite, not negative, and 0
+    on the diagonal. Rounding may move a squared distance by 2% of the largest. Malformed ones raise
+    `QpwmError`. On a GPU, or under `torch.compile` or `torch.func`, they give NaN instead, since
+    raising would stall the GPU or split the graph: call it uncompiled on the CPU to be told why.
 
     >>> StressLoss()(torch.tensor([[0.0], [2.0], [2.0]]), 1 - torch.eye(3))
     tensor(0.3333)

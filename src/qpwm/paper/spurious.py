@@ -1,4 +1,9 @@
-"""Appendix E.2: coordinates that follow a meaningless tag, and not the value of a history."""
+"""Appendix E.2: coordinates that follow a meaningless tag, and not the value of a history.
+
+The paper does not define its 5,000 statistics. Each of ours scores one outcome drawn from one
+test's response, and adds the history's tag times a random strength. Most pass the paper's two
+thresholds, even ones that tell the goal, so the 500 least correlated with any action's Q* are kept.
+"""
 
 from typing import NamedTuple
 

@@ -1,6 +1,10 @@
 """Definition 10: the nearest edit of the inputs that fits another outcome within the invariants.
 
-An edit is the logarithm of each input's factor, and its size the sum of their absolute values.
+An edit is the logarithm of each input's factor, and its size the sum of their absolute values. The
+paper gives no distance; this one has no units, and prefers to change few inputs. The search tries
+each input alone, and a greedy path through all. An edit for which the sampler raises `ValueError`
+or `ArithmeticError` is not allowed. An invariant that the model breaks unedited does not bind,
+since it would forbid every edit and reward a fault.
 """
 
 from collections.abc import Iterator

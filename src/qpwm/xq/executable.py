@@ -28,7 +28,11 @@ class Budget(NamedTuple):
 
 
 def score_model(model: Model, samples: int = 10_000, seed: int = 0) -> Report:
-    """Each component is the mean of its findings' scores, and not measured if it has none."""
+    """Run the sampler a few hundred times, and score it.
+
+    The report has `S`, `CC`, `HtV`, `R`, `xq`, `attainment`, `findings` and `as_dict()`. Each
+    component is the mean of its findings' scores, and None if it has none.
+    """
     return Scoring(model, samples, seed).report()
 
 

@@ -1,4 +1,10 @@
-"""The identities of the do-calculus that a causal graph implies, tested on samples."""
+"""The identities of the do-calculus that a causal graph implies, tested on samples.
+
+Under `do`, a variable keeps the value that it was set to, and those that do not descend from it
+keep their distribution (rule 3, by Kolmogorov-Smirnov); a model that conditions moves them. If one
+variable is set, its descendants' means equal the adjustment for its parents (rule 2, by a z-test).
+That needs few strata with many draws, since only then can they be estimated without a model.
+"""
 
 from collections.abc import Mapping, Sequence
 

@@ -28,7 +28,23 @@ class Intervention:
 
 @dataclass(frozen=True, kw_only=True)
 class Model:
-    """docs/xq.md explains each field."""
+    """A model that can be run, and what its mechanism should obey.
+
+    Attributes:
+        sampler: From `(inputs, do, n, rng)` to a dict of arrays. `do` holds the variables that an
+            intervention sets. Draw from `rng` alone, and the same numbers whatever the inputs.
+        inputs: Names and values. Each must be free to move both ways, so none is 0 or a count.
+        summary: One number from the samples, and not 0.
+        tolerance: The error in the summary that would matter.
+        bands: Each input's finite `(low, high)` elasticity. An input without one is a free knob.
+            With none at all, S is not measured.
+        invariants: Named functions of `(samples, inputs)` that give True or False, or an array.
+        interventions: With none, CC is not measured.
+        parents: Each variable's direct causes. List an input wherever it acts, or nowhere.
+        alternatives: The other outcomes for HtV; by default, half and twice the summary. Name
+            your own if those are impossible, since one that no edit reaches scores 1.
+        max_edit: The size of edit that scores 1.
+    """
 
     sampler: Callable[[Inputs, Inputs, int, np.random.Generator], Samples]  # inputs, do, n, rng
     inputs: Inputs

@@ -24,7 +24,7 @@ class Quality(NamedTuple):
 
 
 def combine(S: float | None, CC: float | None, HtV: float | None, R: float | None) -> Quality:
-    """XQ and A from four scores in [0, 1]. If one is None, for not measured, so are both."""
+    """`xq` and `attainment` from four scores in [0, 1]. If one is None, so are both."""
     scores: list[float] = []
     for name, score in zip(COMPONENTS, (S, CC, HtV, R), strict=True):
         if score is not None:

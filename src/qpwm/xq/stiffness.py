@@ -1,4 +1,8 @@
-"""Definition 8: each input's elasticity, by central differences on common random numbers."""
+"""Definition 8: each input's elasticity, by central differences on common random numbers.
+
+It is the mean of five differences of 2%, which is exact for a power law, however noisy. The step
+shrinks, to .03% at least, while the sampler fails or a shorter one gives another answer.
+"""
 
 from collections.abc import Iterator, Mapping
 from math import exp, inf, log, nan

@@ -1,4 +1,9 @@
-"""Hidden-Mass CartPole: Gymnasium's equations, with noisy velocities and the pole's mass hidden."""
+"""Hidden-Mass CartPole: Gymnasium's equations, with noisy velocities and the pole's mass hidden.
+
+A probe sets the mass. One heuristic balances and one chases the lean, and the outcome is the mean
+reward over 20 to 30 steps: shorter tests do not tell masses apart. Most walks follow no probe,
+since setting the mass erases the belief.
+"""
 
 from typing import Any
 

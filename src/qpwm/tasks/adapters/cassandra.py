@@ -39,7 +39,18 @@ class _Reward(NamedTuple):
 
 
 def read_pomdp(path: str | PathLike[str]) -> Pomdp:
-    """Costs become negative rewards. docs/your-task.md gives the limits on size."""
+    """Read a file in pomdp-solve's format. Costs become negative rewards.
+
+    The result has the names `states`, `actions` and `observations`; their counts, as `n_states` and
+    so on; the `discount`; and `belief(actions, observations)`, which takes names or numbers.
+
+    Chances must add up to 1 within .0001, plus rounding to six decimals. A file may have 200 MB,
+    10,000 states, 10,000 observations and 1,000 actions, with actions x states x (states +
+    observations) at most 50 million.
+
+    Raises:
+        QpwmError: With the line and the cause. A file with no `observations` is refused.
+    """
     preamble: dict[str, Statement] = {}
     rest, last = statements(Path(path)), None
     for last in rest:

@@ -1,4 +1,8 @@
-"""The particle filter of a `Sampled` task. A particle is the draws that lead to its state."""
+"""The particle filter of a `Sampled` task. A particle is the draws that lead to its state.
+
+It starts from the most alike of 5,000 resets, and keeps sixteen. A particle must reproduce whole
+numbers exactly; other observations weigh it by a Gaussian kernel.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields

@@ -1,7 +1,10 @@
 """Tests of a `Sampled` task: play a program of actions to the horizon, and report as chances.
 
-One rollout answers eight tests: its return and how long it lasts, the rewards of its first four
-steps, and a projection of what its first and fourth steps show.
+The programs hold each action, or are random, or are the best of 200 searched from a state where all
+those earn alike. One rollout answers eight tests: its return and how long it lasts (70% of the
+weight), the rewards of its first four steps (15%), and a projection of what its first and fourth
+steps show (15%). Each fills [0, 1]. Responses are linear in the belief, so histories that share a
+particle share its rollouts.
 """
 
 from dataclasses import dataclass

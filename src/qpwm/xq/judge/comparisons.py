@@ -1,4 +1,10 @@
-"""The judge's comparisons: which are admitted, and what each counts for in S and the static CC."""
+"""The judge's comparisons: which are admitted, and what each counts for in S and the static CC.
+
+A headline passes if any comparison for it does, and a check if all do. The first comparison for a
+headline fixes its stated number. That number may be its own operand only where the memo has it
+twice and it ties with an input: a target equal to a scenario's price, a direction's probability
+equal to one scenario's, or a price equal to its multiple.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field

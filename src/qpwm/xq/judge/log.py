@@ -1,4 +1,15 @@
-"""A case's log: JSON Lines, each written at once and chained by a hash to those before it."""
+"""A case's log: JSON Lines, each written at once and chained by a hash to those before it.
+
+A line's `digest` is the first 16 hex digits of the SHA-256 of the previous digest and the rest of
+the line, as JSON with sorted keys. Its `event` says what else it has:
+
+- header: `format` (xq-judge-log), `version`, `case`, `started`, `memo`, and each role's model, host
+  and prompt
+- reply: `role` (judge or forecaster), `stop`, `text`, and the names of its `calls`
+- question: the `scenario` and `change` put to the forecaster
+- call: `name`, `arguments` and `result`. An accepted `finish` is the last line, with the scores
+- stopped: `reason`
+"""
 
 import json
 from collections.abc import Iterator
