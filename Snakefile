@@ -1,4 +1,4 @@
-# The study's workflow. docs/workflow.md lists its targets and outputs.
+# The study's workflow. docs/workflow.md lists its main targets.
 
 from snakemake.utils import min_version
 

@@ -1,5 +1,5 @@
 # Every setting, at the paper's size. A preset in presets/ is laid over this file, and your own
-# --configfile or --config over that. docs/decisions.md gives the reason for each value marked (ours).
+# --configfile or --config over that. docs/decisions.md gives reasons for the values marked (ours).
 
 preset: laptop # smoke, laptop, reference or paper
 results: null # the output folder; null means results/<preset>, unless the preset names one

@@ -1,5 +1,6 @@
 """The leads of each method over each other, and the report's answers, on made-up runs."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -19,14 +20,16 @@ TASKS, METHODS = ["keybox", "gridworld", "ring"], ["base", "tr", "md", "qp-stres
 KEYS = ["domain", "condition", "seed"]
 
 
-def made_up(gains, aligned=TASKS, timing_out=(), methods=METHODS):
+def made_up(
+    gains, aligned=TASKS, timing_out=(), methods=METHODS, seeds=5, geometric=("qp-stress",)
+):
     """Success is .4, plus `gains` by method or by (task, method). Graded levels halve it."""
     rng = np.random.default_rng(0)
-    models = pd.DataFrame(product(TASKS, methods, range(5)), columns=KEYS)
+    models = pd.DataFrame(product(TASKS, methods, range(seeds)), columns=KEYS)
     pairs = list(zip(models["domain"], models["condition"], strict=True))
     models["chance"] = [0.4 + gains.get(one, gains.get(one[1], 0)) for one in pairs]
     models["timeout"] = [one in timing_out for one in pairs]
-    models["iqd"] = [0.1 if d in aligned and name == "qp-stress" else 0.5 for d, name in pairs]
+    models["iqd"] = [0.1 if d in aligned and name in geometric else 0.5 for d, name in pairs]
 
     def played(**columns):
         cells = pd.DataFrame(product(*columns.values(), range(80)), columns=[*columns, "episode"])
@@ -72,6 +75,8 @@ def test_a_lead_that_rests_on_one_task_shows_it():
         ({"qp-stress": 0.4}, {}, "Yes, in speed of learning and graded shifts. In keybox, g"),
         ({"qp-stress": 0.2, "md": 0.6}, {}, "No. "),
         ({}, {}, "Not shown. "),
+        ({"qp-stress": 0.4}, {"seeds": 1}, "One seed gives no interval. "),
+        ({"qp-stress": 0.4}, {"geometric": ["md", "qp-stress"]}, "Not testable"),
         ({("ring", "qp-stress"): 0.5}, {"aligned": ["keybox"]}, "Not shown. In keybox, qp-"),
         ({"qp-stress": 0.4}, {"aligned": []}, "Not testable"),
         ({"qp-stress": 0.4}, {"timing_out": [(one, "tr") for one in TASKS]}, "Not testable"),
@@ -84,11 +89,25 @@ def test_alignment_helps_only_if_it_took_and_beats_every_rival(gains, options, s
 def test_the_advice_names_the_best_its_equals_and_where_it_is_idle():
     gains = {"tr": 0.5, "md": 0.49, ("ring", "tr"): 0, ("ring", "md"): 0}
     said = what_to_use(leads_of(gains), {"tr": 0.5, "md": 0.5}).sentence
-    assert said[:3] in ("tr ", "md ") and " at the coefficient 0.5 does best." in said
-    assert said.endswith(
-        ("of md. It brings no clear gain in ring.", "of tr. It brings no clear gain in ring.")
-    )
-    assert what_to_use(leads_of({}), {}).sentence.startswith("Nothing here is clearly worth it")
+    best, other = ("tr", "md") if "that of tr" in said else ("md", "tr")
+    assert f"that of {best} at the coefficient 0.5: " in said
+    assert said.endswith(f"It is not clearly ahead of {other}. It brings no clear gain in ring.")
+    assert what_to_use(leads_of({}), {}).sentence.startswith("No method is clearly ahead")
+
+
+def test_the_advice_names_harm_and_passes_over_a_larger_gain_that_is_unclear():
+    said = what_to_use(leads_of({"md": 0.5, ("ring", "md"): -0.35}), {}).sentence
+    assert said.endswith("It does clear harm in ring.")
+    results = made_up({"md": 0.1})
+    for frame, lucky in [(results.episodes, 3), (results.audit, 2)]:
+        frame.loc[frame["condition"] == "tr", "success"] = frame["seed"] < lucky
+    assert "that of md: " in what_to_use(Leads(leads_table(results).rows), {}).sentence
+
+
+def test_graded_shifts_stand_for_shift_only_if_every_task_has_them():
+    results = made_up({})
+    results = replace(results, audit=results.audit.query("domain == 'ring'"))
+    assert Leads(leads_table(results).rows).measures == ["curve area", "shift"]
 
 
 def test_one_method_has_no_lead_and_no_answer():

@@ -30,14 +30,8 @@ def correlation(rng, seeds):
     return association(*rng.random((2, 4, seeds)), 2, REPLICATES // 4)
 
 
-def partial(rng, seeds):
-    """Two measures that go together through a third alone."""
-    given, a, b = rng.normal(size=(3, 8, seeds))
-    return association(a + given, b + given, 2, REPLICATES // 4, given)
-
-
 @pytest.mark.parametrize("seeds", [2, 3, 5, 10])
-@pytest.mark.parametrize("draw", [one_figure, episodes, correlation, partial, hit_or_miss])
+@pytest.mark.parametrize("draw", [one_figure, episodes, correlation, hit_or_miss])
 def test_a_widened_interval_holds_a_true_0(draw, seeds):
     rng = np.random.default_rng(seeds)
     plain = [draw(rng, seeds) for _ in range(TRIALS)]

@@ -10,18 +10,29 @@ from scipy.stats import rankdata
 from qpwm import QpwmError
 from qpwm.audits import probe
 from qpwm.config.loading import load_settings
-from qpwm.metrics.correlation import association
+from qpwm.metrics.correlation import over_methods
 from qpwm.reporting.results import Results
 from qpwm.workflow.targets import in_all
 
 
 def test_a_partial_correlation_is_that_of_the_residuals():
-    given, a, b = np.random.default_rng(0).normal(size=(3, 4, 5))
+    given, a, b = np.random.default_rng(0).normal(size=(3, 2, 3, 5))
     a, b = a + given, b + 2 * given
     ranks = [rankdata(one.reshape(2, -1), axis=1).ravel() for one in (a, b, given)]
     left = [one - np.polyval(np.polyfit(ranks[2], one, 1), ranks[2]) for one in ranks[:2]]
-    assert association(a, b, 2, 50, given).estimate == pytest.approx(np.corrcoef(left)[0, 1])
-    assert np.isnan(association(given, b, 2, 50, given).estimate)
+    assert over_methods(a, b, given).estimate == pytest.approx(np.corrcoef(left)[0, 1])
+    assert np.isnan(over_methods(given, b, given).estimate)
+
+
+@pytest.mark.parametrize("shared_by_tasks", [True, False])
+def test_seven_methods_in_a_chance_order_show_no_relation(shared_by_tasks):
+    rng, held = np.random.default_rng(0), []
+    for _ in range(400):
+        of_methods = rng.normal(size=(3, 1 if shared_by_tasks else 6, 7, 1))
+        _, low, high = over_methods(*(of_methods + 0.3 * rng.normal(size=(3, 6, 7, 5))))
+        held.append(low <= 0 <= high)
+    print(f"covered {np.mean(held):.2f}")
+    assert 0.92 < np.mean(held) < 0.995
 
 
 def made_up(cause):

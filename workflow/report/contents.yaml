@@ -153,7 +153,7 @@ sections:
       - What the run cost
       - Hours are wall time, so they include any wait for a busy machine.
 
-# Those that hold for every preset. docs/decisions.md has the whole list.
+# Those that hold for every preset. docs/decisions.md has more.
 departures:
   - The paper gives no layouts, so the six tasks are ours. All but CartPole have a cue that passes, a hold with the cue out of sight, and a final choice.
   - The paper gives no KL weight and no scale for its loss. All methods share ours, and a coefficient here need not mean what it does there.

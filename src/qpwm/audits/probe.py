@@ -1,6 +1,7 @@
 """`table_probe` and `figure_probe`: does alignment say what a linear probe does not?"""
 
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +13,14 @@ from qpwm.io.audits import audit_models
 from qpwm.io.data import DataFolder
 from qpwm.io.exports import kept_responses, step_arrays
 from qpwm.metrics.baselines import untrained_latents
-from qpwm.metrics.correlation import association
+from qpwm.metrics.correlation import over_methods
 from qpwm.metrics.iqd import alignment
 from qpwm.metrics.probe import probe_r2
 from qpwm.models.backbone import Frozen
 from qpwm.models.diagnostics import encode
 from qpwm.reporting.results import Results, select, suite_name
 from qpwm.reporting.style import canvas, finish, line_style
-from qpwm.reporting.table import Table, exactly, pivot, row
+from qpwm.reporting.table import COLUMNS, Table, exactly, pivot, row
 
 _TITLE, _MODEL = "Alignment and a linear probe, against control", ["domain", "condition", "seed"]
 _CURVE, _UNTRAINED = "curve area", "untrained"
@@ -33,8 +34,8 @@ _NOTE = (
     "The probe is the leave-one-out R^2 of a ridge regression from a final model's latent to the "
     "responses of the held-out histories; untrained is a GRU with random weights. Rho is "
     "Spearman's, over the models of each task, and 0 for a measure that predicts nothing. given "
-    "marks a partial correlation. Brackets are 95% intervals from redrawing each method's seeds, "
-    "so they hold for these methods only. A blank had nothing to rank."
+    "marks a partial correlation. Its 95% interval is a jackknife over methods, which takes three "
+    "of them. A blank had nothing to rank, and a task with no chance level is left out."
 )
 
 
@@ -59,11 +60,11 @@ def measure(data: Path, out: Path, runs: list[Path]) -> None:
 def table(results: Results) -> Table:
     models, domains = _models(results), results.values("domain")
     groups = {suite_name(domains): domains} if len(domains) > 1 else {}
-    rhos = pd.DataFrame(
-        one
-        for name, group in (groups | {domain: [domain] for domain in domains}).items()
-        for one in _rhos(results, name, models[models["domain"].isin(group)])
+    pools = groups | {domain: [domain] for domain in domains}
+    found = (
+        _rhos(results, name, models[models["domain"].isin(own)]) for name, own in pools.items()
     )
+    rhos = pd.DataFrame(chain(*found), columns=COLUMNS)
     levels = pd.DataFrame(one for domain in domains for one in _levels(results, domain))
     views = {"probe R^2": pivot(levels, "domain", "condition")} | {
         f"{name}: rho with control": pivot(own, "condition", "split")
@@ -114,12 +115,13 @@ def _levels(results: Results, domain: str) -> Iterator[dict[str, Any]]:
 
 def _rhos(results: Results, name: str, models: pd.DataFrame) -> Iterator[dict[str, Any]]:
     for outcome in (_CURVE, *results.values("split")):
-        if (own := models[models[outcome].notna()]).empty:
+        if (own := models.dropna(subset=[outcome, "alignment"])).empty:
             continue
-        cells = own.sort_values(_MODEL)[["alignment", "probe", outcome]].to_numpy()
-        grids = cells.T.reshape(3, -1, len(results.values("seed")))
-        by_name = dict(zip(("alignment", "probe"), grids, strict=False))
+        shape = own["domain"].nunique(), -1, len(results.values("seed"))
+        grids = {
+            column: own.sort_values(_MODEL)[column].to_numpy().reshape(shape)
+            for column in ("alignment", "probe", outcome)
+        }
         for label, (measure, given) in _RHOS.items():
-            tasks, fixed = own["domain"].nunique(), by_name[given] if given else None
-            rho = association(by_name[measure], grids[2], tasks, results.replicates, fixed)
+            rho = over_methods(grids[measure], grids[outcome], grids[given] if given else None)
             yield row("control_rho", name, label, outcome, rho)

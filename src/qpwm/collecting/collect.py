@@ -60,7 +60,8 @@ def collect(
     Args:
         task: A built-in name; a Gymnasium id, environment, class or factory; `file.py:Name`; or
             the path of a .pomdp file.
-        count: How many histories, 500 by default. With `episodes`, so many are cut from the logs.
+        count: How many histories, 500 by default. With `episodes`, each log is one history,
+            unless you give a count to cut from them.
         policy: Plays in place of random actions. It is a function of an observation, or a class
             or object with `act`; either may take `rng`. Each episode gets a new instance of a
             class, or a call of an object's `reset()`.

@@ -1,11 +1,12 @@
 """Rank correlations between IQD and planning error, over models in fixed cells (section 7.4)."""
 
 import numpy as np
+from scipy.special import stdtrit
 from scipy.stats import rankdata
 
 from qpwm.metrics.bootstrap import Interval
 
-_REPLICATES_AT_ONCE = 1000
+_REPLICATES_AT_ONCE, _NEARLY_1 = 1000, 1 - 1e-9
 
 
 def pearson(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -27,25 +28,37 @@ def partial(a: np.ndarray, b: np.ndarray, given: np.ndarray) -> np.ndarray:
     return (ab - ag * bg) / np.sqrt(np.where(left > 1e-9, left, np.nan))
 
 
-def association(
-    iqd: np.ndarray,
-    error: np.ndarray,
-    groups: int,
-    replicates: int,
-    given: np.ndarray | None = None,
-) -> Interval:
+def over_methods(a: np.ndarray, b: np.ndarray, given: np.ndarray | None = None) -> Interval:
+    """Rho of [task, method, seed] arrays, ranked within tasks. With a third, it is partial.
+
+    Models differ mostly by their method, so redrawing seeds would find a relation in a few methods'
+    chance order. The interval is a jackknife over methods instead, of Fisher's z.
+    """
+    arrays, n = np.stack([a, b] if given is None else [a, b, given]), a.shape[1]
+
+    def rho(own: np.ndarray) -> float:
+        ranks = rankdata(own.reshape(*own.shape[:2], -1), axis=-1).reshape(len(own), -1)
+        return float(pearson(*ranks) if given is None else partial(*ranks))
+
+    if n < 3:
+        return Interval(rho(arrays), np.nan, np.nan)
+    rhos = [rho(arrays), *(rho(np.delete(arrays, out, axis=2)) for out in range(n))]
+    z = np.arctanh(np.clip(rhos, -_NEARLY_1, _NEARLY_1))
+    arm = stdtrit(n - 1, 0.975) * np.sqrt(n - 1) * z[1:].std()
+    return Interval(rhos[0], *map(float, np.tanh([z[0] - arm, z[0] + arm])))
+
+
+def association(iqd: np.ndarray, error: np.ndarray, groups: int, replicates: int) -> Interval:
     """Of two [cell, seed] arrays, ranked within so many equal groups of neighbouring cells.
 
-    With a third, it is their partial correlation. A replicate redraws each cell's seeds, and ranks
-    them anew.
+    A replicate redraws each cell's seeds, and ranks them anew.
     """
 
     def rho(both: np.ndarray) -> np.ndarray:
         ranks = rankdata(both.reshape(*both.shape[:-2], groups, -1), axis=-1)
-        flat = ranks.reshape(*both.shape[:-2], -1)
-        return pearson(*flat) if given is None else partial(*flat)
+        return pearson(*ranks.reshape(*both.shape[:-2], -1))
 
-    both = np.stack([iqd, error] if given is None else [iqd, error, given])
+    both = np.stack([iqd, error])
     rng = np.random.default_rng(0)
     if not iqd.size or np.isnan(estimate := float(rho(both))):
         return Interval(np.nan, np.nan, np.nan)

@@ -12,14 +12,14 @@ from qpwm.paper.claims_table import TESTED, counted, with_cells
 from qpwm.paper.evidence import Evidence
 from qpwm.paper.leads import ALL, CURVE, GRADED, LEAD, TREATED, WITHOUT, treated
 from qpwm.paper.suite import INFORMED
-from qpwm.paper.verdicts import NOT_TESTABLE
+from qpwm.paper.verdicts import NOT_TESTABLE, ROUNDING
 from qpwm.reporting.forest import Forest, Mark, forest
 from qpwm.reporting.main import FOCUS
 from qpwm.reporting.results import select
 from qpwm.reporting.table import COLUMNS, NOT_RUN, cell
 
-_CLEAR = 1e-9  # an end of an interval that is 0 but for this does not exclude 0
 _POINTS, _GIVEN = "points of success", "alignment given probe"
+_ONE_SEED, _SUCCESS = "One seed gives no interval", "on a task that defines success"
 _TITLES = {CURVE: "speed of learning", GRADED: "graded shifts", "shift": "success on shift"}
 
 
@@ -38,9 +38,11 @@ class Leads:
         self.methods = list(dict.fromkeys(name for pair in names for name in pair))
         self._groups = list(dict.fromkeys(key.domain for key in leads))
         self.tasks = [one for one in self._groups if not one.startswith((ALL, TREATED))]
-        played = {key.split for key in leads}
-        self.measures = [m for m in (CURVE, GRADED, "shift") if m in played][:2]
-        self.alignments = select(rows, quantity="alignment").set_index("domain")["value"]
+        played = {(key.split, key.domain) for key in leads}
+        everywhere = [m for m in _TITLES if all((m, task) in played for task in self.tasks)]
+        self.measures = everywhere[:2]
+        self.alignments = select(rows, quantity="alignment")
+        self.has_intervals = rows["ci_low"].notna().any()
 
     def of(self, first: str, second: str, measure: str, group: str = ALL) -> Interval:
         if (key := Key(LEAD, group, f"{first}-minus-{second}", measure)) in self._figures:
@@ -92,50 +94,52 @@ def which_claims(claims: pd.DataFrame) -> Answer:
 
 def alignment_helps(leads: Leads, rivals: list[str]) -> Answer:
     if (name := treated(leads.methods)) not in leads.methods or not rivals:
-        return Answer("Not run: it needs qp or qp-stress, and one of tr, md and bds.")
-    if (levels := leads.alignments).empty:
+        return Answer(f"Not run: it needs qp or qp-stress, and one of tr, md and bds, {_SUCCESS}.")
+    if (own := select(leads.alignments, condition=name)).empty:
         return Answer(f"Not testable: on no task is {name} both clearly aligned and working.")
     panels = {
-        _TITLES[measure]: marks
+        _TITLES[measure]: [leads.mark(name, rival, measure, TREATED) for rival in rivals]
         for measure in leads.measures
-        if (marks := _defined(leads.mark(name, rival, measure, TREATED) for rival in rivals))
     }
-    worst = {title: min(marks, key=lambda one: one.figure) for title, marks in panels.items()}
-    if ahead := [title for title, marks in panels.items() if all(map(_above, marks))]:
-        word = f"Yes, in {_and(ahead)}"
+    ahead = [title for title, marks in panels.items() if all(_side(m.figure) > 0 for m in marks)]
+    behind = [title for title, marks in panels.items() if any(_side(m.figure) < 0 for m in marks)]
+    if ahead:
+        word = f"Yes, in {_and(ahead)}" + f", but it is behind in {_and(behind)}" * bool(behind)
     else:
-        behind = all(any(map(_below, marks)) for marks in panels.values())
-        word = "No" if behind else "Not shown"
-    each = (f"{cell(one.figure, 1)} in {title} ({one.label})" for title, one in worst.items())
-    span = " to ".join(dict.fromkeys(f"{end:.2f}" for end in (levels.min(), levels.max())))
+        partly = "Not shown" + f", and it is behind in {_and(behind)}" * bool(behind)
+        word = "No" if len(behind) == len(panels) else partly
+
+    def deciding(title: str) -> str:
+        mark = min(panels[title], key=lambda m: m.figure.high if title in behind else m.figure.low)
+        return f"{cell(mark.figure, 1)} in {title} ({mark.label})"
+
+    theirs = leads.alignments[leads.alignments["condition"].isin(rivals)]
     return Answer(
-        f"{word}. In {_and(levels.index)}, {name} has an alignment of {span}. Its lead there over "
-        f"the best of {_and(rivals)}, in points, is {_and(each)}.",
+        f"{word if leads.has_intervals else _ONE_SEED}. In {_and(own['domain'])}, {name} has an "
+        f"alignment of {_span(own)}, against {_span(theirs)} for {_and(rivals)}. Its least "
+        f"favourable lead there, in points, is {_and(map(deciding, panels))}.",
         forest(panels, _POINTS),
     )
 
 
 def beyond_a_probe(rows: pd.DataFrame | None) -> Answer:
-    if rows is None or (rhos := select(rows, quantity="control_rho")).empty:
+    if rows is None:
         return Answer("Not run: add probe to the setting include.")
-    evidence, pooled = Evidence(rhos), select(rhos, domain=rhos["domain"].iloc[0])
-    panels = {
-        _TITLES[outcome]: _defined(
-            Mark(key[2], evidence.wide(Key(*key))) for key in own[COLUMNS[:4]].to_numpy()
-        )
-        for outcome, own in pooled.groupby("split", sort=False)
-        if outcome in _TITLES
-    }
-    given = {title: one for title in panels for one in panels[title] if one.label == _GIVEN}
-    if not given:
-        return Answer("Not testable: the models do not differ enough to be ranked.")
-    found = {
-        how: [title for title, one in given.items() if side(one)]
-        for how, side in {"better": _above, "worse": _below}.items()
-    }
-    words = [f"does {how} in {_and(titles)}" for how, titles in found.items() if titles]
-    word = f"Yes: at the same probe score, a more aligned model {_and(words)}"
-    each = (f"{cell(one.figure, 2)} with {title}" for title, one in given.items())
+    rhos = select(rows, quantity="control_rho").dropna(subset="value")
+    pooled = rhos[rhos["domain"].isin(rhos["domain"][:1]) & rhos["split"].isin(_TITLES)]
+    panels: dict[str, list[Mark]] = {}
+    for key, figure in Evidence(pooled).own.items():
+        panels.setdefault(_TITLES[key.split], []).append(Mark(key.condition, figure))
+    given = {title: m.figure for title in panels for m in panels[title] if m.label == _GIVEN}
+    if not given or np.isnan([one.low for one in given.values()]).all():
+        return Answer("Not testable: it takes three methods, and models that differ.")
+    words = [
+        f"does {how} in {_and(titles)}"
+        for side, how in [(1, "better"), (-1, "worse")]
+        if (titles := [title for title, one in given.items() if _side(one) == side])
+    ]
+    word = f"Yes: among these methods, at the same probe score, a more aligned model {_and(words)}"
+    each = (f"{cell(one, 2)} with {title}" for title, one in given.items())
     return Answer(
         f"{word if words else 'Not shown'}. Within tasks, and with the probe held fixed, "
         f"alignment has a rank correlation of {_and(each)}.",
@@ -145,37 +149,42 @@ def beyond_a_probe(rows: pd.DataFrame | None) -> Answer:
 
 def what_to_use(leads: Leads, coefficients: Mapping[str, float]) -> Answer:
     if "base" not in leads.methods:
-        return Answer("Not run: it needs base and another method, on a task that defines success.")
+        return Answer(f"Not run: it needs base and another method, {_SUCCESS}.")
     methods, measures = [name for name in leads.methods if name != "base"], leads.measures
-    panels = {_TITLES[m]: [leads.mark(name, "base", m) for name in methods] for m in measures}
-    best = max(methods, key=lambda n: sum(leads.of(n, "base", m).estimate for m in measures))
+    figure = forest(
+        {_TITLES[m]: [leads.mark(n, "base", m) for n in methods] for m in measures}, _POINTS
+    )
 
-    def clearly(first: str, second: str, group: str = ALL) -> bool:
-        return any(leads.of(first, second, m, group).low > _CLEAR for m in measures)
+    def sides(first: str, second: str, group: str = ALL) -> set[int]:
+        return {_side(leads.of(first, second, m, group)) for m in measures} - {0}
 
+    worth_it = [name for name in methods if sides(name, "base") == {1}]
+    if not worth_it:
+        nothing = "No method is clearly ahead of a plain model without being clearly behind it too"
+        return Answer(f"{nothing if leads.has_intervals else _ONE_SEED}.", figure)
+    best = max(worth_it, key=lambda n: sum(leads.of(n, "base", m).estimate for m in measures))
     gains = _and(f"{cell(leads.of(best, 'base', m), 1)} in {_TITLES[m]}" for m in measures)
     named = best + (f" at the coefficient {coefficients[best]:g}" if best in coefficients else "")
-    if not clearly(best, "base"):
-        sentence = f"Nothing here is clearly worth it. The best method, {named}, gains {gains}."
-        return Answer(sentence, forest(panels, _POINTS))
-    sentence = f"{named} does best. Over a plain model it gains, in points, {gains}."
-    if level := [name for name in methods if name != best and not clearly(best, name)]:
-        sentence += f" It is not clearly ahead of {_and(level)}."
-    if idle := [task for task in leads.tasks if not clearly(best, "base", task)]:
-        sentence += f" It brings no clear gain in {_and(idle)}."
-    return Answer(sentence, forest(panels, _POINTS))
+    remarks = {
+        "It is not clearly ahead of": [n for n in methods if n != best and sides(best, n) != {1}],
+        "It brings no clear gain in": [t for t in leads.tasks if not sides(best, "base", t)],
+        "It does clear harm in": [t for t in leads.tasks if -1 in sides(best, "base", t)],
+    }
+    sentences = [
+        f"The largest clear gain over a plain model is that of {named}: {gains}, in points."
+    ]
+    sentences += [f"{words} {_and(names)}." for words, names in remarks.items() if names]
+    return Answer(" ".join(sentences), figure)
 
 
-def _defined(marks: Iterable[Mark]) -> list[Mark]:
-    return [one for one in marks if not np.isnan(one.figure.estimate)]
+def _side(figure: Interval) -> int:
+    """Of 0, on which the whole interval lies."""
+    return int(figure.low > ROUNDING) - int(figure.high < -ROUNDING)
 
 
-def _above(mark: Mark) -> bool:
-    return mark.figure.low > _CLEAR
-
-
-def _below(mark: Mark) -> bool:
-    return mark.figure.high < -_CLEAR
+def _span(rows: pd.DataFrame) -> str:
+    ends = rows["value"].min(), rows["value"].max()
+    return " to ".join(dict.fromkeys(f"{end:z.2f}" for end in ends))
 
 
 def _and(words: Iterable[str]) -> str:

@@ -30,10 +30,8 @@ _NOTE = (
 
 def leads_table(results: Results) -> Table:
     tasks = [d for d in results.values("domain") if results.measure(d) == SUCCESS]
-    aligned = dict(_aligned(results, tasks))
-    found = [
-        row("alignment", d, treated(results.values("condition")), "", aligned[d]) for d in aligned
-    ]
+    found = [one for task in tasks for one in _alignments(results, task)]
+    aligned = {one["domain"] for one in found}
     draws: dict[str, dict[str, np.ndarray]] = {}
     for number, task in enumerate(tasks):
         for measure, values in _scores(results, task):
@@ -60,21 +58,21 @@ def treated(conditions: Any) -> str:
     return "qp-stress" if "qp-stress" in conditions else "qp"
 
 
-def _aligned(results: Results, tasks: list[str]) -> Iterator[tuple[str, Interval]]:
-    """By the verdicts' rule: the treatment took, and neither it nor a rival mostly times out."""
-    conditions = results.values("condition")
-    for task in tasks if (name := treated(conditions)) in conditions else ():
-        finals = select(results.diagnostics, domain=task, update=results.updates)
-        rows = pd.DataFrame(
-            one
-            for condition, own in finals.groupby("condition")
-            for one in iqd_rows(results, own, task, condition)
-        )
-        evidence, key = Evidence(rows.assign(**results.stamp())), Key("alignment", task, name)
-        timeouts = results.final(domain=task, split="id").groupby("condition")["timeout"].mean()
-        working = (timeouts.filter([name, *INFORMED]) <= BROKEN).all()
-        if working and evidence.alignment_gained(key, name, "base") >= ALIGNED:
-            yield task, evidence.figure(key)
+def _alignments(results: Results, task: str) -> list[dict[str, Any]]:
+    """None, unless the treated method is clearly the most aligned, and no side mostly times out."""
+    name = treated(results.values("condition"))
+    finals = select(results.diagnostics, domain=task, update=results.updates)
+    rows = pd.DataFrame(
+        one
+        for condition, own in finals.groupby("condition")
+        for one in iqd_rows(results, own, task, condition)
+    )
+    evidence, key = Evidence(rows.assign(**results.stamp())), Key("alignment", task, name)
+    took = all(evidence.alignment_gained(key, name, one) >= ALIGNED for one in ("base", *INFORMED))
+    timeouts = results.final(domain=task, split="id").groupby("condition")["timeout"].mean()
+    if not took or (timeouts.filter([name, *INFORMED]) > BROKEN).any():
+        return []
+    return select(rows, quantity="alignment").to_dict("records")
 
 
 def _scores(results: Results, task: str) -> Iterator[tuple[str, np.ndarray]]:

@@ -3,5 +3,5 @@
 SUITE = "gridworld", "keybox", "cartpole", "visual-gridworld", "miniworld", "minigrid"
 WITH_ORACLE = "gridworld", "keybox", "cartpole"
 WITH_CUE = "gridworld", "keybox", "visual-gridworld", "miniworld", "minigrid"
-INFORMED = "tr", "md", "bds"  # they get what QP gets, or more, and align nothing
+INFORMED = "tr", "md", "bds"  # they get what QP gets, or more, and ask for no geometry
 METHODS = "base", "rnc", "tr", "md", "bds", "qp"

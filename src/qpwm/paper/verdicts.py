@@ -9,7 +9,7 @@ from qpwm.metrics.bootstrap import Interval
 AGREES, SMALLER, DISAGREES = "agrees", "same sign but smaller", "disagrees"
 INCONCLUSIVE, NOT_TESTABLE = "inconclusive", "not testable"
 FLOOR, CEILING = 0.05, 0.95
-_ROUNDING = 1e-9  # an end of an interval that is 0 but for this does not exclude 0
+ROUNDING = 1e-9  # an end of an interval that is 0 but for this does not exclude 0
 
 
 class Verdict(NamedTuple):
@@ -25,11 +25,11 @@ def judge_difference(ours: Interval, published: float) -> Verdict:
     if isnan(ours.estimate) or isnan(ours.low):
         return _UNMEASURED if isnan(ours.estimate) else _ONE_SEED
     (estimate, low, high), half = _turned(ours, published), abs(published) / 2
-    if low > _ROUNDING:
-        large = estimate >= half - _ROUNDING
+    if low > ROUNDING:
+        large = estimate >= half - ROUNDING
         return Verdict(AGREES, "at least half") if large else Verdict(SMALLER, "under half")
-    if high < half - _ROUNDING:
-        return Verdict(DISAGREES, "the opposite sign" if high < -_ROUNDING else "short of half")
+    if high < half - ROUNDING:
+        return Verdict(DISAGREES, "the opposite sign" if high < -ROUNDING else "short of half")
     return Verdict(INCONCLUSIVE, "it could be 0, or half")
 
 
@@ -47,9 +47,9 @@ def judge_level(
     limit = published + (allowance if isnan(trivial) else (trivial - published) / 4)
     excess, least, _ = _turned(Interval(*(one - limit for one in ours)), allowance)
     good, bad = ("at most", "above") if allowance > 0 else ("at least", "below")
-    if excess <= _ROUNDING:
+    if excess <= ROUNDING:
         return Verdict(AGREES, f"{good} {limit:.3g}")
-    if least > _ROUNDING:
+    if least > ROUNDING:
         return Verdict(DISAGREES, f"{bad} {limit:.3g}")
     return _ONE_SEED if isnan(least) else Verdict(INCONCLUSIVE, f"it could be {good} {limit:.3g}")
 
@@ -68,7 +68,7 @@ def first_rule(ours: Interval, published: float, allowance: float, sides: Sequen
     if allowance:
         return judge_level(Interval(*[ours.estimate] * 3), published, allowance).word
     _, low, high = _turned(ours, published)
-    return AGREES if low > _ROUNDING else DISAGREES if high < -_ROUNDING else INCONCLUSIVE
+    return AGREES if low > ROUNDING else DISAGREES if high < -ROUNDING else INCONCLUSIVE
 
 
 def _turned(figure: Interval, direction: float) -> Interval:

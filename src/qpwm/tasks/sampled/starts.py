@@ -6,6 +6,10 @@ observations follow: a Gibbs move, which leaves the posterior as it is.
 
 A site is one word. A `redrawn` has a draw, or NaN, for each site, and its last entry stands for
 all the remaining words.
+
+The belief stays too sure of a value that shows only through noise, or if `reset` draws over 624
+words; `collect` warns of those. It cannot warn where the other values that fit are rare and far
+apart (abs(x), z % 100), or change how many numbers `reset` draws before the shown ones.
 """
 
 from collections.abc import Hashable, Iterator, Sequence
