@@ -22,7 +22,7 @@ def known_split(splits: Mapping[str, _T], name: str) -> _T:
 
 
 class StateEnv(gymnasium.Env):
-    """A finite, deterministic environment. Its state is a named tuple with `ended` and `won`."""
+    """Finite and deterministic. Its state is a named tuple with `cue`, `held`, `ended`, `won`."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 4}  # noqa: RUF012
     action_space: Any
@@ -32,7 +32,7 @@ class StateEnv(gymnasium.Env):
         raise NotImplementedError
 
     def follow(self, state: Any, action: int) -> tuple[Any, float]:
-        """The state after an action in a running episode, and the reward."""
+        """The state after an action, and the reward, in a running episode that is not held."""
         raise NotImplementedError
 
     def observe(self) -> np.ndarray:
@@ -63,9 +63,11 @@ class StateEnv(gymnasium.Env):
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         if action not in range(self.action_space.n):
             raise QpwmError(f"Actions are 0 to {self.action_space.n - 1}, not {action}.")
-        state, reward = (
-            (self._state, 0.0) if self._state.ended else self.follow(self._state, action)
-        )
+        state, reward = self._state, 0.0
+        if state.held and not state.ended:
+            state = state._replace(cue=False, held=state.held - 1)
+        elif not state.ended:
+            state, reward = self.follow(state, action)
         self.set_state(state)
         return self.observe(), reward, state.ended, False, {"success": state.won}
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from qpwm.envs import ENVS
 from qpwm.envs.environment import DELAY, WAIT, StateEnv, known_split
-from qpwm.tasks.tabular.domain import Domain, SplitPrior, dealt_tests
+from qpwm.tasks.tabular.domain import Domain, cue_splits, dealt_tests
 
 Cell = tuple[int, int]
 
@@ -91,8 +91,6 @@ class GridWorld(StateEnv):
         return starts
 
     def follow(self, state: State, action: int) -> tuple[State, float]:
-        if state.held:
-            return state._replace(cue=False, held=state.held - 1), 0.0
         (x, y), (dx, dy) = state.position, MOVES[action]
         x, y = min(max(x + dx, 1), self.SIZE), min(max(y + dy, 1), self.SIZE)
         state = state._replace(position=(x, y), ended=self.chooses((x, y), action))
@@ -149,11 +147,7 @@ def grid_domain(env: type[GridWorld], horizon: int, features: str) -> Domain:
     heuristics = [partial(head_for_nearest, targets) for targets in ((env.BEACON,), cells)]
     return Domain(
         make=env,
-        splits={
-            "id": SplitPrior("id", 1 / env.TRAINED),
-            "shift": SplitPrior("all", 1 / len(cells)),
-            "delay": SplitPrior("delay", 1 / env.TRAINED),
-        },
+        splits=cue_splits(1 / env.TRAINED, 1 / len(cells)),
         horizon=horizon,
         train_episodes=20_000,
         validation_episodes=2_000,

@@ -18,7 +18,7 @@ import numpy as np
 
 from qpwm.envs import ENVS
 from qpwm.envs.environment import DELAY, WAIT, StateEnv, known_split, shortest_actions
-from qpwm.tasks.tabular.domain import Domain, SplitPrior, dealt_tests
+from qpwm.tasks.tabular.domain import Domain, cue_splits, dealt_tests
 
 Cell = tuple[int, int]
 
@@ -79,8 +79,6 @@ class KeyBox(StateEnv):
         return dict.fromkeys(starts, 1 / len(starts))
 
     def follow(self, state: State, action: int) -> tuple[State, float]:
-        if state.held:
-            return state._replace(cue=False, held=state.held - 1), 0.0
         to = _move(state.position, action)
         moved = state._replace(position=to)
         if to in state.leaves and not (state.has_key and to == state.leaves[state.leaf]):
@@ -163,11 +161,7 @@ _PROBES: list[Callable[[State], State]] = [
 
 DOMAIN = Domain(
     make=KeyBox,
-    splits={
-        "id": SplitPrior("id", 1 / 2),
-        "shift": SplitPrior("all", 1 / 2),
-        "delay": SplitPrior("delay", 1 / 2),
-    },
+    splits=cue_splits(1 / 2, 1 / 2),
     horizon=ENVS["keybox"].horizon,
     train_episodes=20_000,
     validation_episodes=2_000,

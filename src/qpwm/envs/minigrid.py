@@ -24,7 +24,7 @@ from minigrid.minigrid_env import MiniGridEnv
 
 from qpwm.envs import ENVS
 from qpwm.envs.environment import DELAY, WAIT, StateEnv, known_split, shortest_actions
-from qpwm.tasks.tabular.domain import Domain, SplitPrior, dealt_tests
+from qpwm.tasks.tabular.domain import Domain, cue_splits, dealt_tests
 
 Pose = tuple[int, int, int]  # x, y, and MiniGrid's direction: east, south, west, north
 
@@ -84,8 +84,6 @@ class MiniGrid(StateEnv, MiniGridEnv):  # type: ignore[misc]
         self._gen_grid(WIDTH, HEIGHT)
 
     def follow(self, state: State, action: int) -> tuple[State, float]:
-        if state.held:
-            return state._replace(cue=False, held=state.held - 1), 0.0
         if action == FORWARD and state.pose in FACING_DOOR:
             door = FACING_DOOR.index(state.pose)
             reward = {state.key: 1.0, state.ball: BALL_REWARD}.get(door, 0.0)
@@ -150,11 +148,7 @@ _PROBES: list[Callable[[State], State]] = [
 
 DOMAIN = Domain(
     make=MiniGrid,
-    splits={
-        "id": SplitPrior("id", 1 / 2),
-        "shift": SplitPrior("all", 1 / 3),
-        "delay": SplitPrior("delay", 1 / 2),
-    },
+    splits=cue_splits(1 / 2, 1 / 3),
     horizon=ENVS["minigrid"].horizon,
     train_episodes=10_000,
     validation_episodes=1_000,

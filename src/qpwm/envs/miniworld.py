@@ -19,7 +19,7 @@ import numpy as np
 from qpwm.envs import ENVS
 from qpwm.envs.environment import DELAY, WAIT, StateEnv, known_split, shortest_actions
 from qpwm.envs.miniworld_views import BOOTHS, FURNITURE, Pose, View, frame_of
-from qpwm.tasks.tabular.domain import Domain, SplitPrior, dealt_tests
+from qpwm.tasks.tabular.domain import Domain, cue_splits, dealt_tests
 
 LEFT, RIGHT, FORWARD, PICK_UP = range(4)
 START, HEADINGS = (0, 0, 0), ((0, 1), (-1, 0), (0, -1), (1, 0))
@@ -77,8 +77,6 @@ class MiniWorld(StateEnv):
         }
 
     def follow(self, state: State, action: int) -> tuple[State, float]:
-        if state.held:
-            return state._replace(cue=False, held=state.held - 1), 0.0
         if action == PICK_UP and state.pose in BOOTHS:
             worth = {state.booth_of(state.target): 1.0, state.booth_of(state.decoy): DECOY_REWARD}
             return state._replace(ended=True), worth.get(state.pose, 0.0)
@@ -138,11 +136,7 @@ _PROBES: list[Callable[[State], State]] = [
 
 DOMAIN = Domain(
     make=MiniWorld,
-    splits={
-        "id": SplitPrior("id", 1 / 3),
-        "shift": SplitPrior("all", 1 / 4),
-        "delay": SplitPrior("delay", 1 / 3),
-    },
+    splits=cue_splits(1 / 3, 1 / 4),
     horizon=ENVS["miniworld"].horizon,
     train_episodes=10_000,
     validation_episodes=1_000,

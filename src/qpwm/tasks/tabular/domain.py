@@ -86,6 +86,12 @@ class Domain:
             yield states[state], belief
 
 
+def cue_splits(trained: float, every: float) -> dict[str, SplitPrior]:
+    """With the memoryless bound over the hidden values of training, and over every value."""
+    priors = SplitPrior("id", trained), SplitPrior("all", every), SplitPrior("delay", trained)
+    return dict(zip(("id", "shift", "delay"), priors, strict=True))
+
+
 def random_walks(n_actions: int, lengths: range, count: int) -> list[tuple[int, ...]]:
     """Distinct action sequences that cycle through the lengths, the same in every run."""
     walks: list[tuple[int, ...]] = []
