@@ -52,6 +52,35 @@ class Simulator(Protocol):
         """[n, A]: how expert `which[i]` acts in `states[i]`."""
 
 
+class Stepped:
+    """What the simulators of a user's own code share. A state's row ends in (ended, success)."""
+
+    action_names: list[str]
+    has_success: bool
+
+    @property
+    def n_actions(self) -> int:
+        return len(self.action_names)
+
+    def ended(self, states: np.ndarray) -> np.ndarray:
+        return states[:, -2] > 0
+
+    def succeeded(self, last_states: np.ndarray) -> np.ndarray | None:
+        return last_states[:, -1] > 0 if self.has_success else None
+
+    def was_cued(self, first_states: np.ndarray) -> np.ndarray:
+        return np.ones(len(first_states), bool)
+
+    def hidden_values(self, states: np.ndarray) -> np.ndarray:
+        return states[:, :0]
+
+    def expert_policy(
+        self, experts: np.ndarray, which: np.ndarray, states: np.ndarray
+    ) -> np.ndarray:
+        """An expert is a row of chances, the same in every state."""
+        return experts[which]
+
+
 def frame_name(frame: np.ndarray) -> str:
     """A few numbers as they are, and many by a checksum."""
     if frame.size > 8:

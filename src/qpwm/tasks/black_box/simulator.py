@@ -7,7 +7,7 @@ from typing import ClassVar, Protocol
 import numpy as np
 
 from qpwm.streams import stream, uniform
-from qpwm.tasks.simulator import NO_BOUNDS
+from qpwm.tasks.simulator import NO_BOUNDS, Stepped
 
 
 class Stepper(Protocol):
@@ -22,7 +22,7 @@ class Stepper(Protocol):
 
 
 @dataclass(frozen=True)
-class BlackBox:
+class BlackBox(Stepped):
     """The `Simulator`. Its arrays were measured on random play."""
 
     source: str
@@ -42,10 +42,6 @@ class BlackBox:
     def stepper(self) -> Stepper:
         # By name, so that code which only reads a task never imports Gymnasium.
         return resolve_name("qpwm.tasks.adapters.stepping:stepper")(self.source, self.arguments)
-
-    @property
-    def n_actions(self) -> int:
-        return len(self.action_names)
 
     @property
     def observations(self) -> np.ndarray:
@@ -77,21 +73,3 @@ class BlackBox:
         self, states: np.ndarray, actions: np.ndarray, key: int, episodes: np.ndarray, time: int
     ) -> tuple[np.ndarray, np.ndarray]:
         return self.stepper.stepped(states, actions, uniform(key, episodes, time))
-
-    def ended(self, states: np.ndarray) -> np.ndarray:
-        return states[:, -2] > 0
-
-    def succeeded(self, last_states: np.ndarray) -> np.ndarray | None:
-        return last_states[:, -1] > 0 if self.has_success else None
-
-    def was_cued(self, first_states: np.ndarray) -> np.ndarray:
-        return np.ones(len(first_states), bool)
-
-    def hidden_values(self, states: np.ndarray) -> np.ndarray:
-        return states[:, :0]
-
-    def expert_policy(
-        self, experts: np.ndarray, which: np.ndarray, states: np.ndarray
-    ) -> np.ndarray:
-        """An expert is a row of chances, the same in every state."""
-        return experts[which]

@@ -11,6 +11,7 @@ import numpy as np
 
 from qpwm.streams import stream, uniform
 from qpwm.tasks.sampled.starts import WORDS, started
+from qpwm.tasks.simulator import Stepped
 
 if TYPE_CHECKING:
     from qpwm.tasks.adapters.environment import Environment, Step
@@ -72,7 +73,7 @@ session = lru_cache(maxsize=16)(Session)
 
 
 @dataclass(frozen=True)
-class Sampled:
+class Sampled(Stepped):
     """The `Simulator`. A state's row is (its episode, ended, success). Arrays are from play."""
 
     source: str
@@ -92,10 +93,6 @@ class Sampled:
     @property
     def session(self) -> Session:
         return session(self.source, self.arguments)
-
-    @property
-    def n_actions(self) -> int:
-        return len(self.action_names)
 
     def standardised(self, observations: np.ndarray) -> np.ndarray:
         return (observations - self.mean) / self.spread
@@ -127,24 +124,6 @@ class Sampled:
             states[:, 0], (own.env.after(own.running[e], *move) for e, *move in moves)
         )
         return rows, np.array([own.running[episode].reward for episode in rows[:, 0]])
-
-    def ended(self, states: np.ndarray) -> np.ndarray:
-        return states[:, 1] > 0
-
-    def succeeded(self, last_states: np.ndarray) -> np.ndarray | None:
-        return last_states[:, 2] > 0 if self.has_success else None
-
-    def was_cued(self, first_states: np.ndarray) -> np.ndarray:
-        return np.ones(len(first_states), bool)
-
-    def hidden_values(self, states: np.ndarray) -> np.ndarray:
-        return states[:, :0]
-
-    def expert_policy(
-        self, experts: np.ndarray, which: np.ndarray, states: np.ndarray
-    ) -> np.ndarray:
-        """An expert is a row of chances, the same in every state."""
-        return experts[which]
 
     def _rows(self, episodes: np.ndarray, steps: "Iterable[Step]") -> np.ndarray:
         own, rows = self.session, []
