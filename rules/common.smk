@@ -223,8 +223,8 @@ def sweep_files(wildcards):
     return run_files(layout.sweep_runs(settings, method, added), "episodes.parquet")
 
 
-def run_files(runs, *names):
-    return [f"{RESULTS}/{run.folder}/{name}" for run in runs for name in names]
+def run_files(runs, name):
+    return [f"{RESULTS}/{run.folder}/{name}" for run in runs]
 
 
 def in_results(files, scope=""):

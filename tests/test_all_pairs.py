@@ -57,7 +57,7 @@ def test_the_interval_covers_the_populations_iqd():
         return measure(points, cdist(points[:, :1], points[:, :1]))
 
     truth = measured(2000, 0).iqd
-    intervals = (iqd_interval(measured(100, seed), 300) for seed in range(1, 101))
+    intervals = (iqd_interval(measured(100, seed)) for seed in range(1, 101))
     covered = [low < truth < high for low, high in intervals]
     assert 0.88 <= np.mean(covered) < 1
 

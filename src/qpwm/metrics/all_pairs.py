@@ -29,10 +29,10 @@ def measure(latents: np.ndarray, test: np.ndarray) -> Measured:
     return Measured(value, float(scale / unit), scale * latent, test)
 
 
-def iqd_interval(measured: Measured, replicates: int = REPLICATES) -> tuple[float, float]:
+def iqd_interval(measured: Measured) -> tuple[float, float]:
     """The middle 95% of IQDs on histories drawn with replacement."""
     n = len(measured.test)
-    counts = np.random.default_rng(0).multinomial(n, np.full(n, 1 / n), replicates)
+    counts = np.random.default_rng(0).multinomial(n, np.full(n, 1 / n), REPLICATES)
     redrawn = resampled_iqd(measured.latent, measured.test, counts)
     low, high = np.quantile(redrawn[~np.isnan(redrawn)], [0.025, 0.975])
     return float(low), float(high)

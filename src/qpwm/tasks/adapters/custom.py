@@ -28,7 +28,7 @@ from qpwm.tasks.tabular.solver import solve_tables
 from qpwm.tasks.tabular.task import CustomTabularSplit, CustomTabularTask
 from qpwm.tasks.tabular.tests import CodedWalks, coded
 from qpwm.tasks.task import BeliefTarget, Split, Splits, Task
-from qpwm.tasks.values import DISCOUNT, min_max_scaled
+from qpwm.tasks.values import min_max_scaled
 from qpwm.tasks.walks import walks
 
 N_TESTS, POOL = 100, 400
@@ -46,12 +46,12 @@ class Compiled(NamedTuple):
 
 def compile_custom(settings: TaskSettings, env: Environment | None = None) -> Compiled:
     if is_pomdp(settings.source):
-        tables = pomdp_tables(read_pomdp(file_of(settings.source)), settings.horizon, DISCOUNT)
+        tables = pomdp_tables(read_pomdp(file_of(settings.source)), settings.horizon)
         return _finite(tables, np.arange(tables.n_states, dtype=np.int32)[None], settings)
     env = env or Environment(settings.source, settings.arguments)
     played = env.checked_play(settings.horizon)
     try:
-        return _finite(*walked_tables(env, settings.horizon, DISCOUNT), settings)
+        return _finite(*walked_tables(env, settings.horizon), settings)
     except NotFinite as limit:
         why = str(limit)
     if settings.select:

@@ -6,11 +6,12 @@ from scipy.sparse import csr_array, vstack
 from qpwm.errors import QpwmError
 from qpwm.tasks.tabular.pomdp import Pomdp, as_categoricals
 from qpwm.tasks.tabular.simulator import CustomTabular
+from qpwm.tasks.values import DISCOUNT
 
 MAX_ENTRIES = 50_000_000
 
 
-def pomdp_tables(pomdp: Pomdp, horizon: int, discount: float) -> CustomTabular:
+def pomdp_tables(pomdp: Pomdp, horizon: int) -> CustomTabular:
     """In tables, what is observed depends on the state alone, and an episode begins by observing.
 
     So a state is repeated for each way in which an action has it emit, and once more for the start,
@@ -50,7 +51,7 @@ def pomdp_tables(pomdp: Pomdp, horizon: int, discount: float) -> CustomTabular:
         observations=np.eye(blank + 1, blank, dtype=np.float32),
         horizon=horizon,
         has_success=False,
-        discount=pomdp.discount if pomdp.discount < 1 else discount,
+        discount=pomdp.discount if pomdp.discount < 1 else DISCOUNT,
         action_names=list(pomdp.actions),
         observation_names=[*pomdp.observations, "(start)"],
     )

@@ -13,6 +13,7 @@ from qpwm.tasks.adapters.states import key_of
 from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.simulator import frame_name
 from qpwm.tasks.tabular.simulator import CustomTabular
+from qpwm.tasks.values import DISCOUNT
 
 MAX_CALLS = 1_000_000  # of an environment that is copied
 MAX_STATES, MAX_STARTS, MAX_OUTCOMES = 20_000, 5000, 200
@@ -23,9 +24,7 @@ class NotFinite(Exception):
     """Its message says which limit was passed."""
 
 
-def walked_tables(
-    env: Environment, horizon: int, discount: float
-) -> tuple[CustomTabular, np.ndarray]:
+def walked_tables(env: Environment, horizon: int) -> tuple[CustomTabular, np.ndarray]:
     """The tables, and what each probe does to their states.
 
     One of those is the environment's state together with what was observed on reaching it.
@@ -65,7 +64,7 @@ def walked_tables(
         observations=bank,
         horizon=horizon,
         has_success=env.has_success,
-        discount=discount,
+        discount=DISCOUNT,
         action_names=env.actions.names,
         observation_names=[_name(env, frame) for frame in bank],
     )
