@@ -23,11 +23,11 @@ from benchmarks.timing import Figures, side_by_side
 from qpwm.config.loading import load_settings
 from qpwm.config.settings import TrainingConfig
 from qpwm.envs import load_domain
+from qpwm.paper.suite import METHODS
 from qpwm.training.trainer import Trainer
 from tests.data import training_data
 
 PEERS = {"JAX": "jax_scan", "torch.compile": "compiled", "TorchRL": "torch_rl"}
-METHODS = "base", "rnc", "tr", "md", "bds", "qp"
 ROUNDS, TURN = 4, 5  # several updates in a turn, since each side evicts the others' caches
 CHECKED = 3  # updates whose losses must be ours
 

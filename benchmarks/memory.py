@@ -17,7 +17,7 @@ def run() -> Figures:
         stages = Stages(Path(folder), "gridworld", load_settings({"preset": "laptop"}))
         stages.posteriors()
         beliefs = load(stages.store("posteriors"), Categoricals)
-        tenfold = Categoricals(*(np.tile(part, (10, 1)) for part in vars(beliefs).values()))
+        tenfold = beliefs.take(np.tile(np.arange(len(beliefs)), 10))
         save(stages.store("large"), tenfold, provenance(stages.store("posteriors")))
         for name, size in {"large": len(tenfold), "posteriors": len(beliefs)}.items():
             yield f"response build of {size:,}: MiB", stages.responses(name, threads=2).mib

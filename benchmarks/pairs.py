@@ -1,6 +1,5 @@
 """CartPole's pairs job, a short qp job and one batch's distances, at 1 and 10 times the size."""
 
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -70,9 +69,7 @@ def _repeat(stages: Stages, times: int) -> None:
     save(path, histories.prefixes(rows, histories.lengths[rows]), provenance(path))
 
     path = stages.store("posteriors")
-    beliefs = load(path, Categoricals)
-    tiled = {name: part[rows] for name, part in vars(beliefs).items()}
-    save(path, replace(beliefs, **tiled), provenance(path))
+    save(path, load(path, Categoricals).take(rows), provenance(path))
 
     path, task = stages.store("profiles"), DataFolder(stages.folder).task
     responses, section = load_profiles(path).responses, stages.settings.responses
