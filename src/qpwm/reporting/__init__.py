@@ -1,1 +1,1 @@
-"""Tabular and figures. Each is one function here, and one line in study/targets.py."""
+"""Tables and figures. Each is one function here, and one line in workflow/targets.py."""

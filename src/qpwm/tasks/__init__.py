@@ -1,1 +1,1 @@
-"""The `Task` interface and its three kinds: tabular, continuous and black-box."""
+"""The `Task` interface and its kinds: tabular, continuous, sampled and black-box."""
