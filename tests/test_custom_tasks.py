@@ -12,6 +12,7 @@ from qpwm import QpwmError, read_pomdp
 from qpwm.audits import AUDITS
 from qpwm.config.loading import load_settings
 from qpwm.config.settings import TaskSettings
+from qpwm.io.arrays import load, save
 from qpwm.planning.evaluation import evaluate_policy
 from qpwm.plugins import load_object
 from qpwm.streams import normal, stream
@@ -21,6 +22,7 @@ from qpwm.tasks.adapters.states import key_of, numbers_of, rebuilt
 from qpwm.tasks.black_box.beliefs import kernel_posteriors
 from qpwm.tasks.calibration import witnesses
 from qpwm.tasks.collection import collect_replay, random_histories
+from qpwm.tasks.episodes import Episodes, play
 from qpwm.tasks.tabular import point_based, solver
 from qpwm.tasks.tabular.pomdp import as_matrix
 from qpwm.tasks.tabular.tests import N_OUTCOMES, coded
@@ -30,6 +32,7 @@ from qpwm.workflow.estimate import planned_jobs
 from qpwm.workflow.targets import in_all, inputs_of
 from tests.conftest import policies_of
 from tests.running import ROOT
+from tests.stages import stage
 from tests.toys import as_custom, noisy_task, task_on
 
 EXAMPLES, SMOKE = ROOT / "examples/task", load_settings({"preset": "smoke"})
@@ -379,3 +382,48 @@ def test_a_replay_policy_for_a_file_uses_its_names_and_a_wrong_action_is_named(t
     assert taken.tolist() == np.array([2, 1, 0])[seen[:-1]].tolist() and len(set(taken)) == 3
     with pytest.raises(QpwmError, match=r"lost gave a wrong action.* has no action 7"):
         replay_of(tmp_path, "maze.py:Maze", "lost")
+
+
+LATE = """
+import gymnasium
+
+class Words(gymnasium.Space):
+    def sample(self):
+        return "early"
+
+class Late(gymnasium.Env):
+    action_space, observation_space = gymnasium.spaces.Discrete(2), Words()
+
+    def reset(self, *, seed=None, options=None):
+        self.time = 0
+        return "early", {}
+
+    def step(self, action):
+        self.time += 1
+        return "late" if self.time > 55 else "early", float(action), self.time == 60, False, {}
+
+def act(word):
+    return int(word == "late")
+"""
+
+
+def test_a_policy_is_shown_a_text_that_comes_late(tmp_path):
+    (file := tmp_path / "late.py").write_text(LATE)
+    settings = TaskSettings(f"{file}:Late", horizon=60, episodes=4, tests="ordinary")
+    task = compile_custom(settings).task
+    save(tmp_path / "task.zarr", task, {"domain": "late", "task": settings.compiled_from()})
+    own = '{"fraction": 1, "random_share": 0, "epsilon": 0}'
+    stage(
+        "replay",
+        tmp_path / "task.zarr",
+        out := tmp_path / "replay.zarr",
+        "train",
+        0,
+        own,
+        f"--policy={file}:act",
+    )
+    assert load(out, Episodes).rewards.sum() == 4 * 4
+
+    unread = replay_policy(f"{file}:act", replace(settings, horizon=5), task.simulator, 0)
+    with pytest.raises(QpwmError, match=r"too rare.*spaces\.Text"):
+        play(task.simulator, unread, 1, 0)

@@ -32,7 +32,9 @@ def main(
 
         if "task" not in made_by:
             raise QpwmError("A built-in task has its own experts. Leave out --policy.")
-        source = TaskSettings(made_by["task"]["source"], made_by["task"]["arguments"])
+        source = TaskSettings(
+            **{key: made_by["task"][key] for key in ("source", "arguments", "horizon")}
+        )
         custom = replay_policy(policy, source, compiled.simulator, stream(seed, "policy", part))
         made_by["policy"] = {"source": policy, "checksum": checksum(policy)}
     save(out, replay := collect_replay(compiled, section, seed, part, custom), made_by)

@@ -58,7 +58,12 @@ class Observations:
             if isinstance(space, spaces.Tuple):
                 return tuple(map(built, space))
             if _is_text(space):
-                return self._texts[next(values).astype(np.uint8).tobytes()]
+                if (checksum := next(values).astype(np.uint8).tobytes()) not in self._texts:
+                    raise QpwmError(
+                        f"{self._source} shows a text too rare to be found again for the policy. "
+                        "Declare its space as gymnasium.spaces.Text."
+                    )
+                return self._texts[checksum]
             part = next(values)
             return spaces.unflatten(
                 space, part.astype(int) if isinstance(space, spaces.Text) else part.copy()
