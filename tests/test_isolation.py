@@ -37,7 +37,7 @@ def leaks(data):
 def leaky_task(name):
     """As if the training split had every value."""
     domain = domain_of(name)
-    if name == "cartpole":
+    if not ENVS[name].finite:
         everything = domain.splits["shift"].prior
         values = domain.splits["shift"].prior_targets
         target = replace(domain.task.belief_target, values=values, of_state=np.arange(5))

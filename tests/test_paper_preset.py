@@ -113,5 +113,7 @@ def test_every_condition_with_a_published_success_is_trained_on_its_domain():
 def test_the_extras_are_outside_the_default_run():
     left_out = {"table_alternatives", "table_memory_suite", "figure_memory_suite"}
     left_out |= {"table_severity", "figure_severity", "table_probe", "figure_probe"}
+    left_out |= {"table_dose_response", "figure_dose_response", "table_control_tests"}
+    left_out |= {"table_aligned_controls", "table_better_tests", "table_encoders"}
     assert set(REPORTS) - set(in_all(s)) == left_out
     assert set(REPORTS) <= set(in_all(load_settings({"preset": "smoke"})))
