@@ -24,6 +24,7 @@ SETTINGS = {
     "OLLAMA_CONTEXT_LENGTH": "8192",  # all that the model has
     "OLLAMA_NUM_PARALLEL": "2",  # the judge and the forecaster each keep the memo cached
     "OLLAMA_MULTIUSER_CACHE": "1",
+    "OLLAMA_NEW_ENGINE": "1",  # the older one crashes with that cache
     "OLLAMA_NO_CLOUD": "1",
 }
 

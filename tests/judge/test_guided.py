@@ -83,14 +83,14 @@ def test_the_sum_and_the_weighted_price_come_from_the_judges_scenarios(guide, an
         ("bear", {"calculation": "$4.51 * 12x"}, "not in the required form"),
         ("bear", {"calculation": "$54.00 * 1"}, "not in the required form"),
         ("scenarios", "three", "not in the required form"),
-        (1, {"change": INTERVENTIONS[0][1], "calculation": "2 * 41"}, "Rejected: "),
+        (1, {"change": INTERVENTIONS[0][1], "calculation": "2 * 41"}, "the same change"),
     ],
 )
 def test_a_rejected_answer_is_asked_for_again(step, bad, fault, guide, answers, server):
     answers[step] = [bad, answers[step]]
     assert guide(answers).S == 1
-    (again,) = (one["messages"] for one in server.requests["judge"] if len(one["messages"]) > 2)
-    assert fault in again[-1]["content"]
+    (again,) = (one["messages"] for one in server.requests["judge"] if "temperature" not in one)
+    assert len(again) == 2 and fault in again[-1]["content"]
 
 
 def test_a_judge_that_cannot_answer_gets_no_score(guide, log):
@@ -101,7 +101,9 @@ def test_a_judge_that_cannot_answer_gets_no_score(guide, log):
 
 
 def test_a_calculation_is_of_the_memos_numbers_as_it_writes_them():
-    numbers = Numbers("EPS of $1,204.50 at 12x is $14,454.00, with a chance of 30%.")
+    numbers = Numbers(
+        "EPS of $1,204.50 on 3,000 shares at 12x is $14,454.00, with a chance of 30%."
+    )
     assert (numbers.prices, numbers.probabilities) == (["$1,204.50", "$14,454.00"], ["30%"])
     form = TypeAdapter(calculation(numbers.operands("$14,454.00")))
     assert plain(form.validate_python("($1,204.50 * 12x) * 30%")) == "(1204.5 * 12) * 0.3"

@@ -27,6 +27,7 @@ class Request(NamedTuple):
     limit: int  # in tokens
     timeout: float
     form: dict[str, Any] | None = None  # a JSON schema for the reply's text
+    varied: bool = False  # at the server's own temperature, so that a second try can differ
 
 
 class Call(NamedTuple):
@@ -114,7 +115,9 @@ class ChatCompletions:
         return _reply(stop, text, [call for call, _ in read], [echo], message.refusal)
 
     def _create(self, client: Any, request: Request) -> Any:
-        options: dict[str, Any] = {self._limit_name: request.limit, **self._sampling}
+        options: dict[str, Any] = {self._limit_name: request.limit}
+        if not request.varied:
+            options |= self._sampling
         if request.tools:
             options["tools"] = [{"type": "function", "function": f} for f in _functions(request)]
         if request.form:

@@ -16,10 +16,10 @@ class Chat:
     def say(self, text: str) -> None:
         self.history.append({"role": "user", "content": text})
 
-    def reply(self, schemas: Schemas, form: dict[str, Any] | None = None) -> Reply:
+    def reply(self, schemas: Schemas, **how: Any) -> Reply:
         """Only a complete one: the calls in any other may be cut short, and are never run."""
         for limit in self.endpoint.token_limits:
-            reply = self.endpoint.send(self.system, self.history, schemas, limit, form)
+            reply = self.endpoint.send(self.system, self.history, schemas, limit, **how)
             asked = [call.name for call in reply.calls]
             self.log.write("reply", role=self.role, stop=reply.stop, text=reply.text, calls=asked)
             if reply.outcome == "complete":

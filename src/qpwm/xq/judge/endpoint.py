@@ -70,9 +70,9 @@ class Endpoint:
         self._client.close()
 
     def send(
-        self, system: str, history: list[Any], tools: Schemas, limit: int, form: dict | None
+        self, system: str, history: list[Any], tools: Schemas, limit: int, **how: Any
     ) -> Reply:
-        request = Request(self._name, system, history, tools, limit, self._timeout, form)
+        request = Request(self._name, system, history, tools, limit, self._timeout, **how)
         try:
             reply = self.api.send(self._client, request)
         except self._library.APIError as error:

@@ -63,7 +63,8 @@ class Numbers:
             with suppress(QpwmError):  # then no tool would take it
                 self.figures[quote] = read_figure(quote, "")
         read = self.figures.items()
-        self.prices = [q for q, one in read if not one.is_rate and not q.endswith("x")]
+        amounts = [q for q, one in read if not one.is_rate and not q.endswith("x")]
+        self.prices = [q for q in amounts if self.figures[q].currency] or amounts
         rates = [q for q, one in read if one.is_rate or (one.value < 1 and not one.currency)]
         self.probabilities = [q for q in rates if self.figures[q].value <= 1]
         self.returns = [*rates, *(f"-{q}" for q in rates)]

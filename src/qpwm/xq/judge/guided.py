@@ -201,11 +201,15 @@ class Guide:
     def _ask(
         self, step: str, shape: type[BaseModel], use: Callable[[Answer], None], **facts: Any
     ) -> Answer:
-        """In a new conversation. All begin alike, so a server reads the memo once."""
-        chat = self._new_chat()
-        chat.say(f"{self._memo}\n\n{prompts.STEPS[step].format(**facts)}")
+        """Each try in a new conversation, or a small model would repeat its rejected answer.
+
+        All begin alike, so a server reads the memo once.
+        """
+        question, fault = prompts.STEPS[step].format(**facts), ""
         for _ in range(TRIES):
-            text = chat.reply({}, shape.model_json_schema()).text
+            earlier = f"An earlier answer was rejected: {fault}\n" * bool(fault)
+            (chat := self._new_chat()).say(f"{self._memo}\n\n{earlier}{question}")
+            text = chat.reply({}, form=shape.model_json_schema(), varied=bool(fault)).text
             try:
                 use(answer := shape.model_validate_json(text).model_dump())
             except ValidationError as error:
@@ -214,7 +218,6 @@ class Guide:
                 fault = str(error)
             else:
                 return answer
-            chat.say(f"Rejected: {fault} Answer again.")
         raise Stopped(f"The judge gave no usable {step} in {TRIES} tries. {fault}")
 
     def _compare(self, working: str, stated: str, **counts: str) -> bool:

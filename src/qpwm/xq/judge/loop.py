@@ -57,7 +57,7 @@ def judge_memo(
         "memo": text,
     }
     with closing(judge), closing(author), new_log(Path(log), **header) as record:
-        audit = Audit(text, partial(_forecast, author, record, text))
+        audit = Audit(text, partial(_forecast, author, record, text, guided and author.local))
         new_chat = partial(Chat, "judge", judge, record, system)
         try:
             if guided:
@@ -90,11 +90,13 @@ def _converse(chat: Chat, audit: Audit, log: Log, memo: str) -> MemoReport:
     raise Stopped(f"The judge did not finish in {MAX_TURNS} turns. {_TRY}")
 
 
-def _forecast(author: Endpoint, log: Log, memo: str, scenario: str, change: str) -> str:
+def _forecast(
+    author: Endpoint, log: Log, memo: str, brief: bool, scenario: str, change: str
+) -> str:
     """Each in a new conversation, so that one answer cannot anchor the next."""
     log.write("question", scenario=scenario, change=change)
     chat = Chat("forecaster", author, log, prompts.FORECASTER)
-    chat.say(prompts.question(memo, scenario, change))
+    chat.say(prompts.question(memo, scenario, change) + prompts.PRICE_ALONE * brief)
     if read_price(answer := chat.reply({}).text):
         return answer
     chat.say(prompts.GIVE_PRICE)
