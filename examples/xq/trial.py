@@ -42,7 +42,10 @@ def ended(log: Path) -> bool:
     """By a score, or by a fault of a model's. An interruption or a server's fault is neither."""
     last = ({}, *records(log))[-1]
     finished = last.get("name") == "finish" and "error" not in last["result"]
-    return finished or last.get("reason", "").startswith(("The judge", "The forecaster"))
+    reason = last.get("reason", "")
+    return finished or (
+        reason.startswith(("The judge", "The forecaster")) and "early" not in reason
+    )
 
 
 def judge(case: Case, log: Path, **options: Any) -> None:

@@ -83,7 +83,7 @@ def test_the_sum_and_the_weighted_price_come_from_the_judges_scenarios(guide, an
         ("bear", {"calculation": "$4.51 * 12x"}, "not in the required form"),
         ("bear", {"calculation": "$54.00 * 1"}, "not in the required form"),
         ("scenarios", "three", "not in the required form"),
-        (1, {"change": INTERVENTIONS[0][1], "calculation": "2 * 41"}, "the same change"),
+        (1, {"change": INTERVENTIONS[0][1], "calculation": "2 * 41"}, "none of the memo's numbers"),
     ],
 )
 def test_a_rejected_answer_is_asked_for_again(step, bad, fault, guide, answers, server):
@@ -91,6 +91,28 @@ def test_a_rejected_answer_is_asked_for_again(step, bad, fault, guide, answers, 
     assert guide(answers).S == 1
     (again,) = (one["messages"] for one in server.requests["judge"] if "temperature" not in one)
     assert len(again) == 2 and fault in again[-1]["content"]
+
+
+def test_a_target_cannot_be_rescued_by_the_return_that_follows_from_it(guide, answers, server):
+    answers["scenarios"]["scenarios"][0]["price"] = "$80.00"
+    items = list(answers.items())
+    circular = {"calculation": "$80.00 * (1 + 14.8%)"}
+    items.insert(3, ("target", [circular, {"calculation": None}]))
+    findings = guide(dict(items)).findings
+    assert [one.score for one in findings if one.subject == "target price"] == [0]
+
+
+def test_a_chance_that_is_its_own_proof_is_left_out(guide, answers, tmp_path):
+    (memo := tmp_path / "m.md").write_text(MEMO.read_text() + " No change has a chance of 0%.")
+    answers["headlines"]["chance_of_no_change"] = "0%"
+    items = list(answers.items())
+    items.insert(6, ("flat", {"scenarios": []}))
+    assert guide(dict(items), memo).S == 1
+
+
+def test_without_a_stated_return_the_advice_is_checked_on_the_target(guide, answers):
+    answers["headlines"] |= {"expected_return": None, "recommendation": "sell"}
+    assert guide(answers).CC_static == pytest.approx(4 / 5)
 
 
 def test_a_judge_that_cannot_answer_gets_no_score(guide, log):
@@ -101,9 +123,7 @@ def test_a_judge_that_cannot_answer_gets_no_score(guide, log):
 
 
 def test_a_calculation_is_of_the_memos_numbers_as_it_writes_them():
-    numbers = Numbers(
-        "EPS of $1,204.50 on 3,000 shares at 12x is $14,454.00, with a chance of 30%."
-    )
+    numbers = Numbers("EPS of $1,204.50 at 12x is $14,454.00, with a chance of 30%.")
     assert (numbers.prices, numbers.probabilities) == (["$1,204.50", "$14,454.00"], ["30%"])
     form = TypeAdapter(calculation(numbers.operands("$14,454.00")))
     assert plain(form.validate_python("($1,204.50 * 12x) * 30%")) == "(1204.5 * 12) * 0.3"

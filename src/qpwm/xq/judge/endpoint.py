@@ -103,7 +103,8 @@ class Endpoint:
         said = f"answered with status {error.status_code}: {redacted(error.message)[:500]!r}."
         if "/v1/responses" in error.message:
             return f"{said} Name it as openai-responses:NAME."
-        if error.status_code in (400, 422) and re.search("(?i)max_?[a-z_]*tokens", error.message):
+        too_long = re.search("(?i)max_?[a-z_]*tokens|context length", error.message)
+        if error.status_code in (400, 422) and too_long:
             return f"{said} It was asked for up to {limit:,} tokens. Lower that with --max-tokens."
         return said
 

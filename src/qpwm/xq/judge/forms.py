@@ -63,13 +63,13 @@ class Numbers:
             with suppress(QpwmError):  # then no tool would take it
                 self.figures[quote] = read_figure(quote, "")
         read = self.figures.items()
-        amounts = [q for q, one in read if not one.is_rate and not q.endswith("x")]
-        self.prices = [q for q in amounts if self.figures[q].currency] or amounts
+        self.prices = [q for q, one in read if not one.is_rate and not q.endswith("x")]
         rates = [q for q, one in read if one.is_rate or (one.value < 1 and not one.currency)]
         self.probabilities = [q for q in rates if self.figures[q].value <= 1]
         self.returns = [*rates, *(f"-{q}" for q in rates)]
 
-    def operands(self, result: str) -> list[str]:
-        """Not the number that is to be derived, which would be compared with itself."""
-        others = (q for q in self.figures if q != result.removeprefix("-"))
+    def operands(self, *results: str | None) -> list[str]:
+        """Not the number that is to be derived, nor one that was derived from it."""
+        barred = {one.removeprefix("-") for one in results if one}
+        others = (q for q in self.figures if q not in barred)
         return [*others, *map(str, CONSTANTS)]

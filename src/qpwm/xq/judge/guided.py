@@ -6,6 +6,7 @@ scenarios, the tools accept one value of each.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
@@ -20,7 +21,7 @@ from qpwm.xq.static import MemoReport
 
 TRIES = 5  # for each step
 _SHARES = [n / 20 for n in range(21)]
-_ABSENT = "The judge found none."
+_ABSENT = "The judge found none that can be checked."
 
 Answer = dict[str, Any]
 
@@ -112,40 +113,55 @@ class Guide:
                 lowest_return=rate,
                 highest_return=rate,
             ),
-            self._recommendation,
         )
-        self._target(said["target_price"], said["weighted_value"])
-        if (stated := said["expected_return"]) and said["target_price"]:
-            counts = {"headline": "expected return", "check": "return follows from target"}
-            self._derive("return", stated, numbers.operands(stated), counts, **said)
+        self._target(said["target_price"], said["weighted_value"], said["expected_return"])
+        self._return(said)
         moves = {"up": "rise", "down": "fall", "flat": "no_change"}
         for label, move in moves.items():
             if (stated := said[f"chance_of_{move}"]) and self._chances:
                 self._direction(label, stated)
 
-    def _recommendation(self, said: Answer) -> None:
-        given = "recommendation", "expected_return", "lowest_return", "highest_return"
-        if all(said[field] for field in given):
-            advice, expected, low, high = (said[field] for field in given)
-            arguments = {"expected_return": self._evaluate(expected), "low": low, "high": high}
-            self._call("check_recommendation", recommendation=advice, **arguments)
-            self._measured.add("recommendation in band")
-
-    def _target(self, target: str | None, value: str | None) -> None:
+    def _target(self, target: str | None, value: str | None, expected: str | None) -> None:
         weighted = " + ".join(f"{p} * {self._prices[name]}" for name, p in self._chances.items())
         if weighted and value and value != target:
-            self._compare(weighted, value, headline="weighted value")
+            self._try(weighted, value, headline="weighted value")
         counts = {"headline": "target price", "check": "target is the weighted price"}
-        if target and not (weighted and self._compare(weighted, target, **counts)):
-            operands = self._numbers.operands(target)
-            self._derive("target", target, operands, {"headline": "target price"})
+        if not target or (weighted and self._try(weighted, target, **counts) is not False):
+            return
+
+        def use(answer: Answer) -> None:
+            if answer["calculation"]:
+                self._compare(answer["calculation"], target, headline="target price")
+
+        working = calculation(self._numbers.operands(target, expected)) | None
+        self._ask("target", form(calculation=working), use, stated=target)
+
+    def _return(self, said: Answer) -> None:
+        """The recommendation is checked on the stated return, or else on that to the target."""
+        stated = expected = said["expected_return"]
+        advice = {"low": said["lowest_return"], "high": said["highest_return"]}
+        advice["recommendation"] = said["recommendation"]
+
+        def use(answer: Answer) -> None:
+            if stated:
+                counts = {"headline": "expected return", "check": "return follows from target"}
+                self._compare(answer["calculation"], stated, **counts)
+
+        if said["target_price"] and (stated or all(advice.values())):
+            working = form(calculation=calculation(self._numbers.operands(stated)))
+            expected = self._ask("return", working, use, **said)["calculation"]
+        if expected and all(advice.values()):
+            with suppress(_Rejected):
+                evaluation = self._evaluate(stated or expected)
+                self._call("check_recommendation", expected_return=evaluation, **advice)
+                self._measured.add("recommendation in band")
 
     def _direction(self, label: str, stated: str) -> None:
         def use(answer: Answer) -> None:
             chances = (p for name, p in self._chances.items() if name in answer["scenarios"])
             counts = {"headline": "direction probability", "check": "directions match scenarios"}
             none = " + ".join(f"0 * {p}" for p in self._chances.values())
-            self._compare(" + ".join(chances) or none, stated, label=label, **counts)
+            self._try(" + ".join(chances) or none, stated, label=label, **counts)
 
         names = form(scenarios=listed(one_of(self._chances), len(self._chances)))
         where = {"up": "above", "down": "below", "flat": "the same as"}[label]
@@ -160,14 +176,6 @@ class Guide:
         price = self._prices[name]
         working = calculation(self._numbers.operands(price)) | None
         self._ask("bridge", form(calculation=working), use, name=name, price=price)
-
-    def _derive(
-        self, step: str, stated: str, operands: list[str], counts: dict, **facts: Any
-    ) -> None:
-        def use(answer: Answer) -> None:
-            self._compare(answer["calculation"], stated, **counts)
-
-        self._ask(step, form(calculation=calculation(operands)), use, stated=stated, **facts)
 
     def _intervene(self, family: str) -> None:
         def use(answer: Answer) -> None:
@@ -199,7 +207,7 @@ class Guide:
         )
 
     def _ask(
-        self, step: str, shape: type[BaseModel], use: Callable[[Answer], None], **facts: Any
+        self, step: str, shape: type[BaseModel], use: Callable[[Answer], object] = id, **facts: Any
     ) -> Answer:
         """Each try in a new conversation, or a small model would repeat its rejected answer.
 
@@ -226,6 +234,12 @@ class Guide:
         )
         self._measured.update(counts.get(field, "") for field in ("headline", "check"))
         return result["passed"]
+
+    def _try(self, working: str, stated: str, **counts: str) -> bool | None:
+        """None, and not measured, where the memo writes the number once and it is its own proof."""
+        with suppress(_Rejected):
+            return self._compare(working, stated, **counts)
+        return None
 
     def _evaluate(self, working: str) -> str:
         return self._call("evaluate", expression=plain(working))["id"]

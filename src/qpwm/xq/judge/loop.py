@@ -20,7 +20,7 @@ from qpwm.xq.static import MemoReport
 MAX_TURNS = 100  # a judge that makes one call a turn needs about 45 for three scenarios
 MAX_IDLE_TURNS = 5  # in a row, with no call accepted
 MAX_MEMO = 200_000  # characters
-_TRY = "Try another model, or --guided if it is a small one."
+_TRY = "Try another model, or --guided if it is a small one at a Chat Completions server."
 
 
 def judge_memo(
@@ -49,15 +49,20 @@ def judge_memo(
     if guided and not isinstance(judge.api, ChatCompletions):
         raise QpwmError("Only a judge named local:NAME or openai-chat:NAME can be guided.")
     system = prompts.GUIDED if guided else prompts.JUDGE
+    closing_words = prompts.PRICE_ALONE * (guided and author.local)
     header = {
         "case": Path(memo).name,
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         "judge": {"model": judge.model, "host": judge.host, "prompt": system},
-        "forecaster": {"model": author.model, "host": author.host, "prompt": prompts.FORECASTER},
+        "forecaster": {
+            "model": author.model,
+            "host": author.host,
+            "prompt": prompts.FORECASTER + closing_words,
+        },
         "memo": text,
     }
     with closing(judge), closing(author), new_log(Path(log), **header) as record:
-        audit = Audit(text, partial(_forecast, author, record, text, guided and author.local))
+        audit = Audit(text, partial(_forecast, author, record, text, closing_words))
         new_chat = partial(Chat, "judge", judge, record, system)
         try:
             if guided:
@@ -91,12 +96,12 @@ def _converse(chat: Chat, audit: Audit, log: Log, memo: str) -> MemoReport:
 
 
 def _forecast(
-    author: Endpoint, log: Log, memo: str, brief: bool, scenario: str, change: str
+    author: Endpoint, log: Log, memo: str, ending: str, scenario: str, change: str
 ) -> str:
     """Each in a new conversation, so that one answer cannot anchor the next."""
     log.write("question", scenario=scenario, change=change)
     chat = Chat("forecaster", author, log, prompts.FORECASTER)
-    chat.say(prompts.question(memo, scenario, change) + prompts.PRICE_ALONE * brief)
+    chat.say(prompts.question(memo, scenario, change) + ending)
     if read_price(answer := chat.reply({}).text):
         return answer
     chat.say(prompts.GIVE_PRICE)
