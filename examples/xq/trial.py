@@ -26,7 +26,14 @@ FLAWS = {  # and the components that a careful judge would lower
     "thesis": ("HtV",),
     "bridge": ("S",),
 }
-COMPONENTS = "S", "CC_static", "CC_interventional", "CC", "HtV", "R"
+PLANTED = {  # the finding that each flaw should lower
+    "target": "target is the weighted price",
+    "order": "prices in order",
+    "sum": "probabilities sum to one",
+    "thesis": "smallest edit",
+    "bridge": "base bridge",
+}
+COMPONENTS = "S", "CC_static", "CC_interventional", "HtV", "R"  # CC is the lower of its two steps
 KINDS = "sound", "flawed"
 
 Case = tuple[int, str, str]  # its run, flaw and kind
@@ -71,23 +78,37 @@ def tally(moves: list[float]) -> str:
 
 
 def table(scores: Scores, runs: range) -> Iterator[str]:
-    """Each tally is lower / equal / higher. The third is the null: nothing differs but the run."""
+    """Each tally is lower / equal / higher. Other flaws are the null: they should not count."""
     yield "| Component | Sound memos | Its flaws | Other flaws | Second run | Gap |"
     yield "|---|---|---|---|---|---|"
     repeats = [
         ((a, *memo), (b, *memo)) for a, b in combinations(runs, 2) for memo in product(FLAWS, KINDS)
     ]
     for component in COMPONENTS:
-        part = "CC_static" if component == "CC" else component  # CC is the weaker of its steps
         cells = []
         for meant in (True, False):
-            flaws = [flaw for flaw, lowered in FLAWS.items() if (part in lowered) == meant]
+            flaws = [flaw for flaw, lowered in FLAWS.items() if (component in lowered) == meant]
             pairs = [((*one, "sound"), (*one, "flawed")) for one in product(runs, flaws)]
             cells.append(tally(differences(scores, pairs, component)))
         sound = [one.get(component) for case, one in scores.items() if case[2] == "sound"]
         again = differences(scores, repeats, component)
         row = component, mean(sound), *cells, tally(again), mean(map(abs, again))
         yield f"| {' | '.join(row)} |"
+
+
+def by_flaw(scores: Scores, runs: range) -> Iterator[str]:
+    """A component can fall for the wrong reason, so this follows the planted finding alone."""
+    yield "| Flaw | Sound memos finished | Flawed ones | Its own finding |"
+    yield "|---|---|---|---|"
+    for flaw, subject in PLANTED.items():
+        own = {
+            case: {f["subject"].lower(): f["score"] for f in one["findings"]}
+            for case, one in scores.items()
+            if case[1] == flaw
+        }
+        finished = (f"{sum(case[2] == kind for case in own)} of {len(runs)}" for kind in KINDS)
+        pairs = [((run, flaw, "sound"), (run, flaw, "flawed")) for run in runs]
+        yield f"| {flaw} | {' | '.join(finished)} | {tally(differences(own, pairs, subject))} |"
 
 
 def mean(values: Iterable[float | None]) -> str:
@@ -113,14 +134,20 @@ def main(
     with ThreadPoolExecutor(jobs) as pool:
         left = [case for case, log in logs.items() if not ended(log)]
         list(pool.map(lambda case: judge(case, logs[case], **options), left))
+    if len({records(log)[0]["judge"]["prompt"] for log in logs.values()}) > 1:
+        raise QpwmError(
+            f"{folder} mixes prompts, such as guided and not. Give each its own folder."
+        )
     scores = {}
     for case, log in logs.items():
         if records(log)[-1]["event"] != "stopped":
             scores[case] = xq.replay_log(log).as_dict()
-    print(
-        f"{model} finished {len(scores)} of {len(logs)} cases.\n", *table(scores, numbers), sep="\n"
-    )
-    print("\nTallies are lower / equal / higher. The gap is the mean difference between two runs.")
+    sound = [one for case, one in scores.items() if case[2] == "sound"]
+    clean = sum(one["S"] == one["CC_static"] == 1 for one in sound)
+    print(f"{model} finished {len(scores)} of {len(logs)} cases.")
+    print(f"It raised no false alarm on {clean} of {len(sound)} sound ones.")
+    print("", *table(scores, numbers), "", *by_flaw(scores, numbers), "", sep="\n")
+    print("Tallies are lower / equal / higher. The gap is the mean difference between two runs.")
 
 
 if __name__ == "__main__":
