@@ -27,6 +27,20 @@ SETTINGS = {
     "OLLAMA_NEW_ENGINE": "1",  # the older one crashes with that cache
     "OLLAMA_NO_CLOUD": "1",
 }
+# ChatML, which is all that Ollama finds for this model, with a place for tools.
+MODELFILE = """FROM .
+PARAMETER stop <|im_start|>
+PARAMETER stop <|im_end|>
+TEMPLATE \"""{{- range $i, $_ := .Messages }}<|im_start|>{{ .Role }}
+{{ .Content }}{{ if and (eq $i 0) $.Tools }}
+
+Your tools: {{ $.Tools }}
+Call one as <tool_call>{"name": "NAME", "arguments": {...}}</tool_call>{{ end }}
+{{- if .ToolCalls }}{{ range .ToolCalls }}<tool_call>{"name": "{{ .Function.Name }}", \
+"arguments": {{ .Function.Arguments }}}</tool_call>{{ end }}{{ end }}<|im_end|>
+{{ end }}<|im_start|>assistant
+\"""
+"""
 
 
 def ollama(*arguments: str) -> bool:
@@ -37,7 +51,7 @@ def create() -> None:
     with TemporaryDirectory(dir=CACHE) as folder:
         files = ["config.json", "*token*.json", "model.safetensors"]
         snapshot_download(MODEL, allow_patterns=files, local_dir=folder)
-        Path(folder, "Modelfile").write_text("FROM .\n")
+        Path(folder, "Modelfile").write_text(MODELFILE)
         subprocess.run(["ollama", "create", NAME, "--quantize", "q4_K_M"], cwd=folder, check=True)
 
 

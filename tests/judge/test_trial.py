@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import shutil
 from itertools import product
 from types import SimpleNamespace
 
@@ -60,3 +61,18 @@ def test_a_finished_case_is_kept_and_one_that_a_server_broke_is_run_again(run, s
     log.rename(log.with_name("sum-sound-1.jsonl"))
     with pytest.raises(QpwmError, match="Give each model its own folder"):
         trial.main("local:another", log.parent)
+
+
+def test_the_manuals_figures_are_those_of_the_real_logs(capsys, tmp_path):
+    folder = shutil.copytree(MEMO.with_name("trial-smollm2"), tmp_path / "logs")
+    assert sum(map(trial.ended, folder.iterdir())) == 20  # so that no server is asked
+    trial.main("local:smollm2", folder)
+    finished, alarms, table, flaws, _ = re.split(r"\n\n|(?<=cases\.)\n", capsys.readouterr().out)
+    manual = (MEMO.parents[2] / "docs/xq-memos.md").read_text()
+    assert table in manual and "19 of 20" in finished and " 0 of 10" in alarms
+    assert sum(map(int, re.findall(r"(\d) / . / .", flaws))) == 7
+
+
+def test_a_real_models_log_replays():
+    report = xq.replay_log(MEMO.with_name("memo-smollm2.jsonl"))
+    assert (report.S, report.CC, report.HtV) == pytest.approx((5 / 7, 0.184, 1), abs=1e-3)
