@@ -43,16 +43,17 @@ def measure(data: Path, out: Path, runs: list[Path]) -> None:
     """Measure how much of the held-out responses a linear map reads from the latents of RUNS."""
     task, histories = (folder := DataFolder(data)).task, folder.histories("heldout")
     responses = kept_responses(folder.profiles("heldout"), np.arange(len(histories)))
-    responses, steps = responses.reshape(len(histories), -1), step_arrays(task, histories)
+    responses = responses.reshape(len(histories), -1).astype(float)
+    steps = step_arrays(task, histories)
     untrained = untrained_latents(
         *(steps["frames"], steps["seen"], steps["actions"]),
         *(task.simulator.n_actions, steps.get("action_vectors")),
     )
-    null = probe_r2(untrained, responses.astype(float))
+    null = probe_r2(untrained, responses)
 
     def scored(model: Frozen, *_: object) -> list[dict[str, float]]:
         latents = encode(model, task.simulator.observations, histories).double().numpy()
-        return [{"probe": probe_r2(latents, responses.astype(float)), "probe_untrained": null}]
+        return [{"probe": probe_r2(latents, responses), "probe_untrained": null}]
 
     audit_models(out, runs, folder.made_by("heldout/profiles"), scored)
 
@@ -115,11 +116,11 @@ def _levels(results: Results, domain: str) -> Iterator[dict[str, Any]]:
 
 def _rhos(results: Results, name: str, models: pd.DataFrame) -> Iterator[dict[str, Any]]:
     for outcome in (_CURVE, *results.values("split")):
-        if (own := models.dropna(subset=[outcome, "alignment"])).empty:
+        if (own := models.dropna(subset=[outcome, "alignment"]).sort_values(_MODEL)).empty:
             continue
         shape = own["domain"].nunique(), -1, len(results.values("seed"))
         grids = {
-            column: own.sort_values(_MODEL)[column].to_numpy().reshape(shape)
+            column: own[column].to_numpy().reshape(shape)
             for column in ("alignment", "probe", outcome)
         }
         for label, (measure, given) in _RHOS.items():

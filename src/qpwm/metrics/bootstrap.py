@@ -1,6 +1,6 @@
 """The paired nested bootstrap of section 6: seeds, then episodes within seeds; tasks stay fixed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -48,13 +48,12 @@ def nested_bootstrap(
     where = np.ones(values.shape, bool) if where is None else where
     if not where.any(axis=(1, 2)).all():
         return Interval(np.nan, np.nan, np.nan)
-    draw = _kept_counts if replicates * n_seeds * n_episodes <= _COUNTS_KEPT else _counts
 
     estimate, means = 0.0, np.zeros(replicates)
     for task, (own, counted) in enumerate(zip(values * where, where, strict=True)):
         estimate += own.sum() / counted.sum() / len(values)
         both = np.stack([own.ravel(), counted.ravel()], axis=1, dtype=float)
-        batches = draw(n_seeds, n_episodes, replicates, (seed, task))
+        batches = _draws(n_seeds, n_episodes, replicates, (seed, task))
         sums, sizes = np.concatenate([counts.astype(float) @ both for counts in batches]).T
         with np.errstate(invalid="ignore"):  # a replicate with no marked episode is left out
             means += sums / sizes / len(values)
@@ -68,10 +67,16 @@ def resampled_means(values: np.ndarray, replicates: int, task: int) -> np.ndarra
     Every series has the same draws, so a sum or a difference of them is a paired replicate too.
     """
     _, n_seeds, n_episodes = values.shape
-    draw = _kept_counts if replicates * n_seeds * n_episodes <= _COUNTS_KEPT else _counts
     shares = values.reshape(len(values), -1).T / (n_seeds * n_episodes)
-    batches = draw(n_seeds, n_episodes, replicates, (0, task))
+    batches = _draws(n_seeds, n_episodes, replicates, (0, task))
     return np.concatenate([counts.astype(float) @ shares for counts in batches]).T
+
+
+def _draws(
+    n_seeds: int, n_episodes: int, replicates: int, key: tuple[int, int]
+) -> Iterable[np.ndarray]:
+    draw = _kept_counts if replicates * n_seeds * n_episodes <= _COUNTS_KEPT else _counts
+    return draw(n_seeds, n_episodes, replicates, key)
 
 
 def _counts(

@@ -15,7 +15,7 @@ from qpwm.paper.evidence import ALIGNED, BROKEN, Evidence
 from qpwm.paper.suite import INFORMED
 from qpwm.reporting.chance import iqd_rows
 from qpwm.reporting.results import Results, select
-from qpwm.reporting.table import COLUMNS, Table, exactly, pivot, row
+from qpwm.reporting.table import COLUMNS, Table, pivot, row
 
 LEAD, CURVE, GRADED = "lead_points", "curve area", "graded shifts"
 ALL, TREATED, WITHOUT = "all tasks", "aligned tasks", " without "
@@ -99,5 +99,4 @@ def _leads(
     for (second, theirs), (first, own) in combinations(named, 2):
         gaps = own - theirs
         plain = Interval(gaps[0], *np.quantile(gaps[1:], [0.025, 0.975]))
-        figure = widened(plain, seeds) if seeds > 1 else exactly(gaps[0])
-        yield row(LEAD, group, f"{first}-minus-{second}", measure, figure)
+        yield row(LEAD, group, f"{first}-minus-{second}", measure, widened(plain, seeds))
