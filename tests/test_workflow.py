@@ -120,6 +120,20 @@ def test_the_estimate_has_the_jobs_of_a_real_run_and_comes_near_its_disk(
     assert 1 / 3 < megabytes * 1e6 / on_disk < 3 and not list(tmp_path.iterdir())
 
 
+def test_the_estimate_bounds_what_growing_grids_add(monkeypatch):
+    def estimated(candidates, grow):
+        jobs = [f"train/sweep/gridworld/qp/{c}/0_1" for c in candidates] + ["compile/gridworld"]
+        monkeypatch.setattr(estimate, "planned_jobs", lambda *_: jobs)
+        settings = f"selection={{candidates: {candidates}, grow: {grow}}}", "compute.device=cpu"
+        output = CliRunner().invoke(app, ["estimate", "--config", *settings]).output
+        hours = re.findall(r"(?:^sweep +\d+ +|the sweep takes )([\d.]+)", output, re.M)
+        return [float(one) for one in hours]
+
+    monkeypatch.setattr(estimate, "slowness", lambda: 100)
+    (grown,) = estimated([0.001, 0.01, 0.1, 1, 10], grow=0)
+    assert sum(estimated([0.1, 1, 10], grow=2)) == pytest.approx(grown, rel=0.01)
+
+
 def test_other_shards_leave_a_finished_build_alone(small):
     assert not planned(small, "quickstart", *SMALL, "shards=3")
     rebuilt = planned(small, "quickstart", *SMALL, "shards=3", "responses={rollouts: 7}")

@@ -102,7 +102,7 @@ def estimate(
     from qpwm.config.loading import load_settings
     from qpwm.config.parsing import read_argument, read_yaml
     from qpwm.workflow import machine
-    from qpwm.workflow.layout import runnable
+    from qpwm.workflow.layout import SWEEP, runnable
 
     words = [*(config or []), *filter(None, [target]), *context.args]
     targets = [word for word in words if "=" not in word] or ["all"]
@@ -132,6 +132,10 @@ def estimate(
     print(tabulate(rows, headers, floatfmt=("", "", ",.3f", ",.1f")))
     minutes = f" ({60 * hours:.1f} minutes)" if hours < 2 else ""
     print(f"\nAbout {hours:,.2f} hours{minutes}, running {at_once} at a time.")
+    swept, grid = sum(cost.seconds for cost in costs if cost.stage == SWEEP), settings.selection
+    if swept and grid.grow:
+        more = swept / 3600 * grid.grow / len(grid.candidates)
+        print(f"If every grid grows {grid.grow} times, the sweep takes {more:,.2f} job-hours more.")
 
 
 @app.command()

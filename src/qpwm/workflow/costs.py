@@ -8,7 +8,7 @@ from math import ceil
 from typing import NamedTuple
 
 from qpwm.config.settings import ModelSettings, Settings, TrainingConfig
-from qpwm.envs import ENVS, needs_gl
+from qpwm.envs import ENVS, LADDER, needs_gl
 from qpwm.objectives import OBJECTIVES, is_supervised
 from qpwm.plugins import is_pomdp
 from qpwm.tasks.responses.pairs import FEW_CLASSES, MAX_CLASSES
@@ -132,7 +132,8 @@ def _shape(s: Settings, domain: str) -> _Shape:
         return _Shape(task.horizon, task.horizon, 1 + len(task.splits))
     if not (entry := ENVS.get(domain)):
         return _Shape(0, 0, 0)
-    steps, splits = (0.4 * entry.horizon, 3) if entry.finite else (entry.horizon, 2)
+    steps = entry.horizon * (0.4 if entry.finite else 1)
+    splits = 3 if entry.finite and domain not in LADDER else 2
     images, particles = entry.inference == "vae", entry.inference != "exact"
     return _Shape(entry.horizon, steps, splits, images, not entry.finite, particles)
 

@@ -22,7 +22,7 @@ from qpwm.models.devices import use_device
 from qpwm.plugins import is_id, is_pomdp
 from qpwm.tasks.adapters.custom import compile_custom
 from qpwm.workflow.costs import cost, domain_of
-from qpwm.workflow.layout import job_of
+from qpwm.workflow.layout import SWEEP, job_of
 from qpwm.workflow.targets import EXPORTS, TARGETS
 
 _GROUPS = {
@@ -38,6 +38,7 @@ _GROUPS = {
         "oracle",
         "export",
     ),
+    SWEEP: (),  # the training and evaluation of that series
     "train": ("train",),
     "evaluate": ("evaluate",),
     "audits": ("audit",),
@@ -65,7 +66,7 @@ def estimate(s: Settings, jobs: list[str]) -> tuple[list[Total], torch.device]:
         # A custom environment's steps were timed here, so they must not be scaled again.
         seconds, _, megabytes = cost(s, job, gpu, steps.get(domain_of(job), 0) / pace)
         group = next((name for name, stages in _GROUPS.items() if stage in stages), _REST)
-        costs[group].append(
+        costs[SWEEP if job.startswith(f"{group}/{SWEEP}/") else group].append(
             (seconds * (1 if gpu and stage in ("train", "evaluate") else pace), megabytes)
         )
     totals = []
