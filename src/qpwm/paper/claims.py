@@ -2,12 +2,11 @@
 
 from typing import Literal, NamedTuple
 
-from qpwm.paper.suite import SUITE, WITH_ORACLE
+from qpwm.paper.suite import INFORMED, SUITE, WITH_ORACLE
 from qpwm.paper.variants import CORRUPTIONS
 
 # How much worse than the published level ours may be, where there is no trivial predictor.
 _HIGH, _LOW, _MISSES, _POINTS, _SLOPE = -0.05, 0.05, 0.02, -5, 0.25
-_RIVALS = {"tr": "TR", "md": "MD", "bds": "BD-S"}
 _SPLITS = "id", "shift"
 _ALIGNED = {"qp": ("qp", "base"), "tdmpc": ("tdmpc-qp", "tdmpc-value")}
 
@@ -63,7 +62,7 @@ TOPICS = [
         [
             _ahead(f"QP is ahead of {name} on {split}", "suite", "qp", rival, split)
             for split in _SPLITS
-            for rival, name in _RIVALS.items()
+            for rival, name in INFORMED.items()
         ],
     ),
     Topic(
@@ -108,7 +107,7 @@ TOPICS = [
         [
             _ahead(f"{domain}: QP is ahead of {name}", domain, "qp", rival, "shift")
             for domain in SUITE
-            for rival, name in _RIVALS.items()
+            for rival, name in INFORMED.items()
         ],
     ),
     Topic(

@@ -3,5 +3,6 @@
 SUITE = "gridworld", "keybox", "cartpole", "visual-gridworld", "miniworld", "minigrid"
 WITH_ORACLE = "gridworld", "keybox", "cartpole"
 WITH_CUE = "gridworld", "keybox", "visual-gridworld", "miniworld", "minigrid"
-INFORMED = "tr", "md", "bds"  # they get what QP gets, or more, and ask for no geometry
+# These get what QP gets, or more, and ask for no geometry.
+INFORMED = {"tr": "TR", "md": "MD", "bds": "BD-S"}
 METHODS = "base", "rnc", "tr", "md", "bds", "qp"

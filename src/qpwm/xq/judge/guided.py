@@ -138,7 +138,7 @@ class Guide:
 
     def _return(self, said: Answer) -> None:
         """The recommendation is checked on the stated return, or else on that to the target."""
-        stated = expected = said["expected_return"]
+        stated, worked = said["expected_return"], None
         advice = {"low": said["lowest_return"], "high": said["highest_return"]}
         advice["recommendation"] = said["recommendation"]
 
@@ -149,10 +149,10 @@ class Guide:
 
         if said["target_price"] and (stated or all(advice.values())):
             working = form(calculation=calculation(self._numbers.operands(stated)))
-            expected = self._ask("return", working, use, **said)["calculation"]
-        if expected and all(advice.values()):
+            worked = self._ask("return", working, use, **said)["calculation"]
+        if (expected := stated or worked) and all(advice.values()):
             with suppress(_Rejected):
-                evaluation = self._evaluate(stated or expected)
+                evaluation = self._evaluate(expected)
                 self._call("check_recommendation", expected_return=evaluation, **advice)
                 self._measured.add("recommendation in band")
 
