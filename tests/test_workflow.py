@@ -132,6 +132,7 @@ def test_the_estimate_bounds_what_growing_grids_add(monkeypatch):
     monkeypatch.setattr(estimate, "slowness", lambda: 100)
     (grown,) = estimated([0.001, 0.01, 0.1, 1, 10], grow=0)
     assert sum(estimated([0.1, 1, 10], grow=2)) == pytest.approx(grown, rel=0.01)
+    assert len(estimated([1], grow=2)) == 1  # a single candidate is no edge
 
 
 def test_other_shards_leave_a_finished_build_alone(small):

@@ -102,7 +102,7 @@ def estimate(
     from qpwm.config.loading import load_settings
     from qpwm.config.parsing import read_argument, read_yaml
     from qpwm.workflow import machine
-    from qpwm.workflow.layout import SWEEP, runnable
+    from qpwm.workflow.layout import runnable
 
     words = [*(config or []), *filter(None, [target]), *context.args]
     targets = [word for word in words if "=" not in word] or ["all"]
@@ -118,7 +118,7 @@ def estimate(
     from tabulate import tabulate
 
     from qpwm.workflow.estimate import estimate as priced
-    from qpwm.workflow.estimate import planned_jobs
+    from qpwm.workflow.estimate import growth, planned_jobs
 
     costs, device = priced(settings, planned_jobs(settings, layers, targets[0]))
     rows = [(cost.stage, cost.jobs, cost.seconds / 3600, cost.megabytes) for cost in costs]
@@ -132,10 +132,9 @@ def estimate(
     print(tabulate(rows, headers, floatfmt=("", "", ",.3f", ",.1f")))
     minutes = f" ({60 * hours:.1f} minutes)" if hours < 2 else ""
     print(f"\nAbout {hours:,.2f} hours{minutes}, running {at_once} at a time.")
-    swept, grid = sum(cost.seconds for cost in costs if cost.stage == SWEEP), settings.selection
-    if swept and grid.grow:
-        more = swept / 3600 * grid.grow / len(grid.candidates)
-        print(f"If every grid grows {grid.grow} times, the sweep takes {more:,.2f} job-hours more.")
+    if more := growth(settings, costs) / 3600:
+        times = settings.selection.grow
+        print(f"If every grid grows {times} times, the sweep takes {more:,.2f} job-hours more.")
 
 
 @app.command()

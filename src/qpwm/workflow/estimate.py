@@ -22,7 +22,7 @@ from qpwm.models.devices import use_device
 from qpwm.plugins import is_id, is_pomdp
 from qpwm.tasks.adapters.custom import compile_custom
 from qpwm.workflow.costs import cost, domain_of
-from qpwm.workflow.layout import SWEEP, job_of
+from qpwm.workflow.layout import SWEEP, beyond, job_of
 from qpwm.workflow.targets import EXPORTS, TARGETS
 
 _GROUPS = {
@@ -38,12 +38,12 @@ _GROUPS = {
         "oracle",
         "export",
     ),
-    SWEEP: (),  # the training and evaluation of that series
     "train": ("train",),
     "evaluate": ("evaluate",),
     "audits": ("audit",),
 }
 _REST = "references, reports"
+_ORDER = "data", SWEEP, "train", "evaluate", "audits", _REST
 _PROBE_SECONDS = 0.0125  # of `slowness`'s work, on the machine that the cost model describes
 
 
@@ -70,10 +70,16 @@ def estimate(s: Settings, jobs: list[str]) -> tuple[list[Total], torch.device]:
             (seconds * (1 if gpu and stage in ("train", "evaluate") else pace), megabytes)
         )
     totals = []
-    for group in (name for name in (*_GROUPS, _REST) if name in costs):
+    for group in (name for name in _ORDER if name in costs):
         times, sizes = zip(*costs[group], strict=True)
         totals.append(Total(group, len(times), sum(times), max(times), sum(sizes)))
     return totals, device
+
+
+def growth(s: Settings, totals: list[Total]) -> float:
+    """The most seconds that growing grids add to the sweep."""
+    grid, swept = s.selection.candidates, sum(one.seconds for one in totals if one.stage == SWEEP)
+    return swept * s.selection.grow / len(grid) if beyond(grid, max(grid)) else 0
 
 
 def planned_jobs(s: Settings, layers: Sequence[Mapping[str, Any]], target: str) -> list[str]:
