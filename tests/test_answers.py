@@ -10,8 +10,9 @@ import pytest
 from qpwm.audits import probe
 from qpwm.metrics.bootstrap import Interval, paired_bootstrap
 from qpwm.metrics.few_seeds import widened
-from qpwm.paper.answers import Leads, alignment_helps, beyond_a_probe, what_to_use
+from qpwm.paper.answers import Leads, alignment_helps, beyond_a_probe, by_dose, what_to_use
 from qpwm.paper.leads import leads_table
+from qpwm.reporting.dose_response import dose_response_table
 from qpwm.reporting.forest import Mark, forest
 from qpwm.reporting.results import Results
 from tests.test_probe_audit import made_up as probed
@@ -84,6 +85,45 @@ def test_a_lead_that_rests_on_one_task_shows_it():
 )
 def test_alignment_helps_only_if_it_took_and_beats_every_rival(gains, options, said):
     assert alignment_helps(leads_of(gains, **options), ["tr", "md"]).sentence.startswith(said)
+
+
+def dosed(gains, **options):
+    """The three made-up tasks, as three coefficients in one."""
+    results = made_up(gains, methods=["base", "qp-stress", "tr", "stress-shuffled"], **options)
+
+    def as_doses(runs):
+        dose = runs["domain"].map(dict(zip(TASKS, [0.2, 5, 25], strict=True)))
+        runs = runs.assign(domain="ring", coefficient=dose.mask(runs["condition"] == "base", 0))
+        return runs[(runs["condition"] != "base") | (dose == 5)]
+
+    episodes, diagnostics = as_doses(results.episodes), as_doses(results.diagnostics)
+    return replace(results, episodes=episodes, diagnostics=diagnostics, audit=pd.DataFrame())
+
+
+def test_only_the_doses_that_align_answer_and_shuffled_targets_are_a_rival():
+    def said(gains, aligned=TASKS[1:]):
+        rows = dose_response_table(dosed(gains, aligned=aligned)).rows
+        return "".join(answer.sentence for answer in by_dose(rows))
+
+    assert said({"qp-stress": 0.4}).startswith("Yes, in speed of learning and success on shift. ")
+    assert said({("keybox", "qp-stress"): 0.5}).startswith("Not shown. In ring at 5 and 25, qp-")
+    behind = said({"qp-stress": 0.3, "stress-shuffled": 0.6})
+    assert behind.startswith("No. ") and behind.endswith("clearly ahead of tr in success on shift.")
+    assert not said({"qp-stress": 0.4}, aligned=[])
+
+
+def test_a_mean_over_doses_draws_the_same_seeds_and_episodes_for_each():
+    results = dosed({"tr": 0.2})
+    final = results.episodes.query("update == 20 and split == 'shift'")
+    tr, stress = (
+        final.loc[final["condition"] == name, "success"].to_numpy(float).reshape(3, 5, 80).mean(0)
+        for name in ("tr", "qp-stress")
+    )
+    rows = dose_response_table(results).rows
+    lead = Leads(rows[rows["coefficient"].isna()]).of("tr", "qp-stress", "shift")
+    assert lead == pytest.approx(
+        widened(paired_bootstrap(100 * tr[None], 100 * stress[None], 500), 5)
+    )
 
 
 def test_the_advice_names_the_best_its_equals_and_where_it_is_idle():

@@ -10,7 +10,7 @@ from qpwm.metrics.bootstrap import Interval
 from qpwm.paper.claims import Key
 from qpwm.paper.claims_table import TESTED, counted, with_cells
 from qpwm.paper.evidence import Evidence
-from qpwm.paper.leads import ALL, CURVE, GRADED, LEAD, TREATED, WITHOUT, treated
+from qpwm.paper.leads import ALL, AT, CURVE, GRADED, LEAD, TREATED, WITHOUT, treated
 from qpwm.paper.suite import INFORMED
 from qpwm.paper.verdicts import NOT_TESTABLE, ROUNDING
 from qpwm.reporting.forest import Forest, Mark, forest
@@ -26,6 +26,7 @@ _TITLES = {CURVE: "speed of learning", GRADED: "graded shifts", "shift": "succes
 class Answer(NamedTuple):
     sentence: str
     figure: Forest | None = None
+    where: str = ""  # if a question has two
 
 
 class Leads:
@@ -61,7 +62,7 @@ class Leads:
 
 
 def answers(tables: Mapping[str, pd.DataFrame], coefficients: Mapping[str, float]) -> dict:
-    """For the page, from the rows of `table_claims`, and of any of `table_leads` and the probe."""
+    """For the page, from the rows of `table_claims` and of whichever other tables were made."""
     leads = Leads(tables.get("leads", pd.DataFrame(columns=COLUMNS)))
     rivals = [name for name in INFORMED if name in leads.methods]
     suite = {
@@ -69,12 +70,14 @@ def answers(tables: Mapping[str, pd.DataFrame], coefficients: Mapping[str, float
         for split in ("id", "shift")
         if rivals and FOCUS in leads.methods and len(leads.tasks) > 1
     }
+    dosed = by_dose(tables.get("dose_response"))
+    tuned = alignment_helps(leads, rivals)._replace(where="In the main comparison" * bool(dosed))
     return {
         "which_claims": which_claims(with_cells(tables["claims"])),
         "suite": forest(suite, _POINTS),
-        "alignment_helps": alignment_helps(leads, rivals),
-        "beyond_a_probe": beyond_a_probe(tables.get("probe")),
-        "what_to_use": what_to_use(leads, coefficients),
+        "alignment_helps": [*dosed, tuned],
+        "beyond_a_probe": [beyond_a_probe(tables.get("probe"))],
+        "what_to_use": [what_to_use(leads, coefficients)],
     }
 
 
@@ -96,7 +99,8 @@ def alignment_helps(leads: Leads, rivals: list[str]) -> Answer:
     if (name := treated(leads.methods)) not in leads.methods or not rivals:
         return Answer(f"Not run: it needs qp or qp-stress, and one of tr, md and bds, {_SUCCESS}.")
     if (own := select(leads.alignments, condition=name)).empty:
-        return Answer(f"Not testable: on no task is {name} both clearly aligned and working.")
+        why = f"on no task is {name} clearly the most aligned, with no method mostly timing out"
+        return Answer(f"Not testable: {why}.")
     panels = {
         _TITLES[measure]: [leads.mark(name, rival, measure, TREATED) for rival in rivals]
         for measure in leads.measures
@@ -113,13 +117,29 @@ def alignment_helps(leads: Leads, rivals: list[str]) -> Answer:
         mark = min(panels[title], key=lambda m: m.figure.high if title in behind else m.figure.low)
         return f"{cell(mark.figure, 1)} in {title} ({mark.label})"
 
+    single = [
+        f" It is clearly ahead of {_and(beaten)} in {title}."
+        for title, marks in panels.items()
+        if title not in ahead
+        and (beaten := [r for r, m in zip(rivals, marks, strict=True) if _side(m.figure) > 0])
+    ]
     theirs = leads.alignments[leads.alignments["condition"].isin(rivals)]
     return Answer(
-        f"{word if leads.has_intervals else _ONE_SEED}. In {_and(own['domain'])}, {name} has an "
+        f"{word if leads.has_intervals else _ONE_SEED}. In {_tasks(own['domain'])}, {name} has an "
         f"alignment of {_span(own)}, against {_span(theirs)} for {_and(rivals)}. Its least "
-        f"favourable lead there, in points, is {_and(map(deciding, panels))}.",
+        f"favourable lead there, in points, is {_and(map(deciding, panels))}.{''.join(single)}",
         forest(panels, _POINTS),
     )
+
+
+def by_dose(rows: pd.DataFrame | None) -> list[Answer]:
+    """By the same rule, where the coefficient is raised and not tuned. Only if that can tell."""
+    if rows is None:
+        return []
+    leads = Leads(rows[rows["coefficient"].isna()])
+    rivals = [name for name in (*INFORMED, "stress-shuffled") if name in leads.methods]
+    answer = alignment_helps(leads, rivals)._replace(where="At rising coefficients")
+    return [answer] if answer.figure else []
 
 
 def beyond_a_probe(rows: pd.DataFrame | None) -> Answer:
@@ -185,6 +205,14 @@ def _side(figure: Interval) -> int:
 def _span(rows: pd.DataFrame) -> str:
     ends = rows["value"].min(), rows["value"].max()
     return " to ".join(dict.fromkeys(f"{end:z.2f}" for end in ends))
+
+
+def _tasks(names: Iterable[str]) -> str:
+    """Each once, with any coefficients after it."""
+    doses: dict[str, list[str]] = {}
+    for task, _, dose in (name.partition(AT) for name in names):
+        doses.setdefault(task, []).append(dose)
+    return _and(task + f"{AT}{_and(own)}" * any(own) for task, own in doses.items())
 
 
 def _and(words: Iterable[str]) -> str:

@@ -1,6 +1,7 @@
 """`table_leads`: every method against every other, by task and with each task left out."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -18,7 +19,7 @@ from qpwm.reporting.results import Results, select
 from qpwm.reporting.table import COLUMNS, Table, pivot, row
 
 LEAD, CURVE, GRADED = "lead_points", "curve area", "graded shifts"
-ALL, TREATED, WITHOUT = "all tasks", "aligned tasks", " without "
+ALL, TREATED, WITHOUT, AT = "all tasks", "aligned tasks", " without ", " at "
 _NOTE = (
     "A lead is the first method's success minus the second's, in points, on the same episodes. "
     "Curve area is the mean over snapshots on id. A mean over tasks weighs them equally, and tasks "
@@ -29,28 +30,45 @@ _NOTE = (
 
 
 def leads_table(results: Results) -> Table:
+    rows = _rows(results).assign(**results.stamp())
+    leads, views = select(rows, quantity=LEAD), {}
+    if len(pooled := select(leads, domain=ALL)):
+        views[ALL] = pivot(pooled, "condition", "split", 1)
+    by_task = leads[leads["domain"].isin(results.values("domain"))]
+    over_base = by_task[by_task["condition"].str.endswith("-minus-base")]
+    for measure, own in over_base.groupby("split", sort=False):
+        views[f"{measure}, by task"] = pivot(own, "domain", "condition", 1)
+    return Table("Each method against each other", rows, views, [*results.notes(), _NOTE])
+
+
+def dose_leads(results: Results) -> pd.DataFrame:
+    """The same rows at equal coefficients, each of which stands for a task, such as `ring at 5`."""
+
+    def named(runs: pd.DataFrame) -> pd.DataFrame:
+        runs = runs[runs["condition"] != "base"]
+        return runs.assign(domain=runs["domain"] + AT + runs["coefficient"].map("{:g}".format))
+
+    return _rows(
+        replace(results, episodes=named(results.episodes), diagnostics=named(results.diagnostics))
+    )
+
+
+def _rows(results: Results) -> pd.DataFrame:
     tasks = [d for d in results.values("domain") if results.measure(d) == SUCCESS]
     found = [one for task in tasks for one in _alignments(results, task)]
     aligned = {one["domain"] for one in found}
     draws: dict[str, dict[str, np.ndarray]] = {}
-    for number, task in enumerate(tasks):
+    streams, _ = pd.Index([task.partition(AT)[0] for task in tasks]).factorize()
+    for stream, task in zip(streams, tasks, strict=True):  # one task's doses share their episodes
         for measure, values in _scores(results, task):
-            means = resampled_means(values, results.replicates, number)
+            means = resampled_means(values, results.replicates, stream)
             draws.setdefault(measure, {})[task] = 100 * np.c_[values.mean((1, 2)), means]
     for measure, by_task in draws.items():
         groups = {task: [task] for task in by_task} | _pools(ALL, list(by_task))
         groups |= _pools(TREATED, [task for task in by_task if task in aligned])
         for name, group in groups.items():
             found += _leads(results, name, measure, np.mean([by_task[d] for d in group], axis=0))
-    rows = pd.DataFrame(found, columns=COLUMNS).assign(**results.stamp())
-
-    leads, views = select(rows, quantity=LEAD), {}
-    if len(pooled := select(leads, domain=ALL)):
-        views[ALL] = pivot(pooled, "condition", "split", 1)
-    over_base = leads[leads["condition"].str.endswith("-minus-base") & leads["domain"].isin(tasks)]
-    for measure, own in over_base.groupby("split", sort=False):
-        views[f"{measure}, by task"] = pivot(own, "domain", "condition", 1)
-    return Table("Each method against each other", rows, views, [*results.notes(), _NOTE])
+    return pd.DataFrame(found, columns=COLUMNS)
 
 
 def treated(conditions: Any) -> str:

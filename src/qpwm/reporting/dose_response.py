@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
+from qpwm.paper.leads import AT, LEAD, WITHOUT, dose_leads
 from qpwm.reporting import chance
 from qpwm.reporting.main import QUANTITIES
 from qpwm.reporting.results import Results, select
@@ -18,14 +19,22 @@ _NOTE = (
     "Every coefficient is shown, and none was selected. base is each condition at 0. Curve area is "
     "the mean over snapshots on id, so it is higher for a model that learns sooner."
 )
+_LEADS = (
+    "Leads are in points, at equal coefficients, and their intervals are widened for few seeds."
+)
 
 
 def dose_response_table(results: Results) -> Table:
-    rows, views = _rows(results).assign(**results.stamp()), {}
+    rows, compared, views = _rows(results), dose_leads(results), {}
     named = rows.assign(run=rows["condition"] + rows["coefficient"].map(" at {:g}".format))
     for domain, own in named.assign(measure=_headings(rows)).groupby("domain", sort=False):
         views[str(domain)] = pivot(own, "run", "measure")
-    return Table(_TITLE, rows, views, [*_unlisted(results).notes(), _NOTE, chance.NOTE])
+    leads = select(compared, quantity=LEAD)
+    leads = leads[leads["domain"].str.contains(AT) & ~leads["domain"].str.contains(WITHOUT)]
+    for measure, own in leads.groupby("split", sort=False):
+        views[f"leads in {measure}"] = pivot(own, "domain", "condition", 1)
+    rows = pd.concat([rows, compared] if len(compared) else [rows]).assign(**results.stamp())
+    return Table(_TITLE, rows, views, [*_unlisted(results).notes(), _NOTE, chance.NOTE, _LEADS])
 
 
 def dose_response_figure(results: Results) -> Figure:
@@ -61,7 +70,9 @@ def _unlisted(results: Results) -> Results:
 
 
 def _headings(rows: pd.DataFrame) -> pd.Series:
-    quantities = rows["quantity"].replace(chance.HEADINGS).str.replace("_", " ")
+    quantities = (
+        rows["quantity"].replace(chance.HEADINGS | {"timeout": "time-outs"}).str.replace("_", " ")
+    )
     return quantities + (" on " + rows["split"]).where(rows["split"] != "", "")
 
 
@@ -89,6 +100,8 @@ def _figures(
     yield from chance.iqd_rows(results, finals, domain, condition)
     curve = select(results.episodes, split="id", **run)
     yield row(names.area, domain, condition, "id", results.mean(curve, measure))
+    timeouts = results.mean(results.final(split="id", **run), "timeout")
+    yield row("timeout", domain, condition, "id", timeouts)
     for split in results.splits(domain):
         figure = results.mean(results.final(split=split, **run), measure)
         yield row(names.level, domain, condition, split, figure)

@@ -51,7 +51,7 @@ def load_results(
 def load_rows(path: Path) -> pd.DataFrame:
     """A table's CSV, in which a blank key is text and a blank figure is missing."""
     figures = [prefix + name for prefix in ("", "published_") for name in COLUMNS[4:]]
-    figures += ["iqd_chance", "alignment", "wide_low", "wide_high"]
+    figures += ["coefficient", "iqd_chance", "alignment", "wide_low", "wide_high"]
     with reading(path):
         return pd.read_csv(path, keep_default_na=False, na_values=dict.fromkeys(figures, ""))
 

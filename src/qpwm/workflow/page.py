@@ -44,7 +44,7 @@ def make_page(results: Path, settings: Settings, inputs: list[Path]) -> None:
     has = {*settings.domains, *settings.conditions, *made, "report"}
     rows = {
         name: load_rows(results / f"tables/{name}.csv")
-        for name in ("claims", "main", "leads", "probe")
+        for name in ("claims", "main", "leads", "probe", "dose_response")
         if name == "claims" or f"table_{name}" in made
     }
     coefficients = _coefficients(results / "tables/main.json") if "main" in rows else {}
