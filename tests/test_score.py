@@ -119,6 +119,15 @@ def test_the_embedding_gives_euclidean_distances_back():
     assert pdist(embedding(cdist(points, points), classes, 8)) == pytest.approx(pdist(points))
 
 
+def test_responses_are_the_chances_that_the_distances_come_from(histories):
+    responses = histories.responses(range(20))
+    assert responses.sum(-1) == pytest.approx(1)
+    total_variation = abs(responses[:, None] - responses).sum(-1).mean(-1) / 2
+    assert total_variation == pytest.approx(histories.distances(range(20)), abs=1e-6)
+    with pytest.raises(qpwm.QpwmError, match="version 1 export keeps no responses"):
+        replace(histories, version=1).responses([0])
+
+
 def test_anchors_have_the_tests_geometry_and_a_fixed_size(histories):
     points = histories.anchors(range(H))
     assert points.shape == (H, 8) and np.square(points).sum(1).mean() == pytest.approx(1)

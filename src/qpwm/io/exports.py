@@ -91,9 +91,9 @@ class Export:
 
     def probe_targets(self, rows: np.ndarray) -> np.ndarray:
         """The responses, flat. Version 1 has none, so an embedding of their metric stands in."""
-        classes = self._arrays["classes"][rows]
         if self.version > 1:
-            return self._arrays["responses"][classes].reshape(len(rows), -1).astype(float)
+            return self.responses(rows).reshape(len(rows), -1).astype(float)
+        classes = self._arrays["classes"][rows]
         return embedding(self._arrays["distances"], classes, _STAND_IN_AXES)[classes]
 
     def padded(self, rows: ArrayLike) -> Padded:
@@ -149,6 +149,16 @@ class Export:
         classes = self._arrays["classes"][checked_rows(rows, len(self))]
         check_square(len(classes))
         return self._arrays["distances"][np.ix_(classes, classes)]
+
+    def responses(self, rows: ArrayLike) -> np.ndarray:
+        """What each test gives after these histories, to regress on: [len(rows), tests, outcomes].
+
+        The last axis holds the outcomes' chances. In the built-in CartPoles it holds ten quantiles
+        of a return, from 0 to 1.
+        """
+        if self.version == 1:
+            raise QpwmError("A version 1 export keeps no responses: export or collect it again.")
+        return self._arrays["responses"][self._arrays["classes"][checked_rows(rows, len(self))]]
 
     def anchors(self, rows: ArrayLike) -> np.ndarray:
         """Fixed points [len(rows), 8] whose distances follow the test metric, to regress on.

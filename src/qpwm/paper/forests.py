@@ -50,7 +50,7 @@ def _contrast_panels(
         unit = "success (points)" if measure == SUCCESS else "return"
         axes.locator_params(axis="x", nbins=6)
         axes.axvline(0, color="black", lw=0.7)
-        axes.set(title=split, xlabel=f"difference in {unit}")
+        axes.set(title=split, xlabel=f"lead in {unit}")
     limits = [axes.get_xlim() for axes in panels]
     for axes in panels:
         axes.set_xlim(np.min(limits), np.max(limits))
