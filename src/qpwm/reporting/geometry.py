@@ -30,10 +30,11 @@ def geometry_figure(results: Results) -> Figure:
         distortion = iqd(pairs["latent_distance"], pairs["test_distance"])
         latent, colour = distortion.scale * pairs["latent_distance"], line_style(condition)["color"]
         _scatter(axes, pairs["test_distance"], latent, distortion.scale, colour)
-        if not one_domain:
-            axes.set_ylabel(f"latent x {distortion.scale:.2g}")
         chance = chance_iqd(pairs["test_distance"])
         axes.set_title(f"{domain}, {condition}\nIQD {distortion.value:.2f}, chance {chance:.2f}")
+        if not one_domain:  # the panels are narrow
+            axes.set_ylabel(f"latent x {distortion.scale:.2g}")
+            axes.title.set(size=8.5, x=1, ha="right")
     for axes in panels[:-1].flat:
         axes.set_xlabel("")
     for axes in panels.flat[len(models) :]:

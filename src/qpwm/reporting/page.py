@@ -66,7 +66,6 @@ def page(run: Study, templates: Mapping[str, str], contents: Mapping[str, Any]) 
 
 def _coefficients(ours: Mapping[str, float], published: Mapping[str, float]) -> str:
     """A method's coefficient can decide a verdict, so the page opens with those that depart."""
-    published = {"rnc": 1, **published}  # which the paper does not sweep
     each = [
         f"{name} {own:g}"
         + (f" (published: {published[name]:g})" if published.get(name, own) != own else "")
