@@ -104,10 +104,11 @@ def _leads(s: Settings) -> Needs:
 
 
 def _both(
-    name: str, needs: Callable[[Settings], Needs], *varying: str, extra: bool = False
+    module: str, needs: Callable[[Settings], Needs], *varying: str, extra: bool = False
 ) -> dict[str, Report]:
+    name = module.rpartition(".")[2]
     return {
-        f"{kind}_{name}": Report(f"reporting.{name}:{name}_{kind}", needs, extra, varying)
+        f"{kind}_{name}": Report(f"{module}:{name}_{kind}", needs, extra, varying)
         for kind in ("table", "figure")
     }
 
@@ -116,7 +117,7 @@ REPORTS = {
     "table_main": Report("reporting.main:main_table", lambda s: _with_references(s, s)),
     "figure_curves": Report("reporting.curves:curves_figure", lambda s: _with_references(s, s)),
     "figure_geometry": Report("reporting.geometry:geometry_figure", _reading("geometry")),
-    **_both("losses", _reading("losses")),
+    **_both("reporting.losses", _reading("losses")),
     "figure_contrasts": Report("paper.forests:contrasts_figure", _contrasts),
     "table_leads": Report("paper.leads:leads_table", _leads),
     "table_selection": Report("reporting.selection:selection_table", _selection),
@@ -131,13 +132,13 @@ REPORTS = {
         for kind in ["table", "figure"][: 1 + audit.figure]
         if not audit.pooled
     },
-    **_both("sensitivity", lambda s: Needs(sensitivity_runs(s)), "kl_weight"),
-    **_both("coverage", lambda s: _with_references(s, s.coverage)),
+    **_both("reporting.sensitivity", lambda s: Needs(sensitivity_runs(s)), "kl_weight"),
+    **_both("reporting.coverage", lambda s: _with_references(s, s.coverage)),
     **{
         f"table_{name}": Report(f"paper.variants:{name}_table", partial(_section, name), extra=True)
         for name in _VARIANTS
     },
-    **_both("dose_response", lambda s: Needs(dose_runs(s)), "coefficient", extra=True),
+    **_both("paper.dose_response", lambda s: Needs(dose_runs(s)), "coefficient", extra=True),
 }
 DATA_REPORTS = {f"table_{name}": audit for name, audit in AUDITS.items() if audit.pooled}
 EXPORTS = {"export_heldout": "heldout", "export_train": "train"}  # for models of any framework
