@@ -196,7 +196,7 @@ TOPICS = [
                 judged_on="iqd_error_rho_within_tasks",
             )
             for subset, text in {
-                "all-models": "Over all models (ours ranked within tasks)",
+                "all-models": "Over all models",
                 "within-cell-non-qp": "Within each task and method, without QP",
                 "high-value-range": "On histories where actions matter most",
             }.items()
