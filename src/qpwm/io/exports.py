@@ -93,7 +93,7 @@ class Export:
         """The responses, flat. Version 1 has none, so an embedding of their metric stands in."""
         if self.version > 1:
             return self.responses(rows).reshape(len(rows), -1).astype(float)
-        classes = self._arrays["classes"][rows]
+        classes = self._classes(rows)
         return embedding(self._arrays["distances"], classes, _STAND_IN_AXES)[classes]
 
     def padded(self, rows: ArrayLike) -> Padded:
@@ -146,7 +146,7 @@ class Export:
 
     def distances(self, rows: ArrayLike) -> np.ndarray:
         """The test metric between every two of these histories: [len(rows), len(rows)]."""
-        classes = self._arrays["classes"][checked_rows(rows, len(self))]
+        classes = self._classes(rows)
         check_square(len(classes))
         return self._arrays["distances"][np.ix_(classes, classes)]
 
@@ -158,7 +158,7 @@ class Export:
         """
         if self.version == 1:
             raise QpwmError("A version 1 export keeps no responses: export or collect it again.")
-        return self._arrays["responses"][self._arrays["classes"][checked_rows(rows, len(self))]]
+        return self._arrays["responses"][self._classes(rows)]
 
     def anchors(self, rows: ArrayLike) -> np.ndarray:
         """Fixed points [len(rows), 8] whose distances follow the test metric, to regress on.
@@ -166,7 +166,10 @@ class Export:
         They are its classical MDS embedding, fitted on 500 histories and scaled to a mean squared
         length of 1. Axes that it does not need are 0. Each set of histories has its own.
         """
-        return self._anchors[self._arrays["classes"][checked_rows(rows, len(self))]]
+        return self._anchors[self._classes(rows)]
+
+    def _classes(self, rows: ArrayLike) -> np.ndarray:
+        return self._arrays["classes"][checked_rows(rows, len(self))]
 
     @cached_property
     def _anchors(self) -> np.ndarray:

@@ -20,6 +20,10 @@ from qpwm.reporting.table import COLUMNS, NOT_RUN, cell
 
 _POINTS, _GIVEN = "points of success", "alignment given probe"
 _ONE_SEED, _SUCCESS = "One seed gives no interval", "on a task that defines success"
+_EXPLORATORY = (
+    "That answer is exploratory: it and its shuffled rival were added after their first results "
+    "were seen. It averages over coefficients, the largest of which may harm either method."
+)
 _TITLES = {CURVE: "speed of learning", GRADED: "graded shifts", "shift": "success on shift"}
 
 
@@ -27,6 +31,7 @@ class Answer(NamedTuple):
     sentence: str
     figure: Forest | None = None
     where: str = ""  # if a question has two
+    caution: str = ""
 
 
 class Leads:
@@ -138,8 +143,8 @@ def by_dose(rows: pd.DataFrame | None) -> list[Answer]:
         return []
     leads = Leads(rows[rows["coefficient"].isna()])
     rivals = [name for name in (*INFORMED, "stress-shuffled") if name in leads.methods]
-    answer = alignment_helps(leads, rivals)._replace(where="At rising coefficients")
-    return [answer] if answer.figure else []
+    sentence, figure, *_ = alignment_helps(leads, rivals)
+    return [Answer(sentence, figure, "At rising coefficients", _EXPLORATORY)] if figure else []
 
 
 def beyond_a_probe(rows: pd.DataFrame | None) -> Answer:
