@@ -48,7 +48,7 @@ model:
 
 training:
   updates: 200000
-  batch: 50 # whole episodes
+  batch: 50 # whole episodes, so that no state crosses an episode's end (ours)
   auxiliary_batch: 256 # histories
   return_samples: 1000 # that TR predicts per test in CartPole
   learning_rate: 0.0003

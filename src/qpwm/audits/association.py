@@ -1,4 +1,8 @@
-"""`table_association` and `figure_association`: IQD against planning error, model by model."""
+"""`table_association` and `figure_association`: IQD against planning error, model by model.
+
+The paper names no split, so the error is over `id` and `shift` together. Its own rho pools the
+tasks, whose chance IQDs differ, so even untrained models can show it.
+"""
 
 from itertools import product
 from pathlib import Path

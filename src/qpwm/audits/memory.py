@@ -3,7 +3,8 @@
 A model sees an episode until the exact belief is certain, and then imagines a recorded random walk
 that can neither end the episode nor give the goal away. Goal recovery is the accuracy of a logistic
 regression, fitted anew at each depth on half of the episodes. Choice error is how often the agent
-then fails, planning on from the imagined latent.
+then fails, planning on from the imagined latent. Imagination is deterministic, so recovery can read
+even a faint trace; the choice shows whether the model can use it.
 """
 
 from collections.abc import Iterator

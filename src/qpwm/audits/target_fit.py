@@ -1,4 +1,7 @@
-"""`table_target_fit`: how well each auxiliary head fits its own target on held-out histories."""
+"""`table_target_fit`: how well each auxiliary head fits its own target on held-out histories.
+
+A log-likelihood depends on its units, so only its gap to the prior compares with the paper's.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -103,8 +103,9 @@ class ReturnRegression(Objective):
         logits, means, raw_scales = (part.contiguous() for part in outputs.unbind(2))
         draws = uniforms.to(latents.dtype).clamp(1e-6, 1 - 1e-6)
         for_gumbel, for_normal = draws.view(len(latents), 2, MIXTURE_COMPONENTS, -1).unbind(1)
-        # An update's samples share their noise, so softmax((logits + gumbel) / temperature)
-        # factors into `own` x `shared`, and the sums over components are matrix products.
+        # An update's histories share their noise, which leaves the expected loss as it is. Then
+        # softmax((logits + gumbel) / temperature) factors into `own` x `shared`, and the sums over
+        # components are matrix products.
         own = ((logits - logits.detach().amax(-1, keepdim=True)) / GUMBEL_TEMPERATURE).exp()
         shared = (-(-for_gumbel.log()).log() / GUMBEL_TEMPERATURE).softmax(1)
         spread = own * _SCALE_UNIT * softplus(raw_scales)

@@ -1,7 +1,8 @@
 """A plan's imagined return: its discounted rewards, then the value of where it ends.
 
-Each term is weighted by the chance that the episode is still running, and a plan stops counting
-once that chance is below `ENDED`. Two scorers compute this: one suits a GPU and one a CPU.
+Nothing is learned about what follows an episode's end. So each term is weighted by the chance that
+it is still running, and a plan stops counting once that chance is below `ENDED`. Two scorers
+compute this: one suits a GPU and one a CPU.
 """
 
 import numpy as np

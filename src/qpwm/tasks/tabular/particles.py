@@ -1,4 +1,8 @@
-"""The particle filter of appendix D, on tables: transition-prior proposals, log weights."""
+"""The particle filter of appendix D, on tables: transition-prior proposals, log weights.
+
+Particles start on even quantiles of the prior, so that no rare start is missed. Images are compared
+by a VAE's means, so that a frame has one code.
+"""
 
 from typing import NamedTuple
 

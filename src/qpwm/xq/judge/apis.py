@@ -1,4 +1,7 @@
-"""Three APIs in one shape: Anthropic Messages, and OpenAI's Chat Completions and Responses."""
+"""Three APIs in one shape: Anthropic Messages, and OpenAI's Chat Completions and Responses.
+
+LiteLLM would not do: it reports an unknown ending as `stop`, so a cut-off price would be scored.
+"""
 
 import json
 from collections.abc import Mapping

@@ -3,6 +3,10 @@
 Each answer becomes ordinary calls, which `Audit` checks like any others. The sum of the
 probabilities, the weighted price and the order of the prices are not asked for: given the judge's
 scenarios, the tools accept one value of each.
+
+Each question follows a worked example, and the server holds its answer to a schema. The guide names
+the scenario and the kind of each intervention, and does not verify that the answer is of that kind.
+A local forecaster is asked for its price alone. Unguided, SmolLM2-1.7B makes no valid call at all.
 """
 
 from collections.abc import Callable

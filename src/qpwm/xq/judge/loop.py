@@ -41,6 +41,11 @@ def judge_memo(
     should be the model that wrote the memo; it defaults to the judge's. `timeout`, in seconds, and
     `max_tokens` bound each reply. A `guided` judge, as a local one is by default, is led through
     the audit step by step.
+
+    Raises:
+        QpwmError: The case stopped, at a refusal, a reply that is cut off or ends in an unknown
+            way, a fault that four retries do not clear, five turns or tries with nothing valid, or
+            100 turns in all.
     """
     text = redacted(_read(Path(memo)))
     limits = Limits(timeout, max_tokens)
