@@ -3,6 +3,7 @@
 import os
 import pty
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -14,6 +15,7 @@ import pytest
 from rich.console import Console
 
 from qpwm.workflow.display import Display, Job
+from qpwm.workflow.ending import ending
 from qpwm.workflow.targets import TARGETS
 from tests.running import RESULTS
 
@@ -65,9 +67,16 @@ def test_without_a_terminal_each_job_is_a_line_and_the_end_is_the_table(finished
     main = pd.read_csv(folder / RESULTS / "tables/main.csv").set_index(["quantity", "condition"])[
         "value"
     ]
-    (cells,) = (line.split() for line in lines if line.split()[:1] == ["base"])
+    cells, key = (line.split() for line in lines if line.split()[:1] == ["base"])
+    assert key[1:4] == ["a", "plain", "model,"] and "qp-stress" not in done.stderr
     assert cells[4:6] == [f"{main.loc[[(q, 'base')]].item():.2f}" for q in ("iqd", "iqd_chance")]
     assert lines[-1] == f"{RESULTS}/tables/main.md" and "\x1b" not in done.stderr
+
+
+@pytest.mark.parametrize("folder, warned", [("quickstart", True), ("laptop", False)])
+def test_only_the_quickstart_says_that_it_is_untuned(finished, tmp_path, folder, warned):
+    tables = shutil.copytree(finished[0] / RESULTS / "tables", tmp_path / folder / "tables")
+    assert any("not tuned" in str(part) for part in ending([tables / "main.csv"])) == warned
 
 
 def test_a_failure_shows_its_own_error_and_its_log(finished):

@@ -110,6 +110,14 @@ def test_the_doctor_says_what_to_do(monkeypatch, tmp_path):
         assert advice in result.output
 
 
+def test_the_doctor_does_not_blame_gl_for_a_missing_package(monkeypatch, tmp_path):
+    monkeypatch.setattr(doctor, "find_spec", lambda name: name != "miniworld")
+    monkeypatch.setattr(doctor, "has_gl", lambda: True)
+    monkeypatch.setattr(doctor, "_ask", lambda *command: (False, "no"))
+    levels = {one.topic: one.level for one in doctor.findings(tmp_path)}
+    assert (levels["packages"], levels["GL"]) == ("problem", "note")
+
+
 def test_requests_grow_with_the_preset_the_stack_and_the_attempt():
     smoke, paper = (load_settings({"preset": name}) for name in ("smoke", "paper"))
     small, one, ten, again = (

@@ -499,3 +499,5 @@ def test_a_loaded_agent_acts_in_the_real_environment(results):
     assert episode(first) == episode(second)  # reset forgets everything
     with pytest.raises(qpwm.QpwmError, match="one observation of 4 numbers"):
         first.act([0, 0])
+    with pytest.raises(qpwm.QpwmError, match=r"trained on, not the shape \(8, 8, 3\)\.$"):
+        first.act(np.zeros((8, 8, 3)))

@@ -48,6 +48,8 @@ def findings(folder: Path) -> Iterator[Finding]:
 def _gl() -> Finding:
     if not has_gl():
         return Finding("GL", "note", f"Missing; only MiniWorld needs it. Run: {INSTALL_GL}")
+    if not find_spec("miniworld"):
+        return Finding("GL", "note", "Not tried, since only MiniWorld needs it.")
     worked, said = _ask(sys.executable, "-c", _DRAW)
     if not worked:
         return Finding("GL", "problem", f"It does not work: {said} Run: {INSTALL_GL}")

@@ -49,7 +49,7 @@ def iqd(
 
     if pairs := scored.worst_pairs(worst):
         print("\nPairs that the tests separate and the model merges, worst first:")
-        print(f"{'histories':>13}{'test':>7}{'model':>7}  beliefs")
+        print(f"{'histories':>13}{'test':>7}{'model':>7}  beliefs about the hidden variable")
     for i, j in pairs:
         test, model = export.distances([i, j])[0, 1], scored.scale * dist(read[i], read[j])
         print(f"{i:6} {j:6}{test:7.3f}{model:7.3f}  {export.beliefs[i]} | {export.beliefs[j]}")

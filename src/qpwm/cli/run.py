@@ -21,7 +21,7 @@ Usage: qpwm run [TARGET ...] [--config KEY=VALUE ...] [OPTIONS]
 In a checkout, ./reproduce installs what is missing and then does the same.
 
 Targets:
-  quickstart        Every method on one task, in minutes
+  quickstart        The main methods on one task, untuned, in minutes
   all               The whole study and its report (the default)
   episodes          One row for each evaluation episode
   export_heldout    Histories to score your own model on

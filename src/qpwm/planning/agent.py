@@ -1,5 +1,6 @@
 """The deployed agent: it is given observations, remembers its own actions, and plans."""
 
+import reprlib
 from typing import Any
 
 import numpy as np
@@ -54,9 +55,10 @@ class Agent:
         try:
             seen = np.asarray(observation, float).reshape(1, size)
         except (TypeError, ValueError):
+            shape = getattr(observation, "shape", None)
             raise QpwmError(
-                f"This agent takes one observation of {size:,} numbers, "
-                f"not {repr(observation)[:80]}."
+                f"This agent takes one observation of {size:,} numbers, as in the task that it was "
+                f"trained on, not {f'the shape {shape}' if shape else reprlib.repr(observation)}."
             ) from None
         if not np.isfinite(seen).all() or np.ma.is_masked(observation):
             raise QpwmError("The observation must be finite, with no NaN, infinity or mask.")

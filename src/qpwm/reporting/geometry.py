@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from qpwm.metrics.all_pairs import Measured
 from qpwm.metrics.calibration import sample_pairs
-from qpwm.metrics.iqd import chance_iqd, iqd
+from qpwm.metrics.iqd import alignment, chance_iqd, iqd
 from qpwm.reporting.results import Results, select
 from qpwm.reporting.style import ACCENT, canvas, finish, line_style
 
@@ -31,7 +31,8 @@ def geometry_figure(results: Results) -> Figure:
         latent, colour = distortion.scale * pairs["latent_distance"], line_style(condition)["color"]
         _scatter(axes, pairs["test_distance"], latent, distortion.scale, colour)
         chance = chance_iqd(pairs["test_distance"])
-        axes.set_title(f"{domain}, {condition}\nIQD {distortion.value:.2f}, chance {chance:.2f}")
+        title = f"{domain}, {condition}\nIQD {distortion.value:.2f}, chance {chance:.2f}"
+        axes.set_title(title + f"\nalignment {alignment(distortion.value, chance):z.2f}")
         if not one_domain:  # the panels are narrow
             axes.set_ylabel(f"latent x {distortion.scale:.2g}")
             axes.title.set(size=8.5, x=1, ha="right")
@@ -39,7 +40,8 @@ def geometry_figure(results: Results) -> Figure:
         axes.set_xlabel("")
     for axes in panels.flat[len(models) :]:
         axes.remove()
-    return finish(figure, results, f"Held-out pairs of histories, seed {seed}", intervals=False)
+    note = "A latent that matches the tests puts every pair on the line."
+    return finish(figure, results, f"Held-out pairs of histories, seed {seed}", note, False)
 
 
 def score_figure(

@@ -13,10 +13,11 @@ from qpwm.reporting.table import Table, exactly, pivot, row
 
 _TERMS = ["observation", "reward", "continuation", "value", "kl", "consistency", "auxiliary"]
 _SCALES = {"fitted_scale": "QP's best scale", "scale_clipped": "share clipped"}
+_OWN_UNIT = "The auxiliary term is each method's added loss, which has its own unit."
 _NOTE = (
-    "Unweighted terms, as means over seeds and the last tenth of the updates. Each method's "
-    "auxiliary term has its own unit. While QP's best scale is below the scale in use, which "
-    "starts at 1 and is clipped at 0.1, its loss shrinks the latent as well as aligning it."
+    f"Unweighted terms, as means over seeds and the last tenth of the updates. {_OWN_UNIT} "
+    "While QP's best scale is below the scale in use, which starts at 1 and is clipped at 0.1, "
+    "its loss shrinks the latent as well as aligning it."
 )
 
 
@@ -52,9 +53,8 @@ def losses_figure(results: Results) -> Figure:
                 axes.plot(curve, lw=1, markevery=max(1, len(curve) // 6), **line_style(condition))
             axes.set(title=f"{domain}\n{term}", xlabel="updates" * (domain == domains[-1]))
             _scale(axes, losses["value"])
-    return finish(
-        figure, results, "Unweighted terms of the training loss: mean over seeds", intervals=False
-    )
+    title = "Unweighted terms of the training loss: mean over seeds"
+    return finish(figure, results, title, _OWN_UNIT, intervals=False)
 
 
 def _scale(axes: Axes, values: pd.Series) -> None:

@@ -58,8 +58,8 @@ _NOTES = [
 ]
 _REFERENCE_NOTES = {
     "optimal": "Cued episodes start by showing the cue; in Key-Box and CartPole all count as cued. "
-    "memoryless is a proved upper bound. On shift it averages over all hidden values, "
-    "and simulator-cem and optimal start from a prior over all of them. "
+    "memoryless is a proved upper bound. On shift, the reference policies are not told "
+    "which hidden value is the held-out one. "
     "CartPole's optimal is a fixed controller.",
     "solver": "solver acts on the exact belief, greedily in discounted values, which may be a "
     "point-based bound.",

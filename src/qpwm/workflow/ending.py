@@ -12,6 +12,22 @@ from rich.text import Text
 
 _GEOMETRY = {"iqd": "IQD", "iqd_chance": "chance", "alignment": "alignment"}
 _SHOWN = ".md", ".png", ".parquet", ".npz", ".zarr", ".gif"  # one of each target's files
+_KEY = {
+    "id": "episodes like those of training",
+    "shift": "episodes of a kind never trained on, where a model may well score 0",
+    "delay": "episodes with a longer wait after the cue",
+    "alignment": "1 if latent distances match the tests'; 0 or less if IQD is no lower than chance",
+    "base": "a plain model, to which each other method adds a loss",
+    "rnc": "pulls together histories that the tests call close",
+    "tr": "predicts the tests' results",
+    "md": "predicts the test distance from two latents",
+    "bds": "predicts the belief about the hidden variable",
+    "qp": "the paper's loss, which makes latent distances match the tests'",
+    "qp-stress": "our version of that, with no scale",
+    "memoryless": "the most that an agent with no memory can score",
+    "simulator-cem": "the same planner on the true dynamics; a model can beat it",
+}
+_UNTUNED = "The coefficients were not tuned, so do not rank the methods by this table."
 
 
 def ending(files: Sequence[Path]) -> Iterator[RenderableType]:
@@ -45,4 +61,13 @@ def _main_table(path: Path) -> Iterator[RenderableType]:
             table.add_row(condition, *(own.get(column, "") for column in columns))
         yield table
     made_by = "Preset {preset}; seeds {seeds}; {updates} updates.".format_map(rows[0])
-    yield Text(f"{made_by} An IQD counts only below chance. The full table has the intervals.\n")
+    yield _key({one[column] for one in rows for column in ("quantity", "condition", "split")})
+    yield Text(f"\n{made_by} The full table has the intervals.")
+    yield Text(f"{_UNTUNED}\n" * path.match("quickstart/tables/*"))
+
+
+def _key(shown: set[str]) -> Table:
+    key = Table.grid(padding=(0, 2), pad_edge=True)
+    for term in filter(shown.__contains__, _KEY):
+        key.add_row(term, _KEY[term])
+    return key
