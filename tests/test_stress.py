@@ -82,6 +82,8 @@ def test_autocast_and_compiling_cost_no_precision(make, backend):
             return loss(*both)
 
     assert_close(with_gradient(autocast, latents, targets), expected)
+    plain = torch.compile(make(), fullgraph=True, backend=backend) if backend else make()
+    assert_close(with_gradient(plain, latents, targets), expected)
 
 
 def test_it_takes_arrays_and_names_a_wrong_shape():
