@@ -68,6 +68,7 @@ class Score:
     """
 
     def __init__(self, latents: np.ndarray, histories: Export) -> None:
+        histories.check_usable()
         self._latents, self._histories, self._rows = latents, histories, np.arange(len(latents))
         measured = self._measured()
         self.iqd, self.scale = measured.iqd, measured.scale
@@ -108,7 +109,7 @@ class Score:
             "untrained": untrained_latents(
                 frames, seen, actions, export.n_actions, export.action_vectors
             ),
-            "belief": export.posteriors(rows),
+            "belief": export.belief_latents(rows),
         }
         return {
             name: Score(own.astype(float), export)

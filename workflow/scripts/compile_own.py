@@ -25,7 +25,9 @@ def main(
     """Compile a custom task. SETTINGS is its section of the config's `tasks`, as JSON."""
     section = parse_section(TaskSettings, settings)
     compiled = compile_custom(section)
-    print(f"{name}: {compiled.how}.")
+    print(f"{name}: {compiled.how}. Episodes last at most {compiled.task.simulator.horizon} steps.")
+    for warning in compiled.warnings:
+        print(f"Warning: {warning}")
     if step := compiled.task.step_seconds():
         histories, particles, rollouts = sizes
         each = compiled.task.steps_per_rollout * step

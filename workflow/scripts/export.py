@@ -1,8 +1,8 @@
 from pathlib import Path
 
 from qpwm.cli import script
-from qpwm.io.arrays import load, provenance
-from qpwm.io.exports import Export, export_arrays
+from qpwm.io.arrays import load, provenance, stored_version
+from qpwm.io.exports import OUTDATED, Export, export_arrays
 from qpwm.io.profiles import load_profiles
 from qpwm.streams import stream
 from qpwm.tasks.distributions import Categoricals
@@ -25,6 +25,8 @@ def main(
         *filter_warnings(compiled, seen, beliefs, made_by),
         *calibration_warnings(compiled, made_by),
     ]
+    if compiled.custom and stored_version(task) < 5:
+        warnings.insert(0, OUTDATED)
     Export(export_arrays(compiled, seen, responses, pairs, beliefs, warnings), made_by).save(out)
     for warning in warnings:
         print(f"Warning: {warning}")

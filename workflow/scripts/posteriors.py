@@ -10,6 +10,7 @@ from qpwm.io.arrays import load, provenance, save
 from qpwm.streams import stream
 from qpwm.tasks.episodes import FrameCodes, Histories
 from qpwm.tasks.task import Task
+from qpwm.tasks.trust import check_beliefs
 
 
 def main(
@@ -31,13 +32,15 @@ def main(
     )
     if particles and not compiled.always_exact:
         made_by |= (provenance(codes) if codes else {}) | {"beliefs": {"particles": particles}}
-        lost, note = compiled.check_filter(seen, posteriors)
+        if compiled.custom:
+            check_beliefs(compiled, seen, posteriors)
+        lost, note, _ = compiled.check_filter(seen, posteriors)
         if note:
             print(note)
         if lost:
             print(
                 f"Warning: in {lost:,} of {len(seen):,} histories of {made_by['domain']}, no "
-                "particle came near an observation. Raise beliefs.particles, or its bandwidth."
+                "particle came near an observation. Raise beliefs.particles."
             )
     save(out, posteriors, made_by)
 

@@ -12,6 +12,7 @@ from qpwm.io.profiles import profile_writer
 from qpwm.streams import stream
 from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.task import Task
+from qpwm.tasks.trust import check_estimates
 
 
 def main(
@@ -31,6 +32,8 @@ def main(
     made_by = provenance(posteriors)
     made_by["responses"] = asdict(section)
     key = stream(made_by["data_seed"], "responses", part)
+    if compiled.custom and not compiled.always_exact and shard == 0:
+        check_estimates(compiled, section, made_by["beliefs"]["particles"], len(beliefs), key)
     with profile_writer(out, len(beliefs), compiled, section, made_by) as write:
         steps = compiled.build_responses(beliefs, section, key, write, threads)
     print(f"{len(beliefs):,} profiles, {steps:,} simulator steps")

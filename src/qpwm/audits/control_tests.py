@@ -14,7 +14,7 @@ from qpwm.reporting.results import Results
 from qpwm.reporting.table import Table, exactly, pivot, row
 from qpwm.streams import stream
 from qpwm.tasks.calibration import all_pairs
-from qpwm.tasks.tabular.plans import with_control_tests
+from qpwm.tasks.tabular.choices import with_control_tests
 
 _HEADINGS = {
     "miss_rate_scaled": "miss rate",

@@ -38,11 +38,11 @@ def iqd(
 ) -> None:
     """Score your model's latents beside chance and baselines, list the worst pairs, and plot."""
     check_plot(plot)
-    from qpwm.io.exports import load_histories
+    from qpwm.io.exports import read_export
     from qpwm.io.latents import load_latents
     from qpwm.scoring import score
 
-    export = load_histories(histories)
+    export = read_export(histories)
     read, account = load_latents(latents, len(export), columns, order)
     print(scored := score(read, export))
     print(f"\n{account}")

@@ -12,7 +12,7 @@ from qpwm.caches import cache_folder
 from qpwm.collecting.subject import Subject
 from qpwm.envs import ENVS
 from qpwm.errors import QpwmError
-from qpwm.io.exports import Export, load_histories
+from qpwm.io.exports import Export, read_export
 from qpwm.plugins import file_of, is_id
 from qpwm.tasks.adapters.copying import layers
 
@@ -53,6 +53,6 @@ def cache_path(subject: Subject, sizes: Mapping[str, Any]) -> Path | None:
 
 def cached(path: Path) -> Export | None:
     try:
-        return load_histories(path)
+        return read_export(path)
     except QpwmError:  # it is absent or damaged
         return None

@@ -2,38 +2,37 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+import warnings
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import asdict
+from functools import partial
 from numbers import Real
 from os import PathLike
 from typing import Any, Literal
 
 import numpy as np
-from scipy.spatial.distance import pdist
-from tqdm import tqdm
 
 from qpwm.collecting.cache import cache_path, cached
-from qpwm.collecting.histories import MAX_COUNT, logged_histories, named_losses, played_histories
+from qpwm.collecting.histories import MAX_COUNT, check_followed, logged_histories, played_histories
+from qpwm.collecting.progress import Bar
 from qpwm.collecting.subject import Subject
 from qpwm.config.settings import ResponseSettings, TaskSettings
 from qpwm.envs import ENVS
 from qpwm.errors import QpwmError, check_whole, nearest
 from qpwm.io.exports import Export, export_arrays, own_arrays
-from qpwm.metrics.correlation import pearson
 from qpwm.streams import stream
 from qpwm.tasks.adapters.sources import lent
+from qpwm.tasks.calibration import ALIKE
 from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.episodes import Histories
 from qpwm.tasks.responses.pairing import training_pairs, with_matrix
 from qpwm.tasks.responses.profiles import Profiles
-from qpwm.tasks.task import Task
-from qpwm.tasks.trust import calibration_warnings, filter_warnings
+from qpwm.tasks.trust import REPEATED, calibration_warnings, check_beliefs, checked_reliability
 
 COUNT = 500
 _GROUPS = 20
-_REPEATED = 100  # histories whose test distances are estimated a second time
-_RELIABLE = 0.9
+_TRIAL = 20  # histories that are filtered first, so that a filter which fails does so early
 
 
 def collect(
@@ -69,8 +68,9 @@ def collect(
         episodes: Your logs, in place of play: a Minari dataset, or `(observations, actions)`
             pairs with one more observation than actions. A dict or an object with those names
             will do, and may add `terminations`. A pandas Series must have a rising index.
-        horizon: The longest episode, and how far the tests look. It is 50 by default, or 110 for
-            POPGym's cards, and never beyond the environment's own limit.
+        horizon: The longest history. By default it is the environment's own time limit; or, if it
+            has none, its longest episode; and 50 if episodes do not end, or are shorter, and for
+            classic control. It is never beyond the limit. Tests look at least so far ahead.
         arguments: Keywords for an id, a class or a factory.
         tests: "control" tests see rewards. "ordinary" ones see observations alone.
         particles: Of the filter, for a task that is not finite.
@@ -82,7 +82,11 @@ def collect(
         progress: Show a progress bar.
 
     Raises:
-        QpwmError: The task cannot be used, or cannot produce one of the logs.
+        QpwmError: The task cannot be used, or cannot produce one of the logs, or its test
+            distances would be wrong.
+
+    Warns:
+        UserWarning: For each of the result's `warnings`.
 
     >>> histories = collect("gridworld", count=50, cache=False, progress=False)
     >>> len(histories), histories.distances([0, 1]).shape
@@ -117,36 +121,31 @@ def collect(
     with ExitStack() as stack:
         named = isinstance(task, str | PathLike)
         source = os.fspath(task) if named else stack.enter_context(lent(_makeable(task)))
-        subject = Subject(source, dict(arguments or {}), horizon, tests, float(bandwidth))
-        played = policy is None and episodes is None
+        bar = stack.enter_context(Bar(progress))
+        subject = Subject(
+            source, dict(arguments or {}), horizon, tests, float(bandwidth), bar.stages
+        )
+        bar.name, played = subject.name, policy is None and episodes is None
         path = (
             cache_path(subject, sizes | {"seed": int(seed)}) if cache and named and played else None
         )
-        if path and (found := cached(path)):
-            return found
-        bar = stack.enter_context(
-            tqdm(
-                total=1,
-                desc=f"{subject.name}: compiling",
-                disable=not progress,
-                leave=False,
-                bar_format="{desc} {percentage:3.0f}%|{bar}| {elapsed}",
-            )
-        )
-        compiled, key = subject.task, stream(seed, "collect")
-        if episodes is not None:
-            histories, sources = logged_histories(subject, episodes, count, key)
-        else:
-            histories, sources = played_histories(subject, policy, count or COUNT, key), None
-        made_by = {
-            "domain": subject.name,
-            "data_seed": int(seed),
-            "collected": json.loads(json.dumps(sizes, default=int)),
-        }
-        export = _tested(subject, compiled, histories, sources, made_by, bar)
-    if path:
-        with suppress(QpwmError):  # a full or read-only cache must not lose the result
-            export.save(path)
+        if (export := cached(path) if path else None) is None:
+            key = stream(seed, "collect")
+            if episodes is not None:
+                histories, sources = logged_histories(subject, episodes, count, key)
+            else:
+                histories, sources = played_histories(subject, policy, count or COUNT, key), None
+            made_by = {
+                "domain": subject.name,
+                "data_seed": int(seed),
+                "collected": json.loads(json.dumps(sizes, default=int)),
+            }
+            export = _tested(subject, histories, sources, made_by, bar)
+            if path:
+                with suppress(QpwmError):  # a full or read-only cache must not lose the result
+                    export.save(path)
+    for warning in export.warnings:
+        warnings.warn(warning, stacklevel=2)
     return export
 
 
@@ -163,68 +162,59 @@ def _makeable(task: Any) -> Any:
 
 def _tested(
     subject: Subject,
-    task: Task,
     histories: Histories,
     sources: np.ndarray | None,
     made_by: dict[str, Any],
-    bar: tqdm,
+    bar: Bar,
 ) -> Export:
-    sizes, seed = made_by["collected"], made_by["data_seed"]
+    """Work out the histories' beliefs and responses, and check that those can be trusted."""
+    task, sizes, seed = subject.task, made_by["collected"], made_by["data_seed"]
     build = ResponseSettings(rollouts=sizes["rollouts"], pseudocount=0, exact=True)
     particles = 0 if subject.source in ENVS or task.always_exact else sizes["particles"]
     made_by = made_by | {"responses": asdict(build), "histories": {"heldout": len(histories)}}
     made_by |= {"beliefs": {"particles": particles}} if particles else {}
 
-    def stage(name: str, total: int) -> None:
-        bar.set_description_str(f"{subject.name}: {name}", refresh=False)
-        bar.reset(total)
+    def filtered(some: Histories, key: int) -> Categoricals:
+        progress = partial(bar.stages, "filtering")
+        return task.posteriors(some, particles, stream(key, "particles"), progress=progress)
 
-    def counted(rows: range) -> Iterator[int]:
-        for row in rows:
-            yield row
-            bar.update()
+    def tested(posteriors: Categoricals, key: int) -> Profiles:
+        bar.start("testing", len(posteriors))
+        return task.profiles(posteriors, build, stream(key, "responses"), bar.advance)
 
-    def estimated(
-        some: Histories, key: int, doing: str
-    ) -> tuple[Histories, Categoricals, Profiles]:
-        stage(doing, len(some) * (1 + bool(particles)))
-        posteriors = task.posteriors(some, particles, stream(key, "particles"), progress=counted)
-        if sources is not None and some is histories:
-            some, posteriors = task.running(some, posteriors)
-            warnings.extend(named_losses(task, posteriors, sources))
-        profiles = task.profiles(posteriors, build, stream(key, "responses"), bar.update)
-        return some, posteriors, profiles
-
-    warnings: list[str] = []
-    histories, posteriors, profiles = estimated(histories, stream(seed, "tests"), "testing")
-    warnings[:0] = filter_warnings(task, histories, posteriors, made_by)
-    if particles and (doubt := task.check_filter(histories, posteriors).note):
-        warnings.append(doubt)
-    more = {} if sources is None else {"sources": sources}
+    key = stream(seed, "tests")
+    if particles and sources is None and len(histories) > 2 * _TRIAL:
+        trial = _first(histories, _TRIAL)
+        check_beliefs(task, trial, filtered(trial, key))
+    posteriors, more = filtered(histories, key), {}
+    if sources is not None:
+        histories, posteriors = task.running(histories, posteriors)
+        check_followed(task, histories, posteriors, sources)
+        more["sources"] = sources
+    if particles:
+        check_beliefs(task, histories, posteriors)
+    profiles = tested(posteriors, key)
     if particles or profiles.scalar:
-        rows = np.arange(min(len(histories), _REPEATED))
-        some = histories.prefixes(rows, histories.lengths[rows])
-        again = estimated(some, stream(seed, "again"), "testing again")[2]
-        first, second = (pdist(one.vectors(rows), "cityblock") for one in (profiles, again))
-        more["reliability"] = np.array(
-            r := 1.0 if np.allclose(first, second) else float(pearson(first, second))
-        )
-        if not r >= _RELIABLE:
-            warnings.append(
-                f"The test distances are unreliable: a second estimate has r = {r:.2f} with them, "
-                "so part of any IQD is their noise. Raise rollouts and particles."
-            )
-    stage("checking the tests", 1)
-    warnings += calibration_warnings(task, made_by)
+        key = stream(seed, "again")
+        again = tested(filtered(_first(histories, REPEATED), key), key)
+        more["reliability"] = np.array(checked_reliability(profiles, again))
+    bar.start("checking the tests", 1)
+    doubts = [*subject.warnings, *calibration_warnings(task, made_by)]
     pairs = training_pairs(profiles, _GROUPS, stream(seed, "pairs", "train"))
     pairs = with_matrix(pairs, profiles, "An export")
-    if not pairs.distances.any():
+    if pairs.distances.max() < ALIKE:
         raise QpwmError(
-            f"The tests of {subject.name} tell none of these histories apart, so there is no "
-            "geometry to measure. Give more or longer histories."
+            f"The tests of {subject.name} tell none of these histories apart, so there is nothing "
+            "to score. Either no history says anything about what pays, or these are too few or "
+            "too short."
         )
-    arrays = export_arrays(task, histories, profiles, pairs, posteriors, warnings)
+    arrays = export_arrays(task, histories, profiles, pairs, posteriors, doubts)
     if subject.source not in ENVS:
         own = subject.conventions
         arrays |= own_arrays(list(map(own.own_observation, arrays["frames"])), own.own_actions)
     return Export(arrays | more, made_by)
+
+
+def _first(histories: Histories, count: int) -> Histories:
+    rows = np.arange(min(len(histories), count))
+    return histories.prefixes(rows, histories.lengths[rows])

@@ -15,10 +15,16 @@ from qpwm.tasks.collection import random_histories
 from qpwm.tasks.episodes import Histories, no_actions, play
 from qpwm.tasks.sampled.beliefs import Logs
 from qpwm.tasks.sampled.simulator import MOST_STARTS
+from qpwm.tasks.sampled.task import SampledTask
+from qpwm.tasks.sampled.tests import check_reached
 from qpwm.tasks.tabular.simulator import Tabular
 from qpwm.tasks.task import Task
 
 MAX_COUNT = 50_000
+_AUTORESET = (
+    " If the log is from a vector environment, its autoreset adds a step between an episode's end "
+    "and the next start. Leave that step out."
+)
 
 
 def played_histories(subject: Subject, policy: Any, count: int, key: int) -> Histories:
@@ -27,12 +33,16 @@ def played_histories(subject: Subject, policy: Any, count: int, key: int) -> His
     if policy is None:
         return random_histories(simulator, count, key)[0]
     played = []
-    for episode in range(count):  # one by one, since a policy may remember
+    for episode in subject.stages(
+        "playing", range(count)
+    ):  # one by one, since a policy may remember
         own = stream(key, episode)
-        acting = policy_of(policy, "policy", subject.conventions, simulator.observations, own)
+        acting = policy_of(policy, "policy", subject.conventions, simulator, own)
         if hasattr(policy, "reset") and not isinstance(policy, type):
             policy.reset()
         one = play(simulator, acting, 1, own)
+        if isinstance(task := subject.task, SampledTask):
+            check_reached(task.simulator, task.tests, float(one.rewards[1:].max()), "the policy")
         length = 1 + int(uniform(stream(own, "cut"), 0)[0] * (len(one.rewards) - one.ended[0]))
         played.append((one.histories.observations[:length], one.histories.actions[:length]))
     return _joined(played)
@@ -52,6 +62,11 @@ def logged_histories(
     for number, episode in enumerate(episodes):
         try:
             seen, actions, marked = _read(subject, episode)
+            if (limit := subject.env and subject.env.limit) and len(seen) > limit + 1:
+                raise QpwmError(
+                    f"it has {len(seen) - 1} steps, and the environment ends an episode after "
+                    f"{limit}. Give each episode as a log of its own.{_AUTORESET}"
+                )
             if len(bank):
                 seen = np.array([row_of.get(_bytes(frame), -1) for frame in seen])
                 seen = seen[: running_steps(subject.task.tables("A log"), seen, actions)]
@@ -78,6 +93,8 @@ def running_steps(tables: Tabular, seen: np.ndarray, actions: np.ndarray) -> int
     states = tables.start.values[0, tables.start.probabilities[0] > 0]
     for time, (frame, action) in enumerate(zip(seen, actions, strict=True)):
         if time:
+            if (legal := tables.legal(states)) is not None and not legal[:, action].any():
+                raise QpwmError(f"its action {time - 1} is one that action_masks() forbids.")
             moves = tables.transition.take(states * tables.n_actions + action)
             states = np.unique(moves.values[moves.probabilities > 0])
         shows = tables.emission.take(states)
@@ -94,31 +111,43 @@ def running_steps(tables: Tabular, seen: np.ndarray, actions: np.ndarray) -> int
             raise QpwmError(
                 f"its observation {time} {cause}. Check that the log is of this environment with "
                 "these wrappers, and that actions[t] follows observations[t]."
+                + _autoreset_hint(time, len(seen) - bool(len(states)))
             )
         states = running
     return len(seen)
 
 
-def named_losses(task: Task, posteriors: Any, sources: np.ndarray) -> list[str]:
-    """A warning for logs that the filter lost, or an error where observations are whole numbers."""
+def check_followed(task: Task, logs: Histories, posteriors: Any, sources: np.ndarray) -> None:
+    """Refuse logs that the filter has lost, and name the first."""
     if not (lost := task.unexplained(posteriors)):
-        return []
+        return
     row, step, exact = lost[0]
-    if exact and not step:
-        raise QpwmError(
-            f"episodes[{sources[row]}]: none of {MOST_STARTS:,} resets showed its observation 0. "
-            "Check that the log begins at a reset of this environment, with these arguments and "
-            "wrappers. If it does, the environment has too many starts to search."
+    if not exact:
+        cause = (
+            f"no simulated episode came near its observation {step}. Check that the log is of this "
+            "environment with these wrappers. If it is, use more `particles` or a wider "
+            "`bandwidth`, or cut the logs shorter."
         )
-    if exact:
-        raise QpwmError(
-            f"episodes[{sources[row]}]: no simulated episode reproduced its observation {step}. "
-            "Either the environment cannot give it there, or so few `particles` miss it, "
-            "or the environment needs redraw_unseen()."
+    elif step:
+        cause = (
+            f"no simulated episode reproduced its observation {step}. Either the environment "
+            "cannot give it there, or so few `particles` miss it, or the environment needs "
+            "redraw_unseen()."
         )
-    named = dict.fromkeys(f"episodes[{sources[row]}] at observation {t}" for row, t, _ in lost)
-    more = f", and {len(named) - 5} more" * (len(named) > 5)
-    return [f"No simulated episode came near {', '.join(list(named)[:5])}{more}."]
+    else:
+        cause = (
+            f"none of {MOST_STARTS:,} resets showed its observation 0. Check that the log begins "
+            "at a reset of this environment, with these arguments and wrappers. If it does, the "
+            "environment has too many starts to search."
+        )
+    others = f" {len(lost) - 1:,} more histories were lost too." if len(lost) > 1 else ""
+    hint = _autoreset_hint(step, logs.lengths[row])
+    raise QpwmError(f"episodes[{sources[row]}]: {cause}{hint}{others}")
+
+
+def _autoreset_hint(step: int, length: int) -> str:
+    """Name autoreset, if a log goes wrong where its extra step would be: at either end."""
+    return _AUTORESET if step <= 1 or step == length - 1 else ""
 
 
 def _read(subject: Subject, episode: Any) -> tuple[np.ndarray, np.ndarray, bool]:
@@ -190,7 +219,7 @@ def _ended(ends: Any) -> bool:
     if any(flags[:-1]):
         raise QpwmError(
             f"terminations[{flags.index(1)}] ends it, and yet more steps follow. "
-            "Give each episode as a log of its own, without padding."
+            "Give each episode as a log of its own, without padding." + _AUTORESET
         )
     return any(flags)
 

@@ -1,6 +1,6 @@
 """The task that `collect` was given, compiled on first use."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal
@@ -15,6 +15,7 @@ from qpwm.plugins import check_source, is_id, is_pomdp
 from qpwm.tasks.adapters.custom import compile_custom
 from qpwm.tasks.adapters.environment import Environment
 from qpwm.tasks.adapters.replay_policy import Conventions
+from qpwm.tasks.simulator import DEFAULT_HORIZON, Stages, quietly
 from qpwm.tasks.tabular.pomdp import number_of
 from qpwm.tasks.task import Task
 
@@ -26,6 +27,8 @@ class Subject:
     horizon: int | None
     tests: Literal["control", "ordinary"]
     bandwidth: float = TaskSettings.bandwidth
+    stages: Stages = quietly
+    warnings: list[str] = field(default_factory=list)  # from compiling it
 
     def __post_init__(self) -> None:
         if self.source not in ENVS and not is_id(self.source):
@@ -52,14 +55,17 @@ class Subject:
     def task(self) -> Task:
         if self.source in ENVS:
             return load_domain(self.source).compile_task()
-        horizon = self.horizon or (self.env.horizon if self.env else TaskSettings.horizon)
+        # Where nothing has to be kept for long, longer histories would only take longer.
+        horizon = self.horizon or (DEFAULT_HORIZON if self.env and self.env.reach else None)
         # The environment is made already, so its arguments need not be written down as JSON.
         settings = TaskSettings(
             self.source, horizon=horizon, tests=self.tests, bandwidth=self.bandwidth
         )
         if self.tests == "ordinary":
             settings = replace(settings, arguments=self.arguments)
-        return compile_custom(settings, self.env).task
+        compiled = compile_custom(settings, self.env, self.stages)
+        self.warnings += compiled.warnings
+        return compiled.task
 
     @cached_property
     def conventions(self) -> Conventions:

@@ -43,7 +43,7 @@ class TaskSettings(_Strict):
 
     source: str
     arguments: dict[str, Any] = field(default_factory=dict)
-    horizon: int = _within(50, ge=1, le=1000)
+    horizon: int | None = _within(None, ge=1, le=1000)  # by default the task's own
     episodes: int = _within(5000, ge=1, le=1_000_000)
     test_steps: int = _within(5, ge=1, le=50)
     select: int = _within(0, ge=0, le=100)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields, is_dataclass
+from dataclasses import MISSING, fields, is_dataclass
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_origin
 
@@ -11,6 +11,7 @@ import zarr
 from zarr.codecs import ZstdCodec
 
 from qpwm.io.files import Provenance, check_header, header, reading, writing
+from qpwm.io.older import Programs
 from qpwm.tasks.black_box.beliefs import ParticlePosteriors
 from qpwm.tasks.black_box.task import BlackBoxSplit, BlackBoxTask
 from qpwm.tasks.continuous.beliefs import ParameterPosteriors
@@ -20,6 +21,7 @@ from qpwm.tasks.episodes import Episodes, FrameCodes, Histories, Origins
 from qpwm.tasks.responses.pairs import HeldoutPairs, TrainingPairs
 from qpwm.tasks.sampled.beliefs import PathPosteriors
 from qpwm.tasks.sampled.task import SampledSplit, SampledTask
+from qpwm.tasks.sampled.tests import Contests
 from qpwm.tasks.tabular.task import CustomTabularSplit, CustomTabularTask, TabularSplit, TabularTask
 from qpwm.tasks.tabular.tests import CodedWalks, PlannedWalks
 from qpwm.tasks.task import Split, Splits, Task
@@ -55,6 +57,7 @@ _TYPES: dict[type, dict[str, type]] = {
         "sampled": SampledSplit,
     },
     CodedWalks: {"tabular": CodedWalks, "planned": PlannedWalks},
+    Contests: {"contests": Contests, "programs": Programs},
     Categoricals: {
         "tabular": Categoricals,
         "continuous": ParameterPosteriors,
@@ -70,6 +73,7 @@ _TELLING_FIELDS = {
     "parameters": "continuous",
     "visible": "continuous",
     "has_success": "custom-tabular",
+    "span": "programs",  # which had no name up to version 4
 }
 
 
@@ -92,6 +96,13 @@ def provenance(*paths: Path) -> dict[str, Any]:
             attributes: Any = zarr.open_group(path, mode="r").attrs
             merged |= check_header(path, attributes["qpwm"], attributes["qpwm"]["format"])
     return merged
+
+
+def stored_version(path: Path) -> int:
+    """Give the version of its format that a store was written in."""
+    with reading(path):
+        attributes: Any = zarr.open_group(path, mode="r").attrs
+        return attributes["qpwm"]["version"]
 
 
 @contextmanager
@@ -122,7 +133,12 @@ def whole(array: zarr.Array) -> np.ndarray:
 
 
 def _write(group: zarr.Group, value: Any) -> None:
-    for name, part in (value if isinstance(value, dict) else vars(value)).items():
+    parts = (
+        value
+        if isinstance(value, dict)
+        else {f.name: getattr(value, f.name) for f in fields(value)}
+    )
+    for name, part in parts.items():
         if isinstance(part, np.ndarray):
             new_array(group, name, data=part)
         elif is_dataclass(part) or isinstance(part, dict):
@@ -143,10 +159,11 @@ def _read(node: Any, cls: Any) -> Any:
     if cls in _TYPES:
         cls = _TYPES[cls][node.attrs.get("type") or _unnamed_type(node)]
     return cls(
-        *(
-            node.attrs[f.name] if f.name in node.attrs else _read(node[f.name], f.type)
+        **{
+            f.name: node.attrs[f.name] if f.name in node.attrs else _read(node[f.name], f.type)
             for f in fields(cls)
-        )
+            if f.default_factory is MISSING or f.name in node  # an older version lacks such a field
+        }
     )
 
 

@@ -1,6 +1,7 @@
 """Histories and their test distances in one `.npz` file, for models of any framework."""
 
 import json
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,10 +25,13 @@ from qpwm.tasks.simulator import unscaled
 from qpwm.tasks.task import Task
 
 _STAND_IN_AXES, _QUANTILES, _LABELLED = 32, 10, 20
-_UNCHECKED = (
-    "This export of a custom task does not record whether its filter held and its tests are "
-    "calibrated. Delete it and export again to have both checked."
+OUTDATED = (
+    "These histories of a custom task were tested by an earlier qpwm, which could rank a clock "
+    "above memory and misread a task. Renew them: collect them again, or run the export with "
+    "--forcerun compile."
 )
+# How the warnings of versions 2 and 3 began, where `collect` now refuses.
+_KNOWN_WRONG = "The particle filter lost", "The test distances are unreliable", "The beliefs of"
 
 
 class Padded(NamedTuple):
@@ -74,27 +78,47 @@ class Export:
     @property
     def warnings(self) -> list[str]:
         """Why the test distances may not be trusted."""
-        if self.version > 1:
-            return self._arrays["warnings"].tolist()
-        return [_UNCHECKED] * ("task" in self._settings)
+        recorded = self._arrays["warnings"].tolist() if self.version > 1 else []
+        return [OUTDATED, *recorded] if self._custom and self.version < 4 else recorded
+
+    @property
+    def _custom(self) -> bool:
+        """Whether the task is a user's own, from the workflow or from `collect`."""
+        return "task" in self._settings or "own_form" in self._arrays
+
+    def check_usable(self) -> None:
+        """Refuse scores and targets from an old export that records that its distances are wrong."""
+        for warning in self.warnings if self._custom else []:
+            if warning.startswith(_KNOWN_WRONG):
+                raise QpwmError(f"These histories must be collected again. {warning}")
 
     def steps(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """All the frames, and these histories' `seen` and `actions`."""
         return self._arrays["frames"], self._arrays["seen"][rows], self._arrays["actions"][rows]
 
-    def posteriors(self, rows: np.ndarray) -> np.ndarray | None:
-        """[rows, V]. Version 1 has them to two decimals; of many values, only the likeliest."""
-        if self.version > 1:
-            return self._arrays["posteriors"][rows]
-        texts = self.beliefs[rows]
-        return None if ":" in texts[0] else np.array([text.split() for text in texts], float)
+    def belief_latents(self, rows: np.ndarray) -> np.ndarray | None:
+        """Give the latents [rows, V] of the baseline "belief".
+
+        On the paper's tasks they are the chances of the hidden variable, which version 1 has only
+        as text. A custom task's state may hold much that does not matter, so there they are the
+        responses: all that the tests can see of a belief.
+        """
+        if self.version == 1:
+            texts = self.beliefs[rows]
+            return None if ":" in texts[0] else np.array([text.split() for text in texts], float)
+        return self.probe_targets(rows) if self._custom else self._arrays["posteriors"][rows]
 
     def probe_targets(self, rows: np.ndarray) -> np.ndarray:
-        """The responses, flat. Version 1 has none, so an embedding of their metric stands in."""
-        if self.version > 1:
-            return self.responses(rows).reshape(len(rows), -1).astype(float)
-        classes = self._classes(rows)
-        return embedding(self._arrays["distances"], classes, _STAND_IN_AXES)[classes]
+        """Give the responses, flat, with each test's squared errors weighted as the test is.
+
+        Version 1 has none, so an embedding of their metric stands in.
+        """
+        if self.version == 1:
+            classes = self._classes(rows)
+            return embedding(self._arrays["distances"], classes, _STAND_IN_AXES)[classes]
+        weights = self._arrays.get("weights", np.ones(1))
+        weighted = self.responses(rows) * np.sqrt(weights / weights.mean())[:, None]
+        return weighted.reshape(len(rows), -1).astype(float)
 
     def padded(self, rows: ArrayLike) -> Padded:
         """`observations` [B, L, ...], the `actions` [B, L] that led to them, and `lengths` [B].
@@ -156,6 +180,7 @@ class Export:
         The last axis holds the outcomes' chances. In the built-in CartPoles it holds ten quantiles
         of a return, from 0 to 1.
         """
+        self.check_usable()
         if self.version == 1:
             raise QpwmError("A version 1 export keeps no responses: export or collect it again.")
         return self._arrays["responses"][self._classes(rows)]
@@ -166,6 +191,7 @@ class Export:
         They are its classical MDS embedding, fitted on 500 histories and scaled to a mean squared
         length of 1. Axes that it does not need are 0. Each set of histories has its own.
         """
+        self.check_usable()
         return self._anchors[self._classes(rows)]
 
     def _classes(self, rows: ArrayLike) -> np.ndarray:
@@ -187,6 +213,7 @@ class PairSampler:
     def __init__(self, histories: Export, seed: int = 0) -> None:
         if not isinstance(histories, Export):
             raise QpwmError("PairSampler takes what qpwm.collect or qpwm.load_histories returns.")
+        histories.check_usable()
         try:
             self._histories, self._rng = histories, np.random.default_rng(seed)
         except (TypeError, ValueError):
@@ -207,15 +234,17 @@ def export_arrays(
     profiles: Profiles,
     pairs: TrainingPairs,
     posteriors: Categoricals,
-    warnings: list[str],
+    doubts: list[str],
 ) -> dict[str, np.ndarray]:
+    marginals = task.belief_target.marginals(posteriors)
     arrays: dict[str, Any] = {
         "lengths": histories.lengths,
         "n_actions": task.simulator.n_actions,
-        "beliefs": belief_labels(task.belief_target.marginals(posteriors)),
-        "posteriors": task.belief_latents(posteriors).astype(np.float32),
+        "beliefs": belief_labels(marginals),
+        "posteriors": marginals.astype(np.float32),
         "responses": kept_responses(profiles, np.unique(pairs.classes, return_index=True)[1]),
-        "warnings": np.array(warnings, str),
+        "warnings": np.array(doubts, str),
+        "weights": profiles.weights,
     }
     steps = step_arrays(task, histories)
     return {name: np.asarray(one) for name, one in (steps | arrays | vars(pairs)).items()}
@@ -263,7 +292,17 @@ def own_arrays(observations: list[Any], actions: Sequence[Any]) -> dict[str, np.
 
 
 def load_histories(path: str | PathLike[str]) -> Export:
-    """Open what `save`, and the targets `export_heldout` and `export_train`, write."""
+    """Open what `save`, and the targets `export_heldout` and `export_train`, write.
+
+    Each of its `warnings` is raised as a `UserWarning`.
+    """
+    histories = read_export(path)
+    for warning in histories.warnings:
+        warnings.warn(warning, stacklevel=2)
+    return histories
+
+
+def read_export(path: str | PathLike[str]) -> Export:
     with reading(path := Path(path), BadZipFile, EOFError, ZlibError):
         arrays = {}
         if path.suffix == ".npz":

@@ -16,8 +16,8 @@ from qpwm.errors import QpwmError
 
 # Raise a format's version with any change to what it stores, and migrate the older ones on load.
 FORMATS = {
-    "task": 4,
-    "worlds": 4,
+    "task": 5,
+    "worlds": 5,
     "episodes": 1,
     "histories": 1,
     "origins": 1,
@@ -27,7 +27,7 @@ FORMATS = {
     "training-pairs": 2,
     "heldout-pairs": 1,
     "values": 1,
-    "export": 3,
+    "export": 4,
     "checkpoint": 1,
     "head": 1,
     "model": 1,

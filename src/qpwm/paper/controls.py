@@ -117,7 +117,7 @@ def _square_root(s: Supervision, _: Sources) -> Supervision:
 
 def _control(s: Supervision, sources: Sources) -> Supervision:
     """Ours: with the tests that see rewards, which a custom task has by default."""
-    from qpwm.tasks.tabular.plans import with_control_tests
+    from qpwm.tasks.tabular.choices import with_control_tests
 
     task = with_control_tests(sources.task)
     exact = ResponseSettings(**sources.made_by["responses"] | {"exact": True})

@@ -1,6 +1,7 @@
 """Whether beliefs that respond alike are alike in value, and the pairs that are not."""
 
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,7 @@ from qpwm.tasks.responses.pairing import all_distances
 from qpwm.tasks.values import Valued, min_max_scaled
 
 ALIKE = 1e-6  # a test distance that is no more than rounding
-# A gap in scaled values counts if it is more than that oracle's likely error.
-MARGINS = {"exact": 0.001, "point-based": 0.02, "random-policy": 0.1}
+_MARGIN = 0.001  # a gap in the scaled values of the paper's tasks counts if it is more
 _SHOWN = 5
 
 
@@ -24,10 +24,11 @@ def sampled_pairs(valued: Valued, among: np.ndarray, count: int, key: int) -> Co
     drawn = sample_pairs(len(among), count, key) if len(among) > 1 else np.zeros((1, 2), int)
     rows, inverse = np.unique(among[drawn], return_inverse=True)
     pairs, values = inverse.reshape(drawn.shape), valued.values.values[rows]
+    error = None if valued.error is None else valued.error[rows]
     return {
         "test_distance": all_distances(valued.profiles.vectors(rows))[pairs[:, 0], pairs[:, 1]],
         "gap": value_gaps(values, pairs),
-        "scaled_gap": value_gaps(min_max_scaled(values), pairs),
+        "scaled_gap": scaled_gaps(values, error, pairs),
         "beliefs": len(rows),
         "range": float(np.ptp(values)),
         "iterations": valued.values.iterations,
@@ -35,11 +36,34 @@ def sampled_pairs(valued: Valued, among: np.ndarray, count: int, key: int) -> Co
     }
 
 
+def scaled_gaps(values: np.ndarray, error: np.ndarray | None, pairs: np.ndarray) -> np.ndarray:
+    """Say from 0 to 1 how far the action values [H, A] of each pair [n, 2] differ.
+
+    On the paper's tasks, which have no `error`, that is its largest gap in min-max scaled values.
+    A user's rewards may hold fees and penalties of any size. So there it is what the pair must
+    lose if it is merged, and 1 from the lower quartile of such losses on.
+    """
+    if error is None:
+        return value_gaps(min_max_scaled(values), pairs)
+    losses = values.max(1, keepdims=True) - values
+    regret = _regret(np.where(losses > error, losses, 0), pairs)
+    return np.minimum(1, regret / np.quantile(regret[regret > 0], 0.25)) if regret.any() else regret
+
+
+def _regret(losses: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """Give the least that any one action loses, in the worse of each pair's two beliefs."""
+    return reduce(np.minimum, (loss[pairs].max(1) for loss in losses.T))
+
+
+def _every_pair(valued: Valued) -> np.ndarray:
+    return np.column_stack(np.triu_indices(len(valued.profiles), 1))
+
+
 def all_pairs(valued: Valued) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Their test distances, their gaps in scaled Q*, and whether the tests are blind to the gap."""
+    """Give every pair's test distance, its scaled gap, and whether the tests are blind to that."""
     distances = pdist(valued.profiles.vectors(), "cityblock")
-    scaled = pdist(min_max_scaled(valued.values.values), "chebyshev")
-    return distances, scaled, (distances < ALIKE) & (scaled > MARGINS[valued.oracle])
+    scaled = scaled_gaps(valued.values.values, valued.error, _every_pair(valued))
+    return distances, scaled, (distances < ALIKE) & (scaled > _MARGIN * (valued.error is None))
 
 
 def witnesses(valued: Valued) -> Iterator[dict[str, Any]]:
@@ -47,11 +71,10 @@ def witnesses(valued: Valued) -> Iterator[dict[str, Any]]:
 
     `regret` is the least that any one action loses, in the worse of the two beliefs.
     """
-    q, pairs = valued.values.values, np.column_stack(np.triu_indices(len(valued.profiles), 1))
+    q, pairs = valued.values.values, _every_pair(valued)
     (distances, scaled, blind), gaps = all_pairs(valued), pdist(q, "chebyshev")
     missed = np.flatnonzero(blind | ((distances < PRIMARY[0]) & (scaled > PRIMARY[1])))
-    losses = q.max(1, keepdims=True) - q
-    regret = np.maximum(*losses[pairs[missed].T]).min(1)
+    regret = _regret(q.max(1, keepdims=True) - q, pairs[missed])
     # Of pairs that are about as bad, the first have the shortest histories.
     keys = -scaled[missed].round(1), -(regret / (regret.max(initial=0) or 1)).round(1)
     order = np.lexsort((*keys, ~blind[missed]))

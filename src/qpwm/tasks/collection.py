@@ -58,6 +58,8 @@ def play_behaviours(
             chances[led, custom(time, episodes[led], states[led], seen[led])] += (
                 1 - settings.epsilon
             )
+        if (legal := simulator.legal(states)) is not None:
+            chances *= legal
         return choose(chances, uniform(key, episodes, time))
 
     def steering(

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from qpwm.streams import uniform
-from qpwm.tasks.simulator import Simulator
+from qpwm.tasks.distributions import choose
+from qpwm.tasks.simulator import Simulator, next_legal
 
 NO_ACTION = -1
 
@@ -83,6 +84,8 @@ def play(simulator: Simulator, policy: Policy, count: int, key: int) -> Episodes
         if time == simulator.horizon or len(running) == 0:
             break
         actions = policy(time, running, states, seen[~ended])
+        if (legal := simulator.legal(states)) is not None:
+            actions = next_legal(legal, actions)
         states, rewards = simulator.step(states, actions, key, running, time)
 
     owner, *columns = map(np.concatenate, zip(*steps, strict=True))
@@ -106,8 +109,14 @@ def no_actions(count: int, size: int = 0) -> np.ndarray:
 
 
 def random_play(simulator: Simulator, key: int) -> Policy:
-    if not (size := simulator.action_bounds.shape[1]):
-        return random_policy(simulator.n_actions, key)
-    return lambda time, episodes, *_: np.float32(
-        2 * uniform(key, episodes[:, None], time, range(size)) - 1
-    )  # type: ignore[return-value]
+    """Act uniformly: among the legal choices, or within the bounds of a vector."""
+    size = simulator.action_bounds.shape[1]
+
+    def policy(time: int, episodes: np.ndarray, states: np.ndarray, seen: np.ndarray) -> np.ndarray:
+        if size:
+            return (2 * uniform(key, episodes[:, None], time, range(size)) - 1).astype(np.float32)
+        if (legal := simulator.legal(states)) is not None:
+            return choose(legal, uniform(key, episodes, time))
+        return random_policy(simulator.n_actions, key)(time, episodes, states, seen)
+
+    return policy

@@ -1,11 +1,20 @@
 """What playing episodes needs of a task. Every kind provides it."""
 
-from typing import Protocol
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Protocol
 from zlib import crc32
 
 import numpy as np
 
 NO_BOUNDS = np.zeros((2, 0))  # of a task whose actions are choices
+DEFAULT_HORIZON = 50  # of a task whose episodes have no length of their own
+
+# Shows the progress of a named stage, as its items are taken.
+Stages = Callable[[str, Sequence[Any]], Iterable[Any]]
+
+
+def quietly(name: str, items: Sequence[Any]) -> Iterable[Any]:
+    return items
 
 
 class Simulator(Protocol):
@@ -38,6 +47,9 @@ class Simulator(Protocol):
     ) -> tuple[np.ndarray, np.ndarray]:
         """The next states and the rewards."""
 
+    def legal(self, states: np.ndarray) -> np.ndarray | None:
+        """Flag the choices [n, A] that the task's masks allow. It is None if there are no masks."""
+
     def ended(self, states: np.ndarray) -> np.ndarray: ...
     def succeeded(self, last_states: np.ndarray) -> np.ndarray | None:
         """None if the task defines no success."""
@@ -62,6 +74,9 @@ class Stepped:
     def n_actions(self) -> int:
         return len(self.action_names)
 
+    def legal(self, states: np.ndarray) -> np.ndarray | None:
+        return None
+
     def ended(self, states: np.ndarray) -> np.ndarray:
         return states[:, -2] > 0
 
@@ -79,6 +94,12 @@ class Stepped:
     ) -> np.ndarray:
         """An expert is a row of chances, the same in every state."""
         return experts[which]
+
+
+def next_legal(legal: np.ndarray, actions: np.ndarray) -> np.ndarray:
+    """Replace each illegal action [n] by the next one that its flags [n, A] allow, going round."""
+    in_turn = (actions[:, None] + np.arange(legal.shape[1])) % legal.shape[1]
+    return (actions + np.take_along_axis(legal, in_turn, 1).argmax(1)) % legal.shape[1]
 
 
 def frame_name(frame: np.ndarray) -> str:

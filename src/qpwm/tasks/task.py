@@ -71,6 +71,7 @@ class BeliefTarget:
 class FilterCheck(NamedTuple):
     lost: int  # histories whose particles all miss
     note: str = ""
+    too_sure: int = 0  # histories whose particles know more than they could
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,12 @@ class Task(ABC):
     validation_episodes: int
 
     always_exact: ClassVar[bool] = False  # its beliefs and responses, whatever the settings
-    ends_at_horizon: ClassVar[bool] = False  # as models learn it
+    custom: ClassVar[bool] = False  # a user's task, and not one of the paper's
+
+    @property
+    def sees_rewards(self) -> bool:
+        """Whether it has our control tests, and not the paper's or ordinary ones."""
+        return False
 
     @abstractmethod
     def posteriors(
@@ -131,10 +137,6 @@ class Task(ABC):
     def check_filter(self, histories: Histories, posteriors: Any) -> FilterCheck:
         """Of posteriors that came from particles."""
         return FilterCheck(0)
-
-    def belief_latents(self, posteriors: Any) -> np.ndarray:
-        """[H, V]: what the baseline "belief" knows."""
-        return self.belief_target.marginals(posteriors)
 
     def running(self, logs: Histories, posteriors: Any) -> tuple[Histories, Any]:
         """Without any last step that the filter could explain only as an episode's end."""

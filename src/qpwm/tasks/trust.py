@@ -1,32 +1,92 @@
-"""Why a task's test distances may not be trusted: a lost filter, or tests that fail calibration."""
+"""Whether a task's test distances can be trusted. What is known to be wrong is refused."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from scipy.spatial.distance import pdist
 
 from qpwm.config.settings import ResponseSettings
-from qpwm.errors import Inapplicable
+from qpwm.errors import Inapplicable, QpwmError
+from qpwm.metrics.correlation import pearson
 from qpwm.streams import stream
 from qpwm.tasks.calibration import all_pairs
+from qpwm.tasks.collection import random_histories
 from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.episodes import Histories
+from qpwm.tasks.responses.profiles import Profiles
 from qpwm.tasks.task import Task
+
+REPEATED = 100  # histories whose test distances are estimated a second time
+_RELIABLE = 0.9
+_MOST_BLIND = 0.1  # of the pairs that call for different actions
+
+
+def check_beliefs(task: Task, histories: Histories, posteriors: Categoricals) -> None:
+    """Refuse a custom task's beliefs if its filter has lost a history, or is too sure of one."""
+    lost, _, too_sure = task.check_filter(histories, posteriors)
+    if lost:
+        raise QpwmError(
+            f"The particle filter lost {lost:,} of {len(histories):,} histories: no simulated "
+            "episode came near what they saw, so their beliefs would be wrong. If the state holds "
+            "the future, such as a shuffled deck or hidden ships, give the environment "
+            "redraw_unseen(). Otherwise use more particles, or a wider bandwidth."
+        )
+    if too_sure:
+        raise QpwmError(
+            f"The beliefs of {too_sure:,} of {len(histories):,} histories would be too sure of what "
+            "reset() hid, so histories that should be alike would lie apart. Let reset() draw "
+            "what it shows first, and then each hidden value by its own call to self.np_random: "
+            "a size and then a sign, say, where only abs(x) shows. It may draw 300 numbers at most."
+        )
+
+
+def checked_reliability(first: Profiles, second: Profiles) -> float:
+    """Correlate two independent estimates of some test distances, and refuse them if that is low."""
+    rows = np.arange(len(second))
+    one, other = (pdist(profiles.vectors(rows), "cityblock") for profiles in (first, second))
+    r = 1.0 if np.allclose(one, other) else float(pearson(one, other))
+    if not r >= _RELIABLE:
+        raise QpwmError(
+            f"The test distances are unreliable: a second estimate has r = {r:.2f} with them, and "
+            f"{_RELIABLE} is needed. Raise rollouts and particles. If r stays near 0, then no "
+            "history says anything about what pays, and there is nothing to score."
+        )
+    return r
+
+
+def check_estimates(
+    task: Task, settings: ResponseSettings, particles: int, count: int, key: int
+) -> None:
+    """Estimate the distances of some random histories twice, and refuse sizes that are too small."""
+    some = random_histories(task.simulator, min(max(count, 20), REPEATED), stream(key, "trial"))[0]
+    keys = stream(key, "first"), stream(key, "second")
+    checked_reliability(
+        *(task.profiles(task.posteriors(some, particles, one), settings, one) for one in keys)
+    )
 
 
 def filter_warnings(
     task: Task, histories: Histories, posteriors: Categoricals, made_by: Mapping[str, Any]
 ) -> Iterator[str]:
-    if "beliefs" in made_by and (lost := task.check_filter(histories, posteriors).lost):
+    """Warn where the paper's own filter lost a history, and refuse where a custom task's did."""
+    if "beliefs" not in made_by:
+        return
+    if task.custom:
+        check_beliefs(task, histories, posteriors)
+    elif lost := task.check_filter(histories, posteriors).lost:
         yield (
             f"The particle filter lost {lost:,} of {len(histories):,} histories, so their beliefs "
-            "and test distances are wrong. Use more particles, or a wider bandwidth. If the state "
-            "holds the future, such as a shuffled deck, give the environment redraw_unseen()."
+            "and test distances are wrong. Use more particles."
         )
 
 
 def calibration_warnings(task: Task, made_by: Mapping[str, Any]) -> Iterator[str]:
-    """By the rule, and on the beliefs, of the verdict in `table_calibration`."""
+    """Say what the tests miss, by the rule and on the beliefs of `table_calibration`.
+
+    The paper's tests and ordinary ones are known to miss things, and get a warning. Tests that are
+    meant to see rewards are refused if they miss much.
+    """
     try:
         valued = task.valued_beliefs(
             ResponseSettings(**made_by["responses"]),
@@ -38,14 +98,24 @@ def calibration_warnings(task: Task, made_by: Mapping[str, Any]) -> Iterator[str
         yield f"The tests' calibration is unknown, since {reason}."
         return
     _, gaps, blind = all_pairs(valued)
-    if valued.oracle == "random-policy" and not np.ptp(valued.values.values):
+    estimated = valued.oracle == "random-policy"
+    if task.sees_rewards and blind.sum() > _MOST_BLIND * np.count_nonzero(gaps):
+        raise QpwmError(
+            f"The tests of {made_by['domain']} fail calibration: of the pairs of histories that "
+            f"call for different actions, {blind.sum() / np.count_nonzero(gaps):.0%} respond alike "
+            "to every test. Give the environment probes() that bring the difference out."
+        )
+    if task.sees_rewards and estimated:
+        return  # a few such pairs may be the estimate's own errors
+    if estimated and not np.ptp(valued.values.values):
         yield (
             "The tests' calibration is unknown, since random play earned the same from every "
             "history. If a reward lies beyond its reach, the tests may miss what that needs."
         )
     if blind.any():
+        differ = f"their action values differ by up to {gaps[blind].max():.2g} of their range"
         yield (
-            "The tests fail calibration: some histories respond alike to every test, though their "
-            f"action values differ by up to {gaps[blind].max():.2g} of their range. A latent can "
+            "The tests fail calibration: some histories respond alike to every test, though "
+            f"{'they call for different actions' if task.custom else differ}. A latent can "
             "match these tests and still lack something that control needs."
         )

@@ -11,6 +11,7 @@ from qpwm.tasks.responses.profiles import Profiles
 from qpwm.tasks.simulator import frame_name
 
 DISCOUNT = 0.99  # of every oracle, whatever the models are trained with
+ROUNDING = 1e-9  # two values are equal if they differ by no greater share
 MAX_VALUED = 2000  # beliefs whose every pair is searched
 
 
@@ -31,6 +32,18 @@ class Valued(NamedTuple):
     oracle: Literal["exact", "point-based", "monte-carlo", "random-policy"]
     history: Callable[[int], list[str]] = lambda _: []  # observations, with the actions between
     actions: Sequence[str] = ()  # their names
+    # Of a custom task: the oracle's likely error in each action's loss against the best one.
+    error: np.ndarray | None = None
+
+
+def sampled_values(returns: np.ndarray) -> tuple[ActionValues, np.ndarray]:
+    """Give the means of returns [H, A, n] that share their luck, and the error for `Valued`."""
+    from scipy.stats import t  # training needs no scipy
+
+    values, n = returns.mean(2), returns.shape[2]
+    losses = returns[range(len(returns)), values.argmax(1)][:, None] - returns
+    error = t.isf(1e-3, n - 1) * losses.std(2, ddof=1) / n**0.5 if n > 1 else np.inf
+    return ActionValues(values, 1, np.nan), error + ROUNDING * np.abs(values.max(1, keepdims=True))
 
 
 def at_most(count: int, key: int) -> np.ndarray:

@@ -38,7 +38,7 @@ class Experience:
     @classmethod
     def of(cls, task: Task, replay: Episodes) -> "Experience":
         terminal = replay.terminal.copy()
-        if task.ends_at_horizon:
+        if task.custom:  # its models learn the horizon as an ending
             # Where no episode ends, each last value is a target that nothing anchors, and diverges.
             terminal[replay.histories.offsets[1:] - 1] = True
         visible = replay.histories, replay.rewards / task.simulator.reward_unit, terminal

@@ -12,6 +12,7 @@ from qpwm.envs import ENVS, LADDER, needs_gl
 from qpwm.objectives import OBJECTIVES, is_supervised
 from qpwm.plugins import is_pomdp
 from qpwm.tasks.responses.pairs import FEW_CLASSES, MAX_CLASSES
+from qpwm.tasks.simulator import DEFAULT_HORIZON
 from qpwm.workflow.layout import SWEEP, TERMINAL, training_config
 
 _IMAGE = 64 * 64 * 3
@@ -129,7 +130,8 @@ def cost(s: Settings, job: str, gpu: bool = False, step: float = 0) -> Cost:
 
 def _shape(s: Settings, domain: str) -> _Shape:
     if task := s.tasks.get(domain):
-        return _Shape(task.horizon, task.horizon, 1 + len(task.splits))
+        horizon = task.horizon or DEFAULT_HORIZON  # its own is not known until it is compiled
+        return _Shape(horizon, horizon, 1 + len(task.splits))
     if not (entry := ENVS.get(domain)):
         return _Shape(0, 0, 0)
     steps = entry.horizon * (0.4 if entry.finite else 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from copy import copy
 from typing import Any
 
 from gymnasium import Space, Wrapper, wrappers
@@ -17,8 +18,17 @@ BOOKKEEPING = (
     wrappers.PassiveEnvChecker,
     wrappers.RecordEpisodeStatistics,
 )
+_MONITOR = "stable_baselines3.common.monitor", "Monitor"
 _NO_STATE = "env", "_np_random", "_np_random_seed"
 _ABSENT = object()
+# By the package of an object that an environment holds. No attribute shows what these keep.
+_ENGINES = {
+    "ale_py": "the Atari emulator",
+    "Box2D": "the Box2D engine",
+    "mujoco": "the MuJoCo engine",
+    "pybullet_utils": "the PyBullet engine",
+    "vizdoom": "the ViZDoom engine",
+}
 
 
 def layers(env: Any) -> Iterator[Any]:
@@ -26,6 +36,32 @@ def layers(env: Any) -> Iterator[Any]:
     yield env
     if isinstance(env, Wrapper):
         yield from layers(env.env)
+
+
+def without_monitors(env: Any) -> Any:
+    """Take out Stable-Baselines3's `Monitor`, which would log every rollout as an episode.
+
+    The wrappers around one are replaced by shallow copies, so the user's own chain stays whole.
+    """
+    if not isinstance(env, Wrapper):
+        return env
+    inner = without_monitors(env.env)
+    if (type(env).__module__, type(env).__name__) == _MONITOR:
+        return inner
+    if inner is not env.env:
+        env = copy(env)
+        env.env = inner
+    return env
+
+
+def check_engine(source: str, env: Any) -> None:
+    """Refuse an environment whose state lies in an engine that we know cannot be copied."""
+    for value in vars(env.unwrapped).values():
+        if engine := _ENGINES.get(type(value).__module__.partition(".")[0]):
+            raise QpwmError(
+                f"{source} keeps its state in {engine}, which qpwm cannot copy. Wrap it in a class "
+                "whose get_state() and set_state(state) save and load all of the engine's state."
+            )
 
 
 class Copier:

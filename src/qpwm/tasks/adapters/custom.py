@@ -8,27 +8,27 @@ import numpy as np
 
 from qpwm.config.settings import TaskSettings
 from qpwm.errors import QpwmError
-from qpwm.metrics.calibration import sample_pairs, value_gaps
+from qpwm.metrics.calibration import sample_pairs
 from qpwm.metrics.test_selection import distances_by_test, select_tests
 from qpwm.plugins import file_of, is_pomdp
 from qpwm.tasks.adapters.cassandra import read_pomdp
-from qpwm.tasks.adapters.environment import Environment, Step
+from qpwm.tasks.adapters.checking import Checked, checked
+from qpwm.tasks.adapters.environment import Environment
 from qpwm.tasks.adapters.pomdp_tables import pomdp_tables
 from qpwm.tasks.adapters.stepping import black_box_simulator
-from qpwm.tasks.adapters.walking import NotFinite, walked_tables
+from qpwm.tasks.adapters.walking import NotFinite, TooRandom, walked_tables
 from qpwm.tasks.black_box.task import BlackBoxSplit, BlackBoxTask
-from qpwm.tasks.calibration import ALIKE, MARGINS
+from qpwm.tasks.calibration import ALIKE, scaled_gaps
 from qpwm.tasks.sampled.simulator import Sampled, fitted, session
 from qpwm.tasks.sampled.task import SampledSplit, SampledTask
-from qpwm.tasks.sampled.tests import programs_for
-from qpwm.tasks.simulator import Simulator
-from qpwm.tasks.tabular.plans import with_plans
+from qpwm.tasks.sampled.tests import contests_for
+from qpwm.tasks.simulator import DEFAULT_HORIZON, Simulator, Stages, quietly
+from qpwm.tasks.tabular.choices import control_tests
 from qpwm.tasks.tabular.simulator import CustomTabular
 from qpwm.tasks.tabular.solver import solve_tables
 from qpwm.tasks.tabular.task import CustomTabularSplit, CustomTabularTask
 from qpwm.tasks.tabular.tests import CodedWalks, coded
 from qpwm.tasks.task import BeliefTarget, Split, Splits, Task
-from qpwm.tasks.values import min_max_scaled
 from qpwm.tasks.walks import walks
 
 N_TESTS, POOL = 100, 400
@@ -42,28 +42,53 @@ class Compiled(NamedTuple):
     task: Task
     split: Split  # the same simulator, for evaluation
     how: str
+    warnings: tuple[str, ...] = ()
 
 
-def compile_custom(settings: TaskSettings, env: Environment | None = None) -> Compiled:
+def compile_custom(
+    settings: TaskSettings, env: Environment | None = None, stages: Stages = quietly
+) -> Compiled:
+    """Check a task, turn it into tables if it is finite, and give it its tests."""
     if is_pomdp(settings.source):
-        tables = pomdp_tables(read_pomdp(file_of(settings.source)), settings.horizon)
+        pomdp = read_pomdp(file_of(settings.source))
+        tables = pomdp_tables(pomdp, settings.horizon or DEFAULT_HORIZON)
         return _finite(tables, np.arange(tables.n_states, dtype=np.int32)[None], settings)
-    env = env or Environment(settings.source, settings.arguments)
-    played = env.checked_play(settings.horizon)
+    task = checked(
+        env or Environment(settings.source, settings.arguments), settings.horizon, stages
+    )
     try:
-        return _finite(*walked_tables(env, settings.horizon), settings)
+        tables, probes = walked_tables(task, stages)
     except NotFinite as limit:
-        why = str(limit)
+        why = limit
+    else:
+        return _finite(tables, probes, settings)
     if settings.select:
         raise QpwmError(
             f"{settings.source} is not finite ({why}), so it has no oracle. Remove `select`."
         )
     how = f"not finite ({why}), so it runs in plain Python"
     if settings.tests == "control":
-        return _sampled(env, played, settings, how)
-    if not env.actions.choices:
+        compiled = _sampled(task, settings, how, stages)
+    else:
+        compiled = _black_box(task, settings, how)
+    if isinstance(why, TooRandom):
+        switched = (
+            f"This task may be finite, but {why}. So it has the estimated beliefs and the tests "
+            "of a task that is not. With get_state() and set_state(state) there is no such limit."
+        )
+        return compiled._replace(warnings=(switched,))
+    return compiled
+
+
+def _black_box(found: Checked, settings: TaskSettings, how: str) -> Compiled:
+    if not (env := found.env).actions.choices:
         raise QpwmError("Ordinary tests need actions that are choices. Remove `tests: ordinary`.")
-    box = black_box_simulator(env, played, settings)
+    if env.masked:
+        raise QpwmError(
+            f"{settings.source} has action masks and is not finite, which ordinary tests cannot "
+            "follow. Remove `tests: ordinary`."
+        )
+    box = black_box_simulator(found, settings)
     n_cells, n_actions = len(box.prototypes), box.n_actions
     task = BlackBoxTask(
         box,
@@ -101,17 +126,25 @@ def _interface(simulator: Simulator) -> str:
 
 
 def _finite(tables: CustomTabular, probes: np.ndarray, settings: TaskSettings) -> Compiled:
-    planned = settings.tests == "control" and not settings.select
-    count = POOL if settings.select else N_TESTS // 2 if planned else N_TESTS
-    family = walks(tables.n_actions, len(probes), settings.test_steps, count)
-    tests, bank = coded(family, probes, len(tables.observations)), tables.observations
+    bank = tables.observations
     how = f"{tables.n_states:,} states and {len(bank):,} observations as tables, with "
-    if settings.select:
-        tests = tests.take(_selected(tables, tests, settings.select))
-        how += f"{len(tests.lengths)} selected of "
-    elif planned:
-        tests = with_plans(tables, tests, N_TESTS // 2)
-        how += f"{len(tests.chances)} plans and "
+    tests: CodedWalks | None
+    if settings.tests == "control" and not settings.select:
+        if not (tests := control_tests(tables, probes, settings.test_steps)):
+            raise QpwmError(
+                f"No history of {settings.source} says anything about the best way to act, so "
+                "there is nothing to score. Check its rewards, or use ordinary tests, which see "
+                "observations alone."
+            )
+        how += f"{len(tests.weights)} control tests"
+    else:
+        count = POOL if settings.select else N_TESTS
+        family = walks(tables.n_actions, len(probes), settings.test_steps, count)
+        tests = coded(family, probes, len(bank))
+        if settings.select:
+            tests = tests.take(_selected(tables, tests, settings.select))
+            how += f"{len(tests.lengths)} selected of "
+        how += f"{len(family.lengths)} ordinary tests"
     small = np.abs(bank).max() <= 1 and (bank.shape[1] <= _WIDE or bank.sum(1).max() <= 1)
     task = CustomTabularTask(
         tables,
@@ -122,19 +155,13 @@ def _finite(tables: CustomTabular, probes: np.ndarray, settings: TaskSettings) -
         *_episodes(settings),
     )
     split = CustomTabularSplit(tables, tables, task.experts, _NO_TARGETS, None)
-    return Compiled(task, split, f"{how}{len(family.lengths)} ordinary tests")
+    return Compiled(task, split, how)
 
 
-def _sampled(
-    env: Environment, played: list[list[Step]], settings: TaskSettings, how: str
-) -> Compiled:
-    steps = [step for episode in played for step in episode]
+def _sampled(found: Checked, settings: TaskSettings, how: str, stages: Stages) -> Compiled:
+    env, steps = found.env, [step for episode in found.played for step in episode]
     frames, rng = np.array([step.observation for step in steps]), np.random.default_rng(0)
     running = [step for step in steps if not step.ended]
-    # Each episode's first and last, for the ends of the tests' ranges.
-    ends = [
-        step for episode in played[:5] for step in (episode[0], episode[-1 - episode[-1].ended])
-    ]
     some = [running[i] for i in rng.permutation(len(running))[:_PROTOTYPES]]
     described = []
     for step in some:
@@ -145,7 +172,7 @@ def _sampled(
     simulator = Sampled(
         settings.source,
         json.dumps(settings.arguments),
-        settings.horizon,
+        found.horizon,
         env.actions.names,
         env.actions.bounds,
         env.has_success,
@@ -158,10 +185,10 @@ def _sampled(
         prototypes=numbers / scales,
     )
     session.cache_clear()  # its source may have been edited
-    simulator.session.env = env
+    simulator.session.env, simulator.session.check_again = env, found.again
     task = SampledTask(
         simulator,
-        programs_for(simulator, [*ends, *some]),
+        contests_for(simulator, found.reach, found.best_reward, stages),
         np.full((1, len(env.actions)), 1 / len(env.actions)),
         "pixels" if frames.shape[1] > _WIDE else "standardised",
         _categories(np.arange(len(numbers))),
@@ -176,10 +203,11 @@ def _selected(tables: CustomTabular, pool: CodedWalks, count: int) -> list[int]:
         return [0]
     beliefs, pairs = solution.known.beliefs, sample_pairs(n, _SELECTION_PAIRS, 0)
     distances = distances_by_test((beliefs @ own for own in pool.state_responses(tables)), pairs)
-    gaps = value_gaps(min_max_scaled(solution.action_values(beliefs)), pairs)
+    values = solution.action_values(beliefs)
+    gaps = scaled_gaps(values, solution.error(values), pairs)
     chosen = select_tests(distances, gaps, count)
     # The miss rate counts large gaps alone. Any room left goes to pairs that would be merged.
-    telling = distances[:, gaps > MARGINS["exact" if solution.exact else "point-based"]] >= ALIKE
+    telling = distances[:, gaps > 0] >= ALIKE
     while len(chosen) < count and (gains := telling[:, ~telling[chosen].any(0)].sum(1)).any():
         chosen.append(int(gains.argmax()))
     return chosen

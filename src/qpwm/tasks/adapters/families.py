@@ -13,26 +13,46 @@ class Family:
     finite = True  # false if there is no point in trying to walk it
     particles: int | None = None  # if so many say all that a history does
     start_draws: int | None = None  # if its resets are slow
-    longest = 50  # the default horizon, where its own episodes are no shorter
+    reach: int | None = None  # steps that tests look ahead, if nothing has to be kept any longer
     own_state = False  # it has `get_state` and `set_state`, which are quicker than copying
 
     def __init__(self, env: Any) -> None:
         self.env = env
 
-    def before_step(self) -> None:
-        """Such as to draw afresh whatever of the future the state holds."""
+    @property
+    def limit(self) -> int | None:
+        """The step at which it truncates an episode, if it says so."""
+        return vars(self.env).get("max_episode_length")  # as POPGym has it
 
-    def certain(self, action: Any) -> bool:
-        """Whether the next step has one outcome, although it takes a random number."""
+    def before_step(self) -> None:
+        """Prepare a step, such as by drawing afresh whatever of the future the state holds."""
+
+    def certain(self) -> bool:
+        """Say whether the last step had one outcome, although it took a random number."""
         return False
 
 
 class ToyText(Family):
     ignored = "lastaction", "taxi_orientation"
 
-    def certain(self, action: Any) -> bool:
-        fickle = getattr(self.env, "fickle_passenger", False)
-        return not fickle and sum(outcome[0] > 0 for outcome in self.env.P[self.env.s][action]) == 1
+    def before_step(self) -> None:
+        self._moves, self.env.lastaction = self.env.P[self.env.s], None
+
+    def certain(self) -> bool:
+        if getattr(self.env, "fickle_passenger", False):
+            return False
+        outcomes = self._moves.get(self.env.lastaction, ())
+        return sum(chance > 0 for chance, *_ in outcomes) == 1
+
+
+class ClassicControl(Family):
+    """It shows its whole state, and a good controller is at its goal within 200 steps."""
+
+    finite, reach = False, 200
+
+
+class Pendulum(ClassicControl):
+    reach = 50
 
 
 class Blackjack(Family):
@@ -49,6 +69,10 @@ class MiniGridMemory(Family):
         self._numbers: dict[bytes, int] = {}
         self._layouts: list[tuple[Any, Any, Any]] = []
         self._last: tuple[Any, int] = None, 0
+
+    @property
+    def limit(self) -> int:
+        return self.env.max_steps
 
     def before_step(self) -> None:
         self.env.step_count = 0
@@ -72,7 +96,7 @@ class MiniGridMemory(Family):
 class PopgymCards(Family):
     """Its decks are shuffled at reset. Every card dealt is shown, so one particle will do."""
 
-    finite, particles, longest, own_state = False, 1, 110, True
+    finite, particles, own_state = False, 1, True
 
     def __init__(self, env: Any) -> None:
         super().__init__(env)
@@ -107,6 +131,11 @@ _FAMILIES: dict[str, type[Family]] = {
         for name in ("frozen_lake", "cliffwalking", "taxi")
     },
     "gymnasium.envs.toy_text.blackjack": Blackjack,
+    **{
+        f"gymnasium.envs.classic_control.{name}": ClassicControl
+        for name in ("acrobot", "cartpole", "continuous_mountain_car", "mountain_car")
+    },
+    "gymnasium.envs.classic_control.pendulum": Pendulum,
     "minigrid.envs.memory": MiniGridMemory,
     **{
         f"popgym.envs.{name}": PopgymCards

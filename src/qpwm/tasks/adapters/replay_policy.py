@@ -12,6 +12,7 @@ from qpwm.errors import QpwmError
 from qpwm.plugins import file_of, is_pomdp, load_object
 from qpwm.streams import stream
 from qpwm.tasks.adapters.cassandra import read_pomdp
+from qpwm.tasks.adapters.checking import checked
 from qpwm.tasks.adapters.environment import Environment
 from qpwm.tasks.episodes import Policy
 from qpwm.tasks.simulator import Simulator, look
@@ -47,7 +48,9 @@ class Conventions(NamedTuple):
         return cls(own, flat, partial(number_of, names=pomdp.actions), pomdp.actions)
 
 
-def policy_of(made: Any, name: str, conventions: Conventions, bank: np.ndarray, key: int) -> Policy:
+def policy_of(
+    made: Any, name: str, conventions: Conventions, simulator: Simulator, key: int
+) -> Policy:
     """From a function of an observation, or a class whose `act` is one. Either may ask for `rng`.
 
     Each episode has an instance of the class to itself.
@@ -68,9 +71,16 @@ def policy_of(made: Any, name: str, conventions: Conventions, bank: np.ndarray, 
         except QpwmError as error:
             raise QpwmError(f"{name} gave a wrong action. {error}") from None
 
-    def policy(time: int, episodes: np.ndarray, _: np.ndarray, seen: np.ndarray) -> np.ndarray:
-        steps = zip(episodes.tolist(), look(bank, seen), strict=True)
-        return np.array([ours(actor(e)(conventions.own_observation(flat))) for e, flat in steps])
+    def policy(time: int, episodes: np.ndarray, states: np.ndarray, seen: np.ndarray) -> np.ndarray:
+        steps = zip(episodes.tolist(), look(simulator.observations, seen), strict=True)
+        actions = np.array([ours(actor(e)(conventions.own_observation(flat))) for e, flat in steps])
+        if (legal := simulator.legal(states)) is not None:
+            for action in actions[~legal[range(len(actions)), actions]]:
+                raise QpwmError(
+                    f"{name} gave the action {conventions.own_actions[action]} after {time} steps, "
+                    "where action_masks() forbids it. Let it choose among the legal ones."
+                )
+        return actions
 
     return policy
 
@@ -80,6 +90,6 @@ def replay_policy(source: str, task: TaskSettings, simulator: Simulator, key: in
         conventions = Conventions.of_file(task.source)
     else:
         env = Environment(task.source, task.arguments)
-        env.checked_play(task.horizon)  # so that it has met the task's texts
+        checked(env, task.horizon)  # so that it has met the task's texts
         conventions = Conventions.of_environment(env)
-    return policy_of(load_object(source), source, conventions, simulator.observations, key)
+    return policy_of(load_object(source), source, conventions, simulator, key)

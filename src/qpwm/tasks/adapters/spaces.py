@@ -1,6 +1,6 @@
 """Between an environment's own observations and actions, and our flat ones."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import reduce
@@ -9,6 +9,7 @@ from operator import getitem
 from typing import Any
 from zlib import crc32
 
+import gymnasium
 import numpy as np
 from gymnasium import spaces
 
@@ -17,6 +18,7 @@ from qpwm.tasks.simulator import NO_BOUNDS, unscaled
 
 MAX_ACTIONS = 1000
 _TEXT_BITS = 32
+_ORDERS_LETTERS = [*map(int, gymnasium.__version__.split(".")[:2])] >= [1, 4]
 
 
 class Observations:
@@ -27,6 +29,11 @@ class Observations:
         self._texts: dict[bytes, str] = {}
         self._leaves = list(_leaves(space))
         self._sizes = [_size(leaf) for _, leaf in self._leaves]
+        if any(isinstance(leaf, spaces.OneOf) for _, leaf in self._leaves):
+            raise QpwmError(
+                f"{source} has a OneOf in its observation_space, so its observations have no one "
+                "form. Wrap it in gymnasium.wrappers.FlattenObservation."
+            )
         if None in self._sizes:
             raise QpwmError(f"{source} needs an observation_space of one size, not {space}.")
 
@@ -64,10 +71,10 @@ class Observations:
                         "Declare its space as gymnasium.spaces.Text."
                     )
                 return self._texts[checksum]
-            part = next(values)
-            return spaces.unflatten(
-                space, part.astype(int) if isinstance(space, spaces.Text) else part.copy()
-            )
+            if isinstance(space, spaces.Text):
+                letters = _letters(space)
+                return "".join(letters[int(i)] for i in next(values) if i < len(letters))
+            return spaces.unflatten(space, next(values).copy())
 
         return built(self.space)
 
@@ -92,7 +99,11 @@ class Observations:
             one_hot = np.zeros(counts.sum(), np.float32)
             one_hot[counts.cumsum() - counts + index.astype(int)] = 1
             return one_hot
-        if isinstance(value, str) and not isinstance(leaf, spaces.Text):
+        if isinstance(leaf, spaces.Text):
+            letters = _letters(leaf)
+            padding = [len(letters)] * (leaf.max_length - len(value))
+            return np.array([*map(letters.index, value), *padding])
+        if isinstance(value, str):
             bits = np.unpackbits(np.frombuffer(crc32(value.encode()).to_bytes(4), np.uint8))
             self._texts[bits.tobytes()] = value
             return bits
@@ -136,6 +147,23 @@ class Actions:
         """One of ours, from `len(self)` or more numbers in [0, 1)."""
         return int(uniforms[0] * len(self)) if self.choices else 2 * uniforms[: len(self)] - 1
 
+    def allowed(self, masks: Any) -> np.ndarray:
+        """Turn what `action_masks()` gives, in sb3-contrib's layout, into a flag for each choice."""
+        several = isinstance(self.space, spaces.MultiDiscrete)
+        sizes = self.space.nvec.ravel() if several else [len(self.choices)]
+        flags = np.concatenate(list(map(np.ravel, masks))).astype(bool)
+        if len(flags) != sum(sizes):
+            raise QpwmError(
+                f"{self._source}: action_masks() gave {len(flags)} flags, and {self.space} needs "
+                f"{sum(sizes)}."
+            )
+        legal = reduce(np.logical_and.outer, np.split(flags, np.cumsum(sizes)[:-1])).ravel()
+        if not legal.any():
+            raise QpwmError(
+                f"{self._source}: action_masks() allows no action, and the episode has not ended."
+            )
+        return legal
+
     def own(self, ours: Any) -> Any:
         if self.choices:
             return copy(self.choices[ours])
@@ -160,6 +188,11 @@ def _leaves(space: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any,
             yield from _leaves(inner, (*path, name))
     else:
         yield path, space
+
+
+def _letters(space: spaces.Text) -> Sequence[str]:
+    """Give a text's alphabet in order. Before 1.4, Gymnasium's order varied by process."""
+    return space.character_list if _ORDERS_LETTERS else sorted(space.character_set)
 
 
 def _is_text(leaf: Any) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from qpwm.config.settings import TaskSettings
 from qpwm.errors import QpwmError
+from qpwm.tasks.adapters.checking import Checked
 from qpwm.tasks.adapters.environment import Environment, Step
 from qpwm.tasks.adapters.states import numbers_of, rebuilt
 from qpwm.tasks.black_box.simulator import BlackBox
@@ -64,8 +65,9 @@ def stepper(source: str, arguments: str) -> RowStepper:
     return RowStepper(Environment(source, json.loads(arguments)))
 
 
-def black_box_simulator(env: Environment, played: list[list[Step]], task: TaskSettings) -> BlackBox:
-    steps, own = [step for episode in played for step in episode], RowStepper(env)
+def black_box_simulator(checked: Checked, task: TaskSettings) -> BlackBox:
+    env = checked.env
+    steps, own = [step for episode in checked.played for step in episode], RowStepper(env)
     rows = np.array([own.row(step)[:-2] for step in steps])
     if any(step.observation.dtype != np.float32 for step in steps):
         raise QpwmError(
@@ -77,7 +79,7 @@ def black_box_simulator(env: Environment, played: list[list[Step]], task: TaskSe
     return BlackBox(
         source=task.source,
         arguments=json.dumps(task.arguments),
-        horizon=task.horizon,
+        horizon=checked.horizon,
         action_names=env.actions.names,
         has_success=env.has_success,
         reward_unit=max(abs(step.reward) for step in steps) or 1.0,

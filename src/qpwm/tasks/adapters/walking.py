@@ -8,10 +8,11 @@ import numpy as np
 from gymnasium import spaces
 
 from qpwm.streams import stream, uniform
+from qpwm.tasks.adapters.checking import Checked
 from qpwm.tasks.adapters.environment import Environment, Step
 from qpwm.tasks.adapters.states import key_of
 from qpwm.tasks.distributions import Categoricals
-from qpwm.tasks.simulator import frame_name
+from qpwm.tasks.simulator import Stages, frame_name, quietly
 from qpwm.tasks.tabular.simulator import CustomTabular
 from qpwm.tasks.values import DISCOUNT
 
@@ -24,12 +25,16 @@ class NotFinite(Exception):
     """Its message says which limit was passed."""
 
 
-def walked_tables(env: Environment, horizon: int) -> tuple[CustomTabular, np.ndarray]:
+class TooRandom(NotFinite):
+    """The task may well be finite, but its chances would take too long to estimate."""
+
+
+def walked_tables(task: Checked, stages: Stages = quietly) -> tuple[CustomTabular, np.ndarray]:
     """The tables, and what each probe does to their states.
 
     One of those is the environment's state together with what was observed on reaching it.
     """
-    if not env.actions.choices:
+    if not (env := task.env).actions.choices:
         raise NotFinite("its actions are continuous")
     if not env.family.finite:
         raise NotFinite("its family has too many states")
@@ -37,7 +42,9 @@ def walked_tables(env: Environment, horizon: int) -> tuple[CustomTabular, np.nda
     start = walk.sample(env.reset, env.family.start_draws or START_DRAWS, MAX_STARTS)[0]
     n_actions, known = len(env.actions), {}
     moves, probes = [], []
-    for i, step in enumerate(walk.steps):  # the list grows as the walk goes
+    for i, step in enumerate(
+        stages("listing its states", walk.steps)
+    ):  # the list grows as the walk goes
         if step.ended:
             moves += [({i: 1.0}, 0.0)] * n_actions
             probes.append([i] * len(env.probes))
@@ -49,7 +56,7 @@ def walked_tables(env: Environment, horizon: int) -> tuple[CustomTabular, np.nda
         probed = (probe(env.copy(step.state)) for probe in env.probes)
         probes.append([walk.visit(step._replace(state=state)) for state in probed])
 
-    env.check_again()
+    task.again()
     frames = np.array([step.observation for step in walk.steps])
     bank, shown = np.unique(frames, axis=0, return_inverse=True)
     tables = CustomTabular(
@@ -62,11 +69,12 @@ def walked_tables(env: Environment, horizon: int) -> tuple[CustomTabular, np.nda
         cued=np.ones(len(frames), bool),
         hidden=np.array(_numbered([key_of(step.state) for step in walk.steps]), float)[:, None],
         observations=bank,
-        horizon=horizon,
+        horizon=task.horizon,
         has_success=env.has_success,
         discount=DISCOUNT,
         action_names=env.actions.names,
         observation_names=[_name(env, frame) for frame in bank],
+        masks=_masks(env, walk.steps),
     )
     return tables, np.array(probes, np.int32).T
 
@@ -102,8 +110,16 @@ class _Walk:
                 break
         self._calls += (total := counts.total())
         if self._calls > self._most_calls:
-            raise NotFinite(f"its chances would take over {self._most_calls:,} steps to estimate")
+            raise TooRandom(f"its chances would take over {self._most_calls:,} steps to estimate")
         return {index: count / total for index, count in counts.items()}, reward / total
+
+
+def _masks(env: Environment, steps: list[Step]) -> np.ndarray:
+    """Give the legal choices [S, A], or none if there are no masks. An ending allows all."""
+    if not env.masked:
+        return np.zeros((0, 0), bool)
+    every = np.ones(len(env.actions), bool)
+    return np.array([every if step.legal is None else step.legal for step in steps])
 
 
 def _numbered(keys: list[Hashable]) -> list[int]:

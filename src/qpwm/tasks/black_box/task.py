@@ -15,7 +15,7 @@ from qpwm.tasks.black_box.simulator import BlackBox
 from qpwm.tasks.collection import random_histories
 from qpwm.tasks.episodes import Histories, random_policy
 from qpwm.tasks.task import FilterCheck, Progress, Split, Task, Write
-from qpwm.tasks.values import DISCOUNT, ActionValues, Valued, told_history
+from qpwm.tasks.values import DISCOUNT, ActionValues, Valued, sampled_values, told_history
 from qpwm.tasks.walks import Walks
 
 _VALUED = 200  # histories searched for misses, at most
@@ -27,7 +27,7 @@ class BlackBoxTask(Task):
     simulator: BlackBox
     tests: Walks
 
-    ends_at_horizon = True
+    custom = True
 
     def posteriors(
         self,
@@ -59,7 +59,7 @@ class BlackBoxTask(Task):
     def action_values(
         self, histories: Histories, settings: OracleSettings | None = None, key: int = 0
     ) -> ActionValues:
-        return self._values(self.posteriors(histories, KEPT, stream(key, "particles")), key)
+        return self._values(self.posteriors(histories, KEPT, stream(key, "particles")), key)[0]
 
     def valued_beliefs(
         self, responses: ResponseSettings, histories: int, particles: int, key: int
@@ -69,9 +69,8 @@ class BlackBoxTask(Task):
         posteriors = self.posteriors(drawn, particles, stream(key, "particles"))
         history = partial(told_history, drawn, box.action_names)
         profiles = self.profiles(posteriors, responses, stream(key, "responses"))
-        return Valued(
-            profiles, self._values(posteriors, key), "random-policy", history, box.action_names
-        )
+        values, error = self._values(posteriors, key)
+        return Valued(profiles, values, "random-policy", history, box.action_names, error)
 
     def step_seconds(self) -> float:
         states = random_histories(self.simulator, _TIMED, 0)[1]
@@ -79,10 +78,10 @@ class BlackBoxTask(Task):
         self.simulator.step(states[rows % _TIMED], rows % self.simulator.n_actions, 0, rows, 0)
         return (perf_counter() - began) / len(rows)
 
-    def _values(self, posteriors: ParticlePosteriors, key: int) -> ActionValues:
+    def _values(self, posteriors: ParticlePosteriors, key: int) -> tuple[ActionValues, np.ndarray]:
         key = stream(key, "values")
-        values = [_random_values(self.simulator, one, key) for one in posteriors.particles]
-        return ActionValues(np.array(values), 1, np.nan)
+        returns = [_random_returns(self.simulator, one, key) for one in posteriors.particles]
+        return sampled_values(np.array(returns))
 
 
 @dataclass(frozen=True)
@@ -93,8 +92,8 @@ class BlackBoxSplit(Split):
     prior: BlackBox
 
 
-def _random_values(box: BlackBox, particles: np.ndarray, key: int) -> np.ndarray:
-    """Each first action's mean return over the particles, which all share their random numbers."""
+def _random_returns(box: BlackBox, particles: np.ndarray, key: int) -> np.ndarray:
+    """Give each first action's return from each particle. The actions share their luck."""
     first, particle = np.divmod(np.arange(box.n_actions * len(particles)), len(particles))
     states, returns = particles[particle], np.zeros(len(first))
     policy = random_policy(box.n_actions, stream(key, "actions"))
@@ -103,4 +102,4 @@ def _random_values(box: BlackBox, particles: np.ndarray, key: int) -> np.ndarray
         actions = policy(time, particle[on], states, states) if time else first[on]
         states[on], rewards = box.step(states[on], actions, key, particle[on], time)
         returns[on] += DISCOUNT**time * rewards
-    return returns.reshape(box.n_actions, -1).mean(1)
+    return returns.reshape(box.n_actions, -1)

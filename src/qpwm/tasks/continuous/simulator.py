@@ -124,6 +124,9 @@ class Continuous:
         x = dynamics.mean_step(states[:, :-1], states[:, -1], actions) + noise
         return np.column_stack([x, states[:, -1]]), dynamics.reward(x)
 
+    def legal(self, states: np.ndarray) -> None:
+        return None
+
     def ended(self, states: np.ndarray) -> np.ndarray:
         return self.dynamics.failed(states[:, :-1])
 

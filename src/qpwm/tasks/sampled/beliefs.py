@@ -16,6 +16,7 @@ from qpwm.tasks.distributions import Categoricals, comb
 from qpwm.tasks.episodes import Histories
 from qpwm.tasks.sampled.simulator import Sampled
 from qpwm.tasks.sampled.starts import AS_DRAWN, Redrawer, Replays, replayed, started
+from qpwm.tasks.sampled.twins import has_twin
 
 if TYPE_CHECKING:
     from qpwm.tasks.adapters.environment import Environment, Step
@@ -24,6 +25,7 @@ KEPT = 16  # equally likely particles stored per history
 _FAR = 4  # bandwidths, as a root mean square over an observation's entries
 _EXACT = 1e-7  # a squared gap in bandwidths that is only rounding
 _TRIES = 3000  # steps spent on reproducing one whole-numbered observation, at most
+_TWINNED = 20  # histories for which a twin is sought; one is enough to refuse a task
 _NEGLIGIBLE = 1e-4  # of the largest weight
 
 
@@ -107,7 +109,7 @@ def path_posteriors(
             task, seen, actions, n, draws, order, unmarked
         )
         kept = [particles[i] for i in comb([one.weight for one in particles], KEPT, offset)]
-        moves, stuck = _redrawn(task, kept, seen[0], actions, n, key)
+        moves, stuck = _redrawn(task, kept, seen[0], actions, n, key, len(done) < _TWINNED)
         task.session.too_sure, done[name] = task.session.too_sure + stuck, (h, stuck)
         described: dict[int, tuple[int, np.ndarray]] = {}
         for k, (particle, (redrawn, step)) in enumerate(zip(kept, moves, strict=True)):
@@ -122,20 +124,41 @@ def path_posteriors(
 
 
 def _redrawn(
-    task: Sampled, kept: list[_Particle], first: np.ndarray, actions: np.ndarray, n: int, key: int
+    task: Sampled,
+    kept: list[_Particle],
+    first: np.ndarray,
+    actions: np.ndarray,
+    n: int,
+    key: int,
+    seek_twin: bool,
 ) -> "tuple[list[tuple[np.ndarray, Step]], bool]":
     """Each particle's `redrawn` and last step, and whether they may still be too sure."""
     env, (frames, which, sites) = task.session.env, task.session.starts
     # A first observation that many resets share does not give its own away.
     if env.particles or (frames == first).all(1)[which].sum() >= 4 * n:
         return [(AS_DRAWN, one.step) for one in kept], False
+    one_reset = len({one.path[0] for one in kept}) == 1
+    if env.by_seed:
+        return [(AS_DRAWN, one.step) for one in kept], one_reset and _hides(task, kept[0])
     replays = {
         path: Replays(env, path, actions, one.shown, one.step)
         for path, one in {one.path: one for one in kept}.items()
     }
     redrawer = Redrawer(replays[kept[0].path], sites, key)
     moves = [redrawer.moved(replays[one.path]) for one in kept]
-    return moves, redrawer.stuck and len({path[0] for path in replays}) == 1
+    if not one_reset or redrawer.stuck:
+        return moves, one_reset
+    return moves, seek_twin and has_twin(replays[kept[0].path], redrawer)
+
+
+def _hides(task: Sampled, particle: _Particle) -> bool:
+    """Say whether its reset left any number in the state that varies and was never shown."""
+    env = task.session.env
+    started(env, task.session.draws[0])
+    usual = env.all_numbers()
+    started(env, particle.path[0])
+    drawn = set(env.all_numbers()) - set(usual)
+    return not all(np.isclose(number, particle.shown, 1e-5, 0).any() for number in drawn)
 
 
 def _searched(
@@ -207,6 +230,8 @@ def _stepped(
     while True:
         chance = False
         for particle in particles:
+            if particle.step.legal is not None and not particle.step.legal[action]:
+                continue
             count = max(1, round(n * particle.weight))
             for draw in islice(draws, count):
                 step, tried = env.after(particle.step, action, draw), tried + 1

@@ -1,11 +1,11 @@
 """A user's environment that is not finite. Its states stay in the process that steps them."""
 
 import json
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -35,6 +35,7 @@ class Session:
         self.running: dict[int, Step] = {}  # by episode
         self._further: list[tuple[np.ndarray, np.ndarray]] = []  # draws, and what they show hashed
         self.too_sure = 0  # histories, of the last that were filtered
+        self.check_again: Callable[[], Any] = tuple  # the copy, where it was checked before
         self.rollouts: dict[Hashable, np.ndarray] = {}
 
     @cached_property
@@ -103,6 +104,11 @@ class Sampled(Stepped):
     def cell(self, scaled: np.ndarray) -> int:
         """The nearest prototype."""
         return int(np.square(self.prototypes - scaled).sum(1).argmin())
+
+    def legal(self, states: np.ndarray) -> np.ndarray | None:
+        if not self.session.env.masked:
+            return None
+        return np.array([self.session.running[episode].legal for episode in states[:, 0]])
 
     def reset(self, key: int, episodes: np.ndarray) -> np.ndarray:
         own, starts = self.session, (uniform(stream(key, "start"), episodes) * STARTS).astype(int)

@@ -8,8 +8,7 @@ A site is one word. A `redrawn` has a draw, or NaN, for each site, and its last 
 all the remaining words.
 
 The belief stays too sure of a value that shows only through noise, or if `reset` draws over 624
-words; `collect` warns of those. It cannot warn where the other values that fit are rare and far
-apart (abs(x), z % 100), or change how many numbers `reset` draws before the shown ones.
+words, or if the other values that fit lie far off, for which `twins.py` looks. Those are refused.
 """
 
 from collections.abc import Hashable, Iterator, Sequence
@@ -33,7 +32,7 @@ _Entries = set[tuple[int, int]]  # of observations, as (time, entry)
 
 def started(env: "Environment", draw: float, redrawn: np.ndarray = AS_DRAWN) -> "tuple[Step, int]":
     """Also how many words may hide something: over `WORDS`, but no count, if they ran out."""
-    if env.particles:
+    if env.particles or env.by_seed:
         return env.reset(draw), 0
     words = list(_words(draw))
     for site, new in enumerate(redrawn.tolist()):
@@ -90,6 +89,33 @@ class Replays:
             (time, int(i)) for i in np.flatnonzero(seen != self._shown[time])
         }
 
+    def words_taken(self, redrawn: np.ndarray) -> int:
+        return started(self._env, self._path[0], redrawn)[1]
+
+    def exceeds(self, redrawn: np.ndarray, time: int, entry: int) -> bool:
+        """Say whether one entry of one observation is then above the history's own."""
+        *_, step = islice(self._replayed(redrawn), time + 1)
+        return bool(step.observation[entry] > self._shown[time][entry])
+
+    def is_twin(self, redrawn: np.ndarray) -> bool:
+        """Say whether it shows the same but for rounding, and yet ends in another state."""
+        steps = list(self._replayed(redrawn))
+        if len(steps) < len(self._shown) or steps[-1].ended:
+            return False
+        numbers = self._env.all_numbers()
+        if not np.allclose([step.observation for step in steps], self._shown, 1e-5, 1e-5):
+            return False
+        self._env.restore(self._env.copy(self.original[1].state))
+        own = self._env.all_numbers()
+        return len(numbers) != len(own) or not np.allclose(numbers, own, 1e-3, 1e-3)
+
+    def _replayed(self, redrawn: np.ndarray) -> "Iterator[Step]":
+        first = started(self._env, self._path[0], redrawn)[0]
+        for step in replayed(self._env, self._path, first, self._actions):
+            yield step
+            if step.ended:
+                return
+
     def barely_changes(self, redrawn: np.ndarray) -> bool:
         started(self._env, self._path[0], redrawn)
         return _barely_differ(self._env.all_numbers(), self._numbers)
@@ -117,7 +143,10 @@ class Redrawer:
         groups: list[tuple[list[int], _Entries]] = []
         pinned: dict[int, _Entries] = {}
         unseen = []
+        self.showing: dict[int, _Entries] = {}  # where each site shows, if it does
         for site, loose, entries in self._probed(replays, range(min(replays.taken, width))):
+            if entries:
+                self.showing[site] = entries
             if not loose:
                 # A normal number takes two words in a row.
                 pinned.setdefault(site - 1 if site - 1 in pinned else site, set()).update(entries)
@@ -135,6 +164,11 @@ class Redrawer:
         exact = set().union(*pinned.values())
         mixed = len(pinned) > len(exact) > 0 or any(entries <= exact for _, entries in groups)
         self.stuck = mixed or replays.taken > WORDS  # so the belief may be too sure
+
+    def only(self, draws: dict[int, float]) -> np.ndarray:
+        """Give a `redrawn` that changes these sites alone."""
+        redrawn = np.full(max(self._width, max(draws) + 2), np.nan)
+        return _with(redrawn, list(draws), list(draws.values()))
 
     def moved(self, replays: Replays) -> "tuple[np.ndarray, Step]":
         """A new `redrawn` for this particle, and its last step."""

@@ -12,22 +12,33 @@ from qpwm.streams import stream
 from qpwm.tasks.collection import random_histories
 from qpwm.tasks.episodes import Histories, play, random_play
 from qpwm.tasks.sampled.beliefs import PathPosteriors, path_posteriors
+from qpwm.tasks.sampled.programs import (
+    forks_of,
+    held_actions,
+    random_programs,
+    returns_of,
+    rewards_of,
+)
 from qpwm.tasks.sampled.simulator import Sampled
-from qpwm.tasks.sampled.tests import Programs, held_actions, mean_reports, random_actions
+from qpwm.tasks.sampled.tests import Contests
 from qpwm.tasks.simulator import frame_name, unscaled
 from qpwm.tasks.task import FilterCheck, Progress, Split, Task, Write
-from qpwm.tasks.values import ActionValues, Valued, told_history
+from qpwm.tasks.values import ActionValues, Valued, sampled_values, told_history
 
-_VALUED, _VALUE_ROLLOUTS = 100, 64  # histories searched for misses, and the rollouts of each
+_VALUED, _VALUE_ROLLOUTS = 50, 64  # histories searched for misses, and the rollouts of each
 _AT_ONCE = 20  # histories, between two calls of `write`
 
 
 @dataclass(frozen=True)
 class SampledTask(Task):
     simulator: Sampled
-    tests: Programs
+    tests: Contests
 
-    ends_at_horizon = True
+    custom = True
+
+    @property
+    def sees_rewards(self) -> bool:
+        return True
 
     def posteriors(
         self,
@@ -44,17 +55,9 @@ class SampledTask(Task):
         )
 
     def check_filter(self, histories: Histories, posteriors: PathPosteriors) -> FilterCheck:
-        """Its note is of the posteriors that this process worked out last."""
-        sure = self.simulator.session.too_sure
-        note = (
-            f"The beliefs of {sure:,} of {len(histories):,} histories may be too sure of what the "
-            "reset hid: their observations mix several of its random numbers, or it takes more "
-            "than 624. Histories that should be alike may then be far apart."
-        )
-        return FilterCheck(int((posteriors.lost_at >= 0).sum()), note if sure else "")
-
-    def belief_latents(self, posteriors: PathPosteriors) -> np.ndarray:
-        return posteriors.means
+        """Its count of beliefs that are too sure is of those that this process worked out last."""
+        lost = int((posteriors.lost_at >= 0).sum())
+        return FilterCheck(lost, too_sure=self.simulator.session.too_sure)
 
     def running(
         self, logs: Histories, posteriors: PathPosteriors
@@ -83,15 +86,14 @@ class SampledTask(Task):
                 self.tests.responses(self.simulator, one, settings.rollouts, key) for one in states
             ]
             write(slice(rows.start, rows.stop), np.array(found))
-        self.simulator.session.env.check_again()
+        self.simulator.session.check_again()
         return 0
 
     def action_values(
         self, histories: Histories, settings: OracleSettings | None = None, key: int = 0
     ) -> ActionValues:
-        return self._values(
-            self.posteriors(histories, _VALUE_ROLLOUTS, stream(key, "particles")), key
-        )
+        posteriors = self.posteriors(histories, _VALUE_ROLLOUTS, stream(key, "particles"))
+        return self._values(posteriors, key)[0]
 
     def valued_beliefs(
         self, responses: ResponseSettings, histories: int, particles: int, key: int
@@ -107,30 +109,28 @@ class SampledTask(Task):
             else task.action_names
         )
         told = partial(told_history, drawn, None if vectors else names)
-        return Valued(profiles, self._values(posteriors, key), "random-policy", told, names)
+        values, error = self._values(posteriors, key)
+        return Valued(profiles, values, "random-policy", told, names, error)
 
     @property
     def steps_per_rollout(self) -> int:
-        return self.simulator.horizon
+        return self.tests.programs.shape[1]
 
     def step_seconds(self) -> float:
         began = perf_counter()
         played = play(self.simulator, random_play(self.simulator, 0), 20, 0)
         return (perf_counter() - began) / len(played.rewards) / 4  # a rollout copies no state
 
-    def _values(self, posteriors: PathPosteriors, key: int) -> ActionValues:
-        """Each first action is followed by the same random sequences."""
-        task, firsts = self.simulator, held_actions(self.simulator)
-        later = random_actions(task, max(2, _VALUE_ROLLOUTS // len(firsts)), stream(key, "values"))
-        programs = np.repeat(later[None], len(firsts), 0)
-        programs[:, :, 0] = firsts[:, None]
-        values, no_probe = [], np.zeros(len(later), int)
+    def _values(self, posteriors: PathPosteriors, key: int) -> tuple[ActionValues, np.ndarray]:
+        """Estimate each first action's value, when the same random sequences follow them all."""
+        task, steps = self.simulator, min(self.simulator.horizon, self.steps_per_rollout)
+        count = max(2, _VALUE_ROLLOUTS // len(held_actions(task)))
+        programs, returns = random_programs(task, count, steps, stream(key, "values")), []
         for h in range(len(posteriors)):
-            states = posteriors.states(task.session.env, h)
-            values.append(
-                [mean_reports(task, one, no_probe, states, 1, key)[:, 0].mean() for one in programs]
-            )
-        return ActionValues(np.array(values), 1, np.nan)
+            forks = forks_of(posteriors.states(task.session.env, h), 0, count, steps, key)
+            rewards = [rewards_of(task, *pair) for pair in zip(programs, forks, strict=True)]
+            returns.append(returns_of(np.array(rewards)).T)
+        return sampled_values(np.array(returns))
 
 
 @dataclass(frozen=True)

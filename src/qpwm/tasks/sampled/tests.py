@@ -1,191 +1,206 @@
-"""Tests of a `Sampled` task: play a program of actions to the horizon, and report as chances.
+"""Tests of a `Sampled` task: contests between programs, from one state and with the same luck.
 
-The programs hold each action, or are random, or are the best of 200 searched from a state where all
-those earn alike. One rollout answers eight tests: its return and how long it lasts (70% of the
-weight), the rewards of its first four steps (15%), and a projection of what its first and fourth
-steps show (15%). Each fills [0, 1]. Responses are linear in the belief, so histories that share a
-particle share its rollouts.
+A step at which the programs' rewards differ is a choice. A test names one choice, such as the next
+or the last, or else the whole return. Two programs are drawn until they differ there, and the
+outcome is the one that earned more. So it counts choices and not steps, and does not depend on the
+size of any reward.
 """
 
-from dataclasses import dataclass
-from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar
-from zlib import crc32
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from qpwm.streams import normal, stream, uniform
+from qpwm.errors import QpwmError
+from qpwm.streams import stream
+from qpwm.tasks.episodes import play, random_play
+from qpwm.tasks.sampled.beliefs import path_posteriors
+from qpwm.tasks.sampled.programs import (
+    Fork,
+    Program,
+    forks_of,
+    found_programs,
+    held_programs,
+    returns_of,
+    rewards_of,
+)
 from qpwm.tasks.sampled.simulator import Sampled
-from qpwm.tasks.values import DISCOUNT
+from qpwm.tasks.simulator import Stages
+from qpwm.tasks.values import ROUNDING
 
 if TYPE_CHECKING:
     from qpwm.tasks.adapters.environment import Step
 
-_EARLY, _SHOWN = 4, (0, 3)
-_GROUPS = np.array([0, 0, 1, 1, 1, 1, 2, 2])
-_GROUP_WEIGHTS = np.array([0.7, 0.15, 0.15])
-_QUIET = 0.01  # the weight of a test that random play never moved, against 1 for the others
-_PROGRAMS, _MOST_REPEATED = 16, 28
-_SEARCHED_FROM, _CANDIDATES = 10, 200  # states, and the programs tried from each
-_REMEMBERED = 200_000  # rollouts
+RETURN, LAST = -2, -1  # in `Contests.choices`
+_MOMENTS, _ALIKE = 6, 4  # lengths of history that tests are designed on, and histories of each
+_FORKS, _PARTICLES = 4, 64  # for each of those histories
+_FLOOR, _SLIGHT = 0.01, 1e-3  # the least weight of three tests, and the least worth keeping
+_MOST_BLIND = 0.25  # of those histories, from which no program may reach a choice that lies ahead
 
 
 @dataclass(frozen=True)
-class Programs:
-    programs: np.ndarray  # [J, L] or, for action vectors, [J, L, D]
-    probes: np.ndarray  # [J]; 0 is the no-op
-    low: np.ndarray  # [J, 8] the report whose chance is 0
-    span: np.ndarray  # [J, 8]
-    weights: np.ndarray  # [T], which is J x 8
+class Contests:
+    programs: np.ndarray  # [J, L] or, for action vectors, [J, L, D]: see `Program`
+    openings: np.ndarray  # [J]
+    rules: np.ndarray  # [J, X + 1, A or D]
+    probe_numbers: np.ndarray  # [T]; 0 is the no-op
+    choices: np.ndarray  # [T] counted from 0; or LAST, or RETURN
+    weights: np.ndarray  # [T]
+    highest_reward: float  # any above this is one that the programs do not reach
 
-    outcome_values: ClassVar[np.ndarray] = np.array([[0], [1]], np.float32)
+    @property
+    def outcome_values(self) -> np.ndarray:
+        return np.c_[: len(self.programs)].astype(np.float32)
 
     @property
     def actions(self) -> np.ndarray:
-        """In place of each test's actions, the number of its program."""
-        return np.repeat(np.c_[: len(self.programs)], len(_GROUPS), 0)
+        """No test has actions of its own, so this is 0 for all."""
+        return np.zeros((len(self.weights), 1), int)
 
     @property
     def lengths(self) -> np.ndarray:
         return np.full(len(self.weights), self.programs.shape[1])
 
     @property
-    def probe_numbers(self) -> np.ndarray:
-        return np.repeat(self.probes, len(_GROUPS))
-
-    @property
     def probed(self) -> np.ndarray:
         return self.probe_numbers > 0
 
+    @cached_property
+    def _contestants(self) -> list[Program]:
+        return list(map(Program, self.programs, self.openings.tolist(), self.rules))
+
     def responses(self, task: Sampled, states: "list[Step]", rollouts: int, key: int) -> np.ndarray:
-        """[T, 3] of equally likely states. The `rollouts` are dealt round programs and states."""
-        chances = (
-            mean_reports(task, self.programs, self.probes, states, rollouts, key) - self.low
-        ) / self.span
-        heads = chances.clip(0, 1).ravel()
-        return np.column_stack([1 - heads, heads, 0 * heads]).astype(np.float32)
+        """Give the chances [T, J + 1] after equally likely states. The last is that of no winner."""
+        programs = self._contestants
+        count, steps = -(-rollouts // len(programs)), self.programs.shape[1]
+        responses = np.empty((len(self.weights), len(programs) + 1), np.float32)
+        for probe in np.unique(self.probe_numbers).tolist():
+            outcomes = _mean_outcomes(task, programs, forks_of(states, probe, count, steps, key))
+            tests = self.probe_numbers == probe
+            responses[tests] = outcomes[self.choices[tests]]
+        return responses
 
 
-def programs_for(task: Sampled, played: "list[Step]") -> Programs:
-    """Each action repeated, random sequences and experts. Chances fill [0, 1] on `played`."""
-    steady = held_actions(task)[:_MOST_REPEATED]
-    repeated = np.repeat(steady[:, None], task.horizon, axis=1)
-    random = random_actions(task, max(4, _PROGRAMS - len(steady)), stream(0, "programs"))
-    n_probes, programs = len(task.session.env.probes), np.concatenate([repeated, random])
-    programs = _with_experts(task, programs, played[:_SEARCHED_FROM])
-    programs, probes = np.repeat(programs, n_probes, 0), np.tile(range(n_probes), len(programs))
-    reports = np.array([mean_reports(task, programs, probes, [one], 1, 0) for one in played])
-    spans = np.ptp(reports, axis=0)
-    units = np.where(np.isin(range(len(_GROUPS)), [0, 2, 3, 4, 5]), task.reward_unit, 1)
-    moved = spans > 1e-6 * units
-    shares = np.where(moved, 1, _QUIET)
-    totals = np.bincount(_GROUPS, shares.sum(0))
-    heard = np.where(np.bincount(_GROUPS, moved.sum(0)) > 0, 1, _QUIET) * _GROUP_WEIGHTS
-    weights = shares * (heard / totals)[_GROUPS]
-    # A little room on each side, for what random play did not reach.
-    low, span = (
-        np.where(moved, reports.min(0) - spans / 20, reports[0] - units),
-        np.where(moved, 1.1 * spans, 2 * units),
+def contests_for(task: Sampled, steps: int, best_reward: float, stages: Stages) -> Contests:
+    """Design tests that look so many steps ahead, or refuse a task whose rewards they miss.
+
+    `best_reward` is the highest that real play has earned.
+    """
+    beliefs, endings = _beliefs(task, stages)
+    probes = range(len(task.session.env.probes))
+    forks = [
+        (forks_of(states, probe, _FORKS, steps, 1), forks_of(states, probe, _FORKS, steps, 2))
+        for probe in probes
+        for states in beliefs
+    ]
+    held = held_programs(task, steps)
+    programs = held + found_programs(task, held, forks, stages)
+    outcomes = np.array(
+        [
+            [_mean_outcomes(task, programs, some) for some in two]
+            for two in stages("weighing", forks)
+        ]
+    ).reshape(len(probes), len(beliefs), 2, steps + 2, -1)
+    rewards = np.unique([rewards_of(task, programs, fork) for two in forks for fork in two[0]])
+    # Among many different rewards, a somewhat higher one is no news.
+    highest = rewards[-1] + (rewards[-1] - np.median(rewards)) * (len(rewards) > 20)
+
+    undecided = (outcomes[..., LAST, -1] == 1).all((0, 2))
+    blind = [
+        _mean_outcomes(task, programs, forks_of([step], 0, _FORKS, steps, 1))[LAST, -1] < 1
+        for step, no_choice in zip(endings, undecided, strict=True)
+        if no_choice
+    ]
+    if undecided.all() or sum(blind) > _MOST_BLIND * len(beliefs):
+        raise unreached(task, f"from {undecided.mean():.0%} of histories, no way to act that the "
+                        f"tests found earns more than another within {steps} steps")  # fmt: skip
+    choices = np.r_[:steps, RETURN, LAST]
+    weights = np.array([_weights(one) for one in outcomes])
+    probe_numbers, kept = np.nonzero(weights >= _SLIGHT * weights.sum())
+    tests = Contests(
+        programs=np.array([one.actions for one in programs]),
+        openings=np.array([one.opening for one in programs]),
+        rules=np.array([one.rule for one in programs]),
+        probe_numbers=probe_numbers,
+        choices=choices[kept],
+        weights=weights[probe_numbers, kept],
+        highest_reward=float(highest),
     )
-    return Programs(programs, probes, low, span, weights.ravel() / weights.sum())
+    check_reached(task, tests, best_reward, "random play")
+    return replace(tests, weights=tests.weights / tests.weights.sum())
 
 
-def _with_experts(task: Sampled, programs: np.ndarray, states: "list[Step]") -> np.ndarray:
-    """From a state where all programs earn alike, add the best of many that hold a few actions."""
-    rng, held = np.random.default_rng(0), held_actions(task)
-    switches = rng.random((_CANDIDATES, task.horizon)) < rng.uniform(0.02, 0.3, (_CANDIDATES, 1))
-    picks = rng.integers(len(held), size=(_CANDIDATES, task.horizon + 1))
-    candidates = held[np.take_along_axis(picks, switches.cumsum(1), 1)]
-
-    def returns(some: np.ndarray, state: "Step") -> np.ndarray:
-        return mean_reports(task, some, np.zeros(len(some), int), [state], 1, 0)[:, 0]
-
-    for state in states:
-        if not np.ptp(known := returns(programs, state)):
-            found = returns(candidates, state)
-            if found.max() > known[0]:
-                programs = np.concatenate([programs, candidates[[found.argmax()]]])
-    return programs
+def check_reached(task: Sampled, tests: Contests, reward: float, earner: str) -> None:
+    """Refuse tests that never come to a reward which some other play has earned."""
+    if reward > tests.highest_reward + ROUNDING * abs(reward):
+        raise unreached(task, f"{earner} earned a reward of {reward:g}, and no test did")
 
 
-def held_actions(task: Sampled) -> np.ndarray:
-    """Every choice; or no push, and each entry of a vector at each of its bounds."""
-    if not (size := task.action_bounds.shape[1]):
-        return np.arange(task.n_actions, dtype=np.int32)
-    return np.concatenate([np.zeros((1, size)), np.eye(size), -np.eye(size)]).astype(np.float32)
+def unreached(task: Sampled, symptom: str) -> QpwmError:
+    return QpwmError(
+        f"The tests of {task.source} do not reach its rewards: {symptom}. So they would miss what "
+        "control needs. If a reward comes late, raise horizon. If it takes a long and exact "
+        "sequence, give the environment probes() that start nearer to it."
+    )
 
 
-def random_actions(task: Sampled, count: int, key: int) -> np.ndarray:
-    """[count, L, ...]. They cover the actions evenly at each step, which steadies their mean."""
-    size, rng = task.action_bounds.shape[1], np.random.default_rng(key)
-    shape = count, task.horizon, max(1, size)
-    even = (rng.random(shape).argsort(0) + rng.random(shape[1:])) / count
-    return np.float32(2 * even - 1) if size else np.int32(even[..., 0] * task.n_actions)  # type: ignore[return-value]
+def outcomes_of(rewards: np.ndarray) -> np.ndarray:
+    """Give the chances [L + 2, J + 1] of one fork's tests, from its rewards [J, L].
+
+    The rows are each choice in turn, the return, and the last choice. The last column is "no
+    winner". An episode with too few choices left reports its last one.
+    """
+    (n_programs, steps), chosen = rewards.shape, _wins(rewards.T)
+    chosen = chosen[chosen.any(1)]
+    wins = np.zeros((steps + 2, n_programs + 1))
+    if len(chosen):
+        wins[:, :-1] = chosen[np.minimum(np.arange(steps + 2), len(chosen) - 1)]
+        wins[RETURN, :-1] = _wins(returns_of(rewards - rewards.max(0))[None])
+    wins[:, -1] = ~wins.any(1)
+    return wins / wins.sum(1, keepdims=True)
 
 
-def mean_reports(
-    task: Sampled,
-    programs: np.ndarray,
-    probes: np.ndarray,
-    states: "list[Step]",
-    rollouts: int,
-    key: int,
-) -> np.ndarray:
-    """[J, 8]. Responses are linear in the belief, so all histories share a state's rollouts."""
-    known, each = task.session.rollouts, -(-rollouts // len(programs))
-    if len(known) > _REMEMBERED:
-        known.clear()
-    distinct = {id(one): one for one in states}
-    keys = {number: _Hashed(one.key) for number, one in distinct.items()}
-    forks = (np.arange(each) + uniform(stream(key, "fork"), range(len(programs)))[:, None]) / each
-    draws, reports = uniform(key, *np.ogrid[: len(programs), :each, : task.horizon]), []
-    for j, program in enumerate(programs):
-        for r, state in enumerate(states[int(fork * len(states))] for fork in forks[j]):
-            certain = keys[id(state)], probes[j], program.tobytes()
-            if (
-                report := known.get(certain, known.get(drawn := (*certain, draws[j, r, 0])))
-            ) is None:
-                report, drew = _rollout(task, state, probes[j], program, draws[j, r].tolist())
-                known[drawn if drew else certain] = report
-            reports.append(report)
-    return np.reshape(reports, (len(programs), each, -1)).mean(1)
+def _wins(earned: np.ndarray) -> np.ndarray:
+    """Count the rivals that each program beats, in each row of [n, J]."""
+    beaten = earned - ROUNDING * np.abs(earned)
+    return (beaten[:, :, None] > earned[:, None]).sum(2)
 
 
-def _rollout(
-    task: Sampled, start: "Step", probe: int, program: np.ndarray, draws: list[float]
-) -> tuple[np.ndarray, bool]:
-    """Its eight reports, and whether chance had a part in them."""
-    env, rewards, shown, drew = task.session.env, [], [], False
-    env.restore(env.probes[probe](env.copy(start.state)))
-    for time, (action, draw) in enumerate(zip(program.tolist(), draws, strict=True)):
-        seen, reward, terminated, truncated, _ = env.play(action, draw)
-        rewards.append(reward)
-        drew = drew or env.drew
-        if time in _SHOWN:
-            shown.append(
-                task.standardised(env.observations.flat(seen))
-                @ _direction(len(task.mean), time, crc32(program.tobytes()))
-            )
-        if terminated or truncated:
-            break
-    total = DISCOUNT ** np.arange(len(rewards)) @ rewards
-    early, lasted = [*rewards, *[0.0] * _EARLY][:_EARLY], len(rewards) / len(program)
-    return np.array([total, lasted, *early, *[*shown, 0.0][: len(_SHOWN)]]), drew
+def _mean_outcomes(task: Sampled, programs: list[Program], forks: list[Fork]) -> np.ndarray:
+    return np.mean([outcomes_of(rewards_of(task, programs, fork)) for fork in forks], 0)
 
 
-@cache
-def _direction(size: int, *names: int) -> np.ndarray:
-    return normal(stream(0, "projections", *names), range(size)) / size**0.5
+def _beliefs(task: Sampled, stages: Stages) -> "tuple[list[list[Step]], list[Step]]":
+    """Give beliefs after random play, in runs of one length; and each episode's last live step."""
+    count = _MOMENTS * _ALIKE
+    played = play(task, random_play(task, stream(0, "design")), count, stream(0, "design"))
+    running = played.histories.lengths - played.ended
+    rows = np.argsort(running, kind="stable")  # so that the longest episodes give the last moment
+    shortest = running[rows].reshape(_MOMENTS, _ALIKE).min(1)
+    lengths = np.repeat(1 + (np.arange(_MOMENTS) + 0.5) / _MOMENTS * shortest, _ALIKE).astype(int)
+    env, found = task.session.env, []
+    for histories in (played.histories.prefixes(rows, one) for one in (lengths, running[rows])):
+        particles = 1 if found else _PARTICLES
+        posteriors = path_posteriors(
+            task, histories, particles, 0, stages("filtering", range(count))
+        )
+        found.append([posteriors.states(env, h) for h in range(count)])
+    return found[0], [states[0] for states in found[1]]
 
 
-class _Hashed:
-    """A large key, hashed once."""
+def _weights(outcomes: np.ndarray) -> np.ndarray:
+    """Weigh tests by how reliably they tell apart histories of the same length.
 
-    def __init__(self, key: Any) -> None:
-        self._key, self._hash = key, hash(key)
-
-    def __hash__(self) -> int:
-        return self._hash
-
-    def __eq__(self, other: Any) -> bool:
-        return self is other or self._key == other._key
+    `outcomes` [beliefs, 2, L + 2, J + 1] has two independent estimates. What only the step count
+    or luck moves gets no weight. Later choices count less, since there are many.
+    """
+    spread = outcomes[..., :-1] + outcomes[..., -1:] / (outcomes.shape[-1] - 1)
+    runs = spread.reshape(_MOMENTS, _ALIKE, *spread.shape[1:])
+    gaps = np.concatenate([runs[:, i] - runs[:, j] for i, j in combinations(range(_ALIKE), 2)])
+    signal, total = (gaps[:, 0] * gaps[:, 1]).sum((0, 2)), np.square(gaps).sum((0, 1, 3)) / 2
+    reliability = np.maximum(signal, 0) / np.maximum(total, ROUNDING)
+    weights = reliability**2 / np.r_[1 : len(signal) - 1, 1, 1]
+    weights[[0, RETURN, LAST]] += _FLOOR
+    return weights

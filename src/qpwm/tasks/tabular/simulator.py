@@ -1,6 +1,6 @@
 """A finite POMDP as sparse tables."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
@@ -60,6 +60,9 @@ class Tabular:
         )
         return self.transition.draw(rows, draws), self.reward[states, actions]
 
+    def legal(self, states: np.ndarray) -> np.ndarray | None:
+        return None
+
     def ended(self, states: np.ndarray) -> np.ndarray:
         return self.terminal[states]
 
@@ -87,10 +90,15 @@ class CustomTabular(Tabular):
     discount: float  # of its oracle
     action_names: list[str]
     observation_names: list[str]
+    # [S, A] if the task has masks. An illegal action has the entries of the next legal one.
+    masks: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), bool))
 
     @property
     def reward_unit(self) -> float:
         return float(np.abs(self.reward).max()) or 1.0
+
+    def legal(self, states: np.ndarray) -> np.ndarray | None:
+        return self.masks[states] if self.masks.size else None
 
     def succeeded(self, last_states: np.ndarray) -> np.ndarray | None:
         return super().succeeded(last_states) if self.has_success else None

@@ -11,9 +11,10 @@ from qpwm.tasks.tabular.belief_sets import DECIMALS, BeliefSet
 from qpwm.tasks.tabular.point_based import PointBased
 from qpwm.tasks.tabular.pomdp import Branches, Pomdp
 from qpwm.tasks.tabular.simulator import CustomTabular
-from qpwm.tasks.values import ActionValues
+from qpwm.tasks.values import ROUNDING, ActionValues
 
 MAX_BELIEFS, MAX_ENTRIES = 50_000, 10_000_000
+_BOUND_ERROR = 0.02  # of a point-based bound, as a share of the range of the beliefs' values
 _SWEEPS = 100  # of value iteration between two exact evaluations of a policy
 
 
@@ -27,6 +28,11 @@ class Solution(NamedTuple):
     def values_of(self, beliefs: csr_array) -> ActionValues:
         return ActionValues(self.action_values(beliefs), self.iterations, self.residual)
 
+    def error(self, values: np.ndarray) -> np.ndarray:
+        """Give the gap [beliefs, 1] below which two of these action values may well be equal."""
+        best = values.max(1, keepdims=True)
+        return ROUNDING * np.abs(best) + (0 if self.exact else _BOUND_ERROR * np.ptp(best))
+
 
 def solve_tables(tables: CustomTabular) -> Solution:
     return solve(Pomdp.of(tables), observed_start=True)
@@ -38,7 +44,9 @@ def solve(pomdp: Pomdp, observed_start: bool = False) -> Solution:
     roots = pomdp.split(pomdp.start, 0) if observed_start else roots
     known = BeliefSet(pomdp, roots)
     if known.close(MAX_BELIEFS, MAX_ENTRIES):
-        values, iterations, residual = _policy_iteration(known)
+        values, iterations, residual = policy_iteration(
+            pomdp.discount * known.onward(), known.beliefs @ pomdp.rewards
+        )
         # A huge reward can hang on a chance too small for two beliefs to be told apart by it.
         sizes = np.abs(pomdp.rewards[pomdp.rewards != 0])
         if not len(sizes) or 10.0 ** (4 - DECIMALS) * sizes.max() <= max(
@@ -50,9 +58,12 @@ def solve(pomdp: Pomdp, observed_start: bool = False) -> Solution:
     return Solution(False, bound.points, bound.action_values, bound.iterations, bound.residual)
 
 
-def _policy_iteration(known: BeliefSet) -> tuple[np.ndarray, int, float]:
-    onward, rewards = known.pomdp.discount * known.onward(), known.beliefs @ known.pomdp.rewards
-    nodes, n_actions = np.arange(len(known)), rewards.shape[1]
+def policy_iteration(onward: csr_array, rewards: np.ndarray) -> tuple[np.ndarray, int, float]:
+    """Solve an MDP, given its discounted transitions [N * A, N] and its rewards [N, A].
+
+    It returns the action values, the number of iterations, and the last one's largest change.
+    """
+    nodes, n_actions = np.arange(len(rewards)), rewards.shape[1]
 
     def backed_up(values: np.ndarray) -> np.ndarray:
         return rewards + (onward @ values).reshape(rewards.shape)
@@ -66,5 +77,5 @@ def _policy_iteration(known: BeliefSet) -> tuple[np.ndarray, int, float]:
         values = np.atleast_1d(spsolve(system.tocsc(), rewards.ravel()[taken]))
         q, iterations = backed_up(values), iterations + 1
         residual = float((q.max(1) - values).max())
-        if residual <= 1e-11 * np.abs(q).max():
+        if residual <= 1e-11 * np.abs(values).max():
             return q, iterations, max(0.0, residual)

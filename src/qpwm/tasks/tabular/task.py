@@ -12,7 +12,7 @@ from qpwm.tasks.responses.profiles import by_chunk
 from qpwm.tasks.tabular.beliefs import BeliefGraph
 from qpwm.tasks.tabular.oracle import belief_values
 from qpwm.tasks.tabular.simulator import CustomTabular, Tabular
-from qpwm.tasks.tabular.tests import CodedWalks, TestFamily
+from qpwm.tasks.tabular.tests import CodedWalks, PlannedWalks, TestFamily
 from qpwm.tasks.task import FilterCheck, Progress, Search, Split, Task, Write
 from qpwm.tasks.values import ActionValues, Valued, at_most
 
@@ -112,7 +112,11 @@ class CustomTabularTask(TabularTask):
     simulator: CustomTabular
     tests: CodedWalks  # type: ignore[assignment]  # they are never rolled out
 
-    always_exact = ends_at_horizon = True
+    always_exact = custom = True
+
+    @property
+    def sees_rewards(self) -> bool:
+        return isinstance(self.tests, PlannedWalks)
 
     def posteriors(
         self,
@@ -145,10 +149,11 @@ class CustomTabularTask(TabularTask):
         beliefs = solution.known.beliefs[nodes := at_most(len(solution.known), key)]
         return Valued(
             self.profiles(as_categoricals(beliefs), responses, key),
-            solution.values_of(beliefs),
+            values := solution.values_of(beliefs),
             "exact" if solution.exact else "point-based",
             lambda row: solution.known.history(nodes[row]),
             self.simulator.action_names,
+            solution.error(values.values),
         )
 
 

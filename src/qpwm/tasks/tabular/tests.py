@@ -85,13 +85,14 @@ class CodedWalks(Walks):
         own = {name: getattr(self, name)[tests] for name in names}
         return replace(self, **own, weights=np.full(len(tests), 1 / len(tests)))
 
-    def and_plans(self, chances: np.ndarray, first_actions: np.ndarray) -> "PlannedWalks":
+    def and_plans(self, chances: np.ndarray) -> "PlannedWalks":
+        """Add tests whose outcome is 0 or 1, from their chances [P, S]. All weigh the same."""
         more = len(chances)
         return PlannedWalks(
             np.pad(self.probe_numbers, (0, more)),
-            np.vstack([self.actions, np.repeat(first_actions[:, None], self.actions.shape[1], 1)]),
+            np.pad(self.actions, [(0, more), (0, 0)]),
             np.pad(self.lengths, (0, more), constant_values=1),
-            np.concatenate([self.weights, np.full(more, 1 / more)]) / 2,
+            np.full(len(self.weights) + more, 1 / (len(self.weights) + more)),
             self.codes,
             self.probes,
             chances,
@@ -118,7 +119,7 @@ class CodedWalks(Walks):
 
 @dataclass(frozen=True)
 class PlannedWalks(CodedWalks):
-    """The last P tests are the plans of `plans.py`, whose outcome is 0 or 1."""
+    """The last P tests are those of `choices.py` and `plans.py`, whose outcome is 0 or 1."""
 
     chances: np.ndarray  # [P, S] of a 1
 

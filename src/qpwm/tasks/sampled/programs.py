@@ -1,0 +1,189 @@
+"""Ways to act in a `Sampled` task, and the search for those that reach its rewards."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from qpwm.streams import stream, uniform
+from qpwm.tasks.sampled.simulator import Sampled
+from qpwm.tasks.simulator import Stages
+from qpwm.tasks.values import DISCOUNT, ROUNDING
+
+if TYPE_CHECKING:
+    from qpwm.tasks.adapters.environment import Step
+
+_TRIED, _SHORTLISTED = 32, 4  # candidates for each belief, and those that get all of its forks
+_MOST_FOUND = 8
+_SURE = 3  # standard errors by which a program that was found must gain
+_REMEMBERED = 100_000  # rollouts
+
+
+@dataclass(frozen=True)
+class Program:
+    """Takes its `actions`, and from step `opening` on acts by a linear rule on the observation."""
+
+    actions: np.ndarray  # [L] or, for action vectors, [L, D]
+    opening: int
+    rule: np.ndarray  # [X + 1, A or D], whose last row is a constant
+
+    @cached_property
+    def key(self) -> Hashable:
+        return hash((self.actions.tobytes(), self.opening, self.rule.tobytes()))
+
+    def react(self, standardised: np.ndarray) -> Any:
+        scores = standardised @ self.rule[:-1] + self.rule[-1]
+        return np.tanh(scores) if self.actions.ndim > 1 else int(scores.argmax())
+
+
+class Fork:
+    """One state drawn from a belief, a probe to start with, and the luck of each step to come."""
+
+    def __init__(self, start: "Step", probe: int, draws: list[float]) -> None:
+        self.start, self.probe, self.draws = start, probe, draws
+        self.key = _Hashed((start.key, probe))
+
+
+def forks_of(states: "Sequence[Step]", probe: int, count: int, steps: int, key: int) -> list[Fork]:
+    """Deal forks evenly round equally likely states. Every belief gets the same luck from a key."""
+    places = (np.arange(count) + uniform(stream(key, "fork"), 0)[0]) / count * len(states)
+    draws = uniform(key, *np.ogrid[:count, :steps]).tolist()
+    return [Fork(states[int(place)], probe, one) for place, one in zip(places, draws, strict=True)]
+
+
+def rewards_of(task: Sampled, programs: Sequence[Program], fork: Fork) -> np.ndarray:
+    """Give each program's rewards [J, L], which are 0 after an episode's end.
+
+    A rollout is made once for all the histories that share its state.
+    """
+    known, rows = task.session.rollouts, []
+    if len(known) > _REMEMBERED:
+        known.clear()
+    for program in programs:
+        certain = fork.key, program.key
+        if (rewards := known.get(certain, known.get(drawn := (certain, fork.draws[0])))) is None:
+            rewards, drew = _rollout(task, program, fork)
+            known[drawn if drew else certain] = rewards
+        rows.append(rewards)
+    return np.array(rows)
+
+
+def returns_of(rewards: np.ndarray) -> np.ndarray:
+    return rewards @ DISCOUNT ** np.arange(rewards.shape[-1])
+
+
+def held_programs(task: Sampled, steps: int) -> list[Program]:
+    """Give a program for each action that holds it throughout."""
+    return [_fixed(task, np.repeat(one[None], steps, 0)) for one in held_actions(task)]
+
+
+def random_programs(task: Sampled, count: int, steps: int, key: int) -> list[list[Program]]:
+    """Give each of so many random sequences after each first action."""
+    size, draws = task.action_bounds.shape[1], np.random.default_rng(key).random
+    later = 2 * draws((count, steps, size)) - 1 if size else draws((count, steps)) * task.n_actions
+    firsts = held_actions(task)
+    return [
+        [_fixed(task, np.concatenate([[first], one[1:]]).astype(firsts.dtype)) for first in firsts]
+        for one in later
+    ]
+
+
+def _fixed(task: Sampled, actions: np.ndarray) -> Program:
+    no_rule = np.zeros((len(task.mean) + 1, task.n_actions), np.float32)
+    return Program(actions, len(actions), no_rule)
+
+
+def held_actions(task: Sampled) -> np.ndarray:
+    """Give every choice; or no push, and each entry of a vector at each of its bounds."""
+    if not (size := task.action_bounds.shape[1]):
+        return np.arange(task.n_actions, dtype=np.int32)
+    return np.concatenate([np.zeros((1, size)), np.eye(size), -np.eye(size)]).astype(np.float32)
+
+
+def found_programs(
+    task: Sampled, held: list[Program], beliefs: list[tuple[list[Fork], list[Fork]]], stages: Stages
+) -> list[Program]:
+    """Search for programs that earn more than the held ones after some of these beliefs.
+
+    Each belief comes as two sets of forks: one to search on, and one to confirm the gain.
+    """
+
+    def returns(programs: Sequence[Program], forks: list[Fork]) -> np.ndarray:
+        return np.mean([returns_of(rewards_of(task, programs, fork)) for fork in forks], 0)
+
+    programs, candidates = list(held), _candidates(task, len(held[0].actions))
+    for forks, _ in stages("searching for rewards", beliefs):
+        tried = [next(candidates) for _ in range(_TRIED)]
+        order = np.argsort(-returns(tried, forks[:1]), kind="stable")
+        shortlist = [tried[i] for i in order[:_SHORTLISTED]]
+        earned, known = returns(shortlist, forks), returns(programs, forks).max()
+        if earned.max() > known + ROUNDING * abs(known):
+            programs.append(shortlist[earned.argmax()])
+    if len(programs) == len(held):
+        return []
+    searched, fresh = (
+        np.array([returns(programs, forks[part]) for forks in stages("comparing plans", beliefs)])
+        for part in range(2)
+    )
+    return [programs[j] for j in _confirmed(searched, fresh, len(held))]
+
+
+def _confirmed(searched: np.ndarray, fresh: np.ndarray, n_held: int) -> list[int]:
+    """Choose, one by one, the programs whose gains [beliefs, J] recur on the fresh forks."""
+    chosen, beliefs = list(range(n_held)), np.arange(len(searched))
+    for _ in range(_MOST_FOUND):
+        leader = np.array(chosen)[searched[:, chosen].argmax(1)]
+        hoped, gained = (one - one[beliefs, leader][:, None] for one in (searched, fresh))
+        better = hoped > ROUNDING * np.abs(searched[beliefs, leader])[:, None]
+        noise = (hoped - gained).std(0) * np.sqrt(better.sum(0) / 2)
+        surplus = (gained * better).sum(0) - _SURE * noise
+        if surplus.max() <= 0:
+            break
+        chosen.append(int(surplus.argmax()))
+    return chosen[n_held:]
+
+
+def _candidates(task: Sampled, steps: int) -> Iterator[Program]:
+    """Make programs that hold a few actions in turn, that react, and that do one and then the other."""
+    rng, held = np.random.default_rng(0), held_actions(task)
+    shape = len(task.mean) + 1, task.n_actions
+    while True:
+        for opening in (steps, 0, int(steps ** rng.random()), 0):
+            switches = rng.random(steps) < steps ** -rng.uniform(0.3, 1)
+            actions = held[rng.integers(len(held), size=steps + 1)[switches.cumsum()]]
+            # Most entries of an observation matter to no one choice.
+            heeded = rng.random((shape[0], 1)) < shape[0] ** -rng.random()
+            heeded[-1] = rng.random() < 0.75
+            rule = rng.normal(size=shape) * heeded * 10 ** rng.uniform(0, 1)
+            yield Program(actions, opening, rule.astype(np.float32))
+
+
+def _rollout(task: Sampled, program: Program, fork: Fork) -> tuple[np.ndarray, bool]:
+    """Give its rewards [L], and whether chance had a part in them."""
+    env, rewards, drew = task.session.env, np.zeros(len(program.actions)), False
+    env.restore(env.probes[fork.probe](env.copy(fork.start.state)))
+    seen = None
+    for time, (action, draw) in enumerate(zip(program.actions.tolist(), fork.draws, strict=True)):
+        if time >= program.opening:
+            flat = env.observations.flat(seen) if time else fork.start.observation
+            action = program.react(task.standardised(flat))
+        seen, rewards[time], terminated, truncated, _ = env.play(action, draw)
+        drew = drew or env.drew
+        if terminated or truncated:
+            break
+    return rewards, drew
+
+
+class _Hashed:
+    """A large key, hashed once."""
+
+    def __init__(self, key: Any) -> None:
+        self._key, self._hash = key, hash(key)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: Any) -> bool:
+        return self is other or self._key == other._key
