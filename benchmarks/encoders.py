@@ -75,7 +75,7 @@ def cards_to_name(histories: Export) -> np.ndarray:
 
 def maze_belief(histories: Export) -> np.ndarray:
     """Give MiniGrid-Memory's belief about the goal's side, the agent's cell and its direction."""
-    env = gymnasium.make("MiniGrid-MemoryS7-v0").unwrapped
+    env = gymnasium.make("minigrid:MiniGrid-MemoryS7-v0").unwrapped
     starts = {}
     for seed in range(300):
         env.reset(seed=seed)

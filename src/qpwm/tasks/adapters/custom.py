@@ -188,7 +188,7 @@ def _sampled(found: Checked, settings: TaskSettings, how: str, stages: Stages) -
     simulator.session.env, simulator.session.check_again = env, found.again
     task = SampledTask(
         simulator,
-        contests_for(simulator, found.reach, found.best_reward, stages),
+        contests_for(simulator, found, stages),
         np.full((1, len(env.actions)), 1 / len(env.actions)),
         "pixels" if frames.shape[1] > _WIDE else "standardised",
         _categories(np.arange(len(numbers))),

@@ -16,7 +16,7 @@ from qpwm.tasks.adapters.families import Family, family_of
 from qpwm.tasks.adapters.luck import Luck
 from qpwm.tasks.adapters.sources import make_environment
 from qpwm.tasks.adapters.spaces import Actions, Observations
-from qpwm.tasks.adapters.states import GENERATORS, key_of, some_numbers
+from qpwm.tasks.adapters.states import GENERATORS, is_numeric, key_of, some_numbers
 from qpwm.tasks.simulator import next_legal
 
 LONGEST = 1000  # steps for which any episode is followed
@@ -155,6 +155,11 @@ class Environment:
     def all_numbers(self) -> list[float]:
         """Describe it by the copied attributes too, since an author's `get_state` may round."""
         return some_numbers([self._get(), self._described and self._described()])
+
+    @property
+    def numeric(self) -> bool:
+        """Whether `all_numbers` gives the whole of the present state."""
+        return is_numeric(self._get())
 
     def legal(self) -> np.ndarray | None:
         """Flag the choices that its masks allow now."""

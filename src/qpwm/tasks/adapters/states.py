@@ -100,6 +100,16 @@ def some_numbers(state: Any) -> list[float]:
     ]
 
 
+def is_numeric(state: Any) -> bool:
+    """Say whether `some_numbers` gives all that a state holds."""
+    if state is None or isinstance(state, (Real, np.bool_, *GENERATORS)):
+        return True
+    if (array := _array(state)) is not None:
+        return array.dtype.kind in "biuf"
+    plain = isinstance(state, tuple | list | Mapping) or is_dataclass(state)
+    return plain and all(map(is_numeric, (_parts(state) or {}).values()))
+
+
 def rebuilt(like: Any, numbers: Iterator[float]) -> Any:
     """The inverse of `numbers_of`, for a state of the same form as `like`."""
     if like is None or isinstance(like, GENERATORS):

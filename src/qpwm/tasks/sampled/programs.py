@@ -118,9 +118,14 @@ def found_programs(
         tried = [next(candidates) for _ in range(_TRIED)]
         order = np.argsort(-returns(tried, forks[:1]), kind="stable")
         shortlist = [tried[i] for i in order[:_SHORTLISTED]]
-        earned, known = returns(shortlist, forks), returns(programs, forks).max()
-        if earned.max() > known + ROUNDING * abs(known):
-            programs.append(shortlist[earned.argmax()])
+        # The held programs' contests already see whatever one of them earns at each step. So
+        # another that takes fixed actions must earn more than the best of them, step by step.
+        by_step = np.mean([returns_of(rewards_of(task, held, fork).max(0)) for fork in forks])
+        known = returns(programs, forks).max()
+        needed = np.array([max(known, by_step) if one.opening else known for one in shortlist])
+        gains = returns(shortlist, forks) - needed - ROUNDING * np.abs(needed)
+        if gains.max() > 0:
+            programs.append(shortlist[gains.argmax()])
     if len(programs) == len(held):
         return []
     searched, fresh = (

@@ -67,7 +67,7 @@ class Replays:
         """`shown` and `last` are the path's own observations and last step."""
         self._env, self._path, self._actions, self._shown = env, path, actions, shown
         first, self.taken = started(env, path[0])
-        self._numbers, self.original = env.all_numbers(), (AS_DRAWN, last)
+        self.numbers, self.original = np.nan_to_num(env.all_numbers()), (AS_DRAWN, last)
         self._fitting: dict[Hashable, tuple[np.ndarray, Step]] = {first.key: self.original}
 
     def fit(self, redrawn: np.ndarray) -> "tuple[np.ndarray, Step] | None":
@@ -116,9 +116,13 @@ class Replays:
             if step.ended:
                 return
 
-    def barely_changes(self, redrawn: np.ndarray) -> bool:
+    def changes(self, redrawn: np.ndarray) -> np.ndarray:
+        """Give how far it moves each number of the first state."""
         started(self._env, self._path[0], redrawn)
-        return _barely_differ(self._env.all_numbers(), self._numbers)
+        numbers = self._env.all_numbers()
+        if len(numbers) != len(self.numbers):
+            return np.full(len(self.numbers), np.inf)
+        return np.abs(np.nan_to_num(numbers) - self.numbers)
 
     def _played(
         self, redrawn: np.ndarray, first: "Step"
@@ -199,11 +203,15 @@ class Redrawer:
     def _site(self, replays: Replays, site: int) -> tuple[bool, _Entries] | None:
         """None for the low bits of a number, which would only stop rollouts being shared."""
 
-        def shifted(by: float) -> np.ndarray:
-            return _with(np.full(self._width, np.nan), [site], (replays.output(site) + by) % 1)
+        def shifted(by: float, word: int = site) -> np.ndarray:
+            return _with(np.full(self._width, np.nan), [word], (replays.output(word) + by) % 1)
 
-        if replays.barely_changes(shifted(0.5)):
-            return None
+        if (changes := replays.changes(shifted(0.5))).any():
+            # Beside the number's size, or beside what the word before, its high bits, does to it.
+            sizes = np.minimum(np.abs(replays.numbers) + 0.01, 1000)
+            high = np.nan_to_num(replays.changes(shifted(0.5, max(0, site - 1))), posinf=0)
+            if (changes <= 1e-6 * np.maximum(sizes, high.max())).all():
+                return None
         if not any(replays.fit(shifted(by)) for by in (_NUDGE, -_NUDGE)):  # a float that shows
             return False, replays.probe(shifted(0.5))[1] | replays.probe(shifted(_NUDGE))[1]
         # Some numbers are made of a word's last bits.

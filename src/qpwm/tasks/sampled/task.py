@@ -25,7 +25,7 @@ from qpwm.tasks.simulator import frame_name, unscaled
 from qpwm.tasks.task import FilterCheck, Progress, Split, Task, Write
 from qpwm.tasks.values import ActionValues, Valued, sampled_values, told_history
 
-_VALUED, _VALUE_ROLLOUTS = 50, 64  # histories searched for misses, and the rollouts of each
+_VALUED, _VALUE_ROLLOUTS = 40, 32  # histories searched for misses, and the rollouts of each
 _AT_ONCE = 20  # histories, between two calls of `write`
 
 
@@ -92,7 +92,7 @@ class SampledTask(Task):
     def action_values(
         self, histories: Histories, settings: OracleSettings | None = None, key: int = 0
     ) -> ActionValues:
-        posteriors = self.posteriors(histories, _VALUE_ROLLOUTS, stream(key, "particles"))
+        posteriors = self.posteriors(histories, 2 * _VALUE_ROLLOUTS, stream(key, "particles"))
         return self._values(posteriors, key)[0]
 
     def valued_beliefs(

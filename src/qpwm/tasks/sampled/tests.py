@@ -6,7 +6,7 @@ outcome is the one that earned more. So it counts choices and not steps, and doe
 size of any reward.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
 from typing import TYPE_CHECKING
@@ -17,11 +17,13 @@ from qpwm.errors import QpwmError
 from qpwm.streams import stream
 from qpwm.tasks.episodes import play, random_play
 from qpwm.tasks.sampled.beliefs import path_posteriors
+from qpwm.tasks.sampled.glimpses import Glimpses, glimpses_for, show_whole_state
 from qpwm.tasks.sampled.programs import (
     Fork,
     Program,
     forks_of,
     found_programs,
+    held_actions,
     held_programs,
     returns_of,
     rewards_of,
@@ -31,9 +33,12 @@ from qpwm.tasks.simulator import Stages
 from qpwm.tasks.values import ROUNDING
 
 if TYPE_CHECKING:
+    from qpwm.tasks.adapters.checking import Checked
     from qpwm.tasks.adapters.environment import Step
 
-RETURN, LAST = -2, -1  # in `Contests.choices`
+GLIMPSE, RETURN, LAST = -3, -2, -1  # in `Contests.choices`
+# The share of the weight that reliable glimpses have; and have if they show the whole state.
+_GLIMPSED, _GLIMPSED_IF_WHOLE = 0.5, 0.9
 _MOMENTS, _ALIKE = 6, 4  # lengths of history that tests are designed on, and histories of each
 _FORKS, _PARTICLES = 4, 64  # for each of those histories
 _FLOOR, _SLIGHT = 0.01, 1e-3  # the least weight of three tests, and the least worth keeping
@@ -46,8 +51,9 @@ class Contests:
     openings: np.ndarray  # [J]
     rules: np.ndarray  # [J, X + 1, A or D]
     probe_numbers: np.ndarray  # [T]; 0 is the no-op
-    choices: np.ndarray  # [T] counted from 0; or LAST, or RETURN
+    choices: np.ndarray  # [T] counted from 0; or LAST, or RETURN, or GLIMPSE
     weights: np.ndarray  # [T]
+    glimpses: Glimpses  # the last tests
     highest_reward: float  # any above this is one that the programs do not reach
 
     @property
@@ -80,14 +86,15 @@ class Contests:
             outcomes = _mean_outcomes(task, programs, forks_of(states, probe, count, steps, key))
             tests = self.probe_numbers == probe
             responses[tests] = outcomes[self.choices[tests]]
+        forks, held = forks_of(states, 0, count, steps, key), programs[: len(held_actions(task))]
+        chances = self.glimpses.chances(task, held, forks)
+        responses[self.choices == GLIMPSE] = _coins(chances, len(programs))
         return responses
 
 
-def contests_for(task: Sampled, steps: int, best_reward: float, stages: Stages) -> Contests:
-    """Design tests that look so many steps ahead, or refuse a task whose rewards they miss.
-
-    `best_reward` is the highest that real play has earned.
-    """
+def contests_for(task: Sampled, found: "Checked", stages: Stages) -> Contests:
+    """Design a task's tests, or refuse it if they would miss its rewards."""
+    steps = found.reach
     beliefs, endings = _beliefs(task, stages)
     probes = range(len(task.session.env.probes))
     forks = [
@@ -116,20 +123,30 @@ def contests_for(task: Sampled, steps: int, best_reward: float, stages: Stages) 
     if undecided.all() or sum(blind) > _MOST_BLIND * len(beliefs):
         raise unreached(task, f"from {undecided.mean():.0%} of histories, no way to act that the "
                         f"tests found earns more than another within {steps} steps")  # fmt: skip
-    choices = np.r_[:steps, RETURN, LAST]
-    weights = np.array([_weights(one) for one in outcomes])
+    weights = np.array([_reliability(one) ** 2 * _novelty(one) for one in outcomes])
+    weights[:, [0, RETURN, LAST]] += _FLOOR
     probe_numbers, kept = np.nonzero(weights >= _SLIGHT * weights.sum())
+    weights = weights[probe_numbers, kept] / weights[probe_numbers, kept].sum()
+
+    unprobed = forks[: len(beliefs)]
+    glimpses = glimpses_for(task, held, [fork for some, _ in unprobed for fork in some])
+    seen = np.array([[glimpses.chances(task, held, some) for some in two] for two in unprobed])
+    share = (
+        _GLIMPSED_IF_WHOLE if show_whole_state(task, glimpses, held, found.played) else _GLIMPSED
+    )
+    shares = share * _reliability(_coins(seen, 2)) ** 2 / max(1, seen.shape[-1])
     tests = Contests(
         programs=np.array([one.actions for one in programs]),
         openings=np.array([one.opening for one in programs]),
         rules=np.array([one.rule for one in programs]),
-        probe_numbers=probe_numbers,
-        choices=choices[kept],
-        weights=weights[probe_numbers, kept],
+        probe_numbers=np.pad(probe_numbers, (0, len(shares))),
+        choices=np.r_[np.r_[:steps, RETURN, LAST][kept], np.full(len(shares), GLIMPSE)],
+        weights=np.r_[weights * (1 - shares.sum()), shares],
+        glimpses=glimpses,
         highest_reward=float(highest),
     )
-    check_reached(task, tests, best_reward, "random play")
-    return replace(tests, weights=tests.weights / tests.weights.sum())
+    check_reached(task, tests, found.best_reward, "random play")
+    return tests
 
 
 def check_reached(task: Sampled, tests: Contests, reward: float, earner: str) -> None:
@@ -150,13 +167,13 @@ def outcomes_of(rewards: np.ndarray) -> np.ndarray:
     """Give the chances [L + 2, J + 1] of one fork's tests, from its rewards [J, L].
 
     The rows are each choice in turn, the return, and the last choice. The last column is "no
-    winner". An episode with too few choices left reports its last one.
+    winner", which is also the outcome of a choice that does not come.
     """
     (n_programs, steps), chosen = rewards.shape, _wins(rewards.T)
     chosen = chosen[chosen.any(1)]
     wins = np.zeros((steps + 2, n_programs + 1))
     if len(chosen):
-        wins[:, :-1] = chosen[np.minimum(np.arange(steps + 2), len(chosen) - 1)]
+        wins[: len(chosen), :-1], wins[LAST, :-1] = chosen, chosen[-1]
         wins[RETURN, :-1] = _wins(returns_of(rewards - rewards.max(0))[None])
     wins[:, -1] = ~wins.any(1)
     return wins / wins.sum(1, keepdims=True)
@@ -180,7 +197,7 @@ def _beliefs(task: Sampled, stages: Stages) -> "tuple[list[list[Step]], list[Ste
     rows = np.argsort(running, kind="stable")  # so that the longest episodes give the last moment
     shortest = running[rows].reshape(_MOMENTS, _ALIKE).min(1)
     lengths = np.repeat(1 + (np.arange(_MOMENTS) + 0.5) / _MOMENTS * shortest, _ALIKE).astype(int)
-    env, found = task.session.env, []
+    env, found = task.session.env, list[list[list["Step"]]]()
     for histories in (played.histories.prefixes(rows, one) for one in (lengths, running[rows])):
         particles = 1 if found else _PARTICLES
         posteriors = path_posteriors(
@@ -190,17 +207,34 @@ def _beliefs(task: Sampled, stages: Stages) -> "tuple[list[list[Step]], list[Ste
     return found[0], [states[0] for states in found[1]]
 
 
-def _weights(outcomes: np.ndarray) -> np.ndarray:
-    """Weigh tests by how reliably they tell apart histories of the same length.
+def _coins(chances: np.ndarray, n_outcomes: int) -> np.ndarray:
+    """Lay out the chances of tests with two outcomes as responses [..., n_outcomes + 1]."""
+    responses = np.zeros((*chances.shape, n_outcomes + 1))
+    responses[..., 0], responses[..., 1] = 1 - chances, chances
+    return responses
 
-    `outcomes` [beliefs, 2, L + 2, J + 1] has two independent estimates. What only the step count
-    or luck moves gets no weight. Later choices count less, since there are many.
+
+def _novelty(outcomes: np.ndarray) -> np.ndarray:
+    """Say from 0 to 1 what each test [L + 2] adds, from outcomes [beliefs, 2, L + 2, J + 1].
+
+    A choice that always has the winners of the one before adds nothing. And later choices count
+    less, since there are many.
     """
-    spread = outcomes[..., :-1] + outcomes[..., -1:] / (outcomes.shape[-1] - 1)
+    choices = outcomes[..., :RETURN, :]
+    come = choices[..., 1:, -1] == 0
+    changed = np.abs(np.diff(choices, axis=-2)).sum(-1) / 2 * come
+    shares = np.minimum(1, 2 * changed.sum((0, 1)) / come.sum((0, 1)).clip(1))
+    return np.r_[1, shares / np.sqrt(2 + np.arange(len(shares))), 1, 1]
+
+
+def _reliability(responses: np.ndarray) -> np.ndarray:
+    """Say from 0 to 1 how reliably each test tells apart histories of the same length.
+
+    `responses` [beliefs, 2, T, K + 1] has two independent estimates. What only the step count or
+    luck moves gets 0.
+    """
+    spread = responses[..., :-1] + responses[..., -1:] / (responses.shape[-1] - 1)
     runs = spread.reshape(_MOMENTS, _ALIKE, *spread.shape[1:])
     gaps = np.concatenate([runs[:, i] - runs[:, j] for i, j in combinations(range(_ALIKE), 2)])
     signal, total = (gaps[:, 0] * gaps[:, 1]).sum((0, 2)), np.square(gaps).sum((0, 1, 3)) / 2
-    reliability = np.maximum(signal, 0) / np.maximum(total, ROUNDING)
-    weights = reliability**2 / np.r_[1 : len(signal) - 1, 1, 1]
-    weights[[0, RETURN, LAST]] += _FLOOR
-    return weights
+    return np.maximum(signal, 0) / np.maximum(total, ROUNDING)

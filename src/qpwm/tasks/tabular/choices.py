@@ -1,28 +1,31 @@
-"""Tests that ask which action will be the best one, at the choices that are still to come.
+"""Tests that ask which action will be the best one, at the choices that need memory.
 
 From a state, play as well as one could who saw the state. A test names one of the choices on the
-way, such as the next or the last, and has a rule that guesses an action from what is observed
-there. Its outcome is whether the guess is a best action. So it counts choices and not steps, and
-does not depend on the size of any reward.
+way, such as the next or the last, and splits the actions in two. Its outcome is the half that holds
+the best action there. So it counts choices and not steps, and no reward's size matters to it.
 """
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.linalg import hadamard
 from scipy.sparse import csr_array, diags_array, identity, kron
 from scipy.sparse.linalg import splu
 
+from qpwm.tasks.calibration import ALIKE
 from qpwm.tasks.tabular.plans import plan_tests
 from qpwm.tasks.tabular.pomdp import as_matrix
 from qpwm.tasks.tabular.simulator import CustomTabular
-from qpwm.tasks.tabular.solver import Solution, policy_iteration, solve_tables
+from qpwm.tasks.tabular.solver import policy_iteration, solve_tables
 from qpwm.tasks.tabular.tests import PlannedWalks, coded
 from qpwm.tasks.values import DISCOUNT, ROUNDING, at_most
 from qpwm.tasks.walks import walks
 
-_WALKS, _PLANS, _CHOICES = 10, 25, 65  # tests of each kind
-_NEXT, _LAST = 8, 200  # choices that have tests of their own, and the one that stands for the last
+_SHARES = 0.1, 0.25, 0.65  # of the weight: for ordinary tests, plans and choices
+_WALKS, _PLANS, _SPLITS = 10, 25, 15  # at most
+_SWAPS = 8  # random ways to swap the halves that are tried
+_NEXT, _LAST = 8, 100  # choices that have tests of their own, and the one that stands for the last
 _LEAK = 1e-10  # of each step, so that play which never meets a choice still has a solution
 
 
@@ -32,17 +35,23 @@ def control_tests(tables: CustomTabular, probes: np.ndarray, steps: int) -> Plan
     It is None if no history says anything about the best way to act.
     """
     solution = solve_tables(tables)
-    plans = _telling(plan_tests(tables, solution, _PLANS), solution)
-    if not len(plans):
+    beliefs = solution.known.beliefs[at_most(len(solution.known), 0)]
+
+    def telling(chances: np.ndarray) -> np.ndarray:
+        return chances[np.ptp(beliefs @ chances.T, axis=0) > ALIKE]
+
+    plans = telling(plan_tests(tables, solution, _PLANS))
+    choices = telling(choice_tests(tables, beliefs))
+    if not len(plans) + len(choices):
         return None
-    choices = _telling(choice_tests(tables), solution)
-    # The earliest are repeated to make up the number, so each kind keeps its share of the weight.
-    chances = np.vstack(
-        [np.resize(choices, (_CHOICES * bool(len(choices)), tables.n_states)), plans]
+    ordinary = coded(
+        walks(tables.n_actions, len(probes), steps, _WALKS), probes, len(tables.observations)
     )
-    ordinary = walks(tables.n_actions, len(probes), steps, _WALKS)
-    kept = np.linspace(0, len(ordinary.weights) - 1, min(_WALKS, len(ordinary.weights)), dtype=int)
-    return coded(ordinary, probes, len(tables.observations)).take(kept.tolist()).and_plans(chances)
+    count = len(ordinary.weights)
+    ordinary = ordinary.take(np.linspace(0, count - 1, min(_WALKS, count), dtype=int).tolist())
+    counts = np.array([len(ordinary.weights), len(plans), len(choices)])
+    weights = np.repeat(_SHARES / counts.clip(1), counts)
+    return ordinary.and_plans(np.vstack([plans, choices]), weights / weights.sum())
 
 
 def with_control_tests(task: Any) -> Any:
@@ -53,23 +62,51 @@ def with_control_tests(task: Any) -> Any:
     return replace(task, tests=control_tests(custom, np.arange(tables.n_states)[None], steps=5))
 
 
-def choice_tests(tables: CustomTabular) -> np.ndarray:
-    """Give each test's chance [P, S] of a right guess, less what is usual at that observation.
+def choice_tests(tables: CustomTabular, beliefs: csr_array) -> np.ndarray:
+    """Give each test's chance [P, S] of the first half, shifted so that the usual chance is a half.
 
-    The choices are those that need memory, where no one action is best in all the states that show
-    the same. If there are none, they are all the states in which some action is worse.
+    A choice needs memory if no one action is best in all the states that show the same. Where the
+    best action depends on both a memory and what is shown there, as in matching to a sample, fixed
+    halves tell nothing. So if any of the `beliefs` is like that, more tests swap the halves by
+    observation.
     """
     best, shows = best_actions(tables), as_matrix(tables.emission, len(tables.observations))
     choices = ~best.all(1) & ~tables.terminal
     unsettled = (shows[choices].T @ ~best[choices] > 0).all(1)
-    if unsettled.any():
-        choices &= shows @ unsettled > 0
+    choices &= shows @ unsettled > 0
     if not choices.any():
         return np.zeros((0, tables.n_states))
-    answers = _guesses(best, shows, choices, centred=unsettled.any()) * choices[:, None]
-
-    moves = as_matrix(tables.transition, tables.n_states)
     acting = best / best.sum(1, keepdims=True) * ~tables.terminal[:, None]
+    rng, size = np.random.default_rng(0), 2 ** (tables.n_actions - 1).bit_length()
+    halves = hadamard(size)[: tables.n_actions, rng.permutation(size - 1)[:_SPLITS] + 1]
+    answers, at = acting @ halves * choices[:, None], shows.T * choices
+    usual = at @ answers / at.sum(axis=1).clip(ROUNDING)[:, None]
+
+    def by_choice(signs: np.ndarray) -> np.ndarray:
+        """Follow the answers to each choice, with the halves' signs [O, splits] as given."""
+        signed = (shows @ signs) * answers - shows @ (signs * usual)
+        return _at_choices(tables, acting, choices, signed * choices[:, None])
+
+    tests = by_choice(np.ones(usual.shape))
+    swapped = [by_choice(rng.choice([-1, 1], usual.shape)) for _ in range(_SWAPS)]
+    decided = [np.abs(beliefs @ one).max(1) for one in (tests, *swapped)]
+    more = [
+        one
+        for one, by in zip(swapped, decided[1:], strict=True)
+        if (by > 2 * decided[0] + 0.1).any()
+    ]
+    tests = np.hstack([tests, *more[:2]]).T
+    return 0.5 + 0.5 * tests / (np.abs(tests).max() or 1)
+
+
+def _at_choices(
+    tables: CustomTabular, acting: np.ndarray, choices: np.ndarray, answers: np.ndarray
+) -> np.ndarray:
+    """Give the mean of the `answers` [S, n] at each of the next choices, and at the last one.
+
+    Play follows the policy `acting` [S, A], and `choices` flags the states that count.
+    """
+    moves = as_matrix(tables.transition, tables.n_states)
     by_state = kron(identity(tables.n_states), np.ones((1, tables.n_actions)))
     step = csr_array(by_state @ diags_array(acting.ravel()) @ moves)
     passing = diags_array((1 - _LEAK) * ~choices) @ step
@@ -82,8 +119,7 @@ def choice_tests(tables: CustomTabular) -> np.ndarray:
         tests += [reached] * (number < _NEXT)
         # An episode with too few choices left reports its last one.
         later = choices[:, None] * (step @ reached) + is_last * answers
-    signed = np.hstack([reached, *tests]).T
-    return 0.5 + 0.5 * signed / (np.abs(signed).max() or 1)
+    return np.hstack([*tests, reached])
 
 
 def best_actions(tables: CustomTabular) -> np.ndarray:
@@ -92,28 +128,3 @@ def best_actions(tables: CustomTabular) -> np.ndarray:
     values = policy_iteration(onward, tables.reward)[0]
     most = values.max(1, keepdims=True)
     return values >= most - ROUNDING * np.abs(most)
-
-
-def _guesses(best: np.ndarray, shows: csr_array, choices: np.ndarray, centred: bool) -> np.ndarray:
-    """Give each rule's chance [S, rules] to guess a best action, less its mean.
-
-    A rule ranks the actions at random, and at each observation takes the first that is ever best
-    there. Half of the rules rank them anew for each observation, which catches a right answer that
-    depends on both a memory and what is shown. The mean is by observation if `centred`.
-    """
-    rng, weights = np.random.default_rng(0), shows[choices].T
-    usual = weights @ best[choices] / np.maximum(weights.sum(axis=1), ROUNDING)[:, None]
-    n_rules, entries = _CHOICES // (_NEXT + 1), shows.tocoo()
-    order, guesses = rng.permutation(best.shape[1]), []
-    for rule in range(n_rules):
-        ranks = rng.random(usual.shape) if rule % 2 else np.roll(order, rule // 2)
-        guess = np.where(usual > 0, 1 + ranks, 0).argmax(1)[entries.col]
-        right = best[entries.row, guess] - (usual[entries.col, guess] if centred else 0.5)
-        guesses.append(np.bincount(entries.row, entries.data * right, len(best)))
-    return np.column_stack(guesses)
-
-
-def _telling(chances: np.ndarray, solution: Solution) -> np.ndarray:
-    """Keep the tests whose outcome differs between any two beliefs."""
-    beliefs = solution.known.beliefs[at_most(len(solution.known), 0)]
-    return chances[np.ptp(beliefs @ chances.T, axis=0) > 1e-6]

@@ -85,14 +85,14 @@ class CodedWalks(Walks):
         own = {name: getattr(self, name)[tests] for name in names}
         return replace(self, **own, weights=np.full(len(tests), 1 / len(tests)))
 
-    def and_plans(self, chances: np.ndarray) -> "PlannedWalks":
-        """Add tests whose outcome is 0 or 1, from their chances [P, S]. All weigh the same."""
+    def and_plans(self, chances: np.ndarray, weights: np.ndarray) -> "PlannedWalks":
+        """Add tests whose outcome is 0 or 1, from their chances [P, S]. `weights` are of all."""
         more = len(chances)
         return PlannedWalks(
             np.pad(self.probe_numbers, (0, more)),
             np.pad(self.actions, [(0, more), (0, 0)]),
             np.pad(self.lengths, (0, more), constant_values=1),
-            np.full(len(self.weights) + more, 1 / (len(self.weights) + more)),
+            weights,
             self.codes,
             self.probes,
             chances,
