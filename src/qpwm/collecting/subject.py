@@ -15,6 +15,7 @@ from qpwm.plugins import check_source, is_id, is_pomdp
 from qpwm.tasks.adapters.custom import compile_custom
 from qpwm.tasks.adapters.environment import Environment
 from qpwm.tasks.adapters.replay_policy import Conventions
+from qpwm.tasks.adapters.sources import shown_name
 from qpwm.tasks.simulator import DEFAULT_HORIZON, Stages, quietly
 from qpwm.tasks.tabular.pomdp import number_of
 from qpwm.tasks.task import Task
@@ -41,7 +42,7 @@ class Subject:
     @property
     def name(self) -> str:
         """With no folder, since an export may be passed on."""
-        return self.source.partition(" #")[0] if is_id(self.source) else Path(self.source).name
+        return shown_name(self.source) if is_id(self.source) else Path(self.source).name
 
     @cached_property
     def env(self) -> Environment | None:

@@ -87,7 +87,7 @@ class Export:
         return "task" in self._settings or "own_form" in self._arrays
 
     def check_usable(self) -> None:
-        """Refuse scores and targets from an old export that records that its distances are wrong."""
+        """Refuse scores and targets from an old export whose warnings call its distances wrong."""
         for warning in self.warnings if self._custom else []:
             if warning.startswith(_KNOWN_WRONG):
                 raise QpwmError(f"These histories must be collected again. {warning}")

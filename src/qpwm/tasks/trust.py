@@ -34,15 +34,15 @@ def check_beliefs(task: Task, histories: Histories, posteriors: Categoricals) ->
         )
     if too_sure:
         raise QpwmError(
-            f"The beliefs of {too_sure:,} of {len(histories):,} histories would be too sure of what "
-            "reset() hid, so histories that should be alike would lie apart. Let reset() draw "
-            "what it shows first, and then each hidden value by its own call to self.np_random: "
-            "a size and then a sign, say, where only abs(x) shows. It may draw 300 numbers at most."
+            f"The beliefs of {too_sure:,} of {len(histories):,} histories would be too sure of "
+            "what reset() hid, so histories that should be alike would lie apart. Let reset() "
+            "draw from self.np_random, at most 300 numbers: first what it shows, and then each "
+            "hidden value by its own call. Where only abs(x) shows, draw a size and then a sign."
         )
 
 
 def checked_reliability(first: Profiles, second: Profiles) -> float:
-    """Correlate two independent estimates of some test distances, and refuse them if that is low."""
+    """Correlate two independent estimates of some test distances, and refuse a low figure."""
     rows = np.arange(len(second))
     one, other = (pdist(profiles.vectors(rows), "cityblock") for profiles in (first, second))
     r = 1.0 if np.allclose(one, other) else float(pearson(one, other))
@@ -58,7 +58,7 @@ def checked_reliability(first: Profiles, second: Profiles) -> float:
 def check_estimates(
     task: Task, settings: ResponseSettings, particles: int, count: int, key: int
 ) -> None:
-    """Estimate the distances of some random histories twice, and refuse sizes that are too small."""
+    """Estimate some random histories' distances twice, and refuse sizes that are too small."""
     some = random_histories(task.simulator, min(max(count, 20), REPEATED), stream(key, "trial"))[0]
     keys = stream(key, "first"), stream(key, "second")
     checked_reliability(

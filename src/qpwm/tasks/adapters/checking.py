@@ -226,7 +226,7 @@ def _check_repeats(env: Environment, episode: _Real) -> None:
 
 def _global_generators() -> dict[str, bytes]:
     """Give the state of each generator that an environment shares with all other code."""
-    states = {"np.random": np.random.get_bit_generator().state, "random": random.getstate()}
+    states = {"np.random": np.random.get_state(), "random": random.getstate()}  # noqa: NPY002
     return {name: pickle.dumps(state) for name, state in states.items()}
 
 

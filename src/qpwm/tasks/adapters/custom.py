@@ -15,6 +15,7 @@ from qpwm.tasks.adapters.cassandra import read_pomdp
 from qpwm.tasks.adapters.checking import Checked, checked
 from qpwm.tasks.adapters.environment import Environment
 from qpwm.tasks.adapters.pomdp_tables import pomdp_tables
+from qpwm.tasks.adapters.sources import shown_name
 from qpwm.tasks.adapters.stepping import black_box_simulator
 from qpwm.tasks.adapters.walking import NotFinite, TooRandom, walked_tables
 from qpwm.tasks.black_box.task import BlackBoxSplit, BlackBoxTask
@@ -85,7 +86,7 @@ def _black_box(found: Checked, settings: TaskSettings, how: str) -> Compiled:
         raise QpwmError("Ordinary tests need actions that are choices. Remove `tests: ordinary`.")
     if env.masked:
         raise QpwmError(
-            f"{settings.source} has action masks and is not finite, which ordinary tests cannot "
+            f"{env.source} has action masks and is not finite, which ordinary tests cannot "
             "follow. Remove `tests: ordinary`."
         )
     box = black_box_simulator(found, settings)
@@ -132,9 +133,9 @@ def _finite(tables: CustomTabular, probes: np.ndarray, settings: TaskSettings) -
     if settings.tests == "control" and not settings.select:
         if not (tests := control_tests(tables, probes, settings.test_steps)):
             raise QpwmError(
-                f"No history of {settings.source} says anything about the best way to act, so "
-                "there is nothing to score. Check its rewards, or use ordinary tests, which see "
-                "observations alone."
+                f"No history of {shown_name(settings.source)} says anything about the best way "
+                "to act, so there is nothing to score. Check its rewards, or use ordinary tests, "
+                "which see observations alone."
             )
         how += f"{len(tests.weights)} control tests"
     else:

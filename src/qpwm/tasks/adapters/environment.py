@@ -14,7 +14,7 @@ from qpwm.tasks.adapters.copying import BOOKKEEPING, Copier, check_engine, layer
 from qpwm.tasks.adapters.counters import Counters
 from qpwm.tasks.adapters.families import Family, family_of
 from qpwm.tasks.adapters.luck import Luck
-from qpwm.tasks.adapters.sources import make_environment
+from qpwm.tasks.adapters.sources import make_environment, shown_name
 from qpwm.tasks.adapters.spaces import Actions, Observations
 from qpwm.tasks.adapters.states import GENERATORS, is_numeric, key_of, some_numbers
 from qpwm.tasks.simulator import next_legal
@@ -56,8 +56,9 @@ class Environment:
 
     def __init__(self, source: str, arguments: Mapping[str, Any], made: Any = None) -> None:
         """`made` is an environment to use, in place of making one from the source."""
-        self.source, self.has_success = source, False
         self.env = env = without_monitors(made or make_environment(source, arguments))
+        self.source = source = shown_name(source)
+        self.has_success = False
         self.actions = Actions(source, getattr(env, "action_space", None))
         self.observations = Observations(source, getattr(env, "observation_space", None))
         self.family = family_of(env)
@@ -166,14 +167,14 @@ class Environment:
         return self.actions.allowed(self._masks()) if self._masks else None
 
     def real_reset(self, seed: int) -> Any:
-        """Call `reset(seed=seed)`, take over the generators that it made, and give what it showed."""
+        """Call `reset(seed=seed)`, take over the generators that it made, and give what shows."""
         if self.by_seed:  # a generator that reset does not seed must not mirror one that it does
             self._luck.seed(seed / 2**31)
         else:
             self._luck.seed_as_gymnasium(seed)
         seen = self._reset(seed)
         self._luck.take_over(self.env.np_random)  # the environment may have handed it on
-        for attributes in map(vars, layers(self.env)):
+        for attributes in (layer.__dict__ for layer in layers(self.env)):
             found = {name: one for name, one in attributes.items() if isinstance(one, GENERATORS)}
             attributes.update({name: self._luck.in_place_of(one) for name, one in found.items()})
         if self._hunts:
@@ -220,7 +221,7 @@ class Environment:
         return self.step(partial(self.copy, step.state), action, draw)
 
     def play(self, action: Any, draw: float, redraw: bool = True) -> Outcome:
-        """Step from wherever the environment is. An illegal choice stands for the next legal one."""
+        """Step from wherever the environment is. An illegal choice means the next legal one."""
         self._luck.seed(draw)
         self._stepped = True
         self.family.before_step()

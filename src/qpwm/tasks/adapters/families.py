@@ -46,7 +46,7 @@ class ToyText(Family):
 
 
 class ClassicControl(Family):
-    """It shows its whole state, and a good controller is at its goal within 200 steps."""
+    """Two observations show its state, and a good controller is at its goal within 200 steps."""
 
     finite, reach = False, 200
 
@@ -136,6 +136,8 @@ _FAMILIES: dict[str, type[Family]] = {
         for name in ("acrobot", "cartpole", "continuous_mountain_car", "mountain_car")
     },
     "gymnasium.envs.classic_control.pendulum": Pendulum,
+    "popgym.envs.position_only_cartpole": ClassicControl,
+    "popgym.envs.position_only_pendulum": Pendulum,
     "minigrid.envs.memory": MiniGridMemory,
     **{
         f"popgym.envs.{name}": PopgymCards

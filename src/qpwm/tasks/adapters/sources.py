@@ -28,20 +28,26 @@ def lent(task: Any) -> Iterator[str]:
         del _lent[source]
 
 
+def shown_name(source: str) -> str:
+    """Give a source as a message names it, without the number of a loan."""
+    return source.partition(" #")[0] if source in _lent else source
+
+
 def make_environment(source: str, arguments: Mapping[str, Any]) -> gymnasium.Env:
     make = _lent[source] if source in _lent else load_object(source) if is_code(source) else None
+    name = shown_name(source)
     if isinstance(make, gymnasium.Env):
         if arguments:
-            raise QpwmError(f"{source} is made already, so it takes no arguments.")
+            raise QpwmError(f"{name} is made already, so it takes no arguments.")
         return make
     if make is None:
         return _registered(source, arguments)
     try:
         signature(make).bind(**arguments)
     except TypeError as error:
-        raise QpwmError(f"{source} cannot be made from the task's arguments: {error}.") from None
+        raise QpwmError(f"{name} cannot be made from the task's arguments: {error}.") from None
     if not isinstance(env := make(**arguments), gymnasium.Env):
-        raise QpwmError(f"{source} must make a gymnasium.Env, not a {type(env).__name__}.")
+        raise QpwmError(f"{name} must make a gymnasium.Env, not a {type(env).__name__}.")
     return env
 
 

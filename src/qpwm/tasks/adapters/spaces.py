@@ -148,7 +148,7 @@ class Actions:
         return int(uniforms[0] * len(self)) if self.choices else 2 * uniforms[: len(self)] - 1
 
     def allowed(self, masks: Any) -> np.ndarray:
-        """Turn what `action_masks()` gives, in sb3-contrib's layout, into a flag for each choice."""
+        """Turn what `action_masks()` gives, in sb3-contrib's layout, into a flag per choice."""
         several = isinstance(self.space, spaces.MultiDiscrete)
         sizes = self.space.nvec.ravel() if several else [len(self.choices)]
         flags = np.concatenate(list(map(np.ravel, masks))).astype(bool)

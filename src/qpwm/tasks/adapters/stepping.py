@@ -71,7 +71,7 @@ def black_box_simulator(checked: Checked, task: TaskSettings) -> BlackBox:
     rows = np.array([own.row(step)[:-2] for step in steps])
     if any(step.observation.dtype != np.float32 for step in steps):
         raise QpwmError(
-            f"{task.source} shows whole numbers too large for single precision, in which ordinary "
+            f"{env.source} shows whole numbers too large for single precision, in which ordinary "
             "tests of a task that is not finite work. Remove `tests: ordinary`."
         )
     mean, spread = rows.mean(0), np.where(np.ptp(rows, axis=0) > 0, rows.std(0), 1)

@@ -1,7 +1,7 @@
 """Walk a user's environment into tables. The chances of a random step are estimated by sampling."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 
 import numpy as np
@@ -39,7 +39,8 @@ def walked_tables(task: Checked, stages: Stages = quietly) -> tuple[CustomTabula
     if not env.family.finite:
         raise NotFinite("its family has too many states")
     walk = _Walk(env)
-    start = walk.sample(env.reset, env.family.start_draws or START_DRAWS, MAX_STARTS)[0]
+    starts = stages("listing its starts", walk.draws[: env.family.start_draws or START_DRAWS])
+    start = walk.sample(env.reset, starts, MAX_STARTS)[0]
     n_actions, known = len(env.actions), {}
     moves, probes = [], []
     for i, step in enumerate(
@@ -51,7 +52,9 @@ def walked_tables(task: Checked, stages: Stages = quietly) -> tuple[CustomTabula
             continue
         if (key := key_of(step.state)) not in known:
             calls = (partial(env.after, step, action) for action in range(n_actions))
-            known[key] = [walk.sample(call, STEP_DRAWS, MAX_OUTCOMES) for call in calls]
+            known[key] = [
+                walk.sample(call, walk.draws[:STEP_DRAWS], MAX_OUTCOMES) for call in calls
+            ]
         moves += known[key]
         probed = (probe(env.copy(step.state)) for probe in env.probes)
         probes.append([walk.visit(step._replace(state=state)) for state in probed])
@@ -82,7 +85,7 @@ def walked_tables(task: Checked, stages: Stages = quietly) -> tuple[CustomTabula
 class _Walk:
     def __init__(self, env: Environment) -> None:
         self._most_calls = MAX_CALLS if env.copied else np.inf
-        self._env, self._draws = env, uniform(stream(0, "walk"), np.arange(START_DRAWS)).tolist()
+        self._env, self.draws = env, uniform(stream(0, "walk"), np.arange(START_DRAWS)).tolist()
         self._index: dict[Hashable, int] = {}
         self.steps: list[Step] = []
         self._calls = 0
@@ -96,11 +99,11 @@ class _Walk:
         return index
 
     def sample(
-        self, call: Callable[[float], Step], draws: int, limit: int
+        self, call: Callable[[float], Step], draws: Iterable[float], limit: int
     ) -> tuple[dict[int, float], float]:
         """The chance of each state, and the mean reward. A call that draws nothing is made once."""
         counts, reward = Counter[int](), 0.0
-        for draw in self._draws[:draws]:
+        for draw in draws:
             step = call(draw)
             counts[self.visit(step)] += 1
             reward += step.reward

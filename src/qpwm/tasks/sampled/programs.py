@@ -151,7 +151,7 @@ def _confirmed(searched: np.ndarray, fresh: np.ndarray, n_held: int) -> list[int
 
 
 def _candidates(task: Sampled, steps: int) -> Iterator[Program]:
-    """Make programs that hold a few actions in turn, that react, and that do one and then the other."""
+    """Make programs that hold a few actions in turn, that react, and that do both in turn."""
     rng, held = np.random.default_rng(0), held_actions(task)
     shape = len(task.mean) + 1, task.n_actions
     while True:

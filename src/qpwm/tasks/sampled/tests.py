@@ -78,7 +78,7 @@ class Contests:
         return list(map(Program, self.programs, self.openings.tolist(), self.rules))
 
     def responses(self, task: Sampled, states: "list[Step]", rollouts: int, key: int) -> np.ndarray:
-        """Give the chances [T, J + 1] after equally likely states. The last is that of no winner."""
+        """Give the chances [T, J + 1] after equally likely states. The last is of no winner."""
         programs = self._contestants
         count, steps = -(-rollouts // len(programs)), self.programs.shape[1]
         responses = np.empty((len(self.weights), len(programs) + 1), np.float32)
@@ -121,8 +121,11 @@ def contests_for(task: Sampled, found: "Checked", stages: Stages) -> Contests:
         if no_choice
     ]
     if undecided.all() or sum(blind) > _MOST_BLIND * len(beliefs):
-        raise unreached(task, f"from {undecided.mean():.0%} of histories, no way to act that the "
-                        f"tests found earns more than another within {steps} steps")  # fmt: skip
+        raise unreached(
+            task,
+            f"after {undecided.mean():.0%} of histories, no way to act that was tried earns more "
+            f"than another within {steps} steps",
+        )
     weights = np.array([_reliability(one) ** 2 * _novelty(one) for one in outcomes])
     weights[:, [0, RETURN, LAST]] += _FLOOR
     probe_numbers, kept = np.nonzero(weights >= _SLIGHT * weights.sum())
@@ -157,9 +160,9 @@ def check_reached(task: Sampled, tests: Contests, reward: float, earner: str) ->
 
 def unreached(task: Sampled, symptom: str) -> QpwmError:
     return QpwmError(
-        f"The tests of {task.source} do not reach its rewards: {symptom}. So they would miss what "
-        "control needs. If a reward comes late, raise horizon. If it takes a long and exact "
-        "sequence, give the environment probes() that start nearer to it."
+        f"The tests of {task.session.env.source} do not reach its rewards: {symptom}. So they "
+        "would miss what control needs. If a reward comes late, raise horizon. If it takes a long "
+        "and exact sequence, give the environment probes() that start nearer to it."
     )
 
 
