@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Event, Thread
 
+from qpwm.xq.judge.prompts import PROBE
+from tests.judge.scripted_context import lengths, tokens
+
 STOPS = {  # Anthropic's word, then that of Chat Completions, and of Responses
     "text": ("end_turn", "stop", None),
     "calls": ("tool_use", "tool_calls", None),
@@ -18,6 +21,7 @@ class Turn:
     calls: list = field(default_factory=list)  # of (name, arguments)
     text: str = ""
     stop: str = ""
+    message: dict | None = None  # for Chat Completions: sent as it is
 
 
 @dataclass
@@ -31,13 +35,18 @@ SILENCE = object()
 
 
 class ScriptedServer(ThreadingHTTPServer):
-    """Requests with tools or a form are the judge's, and the others the forecaster's."""
+    """Requests with tools or a form are the judge's, and the others the forecaster's.
+
+    One that is only sent for its count of tokens is no part of either's script.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.scripts = {"judge": [], "forecaster": []}
         self.requests = {"judge": [], "forecaster": []}
+        self.read = sum  # of the messages' lengths, how many tokens it reads; None for no counts
+        self.usage = []  # the tokens read and written, for each scripted turn
         self.closing = Event()
         Thread(target=self.serve_forever, args=(0.005,), daemon=True).start()
 
@@ -53,18 +62,27 @@ class _Handler(BaseHTTPRequestHandler):
         role = "judge" if {"tools", "response_format"} & request.keys() else "forecaster"
         seen = self.server.requests[role]
         key = self.headers["x-api-key"] or self.headers["authorization"].removeprefix("Bearer ")
-        seen.append(request | {"path": self.path, "key": key})
-        script = self.server.scripts[role]
+        if probe := PROBE in str(request):
+            script = [Turn(text="OK")]
+        else:
+            seen.append(request | {"path": self.path, "key": key})
+            script = self.server.scripts[role]
         step = script.pop(0) if script else Raw(400, '{"error": {"message": "script ended"}}')
         if step is SILENCE:
             self.server.closing.wait(5)
             return
         if isinstance(step, Turn):
-            shapes = {"messages": _anthropic, "completions": _openai, "responses": _responses}
-            shape = shapes[self.path.rpartition("/")[2]]
+            api = self.path.rpartition("/")[2]
+            shape = {"messages": _anthropic, "completions": _openai, "responses": _responses}[api]
             stop = step.stop or ("calls" if step.calls else "text")
             stops = STOPS.get(stop, [stop] * 3)
-            step = Raw(200, json.dumps(shape(step, stops, f"call_{len(seen)}")))
+            body = shape(step, stops, f"call_{len(seen)}")
+            if self.server.read:
+                counts = self.server.read(lengths(request)), tokens([step.text, step.calls])
+                body["usage"] = _usage(api, *counts)
+                if not probe:
+                    self.server.usage.append(counts)
+            step = Raw(200, json.dumps(body))
         self.send_response(step.status)
         self.send_header("content-type", step.content_type)
         self.send_header("retry-after-ms", "1")
@@ -73,6 +91,29 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+def _usage(api, read, written):
+    """Most of a prompt is cached. Anthropic counts that part apart, and OpenAI with the rest."""
+    cached = {"cached_tokens": read - 2}
+    return {
+        "messages": {
+            "input_tokens": 2,
+            "cache_creation_input_tokens": read // 3,
+            "cache_read_input_tokens": read - read // 3 - 2,
+            "output_tokens": written,
+        },
+        "completions": {
+            "prompt_tokens": read,
+            "prompt_tokens_details": cached,
+            "completion_tokens": written,
+        },
+        "responses": {
+            "input_tokens": read,
+            "input_tokens_details": cached,
+            "output_tokens": written,
+        },
+    }[api]
 
 
 def _anthropic(turn, stops, prefix):
@@ -97,7 +138,9 @@ def _openai(turn, stops, prefix):
         for i, (name, one) in enumerate(turn.calls)
     ]
     message = {"role": "assistant", "content": turn.text or None, "tool_calls": calls or None}
-    return {"choices": [{"index": 0, "message": message, "finish_reason": stops[1]}]}
+    return {
+        "choices": [{"index": 0, "message": turn.message or message, "finish_reason": stops[1]}]
+    }
 
 
 def _responses(turn, stops, prefix):

@@ -354,8 +354,8 @@ def test_the_forecasters_key_goes_only_to_its_own_url(url, run, server, monkeypa
     ],
 )
 def test_a_call_that_is_no_function_goes_back_as_an_error(call, run, server):
-    choice = {"message": {"role": "assistant", "tool_calls": [call]}, "finish_reason": "tool_calls"}
-    server.scripts["judge"].insert(0, Raw(200, json.dumps({"choices": [choice]})))
+    message = {"role": "assistant", "tool_calls": [call]}
+    server.scripts["judge"].insert(0, Turn(stop="calls", message=message))
     assert scores(run("openai")) == SCORES
     asked, answered = server.requests["judge"][1]["messages"][2:]
     (sent,) = asked["tool_calls"]

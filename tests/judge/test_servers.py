@@ -101,8 +101,7 @@ def test_blank_text_is_not_sent_back(run, server):
 def test_a_price_is_read_from_chunks_and_not_from_their_reasoning(run, server):
     thought = {"type": "thinking", "thinking": [{"type": "text", "text": "PRICE: 1"}]}
     content = [{"type": "text", "text": "So:\nPRICE: 86.63"}, thought]
-    choice = {"message": {"role": "assistant", "content": content}, "finish_reason": "stop"}
-    server.scripts["forecaster"][0] = Raw(200, json.dumps({"choices": [choice]}))
+    server.scripts["forecaster"][0] = Turn(message={"role": "assistant", "content": content})
     assert scores(run("openai")) == SCORES
 
 

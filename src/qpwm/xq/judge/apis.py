@@ -39,12 +39,20 @@ class Call(NamedTuple):
     arguments: Any  # the text as it came, if it is not strict JSON
 
 
+class Usage(NamedTuple):
+    """Tokens as the server counts them, or 0 where it does not."""
+
+    read: int  # with those that it had cached
+    written: int
+
+
 class Reply(NamedTuple):
     outcome: Outcome
     stop: str  # in the API's own words
     text: str
     calls: list[Call]
     messages: list[Any]  # to be sent back as they are, with any reasoning in them
+    usage: Usage
 
 
 class ErrorBody(Exception):
@@ -83,7 +91,10 @@ class Anthropic:
             for block in got.content
             if block.type != "text" or block.text.strip()
         ]
-        return _reply(got.stop_reason, text, calls, [{"role": "assistant", "content": blocks}])
+        read = "input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"
+        usage = Usage(_tokens(got, *read), _tokens(got, "output_tokens"))
+        echo = [{"role": "assistant", "content": blocks}]
+        return _reply(got.stop_reason, text, calls, echo, usage)
 
     def results(self, results: list[tuple[Call, dict[str, Any]]]) -> list[Message]:
         blocks = [
@@ -115,7 +126,8 @@ class ChatCompletions:
         text = echo.get("content", "")
         if isinstance(text, list):  # with reasoning in chunks of another type
             text = "".join(one["text"] for one in text if one["type"] == "text")
-        return _reply(stop, text, [call for call, _ in read], [echo], message.refusal)
+        usage = Usage(_tokens(got, "prompt_tokens"), _tokens(got, "completion_tokens"))
+        return _reply(stop, text, [call for call, _ in read], [echo], usage, message.refusal)
 
     def _create(self, client: Any, request: Request) -> Any:
         options: dict[str, Any] = {self._limit_name: request.limit}
@@ -169,7 +181,8 @@ class Responses:
         parts = [part for one in items if one["type"] == "message" for part in one["content"]]
         text, refusal = ("".join(one.get(key, "") for one in parts) for key in ("text", "refusal"))
         stop = getattr(got.incomplete_details, "reason", None) or got.status
-        return _reply(stop, text, calls, items, refusal)
+        usage = Usage(_tokens(got, "input_tokens"), _tokens(got, "output_tokens"))
+        return _reply(stop, text, calls, items, usage, refusal)
 
     def results(self, results: list[tuple[Call, dict[str, Any]]]) -> list[Message]:
         return [
@@ -178,11 +191,19 @@ class Responses:
         ]
 
 
-def _reply(stop: Any, text: str, calls: list[Call], echo: list[Any], refusal: Any = None) -> Reply:
+def _reply(
+    stop: Any, text: str, calls: list[Call], echo: list[Any], usage: Usage, refusal: Any = None
+) -> Reply:
     outcome = "refused" if refusal else _OUTCOMES.get(stop, "failed")
     if not (text.strip() or calls):  # servers refuse an empty turn, and some refuse a missing one
         echo = [{"role": "assistant", "content": "(no reply)"}]
-    return Reply(outcome, str(stop), _encodable(str(refusal or text)), calls, _encodable(echo))
+    said = _encodable(str(refusal or text))
+    return Reply(outcome, str(stop), said, calls, _encodable(echo), usage)
+
+
+def _tokens(got: Any, *fields: str) -> int:
+    """Add up these counts of a reply's usage. A server may leave out any of them, or all."""
+    return sum(int(getattr(got.usage, field, None) or 0) for field in fields)
 
 
 def _functions(request: Request) -> list[dict[str, Any]]:

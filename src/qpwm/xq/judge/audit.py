@@ -28,10 +28,15 @@ class Stopped(Exception):
 
 
 class Audit:
-    def __init__(self, memo: str, ask: Callable[[str, str], str]) -> None:
-        """`ask` gives the forecaster's answer for a scenario's name and a change to it."""
+    def __init__(
+        self, memo: str, ask: Callable[[str, str], str], confirm: Callable[[], None] = lambda: None
+    ) -> None:
+        """`ask` gives the forecaster's answer for a scenario's name and a change to it.
+
+        `confirm` runs once nothing is missing, and may stop the case before it has a score.
+        """
         self.report: MemoReport | None = None  # until the judge finishes
-        self._stated, self._ask = Stated(memo), ask
+        self._stated, self._ask, self._confirm = Stated(memo), ask, confirm
         self._expressions: dict[str, str] = {}
         self._grid = Grid()
         self._comparisons = Comparisons(self._stated, self._grid)
@@ -150,6 +155,7 @@ class Audit:
     def _finish(self, _: tools.Finish) -> Result:
         if (missing := list(self._missing())) or not (self._hardness and self._noise):
             raise QpwmError(f"No call stands behind: {'; '.join(missing)}.")
+        self._confirm()
         headlines = list(self._comparisons.headlines(self._absent))
         checks = list(self._comparisons.checks(self._absent))
         static, moved = mean_score(checks), mean_score(self._interventions.values())

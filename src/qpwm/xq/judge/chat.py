@@ -4,13 +4,13 @@ from typing import Any
 
 from qpwm.xq.judge.apis import Reply, Schemas
 from qpwm.xq.judge.audit import Stopped
-from qpwm.xq.judge.endpoint import Endpoint
+from qpwm.xq.judge.context import Prompt, Reader
 from qpwm.xq.judge.log import Log
 
 
 class Chat:
-    def __init__(self, role: str, endpoint: Endpoint, log: Log, system: str) -> None:
-        self.role, self.endpoint, self.log, self.system = role, endpoint, log, system
+    def __init__(self, role: str, reader: Reader, log: Log, system: str) -> None:
+        self.role, self.reader, self.log, self.system = role, reader, log, system
         self.history: list[Any] = []
 
     def say(self, text: str) -> None:
@@ -18,8 +18,8 @@ class Chat:
 
     def reply(self, schemas: Schemas, **how: Any) -> Reply:
         """Only a complete one: the calls in any other may be cut short, and are never run."""
-        for limit in self.endpoint.token_limits:
-            reply = self.endpoint.send(self.system, self.history, schemas, limit, **how)
+        for limit in self.reader.endpoint.token_limits:
+            reply = self.reader.send(Prompt(self.system, [*self.history], schemas), limit, **how)
             asked = [call.name for call in reply.calls]
             self.log.write("reply", role=self.role, stop=reply.stop, text=reply.text, calls=asked)
             if reply.outcome == "complete":

@@ -63,8 +63,10 @@ class Endpoint:
             options["http_client"] = self._library.DefaultHttpxClient(trust_env=False)
         self._client = getattr(self._library, provider.client)(**options, max_retries=RETRIES)
         self.host: str = self._client.base_url.host  # the rest of an address can hold a password
-        official = f".{self.host}".endswith(".api.openai.com")
-        self.api = (provider.api or (apis.Responses if official else apis.ChatCompletions))()
+        at_openai = f".{self.host}".endswith(".api.openai.com")
+        self.api = (provider.api or (apis.Responses if at_openai else apis.ChatCompletions))()
+        # These two services answer a prompt that is too long with an error.
+        self.may_cut = not (at_openai or self.host == "api.anthropic.com")
 
     def close(self) -> None:
         self._client.close()

@@ -11,7 +11,8 @@ from qpwm.xq.judge import prompts, tools
 from qpwm.xq.judge.apis import ChatCompletions
 from qpwm.xq.judge.audit import Audit, Stopped
 from qpwm.xq.judge.chat import Chat
-from qpwm.xq.judge.endpoint import Endpoint, Limits, endpoints, redacted
+from qpwm.xq.judge.context import Reader
+from qpwm.xq.judge.endpoint import Limits, endpoints, redacted
 from qpwm.xq.judge.forecasts import read_price
 from qpwm.xq.judge.guided import Guide
 from qpwm.xq.judge.log import Log, new_log
@@ -43,9 +44,9 @@ def judge_memo(
     the audit step by step.
 
     Raises:
-        QpwmError: The case stopped, at a refusal, a reply that is cut off or ends in an unknown
-            way, a fault that four retries do not clear, five turns or tries with nothing valid, or
-            100 turns in all.
+        QpwmError: The case stopped, at a refusal, a prompt that the server cut or did not count,
+            a reply that is cut off or ends in an unknown way, a fault that four retries do not
+            clear, five turns or tries with nothing valid, or 100 turns in all.
     """
     text = redacted(_read(Path(memo)))
     limits = Limits(timeout, max_tokens)
@@ -66,9 +67,15 @@ def judge_memo(
         },
         "memo": text,
     }
+    judging, forecasting = Reader(judge, text), Reader(author, text)
+
+    def confirm() -> None:
+        judging.confirm()
+        forecasting.confirm()
+
     with closing(judge), closing(author), new_log(Path(log), **header) as record:
-        audit = Audit(text, partial(_forecast, author, record, text, closing_words))
-        new_chat = partial(Chat, "judge", judge, record, system)
+        audit = Audit(text, partial(_forecast, forecasting, record, text, closing_words), confirm)
+        new_chat = partial(Chat, "judge", judging, record, system)
         try:
             if guided:
                 return Guide(new_chat, audit, record, text).run()
@@ -91,7 +98,7 @@ def _converse(chat: Chat, audit: Audit, log: Log, memo: str) -> MemoReport:
                 return audit.report
             results.append((call, result))
         if results:
-            chat.history += chat.endpoint.api.results(results)
+            chat.history += chat.reader.endpoint.api.results(results)
         else:
             chat.say(prompts.USE_TOOLS)
         idle = idle + 1 if all("error" in result for _, result in results) else 0
@@ -100,9 +107,7 @@ def _converse(chat: Chat, audit: Audit, log: Log, memo: str) -> MemoReport:
     raise Stopped(f"The judge did not finish in {MAX_TURNS} turns. {_TRY}")
 
 
-def _forecast(
-    author: Endpoint, log: Log, memo: str, ending: str, scenario: str, change: str
-) -> str:
+def _forecast(author: Reader, log: Log, memo: str, ending: str, scenario: str, change: str) -> str:
     """Each in a new conversation, so that one answer cannot anchor the next."""
     log.write("question", scenario=scenario, change=change)
     chat = Chat("forecaster", author, log, prompts.FORECASTER)

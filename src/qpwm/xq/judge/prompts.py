@@ -104,6 +104,7 @@ End with a line that holds one number and nothing else, in the form PRICE: 123.4
 # Without this, a small forecaster copies out the memo.
 PRICE_ALONE = "\n\nWhat is the share price in that scenario now? Start your answer with PRICE:"
 USE_TOOLS = "Text is ignored. Go on with the tools, and end by calling finish."
+PROBE = "This only checks the connection. Reply with OK alone."  # sent for its count of tokens
 GIVE_PRICE = "End with a line that holds one number and nothing else, in the form PRICE: 123.45"
 
 
