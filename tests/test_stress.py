@@ -1,5 +1,7 @@
 """`StressLoss`, and what it shares with `QuotientLoss`."""
 
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -84,6 +86,17 @@ def test_autocast_and_compiling_cost_no_precision(make, backend):
     assert_close(with_gradient(autocast, latents, targets), expected)
     plain = torch.compile(make(), fullgraph=True, backend=backend) if backend else make()
     assert_close(with_gradient(plain, latents, targets), expected)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a C++ compiler with OpenMP")
+def test_inductor_gives_the_right_gradient():
+    """With AVX2's 8 lanes it once got that of a diagonal wrong: for 12 latents, but not for 8."""
+    latents, targets = batch(dtype=torch.float32)
+    torch.compiler.reset()
+    avx2 = {"cpp.simdlen": 256, "cpp.vec_isa_ok": True}  # the second saves trial compilations
+    compiled = torch.compile(StressLoss(), fullgraph=True, options=avx2)
+    expected = with_gradient(StressLoss(), latents, targets)
+    assert_close(with_gradient(compiled, latents, targets), expected)
 
 
 def test_it_takes_arrays_and_names_a_wrong_shape():
