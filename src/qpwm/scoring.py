@@ -12,12 +12,10 @@ import numpy as np
 from qpwm.errors import QpwmError, check_whole
 from qpwm.io.exports import Export
 from qpwm.io.files import writing
-from qpwm.io.latents import check_shape
+from qpwm.io.latents import latent_rows
 from qpwm.metrics.all_pairs import MAX_HISTORIES, Measured, iqd_interval, measure, worst_pairs
-from qpwm.metrics.arrays import latent_array
 from qpwm.metrics.baselines import untrained_latents
 from qpwm.metrics.iqd import alignment, chance_iqd
-from qpwm.metrics.labels import labels
 from qpwm.metrics.probe import probe_r2
 
 if TYPE_CHECKING:
@@ -35,6 +33,10 @@ def score(latents: Any, histories: Export) -> "Score":
     Give the latent after each history's last observation, without sampling noise. Of over 5,000
     histories the first 5,000 are used.
 
+    A recurrent state may be given as torch returns it: [layers, H, Z], or an LSTM's `(h, c)`, each
+    that or [H, Z]. All its parts and layers together are the latent. Outputs [L, H, Z] look the
+    same, so over 8 layers are refused, as are about as many as the longest history has steps.
+
     Raises:
         QpwmError: The shape is wrong, a value is not finite, a table has other rows or columns
             than the latents', or no test tells the histories apart.
@@ -44,14 +46,7 @@ def score(latents: Any, histories: Export) -> "Score":
             f"score takes the latents and then what qpwm.collect or load_histories returns, "
             f"not a {type(histories).__name__}."
         )
-    values = latent_array(latents)
-    check_shape("latents", values.shape, len(histories))
-    if (index := labels(latents, 0)) is not None and list(index) != list(range(len(values))):
-        raise QpwmError(
-            "The index of latents does not count from 0. Put the rows in the histories' order, "
-            "and pass latents.to_numpy()."
-        )
-    return Score(values.reshape(len(values), -1)[:MAX_HISTORIES].copy(), histories)
+    return Score(latent_rows(latents, histories)[:MAX_HISTORIES].copy(), histories)
 
 
 class Score:

@@ -39,11 +39,11 @@ def iqd(
     """Score your model's latents beside chance and baselines, list the worst pairs, and plot."""
     check_plot(plot)
     from qpwm.io.exports import load_histories
-    from qpwm.io.latents import load_latents
+    from qpwm.io.latents import load_latents, longest
     from qpwm.scoring import score
 
     export = load_histories(histories)
-    read, account = load_latents(latents, len(export), columns, order)
+    read, account = load_latents(latents, len(export), columns, order, longest(export))
     print(scored := score(read, export))
     print(f"\n{account}")
 
@@ -169,4 +169,6 @@ def report(
 
 
 def main() -> None:
+    # Windows writes to a file or a pipe in a code page, which may lack a memo's characters.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     run(app)

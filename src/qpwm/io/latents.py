@@ -1,4 +1,4 @@
-"""A user's latents, from .npy, .npz, Parquet or CSV, as one row for each history.
+"""A user's latents, from memory, .npy, .npz, Parquet or CSV, as one row for each history.
 
 Without `--columns`, columns named alike (z0,z1 or x,y,z) are the latent. A file is refused if some
 of it may not be: other names, nameless whole numbers beside fractions (unless one-hot, constant or
@@ -7,10 +7,12 @@ number once is a numbering; if two disagree, `history` decides.
 """
 
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from shlex import quote
 from string import ascii_lowercase
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from zipfile import BadZipFile
 from zlib import error as ZlibError
 
@@ -19,6 +21,9 @@ import numpy as np
 from qpwm.errors import QpwmError
 from qpwm.io.columns import Column, listed, select, stem
 from qpwm.io.delimited import read_delimited
+from qpwm.io.exports import Export
+from qpwm.metrics.arrays import flat_layers, latent_array, state_parts
+from qpwm.metrics.labels import labels
 
 _ID_NAMES = (
     *("history", "history_id", "id", "ids", "idx", "index", "indices"),
@@ -34,14 +39,40 @@ class Latents(NamedTuple):
     account: str  # which columns were used, and for what
 
 
+def latent_rows(latents: Any, histories: Export) -> np.ndarray:
+    """Read an array, a tensor, a table or a recurrent state as [H, Z]."""
+    given, n = state_parts(latents), len(histories)
+    parts = [latent_array(part) for part in given]
+    values = _joined("latents", parts, n, longest(histories))
+    for part, array in zip(given, parts, strict=True):
+        index = labels(part, max(array.ndim - 2, 0))
+        if index is not None and list(index) != list(range(n)):
+            raise QpwmError(
+                "The index of latents does not count from 0. Put the rows in the histories' "
+                "order, and pass latents.to_numpy()."
+            )
+    return values
+
+
+def longest(histories: Export) -> int:
+    """Count the steps of the longest history."""
+    _, seen, _ = histories.steps(np.arange(len(histories)))
+    return seen.shape[1]
+
+
 def load_latents(
-    path: Path, n_histories: int, columns: str | None = None, order: str | None = None
+    path: Path,
+    n_histories: int,
+    columns: str | None = None,
+    order: str | None = None,
+    steps: int | None = None,
 ) -> Latents:
     """`columns` names the latent's, and `order` the one that holds each row's history.
 
-    Either may be left out where the file allows one reading alone.
+    Either may be left out where the file allows one reading alone. `steps` is the longest
+    history's length, by which an array of layers is told from one of steps.
     """
-    table = _read(path, n_histories)
+    table = _read(path, n_histories, steps)
     named = select(path, table, columns) if columns and columns != "*" else []
     given = select(path, table, order) if order and order != _AS_THEY_ARE else []
     numbering = {c for c in table if len(table) > 1 and _numbers_rows(c)}.difference(named)
@@ -76,7 +107,15 @@ def load_latents(
     return Latents(values, account + f" Left out: {unused}." * bool(unused))
 
 
-def check_shape(source: Path | str, shape: tuple[int, ...], n: int) -> None:
+def _joined(source: Path | str, parts: list[np.ndarray], n: int, steps: int | None) -> np.ndarray:
+    """Lay a state's parts and layers side by side, as [H, Z]."""
+    parts = flat_layers(str(source), parts, n, steps)
+    for part in parts:
+        _check_shape(source, part.shape, n)
+    return np.column_stack(parts)
+
+
+def _check_shape(source: Path | str, shape: tuple[int, ...], n: int) -> None:
     if len(shape) in (1, 2) and shape[0] == n and all(shape):
         return
     if len(shape) > 2:
@@ -185,8 +224,10 @@ def _order(path: Path, key: Column) -> np.ndarray:
     return np.argsort(ids)
 
 
-def _read(path: Path, n: int) -> list[Column]:
-    readers = {".npy": _numpy, ".npz": _numpy, ".parquet": _parquet, ".pq": _parquet}
+def _read(path: Path, n: int, steps: int | None) -> list[Column]:
+    readers: dict[str, Callable[[Path, int], list[Column]]]
+    readers = dict.fromkeys((".npy", ".npz"), partial(_numpy, steps=steps))
+    readers |= dict.fromkeys((".parquet", ".pq"), _parquet)
     readers |= dict.fromkeys((".csv", ".tsv", ".txt"), _text)
     if (suffix := path.suffix.lower()) not in readers:
         raise QpwmError(f"{path} must be a .npy, .npz, .parquet or .csv file.")
@@ -202,21 +243,22 @@ def _read(path: Path, n: int) -> list[Column]:
 
 def _text(path: Path, n: int) -> list[Column]:
     table = read_delimited(path, n)
-    check_shape(path, (len(table[0].values), len(table)), n)
+    _check_shape(path, (len(table[0].values), len(table)), n)
     return table
 
 
-def _numpy(path: Path, n: int) -> list[Column]:
+def _numpy(path: Path, n: int, steps: int | None) -> list[Column]:
     with path.open("rb") as file:
         if isinstance(loaded := np.load(file), np.ndarray):
             return [
-                Column(str(i), one, array="") for i, one in enumerate(_axes(path, loaded, n), 1)
+                Column(str(i), one, array="")
+                for i, one in enumerate(_axes(path, loaded, n, steps), 1)
             ]
         table = []
         for name in loaded:
             source = f"The array {name!r} of {path}"
             try:
-                table += _parts(name, _axes(source, np.asarray(loaded[name]), n))
+                table += _parts(name, _axes(source, np.asarray(loaded[name]), n, steps))
             except ValueError as error:  # numpy's own is for an array of objects
                 fault = error if isinstance(error, QpwmError) else f"{source} is unusable: {error}"
                 table.append(Column(name, np.full(n, np.nan), str(fault), name))
@@ -228,7 +270,7 @@ def _parquet(path: Path, n: int) -> list[Column]:
     import pandas as pd
 
     frame, table = pd.read_parquet(path), []
-    check_shape(path, frame.shape, n)
+    _check_shape(path, frame.shape, n)
     if not frame.index.equals(pd.RangeIndex(n)):
         names = [name or "index" for name in frame.index.names]
         frame = frame.reset_index(names=names, allow_duplicates=True)
@@ -244,12 +286,11 @@ def _parquet(path: Path, n: int) -> list[Column]:
     return table
 
 
-def _axes(source: Path | str, values: np.ndarray, n: int) -> np.ndarray:
+def _axes(source: Path | str, values: np.ndarray, n: int, steps: int | None = None) -> np.ndarray:
     """[Z, H]"""
     if values.dtype.kind not in "biuf":
         raise QpwmError(f"{source} holds {values.dtype}, not real numbers. Save it as float32.")
-    check_shape(source, values.shape, n)
-    return values.reshape(n, -1).T.astype(float, order="C")
+    return _joined(source, [values], n, steps).T.astype(float, order="C")
 
 
 def _parts(array: str, axes: np.ndarray) -> list[Column]:

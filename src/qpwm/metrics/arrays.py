@@ -10,12 +10,14 @@ from qpwm.errors import QpwmError
 # Of squared distances, as a share of the largest. It covers a step of bfloat16, and `torch.cdist`,
 # whose error is in the squares.
 _ROUNDING = 0.02
+_MOST_LAYERS = 8  # of a recurrent network. More are as likely a window of its steps
 
 
 def finite_array(values: Any, name: str) -> np.ndarray:
     """Float64 from a list, an array, a table or a tensor on any device."""
     try:
         if hasattr(values, "detach"):
+            values = values.detach().cpu()  # first, since an Apple GPU has no double precision
             values = (values if values.is_complex() else values.double()).numpy(force=True)
         array = np.asarray(_masked_as_nan(values))
         if (
@@ -55,6 +57,44 @@ def latent_array(latents: Any) -> np.ndarray:
             "become a dimension. Select the latent's own, and pass latents[columns].to_numpy()."
         )
     return finite_array(latents, "latents")
+
+
+def state_parts(latents: Any) -> list[Any]:
+    """Split a state that comes as several arrays, like an LSTM's (h, c). Any other is one part."""
+    if isinstance(latents, list | tuple) and any(getattr(one, "ndim", 0) > 1 for one in latents):
+        return list(latents)
+    return [latents]
+
+
+def flat_layers(name: str, parts: list[Any], rows: int, steps: int | None = None) -> list[Any]:
+    """Turn a recurrent state's arrays or tensors, [rows, Z] or [layers, rows, Z], into [rows, ...].
+
+    One part that is no such state comes back as it is, for the caller to check. The outputs at all
+    steps have the same shape as layers, so `steps`, the longest history's length, tells them apart.
+    Without it, several layers are taken only in a pair (h, c).
+    """
+    if len(parts) == 1 and parts[0].ndim == 4 and len(parts[0]) == 2 != rows:
+        parts = list(parts[0])  # (h, c), saved as one array
+    first, pair = parts[0], len(parts) == 2
+    if len(parts) == 1 and (first.ndim != 3 or first.shape[1] != rows):
+        return parts
+    leading = first.shape[:-1]
+    if first.ndim > 3 or leading[-1:] != (rows,) or any(p.shape[:-1] != leading for p in parts):
+        raise QpwmError(
+            f"{name} holds arrays of shapes {[list(part.shape) for part in parts[:3]]}, which are "
+            f"not the parts of one state, each [{rows}, Z] or [layers, {rows}, Z]. Give each "
+            "history's latent after its last step alone, such as an LSTM's (h, c) with no output."
+        )
+    layers = (len(first) if first.ndim == 3 else 1) * (1 if pair else len(parts))
+    # Steps may be counted with the first observation or without.
+    like_steps = not pair if steps is None else layers >= steps - 1
+    if layers > 1 and (like_steps or layers > _MOST_LAYERS or (layers == rows and not pair)):
+        raise QpwmError(
+            f"{name} holds {layers} arrays of [{rows}, {first.shape[-1]}], which may be layers or "
+            "steps. If they are layers, join them, as torch.cat(list(h), -1) does. If not, give "
+            "each history's latent after its last step alone."
+        )
+    return [part.swapaxes(0, -2).reshape(rows, -1) for part in parts]
 
 
 def matrix_faults(distances: Any) -> tuple[Any, Any]:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from qpwm.errors import QpwmError
-from qpwm.metrics.arrays import finite_array, latent_array, matrix_faults
+from qpwm.metrics.arrays import finite_array, flat_layers, latent_array, matrix_faults, state_parts
 from qpwm.metrics.labels import check_labels, labels
 
 _BELOW_ZERO = 1e-4  # of the largest distance: the rounding of such as 1 - cosine
@@ -15,7 +15,10 @@ _BELOW_ZERO = 1e-4  # of the largest distance: the rounding of such as 1 - cosin
 
 def checked_batch(latents: Any, test_distances: Any) -> tuple[Tensor, Tensor]:
     """A user's [B, Z] and [B, B] on one device, each in the precision that it is worked on in."""
-    z = torch.as_tensor(latents if _is_tensor(latents) else latent_array(latents).copy())
+    parts = state_parts(latents)
+    z = _joined([torch.as_tensor(p if _is_tensor(p) else latent_array(p).copy()) for p in parts])
+    if z.is_cpu and isinstance(test_distances, Tensor):
+        test_distances = test_distances.cpu()  # before it is cast: an Apple GPU has no float64
     # Half precision cannot resolve small distances, or a scale's small steps.
     dtype = torch.promote_types(z.dtype, torch.float32)
     targets = torch.as_tensor(
@@ -33,12 +36,21 @@ def checked_batch(latents: Any, test_distances: Any) -> tuple[Tensor, Tensor]:
             f"{len(z)} latents need test distances of [{len(z)}, {len(z)}], "
             f"not {list(targets.shape)}."
         )
-    if not (_is_tensor(latents) and _is_tensor(test_distances)):
-        for axis in (0, 1):
-            check_labels(latents=labels(latents, 0), test_distances=labels(test_distances, axis))
+    for part in parts:
+        if not (_is_tensor(part) and _is_tensor(test_distances)):
+            rows = labels(part, max(getattr(part, "ndim", 0) - 2, 0))
+            for axis in (0, 1):
+                check_labels(latents=rows, test_distances=labels(test_distances, axis))
     # Compiled, the backward pass is autocast after all, unless it is in double precision.
     exposed = torch.compiler.is_compiling() and torch.is_autocast_enabled(z.device.type)
-    return z.to(torch.float64 if exposed else dtype), _sound(targets, z.device)
+    return z.to(torch.float64 if exposed and not z.is_mps else dtype), _sound(targets, z.device)
+
+
+def _joined(parts: list[Tensor]) -> Tensor:
+    """Lay a recurrent state's parts and layers side by side."""
+    if parts[0].ndim > 1:
+        parts = flat_layers("latents", parts, parts[0].shape[-2])
+    return torch.cat(parts, -1) if len(parts) > 1 else parts[0]
 
 
 def _is_tensor(values: Any) -> bool:

@@ -41,7 +41,11 @@ class StressLoss(nn.Module):
 
     It is 0 for a match at any scale, so it neither shrinks nor grows the latent. A collapsed batch
     scores 1, and one whose test distances are all 0 scores 0; neither has a gradient. It has no
-    state, compiles as one graph, and keeps at least single precision under autocast.
+    state, compiles as one graph, and keeps at least single precision under autocast, except in
+    its compiled gradient on an Apple GPU.
+
+    The latents may also be a recurrent state as torch returns it: [1, B, Z], or an LSTM's `(h, c)`,
+    each [B, Z] or [layers, B, Z]. All its parts and layers together are the latent.
 
     The distances may be your own: a whole matrix or its upper triangle, finite, not negative, and 0
     on the diagonal. Rounding may move a squared distance by 2% of the largest. Malformed ones raise
