@@ -1,3 +1,4 @@
+import errno
 from dataclasses import asdict, replace
 
 import numpy as np
@@ -89,6 +90,16 @@ def test_a_second_writer_clears_abandoned_work_and_leaves_a_live_writers_alone(t
             second.mkdir()
             (second / "zarr.json").write_text("second")
     assert (list(tmp_path.iterdir()), (path / "zarr.json").read_text()) == ([path], "first")
+
+
+def test_a_disk_without_locks_is_written_to_and_keeps_abandoned_work(tmp_path, monkeypatch):
+    def refuse(*_, **__):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(files.FileLock, "acquire", refuse)
+    (maybe_live := tmp_path / ".partial-12345678-table.csv").mkdir()
+    files.write_text(path := tmp_path / "table.csv", "new")
+    assert (sorted(tmp_path.iterdir()), path.read_text()) == ([maybe_live, path], "new")
 
 
 def test_a_store_never_replaces_a_folder_of_other_files(tmp_path, task):

@@ -38,3 +38,28 @@ jobs:
       - run: uv pip install --overrides core.txt --resolution lowest-direct --requirements pyproject.toml --extra all
       - run: uv pip install --overrides core.txt --editable '.[all,dev]' # keeps what is installed
       - run: source .venv/bin/activate && python -m pytest --numprocesses 2 --dist loadfile
+  library: # the workflow needs Linux, and the library does not
+    runs-on: ${{ matrix.system }}
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        system: [windows-latest, macos-latest]
+    defaults:
+      run:
+        shell: bash
+    env:
+      PYTHONUTF8: "1" # for the tests' own files; test_portable.py checks that qpwm needs no default
+    steps:
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.13"
+      - run: >-
+          pip install --constraint envs/constraints.txt '.[judge]'
+          matplotlib minari minigrid pandas popgym pyarrow pytest tabulate
+      - run: >-
+          python -m pytest tests/judge
+          tests/test_{all_pairs,array_inputs,bootstrap,cassandra,collect,iqd,kernels}.py
+          tests/test_{latents_files,planning,portable,recurrent_states,score,store,stress}.py
+          tests/test_xq_{memo,models}.py

@@ -4,13 +4,15 @@ import json
 import os
 import shutil
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from glob import escape
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
+
+from filelock import FileLock
 
 from qpwm.errors import QpwmError
 
@@ -56,7 +58,7 @@ _opened: set[Path] = set()  # by this process. A job is one process, so they are
 
 def header(path: Path, kind: str, settings: Provenance) -> dict[str, Any]:
     """For a file that is about to be written. Its inputs are named from its own folder."""
-    inputs = (os.path.relpath(one, path.parent) for one in _opened if one.stem != "checkpoint")
+    inputs = (_seen_from(path.parent, one) for one in _opened if one.stem != "checkpoint")
     return {
         "format": kind,
         "version": FORMATS[kind],
@@ -64,6 +66,14 @@ def header(path: Path, kind: str, settings: Provenance) -> dict[str, Any]:
         "inputs": sorted(inputs),
         "packages": _versions(),
     }
+
+
+def _seen_from(folder: Path, path: Path) -> str:
+    """Name a path from a folder, or in full if Windows has the two on different drives."""
+    try:
+        return Path(os.path.relpath(path, folder)).as_posix()
+    except ValueError:
+        return path.as_posix()
 
 
 def forget_inputs() -> None:
@@ -142,7 +152,7 @@ def writing(path: Path) -> Iterator[Path]:
                 with suppress(FileNotFoundError):
                     path.replace(folder / ".replaced")
             else:
-                with scratch.open("rb") as file:
+                with scratch.open("r+b") as file:  # Windows syncs only what may be written
                     os.fsync(file.fileno())
             scratch.replace(path)
     except OSError as error:
@@ -153,22 +163,37 @@ def writing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def _scratch_folder(path: Path) -> Iterator[Path]:
-    """Locked while in use: a job that outlived a killed run may be writing the same file."""
-    import fcntl  # reading works without it
+    """Make a folder beside `path`, and clear away those that killed writers of it have left.
 
-    folder = path.with_name(f".partial-{uuid4().hex[:8]}-{path.name}")
+    It is locked while in use: a job that outlived a killed run may be writing the same file.
+    """
     for other in path.parent.glob(f".partial-????????-{escape(path.name)}"):
-        with suppress(OSError), (other / ".lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        with suppress(OSError), _locked(other):
             shutil.rmtree(other)
-    folder.mkdir(parents=True)
+    folder = path.with_name(f".partial-{uuid4().hex[:8]}-{path.name}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        with suppress(OSError):  # a disk without locks keeps its abandoned folders
+            stack.enter_context(_locked(folder))
+        folder.mkdir()
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
+        yield folder
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Hold a scratch folder's lock, or raise `OSError` at once.
+
+    The lock's file lies beside the folder, since Windows cannot remove one that holds an open file.
+    """
+    file = folder.with_name(folder.name.replace(".partial", ".lock", 1))
     try:
-        with (folder / ".lock").open("a") as lock:
-            with suppress(OSError):  # a disk without locks keeps its abandoned folders
-                fcntl.flock(lock, fcntl.LOCK_EX)
-            yield folder
+        with FileLock(file, timeout=0, fallback_to_soft=False):
+            yield
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        if not folder.exists():
+            with suppress(OSError):
+                file.unlink()
 
 
 def write_text(path: Path, text: str) -> None:

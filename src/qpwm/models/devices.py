@@ -37,11 +37,13 @@ def has_kernels(tensor: Tensor) -> bool:
 def on_threads(function: Callable[..., Result], *columns: Iterable[Any]) -> list[Result]:
     """`map` on as many threads as torch has, since a kernel uses one."""
     threads = torch.get_num_threads()
-    return list((_pool(threads).map if threads > 1 else map)(function, *columns))
+    return list((_pool(threads, os.getpid()).map if threads > 1 else map)(function, *columns))
 
 
-_pool = cache(ThreadPoolExecutor)
-os.register_at_fork(after_in_child=_pool.cache_clear)
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """Keep a pool for each process, since a forked child has none of its parent's threads."""
+    return ThreadPoolExecutor(threads)
 
 
 class Graphed:
