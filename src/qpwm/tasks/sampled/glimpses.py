@@ -22,7 +22,7 @@ _FITTED, _EXPLAINED = 300, 0.9  # states, and the share of each number's varianc
 
 @dataclass(frozen=True)
 class Glimpses:
-    """Test i holds the first or the last action, and projects the next observation or its change."""
+    """Each holds the first or last action, and projects the next observation or its change."""
 
     directions: np.ndarray  # [G, X], on standardised observations
     offsets: np.ndarray  # [G]
