@@ -31,10 +31,6 @@ rule quickstart:
 
 onstart:
     begin()
-    # With a limit on submissions, each finished job leaves Snakemake 9.27 one more timer that wakes
-    # its scheduler every second; after 150 jobs they fill a core. A local run needs no limit.
-    if workflow.local_exec:
-        workflow.scheduler.job_rate_limiter = None
 
 
 onerror:

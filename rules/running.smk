@@ -4,8 +4,14 @@ import shutil
 from importlib.metadata import version
 
 from qpwm.io.study import lock, save_stacks, save_study
+from qpwm.workflow.changes import Outputs
 from qpwm.workflow.costs import cost, domain_of
 from qpwm.workflow.machine import describe_start
+from qpwm.workflow.reruns import rerun_by_headers
+from qpwm.workflow.timers import wake_only_when_limited
+
+if workflow.is_main_process:  # a cluster's job has been told what to run
+    rerun_by_headers(Outputs(FOLDER, settings))
 
 
 def begin():
@@ -26,6 +32,7 @@ def begin():
             "use one. Install it with QPWM_TORCH=cuda, or set compute={device: cpu}.",
             file=sys.stderr,
         )
+    wake_only_when_limited(workflow.scheduler)
     if SCREEN:
         SCREEN.begin()
 

@@ -4,6 +4,7 @@ With `--full` that is the whole of it, through Snakemake. Otherwise it has three
 variants, and its scripts run in this process.
 """
 
+import json
 import re
 import shutil
 import subprocess
@@ -36,6 +37,7 @@ from qpwm.tasks.responses.pairs import HeldoutPairs
 from qpwm.tasks.task import Task
 from qpwm.tasks.values import ActionValues
 from qpwm.workflow import layout
+from qpwm.workflow.changes import Outputs
 from qpwm.workflow.machine import describe_start
 from qpwm.workflow.measurements import is_current
 from qpwm.workflow.targets import TARGETS
@@ -474,6 +476,41 @@ def test_a_trained_agent_can_be_watched(results, tmp_path):
 )
 def test_a_changed_setting_reruns_only_what_reads_it(folder, config, rules):
     assert set(stages(planned(folder, "table_main", config))) == rules
+
+
+def test_every_header_agrees_with_the_settings_that_made_it(results, tmp_path):
+    """From another folder, where Snakemake has no record of any job."""
+    config = [*as_config(NARROWED), f"results={results}"]
+    assert "Nothing to be done" in snakemake(tmp_path, "-n", "quickstart", "all", config=config)
+
+
+@pytest.mark.parametrize(
+    ("name", "setting", "value"),
+    [
+        ("data/keybox/train/replay.zarr", "replay.epsilon", 0.77),
+        ("data/keybox/origins.zarr", "histories.train", 77),
+        ("data/keybox/heldout/profiles.zarr", "data_seed", 77),
+        ("data/keybox/train/pairs.zarr", "pairs.groups", 7),
+        ("data/visual-gridworld/codes.zarr", "vae.epochs", 77),
+        ("data/visual-gridworld/heldout/posteriors.zarr", "beliefs.particles", 77),
+        ("data/cartpole/heldout/values.zarr", "oracle.masses", 77),
+        ("runs/keybox/qp/selected/10/model.safetensors", "responses.rollouts", 77),
+        ("runs/keybox/base/0/10/head.safetensors", "model.hidden", 77),
+        ("runs/keybox/base/0/10/settings.json", "evaluation.curves", "all"),
+        ("runs/keybox/base/0/10/geometry.parquet", "pairs.heldout", 77),
+        ("sweep/gridworld/qp/1/0/episodes.parquet", "selection.by", "area"),
+        ("selection/qp.parquet", "planner.population", 77),
+        ("yardsticks/keybox/10/yardsticks.parquet", "training.discount", 0.77),
+        ("audits/memory/gridworld.parquet", "memory.depth", 7),
+        ("audits/memory/gridworld.parquet", "evaluation.episodes", 77),
+        ("audits/xq/cartpole.parquet", "xq.samples", 77),
+        ("figures/curves.png", "evaluation.replicates", 77),
+    ],
+)
+def test_every_kind_of_output_names_a_changed_setting(results, name, setting, value):
+    changed = load_settings({"preset": "smoke"}, NARROWED, {setting: value})
+    (change,) = Outputs(results, changed).changes(name)
+    assert change.startswith(f"{setting} was ") and change.endswith(f"now {json.dumps(value)}")
 
 
 @pytest.mark.full

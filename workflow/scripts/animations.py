@@ -1,6 +1,8 @@
 from pathlib import Path
 
 from qpwm.cli import script
+from qpwm.io.files import write_header
+from qpwm.io.headers import with_digest
 from qpwm.models.devices import use_device
 from qpwm.reporting.watch import choose_subject, save_episode
 
@@ -9,7 +11,9 @@ def main(out: Path, runs: list[Path]) -> None:
     """Save an episode of each of RUNS as <domain>.gif in the folder OUT."""
     use_device("cpu", threads=1)
     for subject in (choose_subject(str(run), None) for run in runs):
-        print(f"{subject.domain}: {save_episode(out / f'{subject.domain}.gif', subject)}")
+        gif = out / f"{subject.domain}.gif"
+        print(f"{subject.domain}: {save_episode(gif, subject)}")
+        write_header(gif.with_suffix(".json"), "report", with_digest(gif, {}))
 
 
 if __name__ == "__main__":

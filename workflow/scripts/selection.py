@@ -4,6 +4,7 @@ from qpwm.cli import script
 from qpwm.errors import QpwmError
 from qpwm.io.files import check_alike
 from qpwm.io.frames import load_frames, save_frame
+from qpwm.io.headers import with_digest
 from qpwm.metrics.selection import FINAL, RETURN, SUCCESS, best_candidate, candidate_scores
 
 
@@ -26,7 +27,7 @@ def main(out: Path, episodes: list[Path]) -> None:
         key: runs[0][key] for key in ("data_seed", "model", "training", "planner", "episodes")
     }
     rows["selected"] = rows["coefficient"] == chosen
-    save_frame(out, rows, shared | {"coefficient": chosen, "selected_by": by})
+    save_frame(out, rows, with_digest(out, shared | {"coefficient": chosen, "selected_by": by}))
     print(f"{runs[0]['name']}: {chosen:g}")
 
 

@@ -124,7 +124,8 @@ def measure_custom(
     columns = sampled_pairs(valued, np.arange(len(valued.profiles)), pairs, key)
     uniform = pd.DataFrame({"sample": "uniform", **columns, "oracle": valued.oracle})
     worst = pd.DataFrame(witnesses(valued)).assign(sample="witness")
-    made_by |= {"data_seed": seed, "calibration": {"pairs": pairs}, "responses": asdict(build)}
+    sizes = {"pairs": pairs, "histories": histories, "particles": particles}
+    made_by |= {"data_seed": seed, "calibration": sizes, "responses": asdict(build)}
     save_audit(out, pd.concat([uniform, worst]).assign(domain=made_by["domain"]), made_by, [])
 
 

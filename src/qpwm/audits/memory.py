@@ -82,6 +82,7 @@ def measure(
         return memory_curve(plan, trial, choices, stream(run["seed"], "planner", "memory"))
 
     sizes = {"episodes": episodes, "choices": min(choices, episodes - episodes // 2)}
+    sizes |= {"depth": depth, "most_choices": choices}
     made_by |= {"memory": sizes, "planner": asdict(cem)}
     audit_models(out, runs, made_by, curve, varying=["kl_weight"])
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from qpwm.io.files import Provenance
 from qpwm.io.frames import conditions_of, run_columns, save_frame
+from qpwm.io.headers import with_digest
 from qpwm.io.runs import load_models
 from qpwm.models.backbone import Frozen
 from qpwm.models.devices import use_device
@@ -18,7 +19,8 @@ def save_audit(
 ) -> None:
     """With what the audited runs share, and each one's condition."""
     shared = {key: run[key] for run in runs for key in ("model", "training")}
-    save_frame(path, frame, {**settings, **shared, "conditions": conditions_of(runs)})
+    made_by = {**settings, **shared, "conditions": conditions_of(runs)}
+    save_frame(path, frame, with_digest(path, made_by))
 
 
 def audit_models(

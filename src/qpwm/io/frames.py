@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from qpwm.io.files import Provenance, check_alike, check_header, header, reading, writing
+from qpwm.io.headers import with_digest
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,7 +30,7 @@ def gather_episodes(path: Path, files: list[Path], preset: str) -> int:
     tuning = set(frame["split"]) == {"validation"}
     check_alike(files, runs, ["coefficient", "kl_weight"] * tuning)
     final = frame[frame["update"] == frame["update"].max()]
-    save_frame(path, final, {"preset": preset, "runs": runs})
+    save_frame(path, final, with_digest(path, {"preset": preset, "runs": runs}))
     return len(final)
 
 

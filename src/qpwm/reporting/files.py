@@ -11,6 +11,7 @@ from PIL import Image
 
 from qpwm.io.files import Provenance, check_alike, reading, write_header, write_text, writing
 from qpwm.io.frames import WHY_NOT, conditions_of, load_frames
+from qpwm.io.headers import with_digest
 from qpwm.reporting.recovered_chance import with_chance
 from qpwm.reporting.results import Results
 from qpwm.reporting.table import COLUMNS, Table
@@ -58,7 +59,7 @@ def load_rows(path: Path) -> pd.DataFrame:
 
 def save_report(stem: Path, report: Table | Figure, settings: Provenance) -> None:
     """A table in each of its renderings; a figure as .png and .pdf; and a header as .json."""
-    write_header(stem.with_suffix(".json"), "report", settings)
+    write_header(stem.with_suffix(".json"), "report", with_digest(stem, settings))
     if isinstance(report, Table):
         for suffix, text in report.renderings().items():
             write_text(stem.with_suffix(suffix), text)

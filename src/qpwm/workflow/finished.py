@@ -1,23 +1,19 @@
 """What a results folder already holds, where a change of settings need not make it again."""
 
-import json
-from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from qpwm.config.settings import Settings
 from qpwm.errors import QpwmError
-from qpwm.io.files import Provenance
+from qpwm.io.headers import header_of
+from qpwm.workflow.changes import Outputs
 
 
 def shards_of(results: Path, s: Settings, domain: str) -> int:
     """A finished build keeps its own number, since another would only give the same profiles."""
-    for path in results.glob(f"data/{domain}/*/profiles.zarr/zarr.json"):
-        with suppress(OSError, KeyError, ValueError):  # a job will say that it is damaged
-            header = json.loads(path.read_bytes())["attributes"]["qpwm"]
-            if agrees(header["settings"], shared_settings(s)):
-                return max(1, sum(Path(name).parent.name == "shards" for name in header["inputs"]))
+    for path in results.glob(f"data/{domain}/*/profiles.zarr"):
+        header = header_of(path)
+        if header and not Outputs(results, s).changes(path.relative_to(results).as_posix()):
+            return max(1, sum(Path(name).parent.name == "shards" for name in header["inputs"]))
     return s.shards
 
 
@@ -36,28 +32,3 @@ def trained_as_selected(losses: list[Path], selection: Path) -> bool:
         return all(load_settings_of(one)["condition"]["coefficient"] == chosen for one in losses)
     except QpwmError:
         return False
-
-
-def shared_settings(s: Settings) -> dict[str, Any]:
-    """Under the names that headers give them."""
-    sections = (
-        *("replay", "histories", "vae", "responses", "model", "planner"),
-        *("memory", "calibration", "oracle", "xq"),
-    )
-    return {name: asdict(getattr(s, name)) for name in sections} | {
-        "data_seed": s.data_seed,
-        "selected_by": s.selection.by,
-        "episodes": s.evaluation.episodes,
-        "heldout_pairs": s.pairs.heldout,
-        "pair_groups": s.pairs.groups,
-        "reliability": {"restarts": s.reliability.restarts, "particles": s.beliefs.particles},
-    }
-
-
-def agrees(found: Provenance, expected: Provenance) -> bool:
-    """In the keys that both have."""
-    return all(
-        agrees(found[key], value) if isinstance(value, dict) else found[key] == value
-        for key, value in expected.items()
-        if key in found
-    )

@@ -29,6 +29,14 @@ class Run(NamedTuple):
         return "/".join(map(str, self))
 
 
+def run_of(name: str) -> Run | None:
+    """Return the run whose folder holds a file of the results folder, if any does."""
+    match Path(name).parts:
+        case series, domain, condition, coefficient, seed, _ if seed.isdecimal():
+            return Run(series, domain, condition, coefficient, int(seed))
+    return None
+
+
 def runnable(settings: Settings, named: bool) -> Settings:
     """Without what cannot be compiled here for want of GL, unless `domains` was set to name it."""
     data, sweep = Path(settings.results).expanduser() / "data", settings.selection
