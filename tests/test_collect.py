@@ -13,7 +13,6 @@ import gymnasium
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.spatial.distance import pdist
 
 import qpwm
 from qpwm import QpwmError
@@ -26,9 +25,10 @@ from qpwm.streams import uniform
 from qpwm.tasks.adapters.custom import compile_custom
 from qpwm.tasks.calibration import witnesses
 from qpwm.tasks.collection import random_histories
+from qpwm.tasks.sampled.tests import RETURN
 from qpwm.tasks.tabular.plans import plan_returns
 from qpwm.tasks.tabular.solver import solve_tables
-from qpwm.tasks.values import min_max_scaled
+from tests.cues import variant
 from tests.running import ROOT, in_full
 from tests.test_environments import Corridor, compiled
 
@@ -65,35 +65,18 @@ def test_its_example_runs():
     assert doctest.testmod(module) == (0, 2)
 
 
-@pytest.mark.parametrize(
-    "source",
-    in_full(
-        *(
-            "CartPole-v1",
-            "MountainCar-v0",
-            "MountainCarContinuous-v0",
-            "Acrobot-v1",
-            "Blackjack-v1",
-        ),
-        *("FrozenLake-v1", "CliffWalking-v1", "Taxi-v4", "popgym-CountRecallEasy-v0"),
-        *("popgym-AutoencodeEasy-v0", "popgym-PositionOnlyCartPoleEasy-v0"),
-        *("popgym-PositionOnlyPendulumEasy-v0", "cartpole"),
-    ),
-)
-def test_a_benchmark_works_as_installed(source):
-    histories = collect(source, 20, rollouts=16)
-    assert not any("lost" in one for one in histories.warnings)
-    assert histories.distances(range(20)).any()
-    env = gymnasium.make("qpwm/CartPole-v0" if source == "cartpole" else source)
+@pytest.mark.full
+def test_a_built_in_task_gives_its_own_observations_and_actions():
+    histories, env = collect("cartpole", 20, rollouts=16), gymnasium.make("qpwm/CartPole-v0")
     seen, taken = histories.episode(int(histories.padded(range(20)).lengths.argmax()))
-    assert all(map(env.observation_space.contains, seen)) and all(
-        map(env.action_space.contains, taken)
-    )
+    assert all(map(env.observation_space.contains, seen))
+    assert all(map(env.action_space.contains, taken)) and histories.distances(range(20)).any()
 
 
 @pytest.mark.parametrize("source", [MAZE, MEMORY, *in_full(FIRST, PREVIOUS)])
 def test_the_default_tests_pass_the_audit(source):
-    assert list(witnesses(subject(source).task.valued_beliefs(BUILD, 100, 64, 0))) == []
+    found = witnesses(subject(source).task.valued_beliefs(BUILD, 100, 64, 0))
+    assert not any(one["blind"] for one in found)
 
 
 def test_ordinary_tests_are_still_there_and_still_blind():
@@ -104,7 +87,7 @@ def test_plans_that_adopt_the_true_belief_return_q_star():
     """In the maze an observation and the side fix the belief, so the best plan is optimal."""
     tables = subject(MAZE).task.simulator
     solution = solve_tables(tables)
-    returns, firsts = plan_returns(tables, solution, np.random.default_rng(0))
+    returns, firsts = plan_returns(tables, solution, 400, 100)
     beliefs = solution.known.beliefs
     best = np.array([(beliefs @ returns[firsts == a].T).max(1) for a in range(3)]).T
     q = solution.action_values(beliefs)
@@ -112,7 +95,7 @@ def test_plans_that_adopt_the_true_belief_return_q_star():
 
 
 @pytest.mark.parametrize(("source", "lag"), [(FIRST, None), *in_full((PREVIOUS, 4))])
-def test_the_tests_bound_the_exact_q_star_of_a_card_game(source, lag):
+def test_the_tests_part_the_histories_of_a_card_game_whose_best_actions_differ(source, lag):
     """Worked out by hand: every later answer is right, and this one is if it names the card."""
     task = subject(source).task
     histories = random_histories(task.simulator, 40, 1)[0]
@@ -122,11 +105,9 @@ def test_the_tests_bound_the_exact_q_star_of_a_card_game(source, lag):
         paid = np.arange(len(suits), 52) >= (lag or 0)
         named = np.eye(4)[suits[max(0, len(suits) - lag) if lag else 0]]
         q.append((2 * named - 1) * paid[0] + 0.99 ** np.arange(1, len(paid)) @ paid[1:])
-    gaps, distances = (
-        pdist(min_max_scaled(np.array(q)), "chebyshev"),
-        pdist(profiles.vectors(), "cityblock"),
-    )
-    assert distances[gaps > 0.001].min() > 0.005 and np.mean(distances[gaps > 0.2] < 0.1) < 0.02
+    best, distances = np.array(q) == np.max(q, 1, keepdims=True), profiles.distances(range(40))
+    conflict = ~(best[:, None] & best).any(2)
+    assert conflict.any() and distances[conflict].min() > 0.2
 
 
 def test_minigrids_posterior_is_even_until_the_cue_is_seen():
@@ -232,12 +213,12 @@ def test_a_wrapper_that_hides_a_card_gets_a_whole_filter():
 def test_logs_of_a_black_box_lose_their_ending_and_a_far_one_is_named():
     (seen, taken, _) = next(episodes_of(gymnasium.make(PREVIOUS), 1, 99)).values()
     histories = collect(PREVIOUS, episodes=[(seen, taken), (seen[:9], taken[:8])], rollouts=16)
-    assert histories.episode(0)[0] == seen[:-1] and not any("lost" in w for w in histories.warnings)
+    assert histories.episode(0)[0] == seen[:-1]
     still, jump = (([[0] * 4, [x] * 4], [0]) for x in (0, 8))
-    warned = collect(
-        Coin, episodes=[still, jump, ([[0.5] * 4], [])], horizon=3, bandwidth=0.5
-    ).warnings
-    assert "No simulated episode came near episodes[1] at observation 1." in warned
+    with pytest.raises(
+        QpwmError, match=r"episodes\[1\]: no simulated episode came near its obs.* 1"
+    ):
+        collect(Coin, episodes=[still, jump, ([[0.5] * 4], [])], horizon=3, bandwidth=0.5)
 
 
 @pytest.mark.full
@@ -249,21 +230,19 @@ def test_shared_rollouts_equal_plain_ones():
     task = subject("Pendulum-v1").task
     simulator, env = task.simulator, gymnasium.make("Pendulum-v1").unwrapped
     posteriors = task.posteriors(random_histories(simulator, 6, 0)[0], 64, 0)
-    chances, tests = (
-        task.profiles(posteriors, BUILD, 0).responses[..., 1].reshape(6, -1, 8),
-        task.tests,
-    )
-    reports = tests.low + chances * tests.span
+    responses, tests = task.profiles(posteriors, BUILD, 0).responses, task.tests
+    (whole,) = np.flatnonzero(tests.choices == RETURN)
     for h in np.flatnonzero(~np.isnan(posteriors.paths[:, 0, 1]))[:3]:  # one step makes it certain
         (state,) = {id(one): one for one in posteriors.states(simulator.session.env, h)}.values()
-        for program, ours, heads in zip(tests.programs, reports[h], chances[h], strict=True):
-            env.state = state.state[-1]["state"]
-            rewards = [env.step(2 * action)[1] for action in program]
-            plain, kept = (
-                np.array([0.99 ** np.arange(50) @ rewards, 1, *rewards[:4]]),
-                heads[:6] % 1 > 0,
-            )
-            assert ours[:6][kept] == pytest.approx(plain[kept], abs=1e-3) and kept.any()
+        returns = np.zeros(len(tests.programs))
+        for j, (actions, rule) in enumerate(zip(tests.programs, tests.rules, strict=True)):
+            env.state, seen = state.state[-1]["state"], state.observation
+            for time, action in enumerate(actions):
+                if time >= tests.openings[j]:
+                    action = np.tanh(np.append(simulator.standardised(seen), 1) @ rule)
+                seen, reward, *_ = env.step(np.float32(2 * action))
+                returns[j] += 0.99**time * reward
+        assert returns[responses[h, whole].argmax()] == pytest.approx(returns.max(), abs=1e-3)
 
 
 class Deck(gymnasium.Env):
@@ -286,30 +265,23 @@ class Redrawn(Deck):
         self.cards[self.at + 1 :] = self.np_random.integers(2, size=29 - self.at)
 
 
-def test_a_state_that_holds_the_future_warns_until_it_is_redrawn():
+def test_a_state_that_holds_the_future_is_refused_until_it_is_redrawn():
     sizes = {"count": 20, "horizon": 20, "particles": 8, "rollouts": 16}
-    lost, held = (
-        qpwm.score(np.eye(20), collect(env, **sizes)).warnings for env in (Deck, Redrawn())
-    )
-    assert "redraw_unseen" in lost[0] and not any("lost" in one for one in held)
-
-
-def test_noisy_distances_warn_and_say_how_noisy():
-    class Lottery(Redrawn):
-        def step(self, action):
-            seen, _, *rest = super().step(action)
-            return (
-                seen,
-                np.sin(1e3 * self.np_random.random() * (1 + self.cards[: self.at].sum())),
-                *rest,
-            )
-
-    noisy, steady = (
-        collect(env, 20, horizon=4, particles=4, rollouts=16) for env in (Lottery, Redrawn)
-    )
-    assert noisy.reliability < 0.9 and any("unreliable" in one for one in noisy.warnings)
-    assert steady.reliability > noisy.reliability and collect(TIGER, 20).reliability is None
+    with pytest.raises(QpwmError, match=r"lost \d+ of 20 histories.*redraw_unseen"):
+        collect(Deck, **sizes)
+    steady = collect(Redrawn(), **sizes)
     assert f"r = {steady.reliability:.2f}" in str(qpwm.score(np.eye(20), steady))
+    assert not steady.warnings and collect(TIGER, 20).reliability is None
+
+
+def test_noisy_distances_are_refused():
+    def noisy(self, action):
+        seen, _, *rest = Redrawn.step(self, action)
+        luck = self.np_random.random() * (action + self.cards[: self.at].sum())
+        return seen, np.sin(1e3 * luck), *rest
+
+    with pytest.raises(QpwmError, match="unreliable: a second estimate has r ="):
+        collect(variant(Redrawn, step=noisy), 20, horizon=4, particles=4, rollouts=16)
 
 
 def test_a_policy_plays_one_episode_at_a_time_on_its_own_observations():

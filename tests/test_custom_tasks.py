@@ -198,7 +198,7 @@ def test_a_mutable_state_behind_wrappers_gives_the_same_tables(tmp_path):
         ("ProbedMaze", [("(0, state[1])", "None")], "a probe must return"),
         ("Maze", [*COUNTING, ("ended, F", "ended or self.t > 5, F")], "gave ended = True once"),
         ("Maze", [("float(won)", "float('nan')")], "not finite"),
-        ("Maze", [("self.position, self.side = state", "self.position = state[0]")], "not repeat"),
+        ("Maze", [("self.position, self.side = state", "self.position = state[0]")], "omits"),
         ("Maze", [("self.np_random.random()", "__import__('random').random()")], "not repeat"),
     ],
 )
@@ -424,6 +424,7 @@ def test_a_policy_is_shown_a_text_that_comes_late(tmp_path):
     )
     assert load(out, Episodes).rewards.sum() == 4 * 4
 
+    file.write_text(LATE.replace("self.time == 60", "False"))  # so that no check plays on to it
     unread = replay_policy(f"{file}:act", replace(settings, horizon=5), task.simulator, 0)
     with pytest.raises(QpwmError, match=r"too rare.*spaces\.Text"):
         play(task.simulator, unread, 1, 0)

@@ -16,6 +16,7 @@ from qpwm import QpwmError
 from qpwm.config.settings import TaskSettings
 from qpwm.models.features import features, fit_features
 from qpwm.plugins import checksum, files_of
+from qpwm.tasks.adapters.checking import checked
 from qpwm.tasks.adapters.custom import compile_custom
 from qpwm.tasks.adapters.environment import Environment
 from qpwm.tasks.adapters.sources import lent
@@ -129,7 +130,7 @@ def test_a_generator_in_the_state_is_chance_and_no_state(name, stated):
 @pytest.mark.parametrize("tests", ["ordinary", "control"])
 def test_a_dict_is_read_by_its_keys_in_whatever_order(tests):
     class Boat(gymnasium.Env):
-        action_space, observation_space = spaces.Discrete(1), spaces.Box(-999, 999, (1,))
+        action_space, observation_space = spaces.Discrete(2), spaces.Box(-999, 999, (1,))
 
         def reset(self, *, seed=None, options=None):
             super().reset(seed=seed)
@@ -138,7 +139,7 @@ def test_a_dict_is_read_by_its_keys_in_whatever_order(tests):
 
         def step(self, action):
             self.at = {"y": self.at["y"], "x": self.at["x"] + 1}
-            return [self.at["x"]], 0, False, False, {}
+            return [self.at["x"]], action, False, False, {}
 
         def get_state(self):
             return self.at
@@ -237,13 +238,14 @@ def test_a_reward_may_be_an_array_of_one_number():
         compiled(type("A", (Corridor,), {"pay": lambda env: np.ones(2)}))
 
 
-def test_a_copy_carries_its_wrappers_state_and_no_time_limit():
+def test_a_copy_carries_its_wrappers_state_and_keeps_the_time_limit_apart():
     stacked = gymnasium.wrappers.FrameStackObservation(
         gymnasium.wrappers.TimeLimit(Corridor(), 3), 2
     )
     assert is_the_corridor(compiled(Corridor))
     # Each cell with the one before it: two ways into each of 0 to 2, and one into 3 and 4.
-    assert compiled(stacked).simulator.n_states == 8
+    tables = compiled(stacked).simulator
+    assert (tables.n_states, tables.horizon) == (8, 3)
 
 
 def test_a_copy_that_is_not_faithful_is_refused():
@@ -262,7 +264,7 @@ def test_a_copy_that_is_not_faithful_is_refused():
             return super().step(action)
 
     outside = [0]
-    with pytest.raises(QpwmError, match=r"does not repeat itself.*add get_state"):
+    with pytest.raises(QpwmError, match=r"omits something.*add get_state"):
         compiled(Hidden)
     with pytest.raises(QpwmError, match="its attribute 'found' changes too seldom"):
         compiled(Seldom)
@@ -351,7 +353,7 @@ def test_an_environments_constants_are_never_written_into(kind):
             return super().reset(**options)
 
     with lent(Aimed) as source:
-        Environment(source, {}).checked_play(5)
+        checked(Environment(source, {}), 5)
     assert goals == [kind([i, 0]) for i in range(4)]
 
 
@@ -372,25 +374,6 @@ def test_a_legacy_generators_spare_normal_is_not_carried_over():
             return super().step(action * (self.rng.randn() < 1))
 
     assert compiled(Legacy).simulator.n_states == 5
-
-
-def test_the_horizon_is_the_environments_own_limit():
-    class Hurried(with_state(int, int)):
-        def reset(self, **options):
-            self.steps = 0
-            return super().reset(**options)
-
-        def step(self, action):
-            self.steps += 1
-            return *super().step(action)[:3], self.steps == 3, {}
-
-    for env, limit in [
-        (gymnasium.wrappers.TimeLimit(Corridor(), 7), 7),
-        (Hurried, 3),
-        (Corridor, 50),
-    ]:
-        with lent(env) as source:
-            assert Environment(source, {}).horizon == limit
 
 
 def test_packages_that_import_each_other_are_watched_once(tmp_path):

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 import qpwm
-from qpwm.tasks.adapters import custom
+from qpwm.tasks.adapters import custom, environment
 from qpwm.tasks.adapters.walking import NotFinite
 from qpwm.tasks.collection import random_histories
 from qpwm.tasks.sampled import simulator
+from qpwm.tasks.sampled.tests import contests_for
 from tests.test_environments import compiled
 
 collect = partial(qpwm.collect, progress=False)
@@ -18,13 +19,22 @@ collect = partial(qpwm.collect, progress=False)
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
-    """Fewer resets, and no attempt at tables."""
+    """Fewer resets and seeds, and no attempt at tables."""
 
     def not_finite(*_):
         raise NotFinite("as a test")
 
     monkeypatch.setattr(simulator, "STARTS", 300)
     monkeypatch.setattr(custom, "walked_tables", not_finite)
+    monkeypatch.setattr(environment, "_SEEDS", 20)
+
+
+@pytest.fixture
+def no_tests(monkeypatch):
+    monkeypatch.setattr(custom, "contests_for", lambda *_: None)
+
+
+pytestmark = pytest.mark.usefixtures("no_tests")
 
 
 def hiding(draw, show=lambda z: 0, floats=2, place="random"):
@@ -47,13 +57,13 @@ def hiding(draw, show=lambda z: 0, floats=2, place="random"):
 
 
 def believed(env, name="z", count=6, key=0):
-    """Each particle's value [H, 16, ...] after a step or more, and the filter's note."""
+    """Each particle's value [H, 16, ...] after a step or more; and how many are too sure."""
     task = compiled(env, horizon=2)
     played = random_histories(task.simulator, 3 * count, 0)[0]
     rows = np.flatnonzero(played.lengths > 1)[:count]
     posteriors = task.posteriors(seen := played.prefixes(rows, played.lengths[rows]), 64, key)
     states = [posteriors.states(task.simulator.session.env, h) for h in range(count)]
-    lost, note = task.check_filter(seen, posteriors)
+    lost, _, note = task.check_filter(seen, posteriors)
     assert not lost
     return np.array([[one.state[-1][name] for one in some] for some in states]), note
 
@@ -103,15 +113,19 @@ def test_two_coins_of_which_only_the_parity_shows_are_redrawn_together():
     ],
     ids=["two floats", "a coin and noise", "two large dice"],
 )
-def test_a_mixture_that_cannot_be_redrawn_is_noted(draw, show):
-    assert "may be too sure" in believed(hiding(draw, show), count=2)[1]
+def test_a_mixture_that_cannot_be_redrawn_is_counted(draw, show):
+    assert believed(hiding(draw, show), count=2)[1] > 0
 
 
-def test_a_reset_of_too_many_random_numbers_is_warned_of(monkeypatch):
-    monkeypatch.setattr("qpwm.collecting.collect.calibration_warnings", lambda *_: [])
-    env = hiding(lambda rng: rng.integers(2, size=700)[-1])
-    warned = collect(env, 3, horizon=1, rollouts=16).warnings
-    assert any("may be too sure" in one for one in warned)
+def test_a_reset_of_too_many_random_numbers_is_refused():
+    with pytest.raises(qpwm.QpwmError, match="too sure"):
+        collect(hiding(lambda rng: rng.integers(2, size=700)[-1]), 3, horizon=1)
+
+
+def test_a_number_that_shows_near_zero_is_not_taken_for_a_mixture():
+    """There the low bits of an angle, which take a word of their own, show in single precision."""
+    angles = hiding(lambda rng: rng.uniform(-1e-3, 1e-3) + 0 * rng.integers(2), np.sin, floats=1)
+    assert not believed(angles)[1]
 
 
 class Ask(gymnasium.Env):
@@ -155,16 +169,15 @@ class Dial(gymnasium.Env):
 
     def step(self, action):
         self.mark += self.turn
-        return [self.mark], self.mark / 500, False, False, {}
+        return [self.mark], float(action == self.mark % 2), False, False, {}
 
 
 def test_a_log_may_begin_at_a_reset_that_play_never_uses(monkeypatch):
-    monkeypatch.setattr("qpwm.collecting.collect.calibration_warnings", lambda *_: [])
+    monkeypatch.setattr(custom, "contests_for", contests_for)
     monkeypatch.setattr(simulator, "MOST_STARTS", 9000)
     logs = [([[mark], [mark + turn]], [0]) for mark in range(50, 500, 100) for turn in (-1, 1)]
     histories = collect(Dial, episodes=logs, horizon=2, rollouts=16)
     assert histories.padded(range(10)).lengths.tolist() == [2] * 10
-    assert not any("lost" in one for one in histories.warnings)
     with pytest.raises(qpwm.QpwmError, match=r"episodes\[1\]: none of .* its observation 0"):
         collect(Dial, episodes=[logs[0], ([[700]], [])], horizon=2)
 
@@ -172,7 +185,7 @@ def test_a_log_may_begin_at_a_reset_that_play_never_uses(monkeypatch):
 class Slide(gymnasium.Env):
     """It moves by .1 a step from anywhere in [0, 1), and ends beyond 1."""
 
-    action_space, observation_space = gymnasium.spaces.Discrete(1), gymnasium.spaces.Box(0, 2, (1,))
+    action_space, observation_space = gymnasium.spaces.Discrete(2), gymnasium.spaces.Box(0, 2, (1,))
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -181,13 +194,12 @@ class Slide(gymnasium.Env):
 
     def step(self, action):
         self.x += 0.1
-        return [self.x], self.x, self.x > 1, False, {}
+        return [self.x], float(action == (self.x > 1)), self.x > 1, False, {}
 
 
 def test_a_continuous_log_loses_its_last_step_only_if_that_ended_it(monkeypatch):
-    monkeypatch.setattr("qpwm.collecting.collect.calibration_warnings", lambda *_: [])
+    monkeypatch.setattr(custom, "contests_for", contests_for)
     ended, running = (([[x], [x + 0.1], [x + 0.2]], [0, 0]) for x in (0.82, 0.78))
     marked = {"observations": ended[0], "actions": ended[1], "terminations": [False, False]}
     histories = collect(Slide, episodes=[ended, running, marked], horizon=5)
     assert histories.padded(range(3)).lengths.tolist() == [2, 3, 3]
-    assert not any("lost" in one or "near" in one for one in histories.warnings)

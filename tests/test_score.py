@@ -1,5 +1,6 @@
 """`qpwm.score`: every figure against a plain computation, its null, its words and its warnings."""
 
+import json
 import zipfile
 from dataclasses import asdict, replace
 
@@ -186,18 +187,38 @@ def test_a_version_1_export_gives_all_that_it_can(tmp_path, histories, matching)
     score = qpwm.score(NOISE[: len(old)], old)
     assert abs(score.alignment) < 0.05 and score.probe < 0.1 < 0.9 < score.baselines["belief"].probe
     assert "version 1" in words(score) and score.warnings == []
-    assert "export again" in replace(old, _settings={"task": {}}).warnings[0]
+    assert "Renew them" in replace(old, _settings={"task": {}}).warnings[0]
     # The stand-in for the responses gives nearly their probe.
     partly = matching + 0.1 * NOISE[:, : matching.shape[1]]
     new, as_old = (qpwm.score(partly, h).probe for h in (histories, replace(histories, version=1)))
     assert 0.3 < new < 0.95 and as_old == pytest.approx(new, abs=0.05)
 
 
+def test_an_old_export_of_a_custom_task_opens_and_says_to_renew_it(tmp_path):
+    def opened(archive):
+        with zipfile.ZipFile(ROOT / "tests/stored" / archive) as stored:
+            name = json.loads(stored.read("expected.json"))["export"][0]
+            with pytest.warns(UserWarning) as raised:
+                histories = qpwm.load_histories(stored.extract(name, tmp_path))
+        assert "Renew them" in str(raised[0].message) and histories.distances([0, 1]).shape == (
+            2,
+            2,
+        )
+        return histories
+
+    sound, lost = opened("formats-6.zip"), opened("formats-4.zip")
+    assert "Renew them" in words(qpwm.score(NOISE[: len(sound)], sound))
+    for use in (qpwm.PairSampler, lambda h: qpwm.score(NOISE[:30], h), lambda h: h.responses([0])):
+        with pytest.raises(qpwm.QpwmError, match=r"must be collected again.*lost 30 of 30"):
+            use(lost)
+
+
 def test_the_command_prints_the_score_and_its_warnings(histories, export, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     np.savez("warned.npz", **dict(np.load(export)) | {"warnings": np.array(["It is lost."])})
     np.save("z.npy", NOISE)
-    score = qpwm.score(NOISE, qpwm.load_histories("warned.npz"))
+    with pytest.warns(UserWarning, match="It is lost"):
+        score = qpwm.score(NOISE, qpwm.load_histories("warned.npz"))
     output = CliRunner().invoke(app, ["iqd", "warned.npz", "z.npy"], catch_exceptions=False).output
     assert output.startswith(str(score)) and "Warning: It is lost." in output
     i, j = score.worst_pairs(1)[0]
@@ -209,7 +230,9 @@ def test_the_command_prints_the_score_and_its_warnings(histories, export, tmp_pa
 def test_tests_that_cannot_see_the_sign_fail_calibration(name, fails):
     settings = TaskSettings(f"{ROOT}/examples/task/maze.py:{name}", horizon=20, tests="ordinary")
     found = list(calibration_warnings(compile_custom(settings).task, MADE_BY))
-    assert ["fail calibration" in one and "up to 1 of" in one for one in found] == [True] * fails
+    assert ["fail calibration" in one and "different actions" in one for one in found] == [
+        True
+    ] * fails
 
 
 def test_the_papers_tasks_are_held_to_the_same_rule(task):

@@ -35,11 +35,11 @@ def not_finite(monkeypatch, few_draws):
     monkeypatch.setattr(custom, "walked_tables", refuse)
 
 
-def assert_remembering_wins(histories, apart=0.3):
+def assert_remembering_wins(histories):
     seen, _, lengths = histories.padded(rows := range(len(histories)))
     cue, distances = seen[:, :1, 0], histories.distances(rows)
     opposite = (lengths[:, None] == lengths) & (cue != cue.T)
-    assert distances[opposite].mean() > apart and distances[opposite].min() > 0.1
+    assert distances[opposite].mean() > 0.3 and distances[opposite].min() > 0.1
     forgetful = encoders.clock, encoders.one_hot_clock, encoders.window
     best = max(qpwm.score(encode(histories), histories).alignment for encode in forgetful)
     assert qpwm.score(cue, histories).alignment > max(best, 0) + 0.2
@@ -70,7 +70,11 @@ def test_the_size_of_a_penalty_changes_no_distance(few_draws):
 @pytest.mark.parametrize("kind", ["few_draws", "not_finite"])
 def test_a_choice_that_has_to_be_walked_to_is_reached(request, kind):
     request.getfixturevalue(kind)
-    assert_remembering_wins(collect(cues.Corridor, 40, horizon=12, particles=16, rollouts=16), 0.1)
+    histories = collect(cues.Corridor, 40, horizon=12, particles=16, rollouts=16)
+    seen, actions, _ = histories.padded(range(40))
+    cue, place = seen[:, :1, 0], np.eye(5)[np.minimum(4, (actions == 2).sum(1))]
+    both, forgetful = (qpwm.score(z, histories).alignment for z in (np.c_[cue, place], place))
+    assert both > max(forgetful, 0) + 0.2
 
 
 @pytest.mark.parametrize(
@@ -145,12 +149,12 @@ def test_a_reward_that_the_policy_earns_and_no_test_does_is_refused(not_finite):
         ({"others": 6, "steps": 3, "show": staticmethod(lambda x: x % 0.5)}, "too sure"),
     ],
 )
-def test_a_sign_that_no_history_tells_gives_no_number(few_draws, changes, message):
+def test_a_sign_that_no_history_tells_gives_no_number(not_finite, changes, message):
     with pytest.raises(QpwmError, match=message):
         collect(variant(cues.HiddenSign, **changes), 30, rollouts=16)
 
 
-def test_a_hidden_coin_that_shifts_the_shown_numbers_gives_no_number(few_draws):
+def test_a_hidden_coin_that_shifts_the_shown_numbers_gives_no_number(not_finite):
     def reset(self, *, seed=None, options=None):
         gymnasium.Env.reset(self, seed=seed)
         self.x = 1 if self.np_random.random() < 0.5 else -self.np_random.random()
@@ -160,6 +164,16 @@ def test_a_hidden_coin_that_shifts_the_shown_numbers_gives_no_number(few_draws):
     task = variant(cues.HiddenSign, others=6, steps=3, reset=reset, show=staticmethod(lambda x: 0))
     with pytest.raises(QpwmError, match="too sure"):
         collect(task, 30, rollouts=16)
+
+
+def test_the_errors_of_estimated_chances_are_not_scored(few_draws):
+    def reset(self, **given):
+        cues.HiddenSign.reset(self, **given)
+        self.x = np.sign(self.x) * np.ceil(10 * abs(self.x)) / 10
+        return np.float32([abs(self.x)]), {}
+
+    with pytest.raises(QpwmError, match=r"chances estimated again.*nothing to score"):
+        collect(variant(cues.HiddenSign, reset=reset), 30)
 
 
 def test_a_finite_task_in_which_no_history_matters_gives_no_number(few_draws):

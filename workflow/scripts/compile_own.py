@@ -42,7 +42,11 @@ def main(
     made_by = {
         "domain": name,
         "task": section.compiled_from()
-        | {"tests": section.tests, "checksum": checksum(section.source)},
+        | {
+            "tests": section.tests,
+            "edition": section.edition,
+            "checksum": checksum(section.source),
+        },
     }
     save(task, compiled.task, made_by)
     save(worlds, Splits({"id": compiled.split}), made_by)

@@ -1,7 +1,8 @@
 from pathlib import Path
+from typing import Any
 
 from qpwm.cli import script
-from qpwm.io.arrays import load, provenance, stored_version
+from qpwm.io.arrays import load, provenance
 from qpwm.io.exports import OUTDATED, Export, export_arrays
 from qpwm.io.profiles import load_profiles
 from qpwm.streams import stream
@@ -16,7 +17,8 @@ def main(
     task: Path, histories: Path, posteriors: Path, profiles: Path, out: Path, groups: int
 ) -> None:
     """Put one part's histories and test distances, in so many k-means GROUPS, into a .npz file."""
-    compiled, made_by = load(task, Task), provenance(profiles) | {"pair_groups": groups}
+    compiled = load(task, Task)
+    made_by: dict[str, Any] = provenance(profiles) | {"pair_groups": groups}
     key = stream(made_by["data_seed"], "pairs", "train")  # so that the groups are the workflow's
     seen, beliefs = load(histories, Histories), load(posteriors, Categoricals)
     pairs = training_pairs(responses := load_profiles(profiles), groups, key)
@@ -25,7 +27,7 @@ def main(
         *filter_warnings(compiled, seen, beliefs, made_by),
         *calibration_warnings(compiled, made_by),
     ]
-    if compiled.custom and stored_version(task) < 5:
+    if compiled.custom and "edition" not in made_by["task"]:
         warnings.insert(0, OUTDATED)
     Export(export_arrays(compiled, seen, responses, pairs, beliefs, warnings), made_by).save(out)
     for warning in warnings:

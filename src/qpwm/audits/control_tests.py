@@ -10,11 +10,11 @@ from qpwm.config.settings import ResponseSettings
 from qpwm.io.audits import save_audit
 from qpwm.io.data import DataFolder
 from qpwm.metrics.calibration import PRIMARY, miss_rate
+from qpwm.paper.value_tests import with_control_tests
 from qpwm.reporting.results import Results
 from qpwm.reporting.table import Table, exactly, pivot, row
 from qpwm.streams import stream
 from qpwm.tasks.calibration import all_pairs
-from qpwm.tasks.tabular.choices import with_control_tests
 
 _HEADINGS = {
     "miss_rate_scaled": "miss rate",

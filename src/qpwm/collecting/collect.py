@@ -5,7 +5,7 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from numbers import Real
 from os import PathLike
@@ -28,10 +28,18 @@ from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.episodes import Histories
 from qpwm.tasks.responses.pairing import training_pairs, with_matrix
 from qpwm.tasks.responses.profiles import Profiles
-from qpwm.tasks.trust import REPEATED, calibration_warnings, check_beliefs, checked_reliability
+from qpwm.tasks.trust import (
+    RELIABLE,
+    REPEATED,
+    calibration_warnings,
+    check_beliefs,
+    check_reliability,
+    reliability,
+)
 
 COUNT = 500
 _GROUPS = 20
+_PROMISING = 0.5  # a reliability that more rollouts may well mend
 _TRIAL = 20  # histories that are filtered first, so that a filter which fails does so early
 
 
@@ -74,7 +82,8 @@ def collect(
         arguments: Keywords for an id, a class or a factory.
         tests: "control" tests see rewards. "ordinary" ones see observations alone.
         particles: Of the filter, for a task that is not finite.
-        rollouts: Per history, for such a task.
+        rollouts: Per history, for such a task. If that is too few for reliable distances, four
+            times as many are tried.
         bandwidth: Of that filter's kernel, in standard deviations of an observation.
         cache: Keep random histories of an installed task in the user's cache folder, or in
             `QPWM_CACHE`. Those files may be deleted at any time. Your own code can change unseen,
@@ -171,7 +180,7 @@ def _tested(
     task, sizes, seed = subject.task, made_by["collected"], made_by["data_seed"]
     build = ResponseSettings(rollouts=sizes["rollouts"], pseudocount=0, exact=True)
     particles = 0 if subject.source in ENVS or task.always_exact else sizes["particles"]
-    made_by = made_by | {"responses": asdict(build), "histories": {"heldout": len(histories)}}
+    made_by = made_by | {"histories": {"heldout": len(histories)}}
     made_by |= {"beliefs": {"particles": particles}} if particles else {}
 
     def filtered(some: Histories, key: int) -> Categoricals:
@@ -195,9 +204,14 @@ def _tested(
         check_beliefs(task, histories, posteriors)
     profiles = tested(posteriors, key)
     if particles or profiles.scalar:
-        key = stream(seed, "again")
-        again = tested(filtered(_first(histories, REPEATED), key), key)
-        more["reliability"] = np.array(checked_reliability(profiles, again))
+        other = stream(seed, "again")
+        repeated = filtered(_first(histories, REPEATED), other)
+        if _PROMISING < (r := reliability(profiles, tested(repeated, other))) < RELIABLE:
+            build = replace(build, rollouts=4 * build.rollouts)
+            r = reliability(profiles := tested(posteriors, key), tested(repeated, other))
+        check_reliability(r)
+        more["reliability"] = np.array(r)
+    made_by["responses"] = asdict(build)
     bar.start("checking the tests", 1)
     doubts = [*subject.warnings, *calibration_warnings(task, made_by)]
     pairs = training_pairs(profiles, _GROUPS, stream(seed, "pairs", "train"))

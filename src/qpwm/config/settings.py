@@ -52,6 +52,9 @@ class TaskSettings(_Strict):
     policy: str | None = None
     tests: Literal["control", "ordinary"] = "control"
 
+    # Stores record it. Raise it when a task is read or tested anew, so that they are made again.
+    edition: ClassVar[int] = 2
+
     def compiled_from(self) -> dict[str, Any]:
         """Without what only later stages read, or a newer key's default: either would rerun all."""
         left_out = "splits", "policy", *["tests"] * (self.tests == "control")

@@ -98,13 +98,6 @@ def provenance(*paths: Path) -> dict[str, Any]:
     return merged
 
 
-def stored_version(path: Path) -> int:
-    """Give the version of its format that a store was written in."""
-    with reading(path):
-        attributes: Any = zarr.open_group(path, mode="r").attrs
-        return attributes["qpwm"]["version"]
-
-
 @contextmanager
 def new_group(path: Path, kind: str, settings: Provenance) -> Iterator[zarr.Group]:
     with writing(path) as scratch:

@@ -27,8 +27,7 @@ from qpwm.tasks.task import Task
 _STAND_IN_AXES, _QUANTILES, _LABELLED = 32, 10, 20
 OUTDATED = (
     "These histories of a custom task were tested by an earlier qpwm, which could rank a clock "
-    "above memory and misread a task. Renew them: collect them again, or run the export with "
-    "--forcerun compile."
+    "above memory and misread a task. Renew them: collect or export them again."
 )
 # How the warnings of versions 2 and 3 began, where `collect` now refuses.
 _KNOWN_WRONG = "The particle filter lost", "The test distances are unreliable", "The beliefs of"

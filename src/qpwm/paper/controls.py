@@ -116,8 +116,8 @@ def _square_root(s: Supervision, _: Sources) -> Supervision:
 
 
 def _control(s: Supervision, sources: Sources) -> Supervision:
-    """Ours: with the tests that see rewards, which a custom task has by default."""
-    from qpwm.tasks.tabular.choices import with_control_tests
+    """Ours: with tests that see rewards."""
+    from qpwm.paper.value_tests import with_control_tests
 
     task = with_control_tests(sources.task)
     exact = ResponseSettings(**sources.made_by["responses"] | {"exact": True})

@@ -1,10 +1,11 @@
 """Whether a task's test distances can be trusted. What is known to be wrong is refused."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import pdist, squareform
 
 from qpwm.config.settings import ResponseSettings
 from qpwm.errors import Inapplicable, QpwmError
@@ -15,10 +16,13 @@ from qpwm.tasks.collection import random_histories
 from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.episodes import Histories
 from qpwm.tasks.responses.profiles import Profiles
+from qpwm.tasks.tabular.pomdp import as_matrix
+from qpwm.tasks.tabular.simulator import CustomTabular
+from qpwm.tasks.tabular.tests import PlannedWalks
 from qpwm.tasks.task import Task
 
 REPEATED = 100  # histories whose test distances are estimated a second time
-_RELIABLE = 0.9
+RELIABLE = 0.9
 _MOST_BLIND = 0.1  # of the pairs that call for different actions
 
 
@@ -41,18 +45,49 @@ def check_beliefs(task: Task, histories: Histories, posteriors: Categoricals) ->
         )
 
 
-def checked_reliability(first: Profiles, second: Profiles) -> float:
-    """Correlate two independent estimates of some test distances, and refuse a low figure."""
-    rows = np.arange(len(second))
-    one, other = (pdist(profiles.vectors(rows), "cityblock") for profiles in (first, second))
-    r = 1.0 if np.allclose(one, other) else float(pearson(one, other))
-    if not r >= _RELIABLE:
+def reliability(first: Profiles, second: Profiles) -> float:
+    """Correlate two independent estimates of the distances among the histories of the second."""
+    return _correlation(first.vectors(np.arange(len(second))), second.vectors())
+
+
+def check_reliability(r: float) -> None:
+    if not r >= RELIABLE:
         raise QpwmError(
             f"The test distances are unreliable: a second estimate has r = {r:.2f} with them, and "
-            f"{_RELIABLE} is needed. Raise rollouts and particles. If r stays near 0, then no "
+            f"{RELIABLE} is needed. Raise rollouts and particles. If r stays near 0, then no "
             "history says anything about what pays, and there is nothing to score."
         )
-    return r
+
+
+def check_chances(task: Task, redrawn: CustomTabular) -> None:
+    """Refuse a finite task whose beliefs differ mostly by the errors of its estimated chances.
+
+    `redrawn` is its tables with other such errors. Only the tests that see rewards are compared.
+    """
+    if not isinstance(tests := task.tests, PlannedWalks):
+        return
+    some = random_histories(task.simulator, REPEATED, stream(0, "chances"))[0]
+    beliefs = (replace(task, simulator=one).posteriors(some) for one in (task.simulator, redrawn))
+    weights = tests.weights[len(tests.codes) :]
+    first, second = (
+        as_matrix(one, redrawn.n_states) @ tests.chances.T * weights for one in beliefs
+    )
+    if not (r := _correlation(first, second)) >= RELIABLE:
+        raise QpwmError(
+            "The test distances would be unreliable: with the task's chances estimated again, they "
+            f"have r = {r:.2f}. Either no history says anything about what pays, and there is "
+            "nothing to score; or the task has too many outcomes to estimate, and needs writing "
+            "as a .pomdp file."
+        )
+
+
+def _correlation(first: np.ndarray, second: np.ndarray) -> float:
+    """Correlate the L1 distances among two estimates [H, D] of the same histories.
+
+    Each history's distance to itself counts, so that a few which lie equally far apart can agree.
+    """
+    one, other = (squareform(pdist(each, "cityblock")).ravel() for each in (first, second))
+    return 1.0 if np.allclose(one, other) else float(pearson(one, other))
 
 
 def check_estimates(
@@ -61,9 +96,8 @@ def check_estimates(
     """Estimate some random histories' distances twice, and refuse sizes that are too small."""
     some = random_histories(task.simulator, min(max(count, 20), REPEATED), stream(key, "trial"))[0]
     keys = stream(key, "first"), stream(key, "second")
-    checked_reliability(
-        *(task.profiles(task.posteriors(some, particles, one), settings, one) for one in keys)
-    )
+    estimates = (task.profiles(task.posteriors(some, particles, k), settings, k) for k in keys)
+    check_reliability(reliability(*estimates))
 
 
 def filter_warnings(

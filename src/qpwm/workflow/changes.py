@@ -135,6 +135,8 @@ class Outputs:
         if not (task := self.settings.tasks.get(found.get("domain", ""))) or "task" not in found:
             return
         recorded = {"tests": "ordinary", **found["task"]}  # the only kind, before it was recorded
+        if recorded.get("edition") != task.edition:
+            yield "an earlier qpwm made it, which read and tested custom tasks in another way"
         # A header names a policy or splits only if there were any, and its file depends on them.
         run, policy = run_of(name), found.get("policy", {})
         if run or name.endswith("replay.zarr"):

@@ -273,10 +273,11 @@ def _check_cost(env: Environment, most: int) -> None:
     """Refuse at once a task whose state is so slow to copy that nothing would finish."""
     began = process_time()
     steps = sum(len(_real(env, seed, most).steps) for seed in range(2))
-    plain, began = (process_time() - began) / steps, process_time()
-    start = env.kept(env.reset_like(0))
-    keys = [env.kept(env.after(start, *move)).key for move in _moves(env, 0, _TIMED)]
-    copied = (process_time() - began) / len(keys)
+    plain, start = (process_time() - began) / steps, env.reset_like(0)
+    began = process_time()
+    for _ in range(_TIMED):  # a step copies its state in and out, and compares it
+        hash(env.kept(env.kept(start)).key)
+    copied = plain + (process_time() - began) / _TIMED
     if copied * steps / 2 * len(env.seeds) > _PATIENCE and copied > _DEARER * plain:
         raise QpwmError(
             f"The state of {env.source} is too slow to copy: a step takes {1e3 * copied:.1f} ms "

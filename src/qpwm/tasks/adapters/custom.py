@@ -17,7 +17,7 @@ from qpwm.tasks.adapters.environment import Environment
 from qpwm.tasks.adapters.pomdp_tables import pomdp_tables
 from qpwm.tasks.adapters.sources import shown_name
 from qpwm.tasks.adapters.stepping import black_box_simulator
-from qpwm.tasks.adapters.walking import NotFinite, TooRandom, walked_tables
+from qpwm.tasks.adapters.walking import NotFinite, TooRandom, redrawn, walked_tables
 from qpwm.tasks.black_box.task import BlackBoxSplit, BlackBoxTask
 from qpwm.tasks.calibration import ALIKE, scaled_gaps
 from qpwm.tasks.sampled.simulator import Sampled, fitted, session
@@ -30,6 +30,7 @@ from qpwm.tasks.tabular.solver import solve_tables
 from qpwm.tasks.tabular.task import CustomTabularSplit, CustomTabularTask
 from qpwm.tasks.tabular.tests import CodedWalks, coded
 from qpwm.tasks.task import BeliefTarget, Split, Splits, Task
+from qpwm.tasks.trust import check_chances
 from qpwm.tasks.walks import walks
 
 N_TESTS, POOL = 100, 400
@@ -62,7 +63,9 @@ def compile_custom(
     except NotFinite as limit:
         why = limit
     else:
-        return _finite(tables, probes, settings)
+        compiled = _finite(tables, probes, settings)
+        check_chances(compiled.task, redrawn(tables))
+        return compiled
     if settings.select:
         raise QpwmError(
             f"{settings.source} is not finite ({why}), so it has no oracle. Remove `select`."

@@ -52,7 +52,7 @@ class ClassicControl(Family):
 
 
 class Pendulum(ClassicControl):
-    reach = 50
+    ignored, reach = ("last_u",), 50  # the last push is kept for drawing it
 
 
 class Blackjack(Family):

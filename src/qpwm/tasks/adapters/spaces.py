@@ -48,7 +48,8 @@ class Observations:
             raise QpwmError(
                 f"{self._source} has no observation {seen!r:.200}: it is not in {self.space}."
             ) from None
-        exact = np.concatenate(parts)
+        if (exact := np.concatenate(parts)).dtype == np.float32:
+            return exact
         if (large := np.abs(exact) > 2**24).any() and not (exact[large] % 1).any():
             if any(part.dtype.kind in "iu" and (np.abs(part) > 2**53).any() for part in parts):
                 raise QpwmError(f"{self._source} gave {seen!r:.200}, which no float holds exactly.")

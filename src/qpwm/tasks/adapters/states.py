@@ -17,13 +17,16 @@ from qpwm.errors import QpwmError
 GENERATORS = np.random.Generator, np.random.RandomState
 _ATOMS = type(None), int, float, str, bytes, np.generic, Enum, Number, range
 _CODE = type, FunctionType, BuiltinFunctionType, MethodType, ModuleType  # the same if identical
+_KEYS, _COMMON = (*_ATOMS, *_CODE), {int, float, bool, str, type(None)}  # their own keys
 
 
 def key_of(
     state: Any, generators: list[Any] | None = None, within: tuple[int, ...] = ()
 ) -> Hashable:
     """Equal for two states only if all that a copy would carry is. It lists its `generators`."""
-    if isinstance(state, (*_ATOMS, *_CODE)):
+    if type(state) in _COMMON or isinstance(state, _KEYS):
+        return state
+    if type(state) is tuple and _COMMON.issuperset(map(type, state)):
         return state
     if isinstance(state, GENERATORS):
         if generators is not None:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -80,6 +81,18 @@ def walked_tables(task: Checked, stages: Stages = quietly) -> tuple[CustomTabula
         masks=_masks(env, walk.steps),
     )
     return tables, np.array(probes, np.int32).T
+
+
+def redrawn(tables: CustomTabular) -> CustomTabular:
+    """Give the tables as another walk might have estimated them, with about the same errors."""
+    rng = np.random.default_rng(0)
+
+    def jittered(rows: Categoricals, draws: int) -> Categoricals:
+        counts = rng.gamma(rows.probabilities * draws)
+        return Categoricals(rows.values, counts / counts.sum(1, keepdims=True))
+
+    start, transition = jittered(tables.start, START_DRAWS), jittered(tables.transition, STEP_DRAWS)
+    return replace(tables, start=start, transition=transition)
 
 
 class _Walk:

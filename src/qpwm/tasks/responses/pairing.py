@@ -6,10 +6,12 @@ adjusted Rand index of .96.
 """
 
 from dataclasses import replace
+from warnings import catch_warnings
 
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
 from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
 
 from qpwm.errors import QpwmError
 from qpwm.tasks.responses.pairs import FEW_CLASSES, MAX_CLASSES, HeldoutPairs, TrainingPairs
@@ -49,7 +51,9 @@ def training_pairs(
 def _of_classes(
     vectors: np.ndarray, classes: np.ndarray, sizes: np.ndarray | None, n_groups: int, key: int
 ) -> TrainingPairs:
-    labels = _k_means(n_groups, len(vectors), key).fit_predict(vectors, sample_weight=sizes)
+    # It warns if some of the vectors differ by rounding alone, and then makes fewer groups.
+    with catch_warnings(action="ignore", category=ConvergenceWarning):
+        labels = _k_means(n_groups, len(vectors), key).fit_predict(vectors, sample_weight=sizes)
     groups = np.unique(labels, return_inverse=True)[1]
     return TrainingPairs(classes, all_distances(vectors), groups[classes])
 

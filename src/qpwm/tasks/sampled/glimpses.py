@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 _STEPS = 4
 _COUNT = 16
-_FITTED, _EXPLAINED = 300, 0.9  # states, and the share of each number's variance in them
+_GRADES = 12  # values that an entry must take; one with fewer is a flag or a place
+_FITTED, _EXPLAINED = 600, 0.8  # states, and the share of each number's variance in them
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,13 @@ class Glimpses:
 
 
 def glimpses_for(task: Sampled, held: list[Program], forks: list[Fork]) -> Glimpses:
-    """Choose directions among the entries that the held actions move, scaled on these forks."""
-    shown = (np.array([_shown(task, program, fork) for program in held]) for fork in forks)
-    moved = np.any([np.ptp(one, axis=0).any(0) for one in shown], 0)
+    """Choose directions among the graded entries that actions move, scaled on these forks."""
+    moved, firsts = np.zeros(len(task.mean), bool), []
+    for fork in forks:
+        shown = np.array([_shown(task, program, fork) for program in held])
+        moved |= np.ptp(shown, axis=0).any(0)
+        firsts.append(shown[0, 0])
+    moved &= (np.diff(np.sort(firsts, axis=0), axis=0) > 0).sum(0) >= _GRADES
     directions = np.random.default_rng(0).normal(size=(_COUNT * moved.any(), len(moved))) * moved
     projected = _projected(directions, task, held, forks)
     spread = np.where(np.ptp(projected, axis=0) > 0, projected.std(0), np.inf)
@@ -48,25 +53,40 @@ def glimpses_for(task: Sampled, held: list[Program], forks: list[Fork]) -> Glimp
 def show_whole_state(
     task: Sampled, glimpses: Glimpses, held: list[Program], played: "list[list[Step]]"
 ) -> bool:
-    """Say whether a linear map reads every number of the state from the glimpses and the clock."""
+    """Say whether every number of the state can be read from the glimpses and the clock.
+
+    A number may be read by a linear map or from its nearest neighbours, and as itself or as an
+    angle. It is read in episodes that were not fitted on, since a cue stays the same within one.
+    """
+    from sklearn.linear_model import LinearRegression  # training needs no scikit-learn
+    from sklearn.model_selection import GroupKFold, cross_val_predict
+    from sklearn.neighbors import KNeighborsRegressor
+
     env = task.session.env
-    steps = [(time, step) for one in played for time, step in enumerate(one) if not step.ended]
-    steps = steps[:: -(-len(steps) // _FITTED)]
-    if len(steps) < 5 * _COUNT or not len(glimpses.offsets):
+    moments = [(e, t) for e, steps in enumerate(played) for t in range(len(steps) - 1)]
+    episodes, times = np.transpose(moments[:: -(-len(moments) // _FITTED)])
+    if len(times) < 5 * _COUNT or not len(glimpses.offsets):
         return False
-    described = []
-    for _, step in steps:
+    described, forks = [], []
+    for step in (played[e][t] for e, t in zip(episodes, times, strict=True)):
         env.restore(env.copy(step.state))
         if not env.numeric:
             return False
         described.append(env.all_numbers())
+        forks += forks_of([step], 0, 1, _STEPS, 0)
     numbers = np.array([fitted(one, max(map(len, described))) for one in described])
-    forks = [forks_of([step], 0, 1, _STEPS, 0)[0] for _, step in steps]
-    clock = [(1, time) for time, _ in steps]
-    inputs = np.hstack([_projected(glimpses.directions, task, held, forks), clock])
-    errors = numbers - inputs @ np.linalg.lstsq(inputs, numbers)[0]
-    varying = np.ptp(numbers, axis=0) > 0
-    return bool((errors.var(0) <= (1 - _EXPLAINED) * numbers.var(0))[varying].all())
+    if not (numbers := numbers[:, np.ptp(numbers, axis=0) > 0]).size:
+        return False
+    targets = np.hstack([numbers, np.cos(numbers), np.sin(numbers)])
+    shown = _projected(glimpses.directions, task, held, forks)
+    readers = (LinearRegression(), np.c_[shown, times]), (KNeighborsRegressor(3), shown)
+    errors = [
+        targets - cross_val_predict(reader, inputs, targets, groups=episodes, cv=GroupKFold(4))
+        for reader, inputs in readers
+    ]
+    read = np.square(errors).mean(1).min(0) <= (1 - _EXPLAINED) * targets.var(0)
+    itself, cosine, sine = np.split(read, 3)
+    return bool((itself | (cosine & sine)).all())
 
 
 def _projected(

@@ -169,6 +169,13 @@ class Redrawer:
         mixed = len(pinned) > len(exact) > 0 or any(entries <= exact for _, entries in groups)
         self.stuck = mixed or replays.taken > WORDS  # so the belief may be too sure
 
+    @property
+    def confined(self) -> dict[int, _Entries]:
+        """The sites that show, and that could so far be moved only a little or not at all."""
+        wide = zip(self._groups, self._narrow, strict=True)
+        free = {site for sites, narrow in wide if not narrow for site in sites}
+        return {site: entries for site, entries in self.showing.items() if site not in free}
+
     def only(self, draws: dict[int, float]) -> np.ndarray:
         """Give a `redrawn` that changes these sites alone."""
         redrawn = np.full(max(self._width, max(draws) + 2), np.nan)

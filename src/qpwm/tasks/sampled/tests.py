@@ -1,14 +1,13 @@
 """Tests of a `Sampled` task: contests between programs, from one state and with the same luck.
 
 A step at which the programs' rewards differ is a choice. A test names one choice, such as the next
-or the last, or else the whole return. Two programs are drawn until they differ there, and the
-outcome is the one that earned more. So it counts choices and not steps, and does not depend on the
-size of any reward.
+or the last, or else the whole return. Its outcome is the program that earns most there. So it
+counts choices and not steps, and does not depend on the size of any reward.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, compress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -42,6 +41,7 @@ _GLIMPSED, _GLIMPSED_IF_WHOLE = 0.5, 0.9
 _MOMENTS, _ALIKE = 6, 4  # lengths of history that tests are designed on, and histories of each
 _FORKS, _PARTICLES = 4, 64  # for each of those histories
 _FLOOR, _SLIGHT = 0.01, 1e-3  # the least weight of three tests, and the least worth keeping
+_MANY = 20  # different rewards
 _MOST_BLIND = 0.25  # of those histories, from which no program may reach a choice that lies ahead
 
 
@@ -94,38 +94,17 @@ class Contests:
 
 def contests_for(task: Sampled, found: "Checked", stages: Stages) -> Contests:
     """Design a task's tests, or refuse it if they would miss its rewards."""
-    steps = found.reach
-    beliefs, endings = _beliefs(task, stages)
-    probes = range(len(task.session.env.probes))
+    steps, (beliefs, endings) = found.reach, _beliefs(task, stages)
     forks = [
         (forks_of(states, probe, _FORKS, steps, 1), forks_of(states, probe, _FORKS, steps, 2))
-        for probe in probes
+        for probe in range(len(task.session.env.probes))
         for states in beliefs
     ]
     held = held_programs(task, steps)
     programs = held + found_programs(task, held, forks, stages)
     outcomes = np.array(
-        [
-            [_mean_outcomes(task, programs, some) for some in two]
-            for two in stages("weighing", forks)
-        ]
-    ).reshape(len(probes), len(beliefs), 2, steps + 2, -1)
-    rewards = np.unique([rewards_of(task, programs, fork) for two in forks for fork in two[0]])
-    # Among many different rewards, a somewhat higher one is no news.
-    highest = rewards[-1] + (rewards[-1] - np.median(rewards)) * (len(rewards) > 20)
-
-    undecided = (outcomes[..., LAST, -1] == 1).all((0, 2))
-    blind = [
-        _mean_outcomes(task, programs, forks_of([step], 0, _FORKS, steps, 1))[LAST, -1] < 1
-        for step, no_choice in zip(endings, undecided, strict=True)
-        if no_choice
-    ]
-    if undecided.all() or sum(blind) > _MOST_BLIND * len(beliefs):
-        raise unreached(
-            task,
-            f"after {undecided.mean():.0%} of histories, no way to act that was tried earns more "
-            f"than another within {steps} steps",
-        )
+        [[_mean_outcomes(task, programs, one) for one in two] for two in stages("weighing", forks)]
+    ).reshape(-1, len(beliefs), 2, steps + 2, len(programs) + 1)
     weights = np.array([_reliability(one) ** 2 * _novelty(one) for one in outcomes])
     weights[:, [0, RETURN, LAST]] += _FLOOR
     probe_numbers, kept = np.nonzero(weights >= _SLIGHT * weights.sum())
@@ -134,9 +113,8 @@ def contests_for(task: Sampled, found: "Checked", stages: Stages) -> Contests:
     unprobed = forks[: len(beliefs)]
     glimpses = glimpses_for(task, held, [fork for some, _ in unprobed for fork in some])
     seen = np.array([[glimpses.chances(task, held, some) for some in two] for two in unprobed])
-    share = (
-        _GLIMPSED_IF_WHOLE if show_whole_state(task, glimpses, held, found.played) else _GLIMPSED
-    )
+    whole = show_whole_state(task, glimpses, held, found.played)
+    share = _GLIMPSED_IF_WHOLE if whole else _GLIMPSED
     shares = share * _reliability(_coins(seen, 2)) ** 2 / max(1, seen.shape[-1])
     tests = Contests(
         programs=np.array([one.actions for one in programs]),
@@ -146,10 +124,37 @@ def contests_for(task: Sampled, found: "Checked", stages: Stages) -> Contests:
         choices=np.r_[np.r_[:steps, RETURN, LAST][kept], np.full(len(shares), GLIMPSE)],
         weights=np.r_[weights * (1 - shares.sum()), shares],
         glimpses=glimpses,
-        highest_reward=float(highest),
+        highest_reward=np.finfo(float).max if whole else _highest_reward(task, programs, forks),
     )
-    check_reached(task, tests, found.best_reward, "random play")
+    if not whole:  # or else no reward can depend on anything that the tests miss
+        _check_choices(task, programs, (outcomes[..., LAST, -1] == 1).all((0, 2)), endings)
+        check_reached(task, tests, found.best_reward, "random play")
     return tests
+
+
+def _highest_reward(
+    task: Sampled, programs: list[Program], forks: list[tuple[list[Fork], list[Fork]]]
+) -> float:
+    """Give the highest that the programs earn; and somewhat more, if rewards vary freely."""
+    rewards = np.unique([rewards_of(task, programs, fork) for some, _ in forks for fork in some])
+    return float(rewards[-1] + (rewards[-1] - np.median(rewards)) * (len(rewards) > _MANY))
+
+
+def _check_choices(
+    task: Sampled, programs: list[Program], undecided: np.ndarray, endings: "list[Step]"
+) -> None:
+    """Refuse programs that meet no choice after some histories, though their episodes did later."""
+    steps = len(programs[0].actions)
+    missed = [
+        _mean_outcomes(task, programs, forks_of([step], 0, _FORKS, steps, 1))[LAST, -1] < 1
+        for step in compress(endings, undecided)
+    ]
+    if undecided.all() or sum(missed) > _MOST_BLIND * len(endings):
+        raise unreached(
+            task,
+            f"after {undecided.mean():.0%} of histories, no way to act that was tried earns more "
+            f"than another within {steps} steps",
+        )
 
 
 def check_reached(task: Sampled, tests: Contests, reward: float, earner: str) -> None:
@@ -172,20 +177,21 @@ def outcomes_of(rewards: np.ndarray) -> np.ndarray:
     The rows are each choice in turn, the return, and the last choice. The last column is "no
     winner", which is also the outcome of a choice that does not come.
     """
-    (n_programs, steps), chosen = rewards.shape, _wins(rewards.T)
+    (n_programs, steps), chosen = rewards.shape, _winners(rewards.T)
     chosen = chosen[chosen.any(1)]
     wins = np.zeros((steps + 2, n_programs + 1))
     if len(chosen):
         wins[: len(chosen), :-1], wins[LAST, :-1] = chosen, chosen[-1]
-        wins[RETURN, :-1] = _wins(returns_of(rewards - rewards.max(0))[None])
+        wins[RETURN, :-1] = _winners(returns_of(rewards - rewards.max(0))[None])
     wins[:, -1] = ~wins.any(1)
     return wins / wins.sum(1, keepdims=True)
 
 
-def _wins(earned: np.ndarray) -> np.ndarray:
-    """Count the rivals that each program beats, in each row of [n, J]."""
-    beaten = earned - ROUNDING * np.abs(earned)
-    return (beaten[:, :, None] > earned[:, None]).sum(2)
+def _winners(earned: np.ndarray) -> np.ndarray:
+    """Flag the programs that earn most in each row of [n, J], unless all earn the same."""
+    most = earned.max(1, keepdims=True)
+    winners = earned >= most - ROUNDING * np.abs(most)
+    return winners & ~winners.all(1, keepdims=True)
 
 
 def _mean_outcomes(task: Sampled, programs: list[Program], forks: list[Fork]) -> np.ndarray:

@@ -21,7 +21,7 @@ def has_twin(replays: Replays, redrawer: Redrawer) -> bool:
 
 def _crossings(replays: Replays, redrawer: Redrawer) -> Iterator[np.ndarray]:
     """Find other values of each word that shows, at which one entry that it moves comes back."""
-    for site, entries in redrawer.showing.items():
+    for site, entries in redrawer.confined.items():
         (time, entry), own = min(entries), replays.output(site)
 
         def above(draw: float, site: int = site, time: int = time, entry: int = entry) -> bool:
@@ -42,7 +42,7 @@ def _crossings(replays: Replays, redrawer: Redrawer) -> Iterator[np.ndarray]:
 
 def _realigned(replays: Replays, redrawer: Redrawer) -> Iterator[np.ndarray]:
     """Where a hidden word changes how many are taken, move the later words along to match."""
-    last_shown = max(redrawer.showing, default=0)
+    last_shown = max(redrawer.confined, default=0)
     for site in range(last_shown):
         for draw in (0.1, 0.5, 0.9):
             if extra := replays.words_taken(redrawer.only({site: draw})) - replays.taken:

@@ -5,8 +5,6 @@ way, such as the next or the last, and splits the actions in two. Its outcome is
 the best action there. So it counts choices and not steps, and no reward's size matters to it.
 """
 
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy.linalg import hadamard
@@ -19,7 +17,7 @@ from qpwm.tasks.tabular.pomdp import as_matrix
 from qpwm.tasks.tabular.simulator import CustomTabular
 from qpwm.tasks.tabular.solver import policy_iteration, solve_tables
 from qpwm.tasks.tabular.tests import PlannedWalks, coded
-from qpwm.tasks.values import DISCOUNT, ROUNDING, at_most
+from qpwm.tasks.values import ROUNDING, at_most
 from qpwm.tasks.walks import walks
 
 _SHARES = 0.1, 0.25, 0.65  # of the weight: for ordinary tests, plans and choices
@@ -32,7 +30,8 @@ _LEAK = 1e-10  # of each step, so that play which never meets a choice still has
 def control_tests(tables: CustomTabular, probes: np.ndarray, steps: int) -> PlannedWalks | None:
     """Give a finite task its tests: choices, plans, and a few ordinary ones of at most `steps`.
 
-    It is None if no history says anything about the best way to act.
+    It is None if the task hides something, and yet no history says anything about the best way to
+    act. Ordinary tests alone would then reward a latent for what does not matter.
     """
     solution = solve_tables(tables)
     beliefs = solution.known.beliefs[at_most(len(solution.known), 0)]
@@ -42,7 +41,8 @@ def control_tests(tables: CustomTabular, probes: np.ndarray, steps: int) -> Plan
 
     plans = telling(plan_tests(tables, solution, _PLANS))
     choices = telling(choice_tests(tables, beliefs))
-    if not len(plans) + len(choices):
+    hides = len(np.unique(tables.emission.values[~tables.terminal])) < (~tables.terminal).sum()
+    if hides and not len(plans) + len(choices):
         return None
     ordinary = coded(
         walks(tables.n_actions, len(probes), steps, _WALKS), probes, len(tables.observations)
@@ -52,14 +52,6 @@ def control_tests(tables: CustomTabular, probes: np.ndarray, steps: int) -> Plan
     counts = np.array([len(ordinary.weights), len(plans), len(choices)])
     weights = np.repeat(_SHARES / counts.clip(1), counts)
     return ordinary.and_plans(np.vstack([plans, choices]), weights / weights.sum())
-
-
-def with_control_tests(task: Any) -> Any:
-    """Give a built-in finite task the tests that a custom one would get."""
-    tables = task.simulator
-    names = ([str(i) for i in range(n)] for n in (tables.n_actions, len(tables.observations)))
-    custom = CustomTabular(*vars(tables).values(), True, DISCOUNT, *names)  # type: ignore[call-arg]
-    return replace(task, tests=control_tests(custom, np.arange(tables.n_states)[None], steps=5))
 
 
 def choice_tests(tables: CustomTabular, beliefs: csr_array) -> np.ndarray:

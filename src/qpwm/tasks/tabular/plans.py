@@ -12,12 +12,13 @@ from qpwm.tasks.tabular.solver import Solution
 from qpwm.tasks.values import ROUNDING, at_most
 
 _LEAST_STEPS = 100  # that a plan lasts, whatever the horizon
+_WAYS = 16  # with only one, plans that are surprised would all earn the same
 _ENTRIES = 3_000_000  # of the table of values by state and adopted belief
 
 
 def plan_tests(tables: CustomTabular, solution: Solution, count: int) -> np.ndarray:
     """Give each plan's chance [P, S] to beat a rival from each state. A draw counts half."""
-    returns = plan_returns(tables, solution, count, np.random.default_rng(0))[0]
+    returns = plan_returns(tables, solution, count, max(_LEAST_STEPS, tables.horizon))[0]
     tolerance = ROUNDING * np.abs(returns.max(0))
     leads = [
         (np.sign(gaps := one - returns) * (np.abs(gaps) > tolerance)).sum(0) for one in returns
@@ -26,9 +27,13 @@ def plan_tests(tables: CustomTabular, solution: Solution, count: int) -> np.ndar
 
 
 def plan_returns(
-    tables: CustomTabular, solution: Solution, count: int, rng: np.random.Generator
+    tables: CustomTabular, solution: Solution, count: int, steps: int, ways: int = _WAYS
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Give each plan's expected return from each state [P, S], and its first action [P]."""
+    """Give each plan's expected return from each state [P, S], and its first action [P].
+
+    After an observation that its belief rules out, a plan goes on in one of so many `ways`.
+    """
+    rng = np.random.default_rng(0)
     pomdp, emission, states = solution.known.pomdp, tables.emission, np.arange(tables.n_states)
     room = _ENTRIES // max(emission.values.size, pomdp.n_observations)
     beliefs = solution.known.beliefs[at_most(len(solution.known), 0)]
@@ -42,7 +47,7 @@ def plan_returns(
         """For each observation, one of the beliefs under which it could be the latest."""
         return (fits * rng.random(fits.shape, np.float32)).argmax(0)
 
-    following = np.tile(adopted(), (len(acts), 1))  # after an observation that a belief rules out
+    following = np.array([adopted() for _ in range(ways)])[rng.integers(ways, size=len(acts))]
     sizes = beliefs.power(2).sum(axis=1)
     by_action = {a: np.flatnonzero(acts == a) for a in np.unique(acts).tolist()}
     for action, own in by_action.items():
@@ -63,7 +68,7 @@ def plan_returns(
         return pomdp.rewards[:, [action]] + pomdp.discount * (pomdp.transitions[action] @ later)
 
     values = np.zeros((len(states), len(acts)))
-    for _ in range(max(_LEAST_STEPS, tables.horizon)):
+    for _ in range(steps - 1):
         later = on_arrival(values, following)
         for action, own in by_action.items():
             values[:, own] = backed_up(action, later[:, own])
