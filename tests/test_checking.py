@@ -2,6 +2,7 @@
 
 import random
 from functools import partial
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
@@ -19,6 +20,7 @@ from qpwm.tasks.adapters.checking import checked
 from qpwm.tasks.adapters.custom import compile_custom
 from qpwm.tasks.adapters.environment import Environment
 from qpwm.tasks.adapters.sources import lent
+from qpwm.tasks.adapters.states import key_of
 from qpwm.tasks.episodes import random_play
 from tests import cues
 from tests.cues import Cue, variant
@@ -135,6 +137,16 @@ def test_a_state_too_slow_to_copy_is_refused_at_once(monkeypatch):
     monkeypatch.setattr(checking, "_PATIENCE", 1)  # so that no machine is quick enough
     with pytest.raises(QpwmError, match=r"too slow to copy.*get_state"):
         check("MiniGrid-DoorKey-5x5-v0")
+
+
+def test_a_state_that_is_a_graph_of_objects_is_walked_once():
+    def grid(marked):
+        cells = [SimpleNamespace(marked=number == marked) for number in range(16)]
+        for cell in cells:
+            cell.neighbours = cells  # there are 16! paths through these
+        return cells
+
+    assert key_of(grid(3)) == key_of(grid(3)) != key_of(grid(4))
 
 
 def test_a_redraw_that_changes_what_was_shown_is_refused():

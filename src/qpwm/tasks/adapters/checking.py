@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from time import process_time
 from typing import Any, NamedTuple
+from zlib import crc32
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from qpwm.tasks.simulator import DEFAULT_HORIZON, Stages, quietly
 
 _SCOUTS, _REPEATED, _KEPT = 20, 20, 20  # episodes: to find their length; played twice; given back
 _HOLD = 5  # every other episode holds its actions for about so many steps, and so gets further
+_LARGE = 64  # entries of an observation
 _TIMED = 30  # steps
 _PATIENCE, _DEARER = 60, 4  # seconds for this check alone, if copying makes a step so much dearer
 _UNLIKELY = 1e-6  # the p-value at which two samples of returns differ
@@ -127,15 +129,20 @@ def _moves(env: Environment, seed: int, steps: int) -> list[tuple[Any, float]]:
 
 
 def _real(env: Environment, seed: int, most: int) -> _Real:
-    steps = [Step(None, env.flat(env.real_reset(seed)), 0.0, False, False, env.legal())]
+    steps = [Step(None, _brief(env.flat(env.real_reset(seed))), 0.0, False, False, env.legal())]
     for move in (moves := _moves(env, seed, most)):
         seen, reward, terminated, truncated, success = env.play(*move)
         ended = terminated or truncated
         legal = None if ended else env.legal()
-        steps.append(Step(None, env.flat(seen), reward, ended, success, legal))
+        steps.append(Step(None, _brief(env.flat(seen)), reward, ended, success, legal))
         if ended:
             break
     return _Real(seed, moves[: len(steps) - 1], steps, truncated and not terminated)
+
+
+def _brief(observation: np.ndarray) -> np.ndarray:
+    """Put a checksum in place of a large observation: so many episodes would fill the memory."""
+    return observation if observation.size <= _LARGE else np.array([crc32(observation + 0.0)])
 
 
 def _follow(
@@ -157,7 +164,9 @@ def _follow(
                 if step.reward != expected.reward:
                     raise _paid_at_truncation(env, time, expected.reward, step.reward)
                 expected = expected._replace(ended=False, success=step.success, legal=step.legal)
-            if difference := _difference(expected, step):
+            if difference := _difference(
+                expected, step._replace(observation=_brief(step.observation))
+            ):
                 raise _omitted(env, f"at step {time} of seed {episode.seed} {difference}")
             if number >= _KEPT:
                 steps.clear()

@@ -20,10 +20,24 @@ _CODE = type, FunctionType, BuiltinFunctionType, MethodType, ModuleType  # the s
 _KEYS, _COMMON = (*_ATOMS, *_CODE), {int, float, bool, str, type(None)}  # their own keys
 
 
-def key_of(
-    state: Any, generators: list[Any] | None = None, within: tuple[int, ...] = ()
+def key_of(state: Any, generators: list[Any] | None = None) -> Hashable:
+    """Give a key that is equal for two states only if all that a copy would carry is.
+
+    Any generators that it meets are added to the list `generators`.
+    """
+    try:
+        return _key(state, generators, (), {})
+    except RecursionError:
+        raise QpwmError(
+            "The state's objects are linked too deeply to copy. Let get_state() return the numbers "
+            "that they stand for."
+        ) from None
+
+
+def _key(
+    state: Any, generators: list[Any] | None, within: tuple[int, ...], met: dict[int, Any]
 ) -> Hashable:
-    """Equal for two states only if all that a copy would carry is. It lists its `generators`."""
+    """`within` are the containers around it. `met` numbers objects, so a graph is walked once."""
     if type(state) in _COMMON or isinstance(state, _KEYS):
         return state
     if type(state) is tuple and _COMMON.issuperset(map(type, state)):
@@ -36,19 +50,23 @@ def key_of(
         return "a cycle", within.index(id(state))
     if (array := _array(state)) is not None and array.dtype != object:
         return array.shape, *array.ravel().tolist()
-    inner = partial(key_of, generators=generators, within=(*within, id(state)))
+    inner = partial(_key, generators=generators, within=(*within, id(state)), met=met)
     if isinstance(state, tuple | list) and not getattr(state, "__dict__", None):
         return tuple(map(inner, state))
     if type(state) is dict:  # in whatever order
         return frozenset((inner(name), inner(part)) for name, part in state.items())
     if isinstance(state, Set):
         return frozenset(map(inner, state))
+    if id(state) in met:
+        return "met before", met[id(state)][0]
+    met[id(state)] = len(met), state  # kept alive, so that its id is not used again
     try:
         _, *contents = state.__reduce_ex__(4)
     except TypeError:
+        package = type(state).__module__.partition(".")[0].lstrip("_")
         raise QpwmError(
-            f"The state holds a {type(state).__name__}, which can be neither copied nor compared "
-            "by value. Let get_state() return the numbers that it stands for."
+            f"The state holds a {type(state).__name__} (from {package}), which can be neither "
+            "copied nor compared by value. Let get_state() return the numbers that it stands for."
         ) from None
     return type(state), *(
         inner(list(one) if isinstance(one, Iterator) else one) for one in contents

@@ -5,7 +5,6 @@ way, such as the next or the last, and splits the actions in two. Its outcome is
 the best action there. So it counts choices and not steps, and no reward's size matters to it.
 """
 
-
 import numpy as np
 from scipy.linalg import hadamard
 from scipy.sparse import csr_array, diags_array, identity, kron
