@@ -14,7 +14,7 @@ from qpwm.workflow import ALLOCATOR
 
 PARTS = (
     *("training", "release", "library", "planning", "quickstart", "gpu"),
-    *("rollouts", "memory", "pairs", "domains", "collect"),
+    *("rollouts", "memory", "pairs", "domains", "collect", "alignment"),
 )
 
 

@@ -5,17 +5,11 @@ import subprocess
 import sys
 from time import perf_counter
 
+from benchmarks.encoders import SUFFICIENT
 from benchmarks.timing import Figures
 from qpwm.envs import ENVS
 
-_POPGYM = "RepeatFirst", "RepeatPrevious", "CountRecall", "Autoencode"
-TASKS = (
-    *ENVS,
-    *("FrozenLake-v1", "CliffWalking-v1", "Taxi-v4", "Blackjack-v1", "MiniGrid-MemoryS7-v0"),
-    *("CartPole-v1", "Pendulum-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Acrobot-v1"),
-    *(f"popgym-{name}Easy-v0" for name in _POPGYM),
-    *(f"popgym-PositionOnly{name}Easy-v0" for name in ("CartPole", "Pendulum")),
-)
+TASKS = *ENVS, *SUFFICIENT
 # By VmHWM, since a child's ru_maxrss starts from its parent's.
 _COLLECT = """
 import json, pathlib, re, sys, qpwm

@@ -104,7 +104,9 @@ def test_a_state_of_any_type_is_compared_by_value(pack, unpack):
 
 
 def test_a_state_that_has_no_value_is_refused():
-    with pytest.raises(QpwmError, match=r"holds a lock \(from thread\), which can be neither copied nor compared"):
+    with pytest.raises(
+        QpwmError, match=r"holds a lock \(from thread\), which can be neither copied nor compared"
+    ):
         compiled(with_state(lambda cell: (cell, Lock()), lambda s: s[0]))
 
 

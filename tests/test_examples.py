@@ -14,10 +14,9 @@ import torch
 
 import qpwm
 from qpwm.io.arrays import load
-from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.task import Task
 from tests.running import FULL, RESULTS, ROOT, in_full, snakemake
-from tests.stages import run_workflow
+from tests.stages import in_process, run_workflow
 
 QPWM = [sys.executable, "-c", "from qpwm.cli.main import main; main()"]
 TINY = ["histories={train: 60, heldout: 30}", "beliefs={particles: 20}", "responses={rollouts: 4}"]
@@ -84,21 +83,32 @@ def test_your_model_is_measured_and_our_loss_trains_a_better_one(
     assert (torch.load(loss / "gru.pt")["quotient"].get("scale", 1) != 1) == bool(options)
 
 
-def test_a_lost_filter_and_a_failed_calibration_travel_with_the_export(tmp_path_factory):
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("tasks={drift: {bandwidth: 0.001, tests: ordinary}}", r"filter lost \d+ of 30 histories"),
+        ("beliefs={particles: 2}", "distances are unreliable|filter lost"),
+    ],
+)
+def test_the_workflow_gives_no_distances_that_are_known_to_be_wrong(
+    tmp_path_factory, change, message
+):
     folder = copied("task", tmp_path_factory)
-    more = (
-        "tasks={drift: {bandwidth: 0.001, tests: ordinary}, maze: {tests: ordinary}}",
-        "domains=[maze,probed-maze,drift]",
-        "shards=2",
-    )
+    config = [*TINY, "domains=[drift]", change]
+    with pytest.raises(qpwm.QpwmError, match=message):
+        in_process(folder, "export_heldout", "--configfile", "tasks.yaml", config=config)
+    assert not list(folder.rglob("profiles.zarr"))
+
+
+def test_a_failed_calibration_travels_with_the_export(tmp_path_factory):
+    folder = copied("task", tmp_path_factory)
+    more = "tasks={maze: {tests: ordinary}}", "domains=[maze,probed-maze]", "shards=2"
     targets = "export_heldout", "table_calibration"
     run_workflow(folder, *targets, "--configfile", "tasks.yaml", config=[*TINY, *more])
     latents, said = np.random.default_rng(0).normal(size=(30, 8)), {}
-    for name in ("maze", "probed-maze", "drift"):
+    for name in ("maze", "probed-maze"):
         export = qpwm.load_histories(folder / RESULTS / f"exports/{name}-heldout.npz")
         said[name] = " ".join(qpwm.score(latents, export).warnings)
-    lost = load(folder / RESULTS / "data/drift/heldout/posteriors.zarr", Categoricals)
-    assert f"lost {lost.collapsed.sum()} of 30 histories" in said["drift"]
     assert said["maze"].startswith("The tests fail calibration") and said["probed-maze"] == ""
     assert (folder / RESULTS / "tables/calibration.md").read_text().count("TESTS MISS") == sum(
         "fail calibration" in one for one in said.values()

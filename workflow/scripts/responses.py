@@ -12,7 +12,7 @@ from qpwm.io.profiles import profile_writer
 from qpwm.streams import stream
 from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.task import Task
-from qpwm.tasks.trust import check_estimates
+from qpwm.tasks.trust import calibration_warnings, check_estimates
 
 
 def main(
@@ -34,6 +34,9 @@ def main(
     key = stream(made_by["data_seed"], "responses", part)
     if compiled.custom and not compiled.always_exact and shard == 0:
         check_estimates(compiled, section, made_by["beliefs"]["particles"], len(beliefs), key)
+    if compiled.sees_rewards and part == "heldout" and shard == 0:
+        for warning in calibration_warnings(compiled, made_by):  # which refuses blind tests
+            print(f"Warning: {warning}")
     with profile_writer(out, len(beliefs), compiled, section, made_by) as write:
         steps = compiled.build_responses(beliefs, section, key, write, threads)
     print(f"{len(beliefs):,} profiles, {steps:,} simulator steps")

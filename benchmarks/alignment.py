@@ -1,0 +1,12 @@
+"""Whether the control tests see memory: how encoders of known quality align on each benchmark."""
+
+import qpwm
+from benchmarks.encoders import SUFFICIENT, alignments
+from benchmarks.timing import Figures
+
+
+def run() -> Figures:
+    for task in SUFFICIENT:
+        histories = qpwm.collect(task, 100, seed=3, progress=False)
+        for name, value in alignments(task, histories).items():
+            yield f"{task}: {name}", value
