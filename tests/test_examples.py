@@ -87,7 +87,7 @@ def test_your_model_is_measured_and_our_loss_trains_a_better_one(
     ("change", "message"),
     [
         ("tasks={drift: {bandwidth: 0.001, tests: ordinary}}", r"filter lost \d+ of 30 histories"),
-        ("beliefs={particles: 2}", "distances are unreliable|filter lost"),
+        (f"tasks={{drift: {{source: '{ROOT}/tests/cues.py:HiddenSign'}}}}", "are unreliable"),
     ],
 )
 def test_the_workflow_gives_no_distances_that_are_known_to_be_wrong(

@@ -12,7 +12,7 @@ from qpwm.io.profiles import profile_writer
 from qpwm.streams import stream
 from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.task import Task
-from qpwm.tasks.trust import calibration_warnings, check_estimates
+from qpwm.tasks.trust import calibration_warnings, settings_for_random_play
 
 
 def main(
@@ -32,8 +32,11 @@ def main(
     made_by = provenance(posteriors)
     made_by["responses"] = asdict(section)
     key = stream(made_by["data_seed"], "responses", part)
-    if compiled.custom and not compiled.always_exact and shard == 0:
-        check_estimates(compiled, section, made_by["beliefs"]["particles"], len(beliefs), key)
+    if compiled.custom and not compiled.always_exact:  # every shard and part comes to the same
+        sizes = made_by["beliefs"]["particles"], made_by["histories"]["heldout"]
+        trial = stream(made_by["data_seed"], "reliability")
+        section = settings_for_random_play(compiled, section, *sizes, trial)
+        made_by["rollouts_taken"] = section.rollouts
     if compiled.sees_rewards and part == "heldout" and shard == 0:
         for warning in calibration_warnings(compiled, made_by):  # which refuses blind tests
             print(f"Warning: {warning}")

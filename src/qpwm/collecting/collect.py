@@ -5,7 +5,7 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 from numbers import Real
 from os import PathLike
@@ -27,19 +27,10 @@ from qpwm.tasks.calibration import ALIKE
 from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.episodes import Histories
 from qpwm.tasks.responses.pairing import training_pairs, with_matrix
-from qpwm.tasks.responses.profiles import Profiles
-from qpwm.tasks.trust import (
-    RELIABLE,
-    REPEATED,
-    calibration_warnings,
-    check_beliefs,
-    check_reliability,
-    reliability,
-)
+from qpwm.tasks.trust import REPEATED, calibration_warnings, check_beliefs, reliable_settings
 
 COUNT = 500
 _GROUPS = 20
-_PROMISING = 0.5  # a reliability that more rollouts may well mend
 _TRIAL = 20  # histories that are filtered first, so that a filter which fails does so early
 
 
@@ -82,8 +73,8 @@ def collect(
         arguments: Keywords for an id, a class or a factory.
         tests: "control" tests see rewards. "ordinary" ones see observations alone.
         particles: Of the filter, for a task that is not finite.
-        rollouts: Per history, for such a task. If that is too few for reliable distances, four
-            times as many are tried.
+        rollouts: Per history, for such a task. If that is too few for reliable distances, up
+            to 16 times as many are taken.
         bandwidth: Of that filter's kernel, in standard deviations of an observation.
         cache: Keep random histories of an installed task in the user's cache folder, or in
             `QPWM_CACHE`. Those files may be deleted at any time. Your own code can change unseen,
@@ -187,10 +178,6 @@ def _tested(
         progress = partial(bar.stages, "filtering")
         return task.posteriors(some, particles, stream(key, "particles"), progress=progress)
 
-    def tested(posteriors: Categoricals, key: int) -> Profiles:
-        bar.start("testing", len(posteriors))
-        return task.profiles(posteriors, build, stream(key, "responses"), bar.advance)
-
     key = stream(seed, "tests")
     if particles and sources is None and len(histories) > 2 * _TRIAL:
         trial = _first(histories, _TRIAL)
@@ -202,15 +189,14 @@ def _tested(
         more["sources"] = sources
     if particles:
         check_beliefs(task, histories, posteriors)
-    profiles = tested(posteriors, key)
-    if particles or profiles.scalar:
-        other = stream(seed, "again")
-        repeated = filtered(_first(histories, REPEATED), other)
-        if _PROMISING < (r := reliability(profiles, tested(repeated, other))) < RELIABLE:
-            build = replace(build, rollouts=4 * build.rollouts)
-            r = reliability(profiles := tested(posteriors, key), tested(repeated, other))
-        check_reliability(r)
+    if particles or task.tests.outcome_values is None:  # or else they are exact
+        repeated = filtered(_first(histories, REPEATED), stream(seed, "again"))
+        bar.start("checking its estimates", 1)
+        twice = posteriors.take(slice(len(repeated))), repeated
+        build, r = reliable_settings(task, twice, build, stream(seed, "again"))
         more["reliability"] = np.array(r)
+    bar.start("testing", len(histories))
+    profiles = task.profiles(posteriors, build, stream(key, "responses"), bar.advance)
     made_by["responses"] = asdict(build)
     bar.start("checking the tests", 1)
     doubts = [*subject.warnings, *calibration_warnings(task, made_by)]

@@ -15,14 +15,14 @@ from qpwm.tasks.calibration import all_pairs
 from qpwm.tasks.collection import random_histories
 from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.episodes import Histories
-from qpwm.tasks.responses.profiles import Profiles
 from qpwm.tasks.tabular.pomdp import as_matrix
 from qpwm.tasks.tabular.simulator import CustomTabular
 from qpwm.tasks.tabular.tests import PlannedWalks
 from qpwm.tasks.task import Task
 
 REPEATED = 100  # histories whose test distances are estimated a second time
-RELIABLE = 0.9
+_RELIABLE, _PROMISING = 0.9, 0.5  # correlations: enough, and one that more rollouts may mend
+_RAISES = 2
 _MOST_BLIND = 0.1  # of the pairs that call for different actions
 
 
@@ -45,18 +45,29 @@ def check_beliefs(task: Task, histories: Histories, posteriors: Categoricals) ->
         )
 
 
-def reliability(first: Profiles, second: Profiles) -> float:
-    """Correlate two independent estimates of the distances among the histories of the second."""
-    return _correlation(first.vectors(np.arange(len(second))), second.vectors())
+def reliable_settings(
+    task: Task, beliefs: tuple[Categoricals, Categoricals], settings: ResponseSettings, key: int
+) -> tuple[ResponseSettings, float]:
+    """Find enough rollouts for reliable test distances, and say how reliable they then are.
 
-
-def check_reliability(r: float) -> None:
-    if not r >= RELIABLE:
-        raise QpwmError(
-            f"The test distances are unreliable: a second estimate has r = {r:.2f} with them, and "
-            f"{RELIABLE} is needed. Raise rollouts and particles. If r stays near 0, then no "
-            "history says anything about what pays, and there is nothing to score."
+    `beliefs` are two independent estimates for the same histories. Control tests get four times
+    the rollouts, twice at most, while that looks promising. What stays unreliable is refused.
+    """
+    for _ in range(1 + _RAISES * task.sees_rewards):
+        first, second = (
+            task.profiles(one, settings, stream(key, number)).vectors()
+            for number, one in enumerate(beliefs)
         )
+        if (r := _correlation(first, second)) >= _RELIABLE:
+            return settings, r
+        if not r > _PROMISING:
+            break
+        settings = replace(settings, rollouts=4 * settings.rollouts)
+    raise QpwmError(
+        f"The test distances are unreliable: a second estimate has r = {r:.2f} with them, and "
+        f"{_RELIABLE} is needed. Raise rollouts and particles. If r stays near 0, then no "
+        "history says anything about what pays, and there is nothing to score."
+    )
 
 
 def check_chances(task: Task, redrawn: CustomTabular) -> None:
@@ -72,7 +83,7 @@ def check_chances(task: Task, redrawn: CustomTabular) -> None:
     first, second = (
         as_matrix(one, redrawn.n_states) @ tests.chances.T * weights for one in beliefs
     )
-    if not (r := _correlation(first, second)) >= RELIABLE:
+    if not (r := _correlation(first, second)) >= _RELIABLE:
         raise QpwmError(
             "The test distances would be unreliable: with the task's chances estimated again, they "
             f"have r = {r:.2f}. Either no history says anything about what pays, and there is "
@@ -90,14 +101,13 @@ def _correlation(first: np.ndarray, second: np.ndarray) -> float:
     return 1.0 if np.allclose(one, other) else float(pearson(one, other))
 
 
-def check_estimates(
+def settings_for_random_play(
     task: Task, settings: ResponseSettings, particles: int, count: int, key: int
-) -> None:
-    """Estimate some random histories' distances twice, and refuse sizes that are too small."""
+) -> ResponseSettings:
+    """Give `reliable_settings` for about so many random histories, which it plays itself."""
     some = random_histories(task.simulator, min(max(count, 20), REPEATED), stream(key, "trial"))[0]
-    keys = stream(key, "first"), stream(key, "second")
-    estimates = (task.profiles(task.posteriors(some, particles, k), settings, k) for k in keys)
-    check_reliability(reliability(*estimates))
+    first, second = (task.posteriors(some, particles, stream(key, one)) for one in range(2))
+    return reliable_settings(task, (first, second), settings, key)[0]
 
 
 def filter_warnings(
