@@ -100,6 +100,11 @@ def test_a_global_generator_is_named(draw, name):
         check(variant(pay=lambda *_: draw()))
 
 
+def test_a_spaces_generator_is_named():
+    with pytest.raises(QpwmError, match=r"draws from action_space\.sample\(\)"):
+        check(variant(pay=lambda self, *_: float(self.action_space.sample())))
+
+
 def test_a_reward_at_truncation_is_named():
     class Bonus(gymnasium.Wrapper):
         def step(self, action):

@@ -109,6 +109,39 @@ def test_tests_look_beyond_the_horizon_to_the_episodes_end(few_draws):
     assert_remembering_wins(collect(late, 30, horizon=10, particles=8, rollouts=16))
 
 
+def test_a_remembered_quantity_aligns_better_than_noise(not_finite):
+    class Estimate(Cue):
+        action_space, delay = spaces.Box(-1, 1, (1,)), 2
+
+        def reset(self, **given):
+            super().reset(**given)
+            self.cue = self.np_random.random()
+            return self.shown(), {}
+
+        def pay(self, action, last):
+            return -last * abs(action[0] - (2 * self.cue - 1))
+
+    histories = collect(Estimate, 40, particles=8)
+    assert qpwm.score(encoders.first_observation(histories), histories).alignment > 0.5
+
+
+def test_a_jackpot_that_no_action_changes_is_no_reward_to_reach(not_finite, monkeypatch):
+    monkeypatch.setattr(environment, "_SEEDS", 200)
+
+    def pay(self, action, last):
+        return Cue.pay(self, action, last) + 5 * (self.np_random.random() < 0.003)
+
+    assert_remembering_wins(collect(variant(pay=pay), 20, particles=8, rollouts=16))
+
+
+def test_an_outlier_in_the_noise_refuses_nothing(not_finite):
+    def shown(self):
+        return np.float32([*Cue.shown(self), *self.np_random.normal(size=3)])
+
+    noisy = variant(delay=2, shown=shown, observation_space=spaces.Box(-9, 9, (5,)))
+    assert_remembering_wins(collect(noisy, 20, particles=16, rollouts=8))
+
+
 def test_a_reward_beyond_the_horizon_of_an_endless_task_is_refused(not_finite):
     def step(self, action):
         seen, reward, *_ = Cue.step(self, action)

@@ -193,7 +193,7 @@ def _tested(
         repeated = filtered(_first(histories, REPEATED), stream(seed, "again"))
         bar.start("checking its estimates", 1)
         twice = posteriors.take(slice(len(repeated))), repeated
-        build, r = reliable_settings(task, twice, build, stream(seed, "again"))
+        build, r = reliable_settings(task, twice, build, stream(key, "responses"))
         more["reliability"] = np.array(r)
     bar.start("testing", len(histories))
     profiles = task.profiles(posteriors, build, stream(key, "responses"), bar.advance)

@@ -42,7 +42,8 @@ def played_histories(subject: Subject, policy: Any, count: int, key: int) -> His
             policy.reset()
         one = play(simulator, acting, 1, own)
         if isinstance(task := subject.task, SampledTask):
-            check_reached(task.simulator, task.tests, float(one.rewards[1:].max()), "the policy")
+            earned, luck = float(one.rewards[1:].max()), task.simulator.luck_of(own, 0)
+            check_reached(task.simulator, task.tests, earned, *luck, "the policy")
         length = 1 + int(uniform(stream(own, "cut"), 0)[0] * (len(one.rewards) - one.ended[0]))
         played.append((one.histories.observations[:length], one.histories.actions[:length]))
     return _joined(played)

@@ -23,6 +23,7 @@ from qpwm.tasks.task import Task
 REPEATED = 100  # histories whose test distances are estimated a second time
 _RELIABLE, _PROMISING = 0.9, 0.5  # correlations: enough, and one that more rollouts may mend
 _RAISES = 2
+_OUTLIERS = 0.01  # of noisy first observations, which lie far from every other reset's
 _MOST_BLIND = 0.1  # of the pairs that call for different actions
 
 
@@ -36,7 +37,7 @@ def check_beliefs(task: Task, histories: Histories, posteriors: Categoricals) ->
             "the future, such as a shuffled deck or hidden ships, give the environment "
             "redraw_unseen(). Otherwise use more particles, or a wider bandwidth."
         )
-    if too_sure:
+    if too_sure > _OUTLIERS * len(histories):
         raise QpwmError(
             f"The beliefs of {too_sure:,} of {len(histories):,} histories would be too sure of "
             "what reset() hid, so histories that should be alike would lie apart. Let reset() "
@@ -54,10 +55,8 @@ def reliable_settings(
     the rollouts, twice at most, while that looks promising. What stays unreliable is refused.
     """
     for _ in range(1 + _RAISES * task.sees_rewards):
-        first, second = (
-            task.profiles(one, settings, stream(key, number)).vectors()
-            for number, one in enumerate(beliefs)
-        )
+        first = task.profiles(beliefs[0], settings, key).vectors()
+        second = task.profiles(beliefs[1], settings, stream(key, "again")).vectors()
         if (r := _correlation(first, second)) >= _RELIABLE:
             return settings, r
         if not r > _PROMISING:

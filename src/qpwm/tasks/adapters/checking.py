@@ -50,8 +50,14 @@ class Checked:
     horizon: int  # the longest episode: the task's own, or a shorter one that was asked for
     reach: int  # how far tests must look, which is to an episode's own end if it has one
     played: list[list[Step]]  # some of the copy's episodes, up to the horizon
-    best_reward: float
     _real: list[_Real]
+
+    def best_reward(self) -> tuple[float, Step, list[float]]:
+        """Give the highest reward of real play, with the start and the draws of its episode."""
+        rewards = [max(step.reward for step in one.steps[1:]) for one in self._real]
+        episode = self._real[int(np.argmax(rewards))]
+        start = self.env.kept(self.env.reset_like(episode.seed))
+        return max(rewards), start, [draw for _, draw in episode.moves]
 
     def again(self) -> None:
         """Check once more after long use, in which something outside the state may have changed."""
@@ -60,14 +66,14 @@ class Checked:
 
 def checked(env: Environment, horizon: int | None, stages: Stages = quietly) -> Checked:
     """Compare starts, observations, rewards and endings, and refuse a task where they differ."""
-    before = _global_generators()
+    before = _foreign_generators(env)
     try:
         return _checked(env, horizon, stages)
     except _Unfaithful as fault:
-        for name in (name for name, now in _global_generators().items() if now != before[name]):
+        for name in (name for name, now in _foreign_generators(env).items() if now != before[name]):
             raise QpwmError(
-                f"{env.source} does not repeat itself, since it draws from the global generator "
-                f"of `{name}`. Take all random numbers from self.np_random."
+                f"{env.source} does not repeat itself, since it draws from {name}. Take all random "
+                "numbers from self.np_random."
             ) from None
         if wrapper := _wrapper_at_fault(env, horizon):
             raise QpwmError(
@@ -104,7 +110,6 @@ def _checked(env: Environment, wanted: int | None, stages: Stages) -> Checked:
         horizon,
         env.reach or max(horizon, longest),
         [steps[: horizon + 1] for steps in played],
-        max(step.reward for one in real for step in one.steps[1:]),
         real,
     )
 
@@ -233,9 +238,15 @@ def _check_repeats(env: Environment, episode: _Real) -> None:
                 )
 
 
-def _global_generators() -> dict[str, bytes]:
-    """Give the state of each generator that an environment shares with all other code."""
-    states = {"np.random": np.random.get_state(), "random": random.getstate()}  # noqa: NPY002
+def _foreign_generators(env: Environment) -> dict[str, bytes]:
+    """Give the state of each generator that an environment shares with other code."""
+    inner = env.env.unwrapped
+    states = {
+        "the global generator of `np.random`": np.random.get_state(),  # noqa: NPY002
+        "the global generator of `random`": random.getstate(),
+        "action_space.sample()": inner.action_space.np_random.bit_generator.state,
+        "observation_space.sample()": inner.observation_space.np_random.bit_generator.state,
+    }
     return {name: pickle.dumps(state) for name, state in states.items()}
 
 

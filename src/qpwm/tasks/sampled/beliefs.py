@@ -25,7 +25,8 @@ KEPT = 16  # equally likely particles stored per history
 _FAR = 4  # bandwidths, as a root mean square over an observation's entries
 _EXACT = 1e-7  # a squared gap in bandwidths that is only rounding
 _TRIES = 3000  # steps spent on reproducing one whole-numbered observation, at most
-_TWINNED = 20  # histories for which a twin is sought; one is enough to refuse a task
+_MORE = 16  # times the particles, for a history with noise that the usual number loses
+_TWINNED = 20  # histories for which a twin is sought; if one has any, all later ones count
 _NEGLIGIBLE = 1e-4  # of the largest weight
 
 
@@ -93,6 +94,7 @@ def path_posteriors(
     if env.particles:  # its resets hide nothing, so any one will do
         order.sort()
     offset, task.session.too_sure = uniform(stream(key, "kept"), 0)[0], 0
+    twins: list[bool] = []  # whether each of the first histories had one
     done: dict[tuple[bytes, bytes, bool], tuple[int, bool]] = {}
     for h in rows:
         at, actions = slice(*histories.offsets[h : h + 2]), found.actions[h]
@@ -105,11 +107,13 @@ def path_posteriors(
                 column[h] = column[equal]
             task.session.too_sure += stuck
             continue
-        particles, found.lost_at[h], found.ended[h] = _searched(
-            task, seen, actions, n, draws, order, unmarked
-        )
+        filtered = _searched(task, seen, actions, n, draws, order, unmarked)
+        if filtered.lost_at >= 0 and not filtered.ended and task.bandwidth:
+            more = uniform(key, *np.ogrid[: len(seen), : _TRIES + 4 * _MORE * n]).tolist()
+            filtered = _searched(task, seen, actions, _MORE * n, more, order, unmarked)
+        particles, found.lost_at[h], found.ended[h] = filtered
         kept = [particles[i] for i in comb([one.weight for one in particles], KEPT, offset)]
-        moves, stuck = _redrawn(task, kept, seen[0], actions, n, key, len(done) < _TWINNED)
+        moves, stuck = _redrawn(task, kept, seen, actions, n, key, twins)
         task.session.too_sure, done[name] = task.session.too_sure + stuck, (h, stuck)
         described: dict[int, tuple[int, np.ndarray]] = {}
         for k, (particle, (redrawn, step)) in enumerate(zip(kept, moves, strict=True)):
@@ -126,29 +130,41 @@ def path_posteriors(
 def _redrawn(
     task: Sampled,
     kept: list[_Particle],
-    first: np.ndarray,
+    seen: np.ndarray,
     actions: np.ndarray,
     n: int,
     key: int,
-    seek_twin: bool,
+    twins: list[bool],
 ) -> "tuple[list[tuple[np.ndarray, Step]], bool]":
     """Each particle's `redrawn` and last step, and whether they may still be too sure."""
     env, (frames, which, sites) = task.session.env, task.session.starts
     # A first observation that many resets share does not give its own away.
-    if env.particles or (frames == first).all(1)[which].sum() >= 4 * n:
+    if env.particles or (frames == seen[0]).all(1)[which].sum() >= 4 * n:
         return [(AS_DRAWN, one.step) for one in kept], False
-    one_reset = len({one.path[0] for one in kept}) == 1
+    given_away = len({one.path[0] for one in kept}) == 1 and _gives_away(task, kept[0], seen)
     if env.by_seed:
-        return [(AS_DRAWN, one.step) for one in kept], one_reset and _hides(task, kept[0])
+        return [(AS_DRAWN, one.step) for one in kept], given_away and _hides(task, kept[0])
     replays = {
         path: Replays(env, path, actions, one.shown, one.step)
         for path, one in {one.path: one for one in kept}.items()
     }
     redrawer = Redrawer(replays[kept[0].path], sites, key)
     moves = [redrawer.moved(replays[one.path]) for one in kept]
-    if not one_reset or redrawer.stuck:
-        return moves, one_reset
-    return moves, seek_twin and has_twin(replays[kept[0].path], redrawer)
+    if not given_away or redrawer.stuck:
+        return moves, given_away
+    if len(twins) < _TWINNED:
+        twins.append(has_twin(replays[kept[0].path], redrawer))
+    return moves, any(twins)
+
+
+def _gives_away(task: Sampled, particle: _Particle, seen: np.ndarray) -> bool:
+    """Say whether the observations singled out its reset, where chance might have left just one.
+
+    They did if a later one is matched exactly, or if hardly any other reset looks like the first.
+    """
+    frames, which, _ = task.session.starts
+    alike = np.exp(-_gaps(task, frames, seen[0])[which] / 2).sum()
+    return bool(alike < 3 or any(map(np.array_equal, particle.shown[1:], seen[1:])))
 
 
 def _hides(task: Sampled, particle: _Particle) -> bool:

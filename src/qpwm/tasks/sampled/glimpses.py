@@ -5,11 +5,11 @@ predicts the next observations, such as a velocity. What no action moves, they l
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qpwm.tasks.sampled.programs import Fork, Program, forks_of
+from qpwm.tasks.sampled.programs import Fork, forks_of, held_actions
 from qpwm.tasks.sampled.simulator import Sampled, fitted
 
 if TYPE_CHECKING:
@@ -28,31 +28,29 @@ class Glimpses:
     directions: np.ndarray  # [G, X], on standardised observations
     offsets: np.ndarray  # [G]
 
-    def chances(self, task: Sampled, held: list[Program], forks: list[Fork]) -> np.ndarray:
+    def chances(self, task: Sampled, forks: list[Fork]) -> np.ndarray:
         """Give each test's mean outcome [G], which a logistic curve keeps between 0 and 1."""
         if not len(self.offsets):
             return self.offsets
-        projected = _projected(self.directions, task, held, forks) - self.offsets
+        projected = _projected(self.directions, task, forks) - self.offsets
         return (0.5 + 0.5 * np.tanh(projected / 2)).mean(0)
 
 
-def glimpses_for(task: Sampled, held: list[Program], forks: list[Fork]) -> Glimpses:
+def glimpses_for(task: Sampled, forks: list[Fork]) -> Glimpses:
     """Choose directions among the graded entries that actions move, scaled on these forks."""
     moved, firsts = np.zeros(len(task.mean), bool), []
     for fork in forks:
-        shown = np.array([_shown(task, program, fork) for program in held])
+        shown = np.array([_shown(task, action, fork) for action in held_actions(task).tolist()])
         moved |= np.ptp(shown, axis=0).any(0)
         firsts.append(shown[0, 0])
     moved &= (np.diff(np.sort(firsts, axis=0), axis=0) > 0).sum(0) >= _GRADES
     directions = np.random.default_rng(0).normal(size=(_COUNT * moved.any(), len(moved))) * moved
-    projected = _projected(directions, task, held, forks)
+    projected = _projected(directions, task, forks)
     spread = np.where(np.ptp(projected, axis=0) > 0, projected.std(0), np.inf)
     return Glimpses(directions / spread[:, None], projected.mean(0) / spread)
 
 
-def show_whole_state(
-    task: Sampled, glimpses: Glimpses, held: list[Program], played: "list[list[Step]]"
-) -> bool:
+def show_whole_state(task: Sampled, glimpses: Glimpses, played: "list[list[Step]]") -> bool:
     """Say whether every number of the state can be read from the glimpses and the clock.
 
     A number may be read by a linear map or from its nearest neighbours, and as itself or as an
@@ -78,7 +76,7 @@ def show_whole_state(
     if not (numbers := numbers[:, np.ptp(numbers, axis=0) > 0]).size:
         return False
     targets = np.hstack([numbers, np.cos(numbers), np.sin(numbers)])
-    shown = _projected(glimpses.directions, task, held, forks)
+    shown = _projected(glimpses.directions, task, forks)
     readers = (LinearRegression(), np.c_[shown, times]), (KNeighborsRegressor(3), shown)
     errors = [
         targets - cross_val_predict(reader, inputs, targets, groups=episodes, cv=GroupKFold(4))
@@ -89,20 +87,19 @@ def show_whole_state(
     return bool((itself | (cosine & sine)).all())
 
 
-def _projected(
-    directions: np.ndarray, task: Sampled, held: list[Program], forks: list[Fork]
-) -> np.ndarray:
+def _projected(directions: np.ndarray, task: Sampled, forks: list[Fork]) -> np.ndarray:
     """Give each fork's projections [forks, G]."""
-    shown = np.array([[_shown(task, one, fork) for one in (held[0], held[-1])] for fork in forks])
+    actions = held_actions(task)[[0, -1]].tolist()
+    shown = np.array([[_shown(task, one, fork) for one in actions] for fork in forks])
     views = shown.reshape(len(forks), 4, -1)
     return (views[:, np.arange(len(directions)) % views.shape[1]] * directions).sum(2)
 
 
-def _shown(task: Sampled, program: Program, fork: Fork) -> np.ndarray:
+def _shown(task: Sampled, action: Any, fork: Fork) -> np.ndarray:
     """Give the next standardised observation, and how it changes in the steps after: [2, X]."""
     env, seen = task.session.env, []
     env.restore(env.copy(fork.start.state))
-    for action, draw in zip(program.actions[:_STEPS].tolist(), fork.draws, strict=False):
+    for draw in fork.draws[:_STEPS]:
         outcome = env.play(action, draw)
         seen.append(env.flat(outcome.seen))
         if outcome.terminated or outcome.truncated:

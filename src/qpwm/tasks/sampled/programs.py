@@ -102,11 +102,12 @@ def held_actions(task: Sampled) -> np.ndarray:
     return np.concatenate([np.zeros((1, size)), np.eye(size), -np.eye(size)]).astype(np.float32)
 
 
-def found_programs(
+def good_programs(
     task: Sampled, held: list[Program], beliefs: list[tuple[list[Fork], list[Fork]]], stages: Stages
 ) -> list[Program]:
-    """Search for programs that earn more than the held ones after some of these beliefs.
+    """Give the held programs, and any that a search finds to earn more after some beliefs.
 
+    A held one is left out if a found one never earns less: its mistakes would pass for choices.
     Each belief comes as two sets of forks: one to search on, and one to confirm the gain.
     """
 
@@ -127,12 +128,17 @@ def found_programs(
         if gains.max() > 0:
             programs.append(shortlist[gains.argmax()])
     if len(programs) == len(held):
-        return []
+        return held
     searched, fresh = (
         np.array([returns(programs, forks[part]) for forks in stages("comparing plans", beliefs)])
         for part in range(2)
     )
-    return [programs[j] for j in _confirmed(searched, fresh, len(held))]
+    found, both = _confirmed(searched, fresh, len(held)), np.vstack([searched, fresh])
+    least = both - ROUNDING * np.abs(both)
+    kept = [j for j in range(len(held)) if not (both[:, found] >= least[:, [j]]).all(0).any()]
+    if len(kept) + len(found) < 2:  # a contest needs two
+        kept = list(range(len(held)))
+    return [programs[j] for j in (*kept, *found)]
 
 
 def _confirmed(searched: np.ndarray, fresh: np.ndarray, n_held: int) -> list[int]:

@@ -115,6 +115,11 @@ class Sampled(Stepped):
         own.running.clear()
         return self._rows(episodes, (started(own.env, draw)[0] for draw in own.draws[starts]))
 
+    def luck_of(self, key: int, episode: int) -> "tuple[Step, list[float]]":
+        """Give the start and the draws that `play` gives one episode."""
+        self.reset(key, np.array([episode]))
+        return self.session.running[episode], uniform(key, episode, range(self.horizon)).tolist()
+
     def observe(self, states: np.ndarray, key: int, episodes: np.ndarray, time: int) -> np.ndarray:
         return np.array([self.session.running[episode].observation for episode in states[:, 0]])
 

@@ -1,8 +1,9 @@
 """Tests of a `Sampled` task: contests between programs, from one state and with the same luck.
 
 A step at which the programs' rewards differ is a choice. A test names one choice, such as the next
-or the last, or else the whole return. Its outcome is the program that earns most there. So it
-counts choices and not steps, and does not depend on the size of any reward.
+or the last, or else the whole return. Its outcome is a program that does well there, ranked among
+those that ever earn most. So it counts choices and not steps, no reward's size matters to it, and
+nor does a program that good play never follows.
 """
 
 from dataclasses import dataclass
@@ -21,8 +22,7 @@ from qpwm.tasks.sampled.programs import (
     Fork,
     Program,
     forks_of,
-    found_programs,
-    held_actions,
+    good_programs,
     held_programs,
     returns_of,
     rewards_of,
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 GLIMPSE, RETURN, LAST = -3, -2, -1  # in `Contests.choices`
 # The share of the weight that reliable glimpses have; and have if they show the whole state.
-_GLIMPSED, _GLIMPSED_IF_WHOLE = 0.5, 0.9
+_GLIMPSED, _GLIMPSED_IF_WHOLE = 0.25, 0.9
 _MOMENTS, _ALIKE = 6, 4  # lengths of history that tests are designed on, and histories of each
 _FORKS, _PARTICLES = 4, 64  # for each of those histories
 _FLOOR, _SLIGHT = 0.01, 1e-3  # the least weight of three tests, and the least worth keeping
@@ -52,6 +52,7 @@ class Contests:
     rules: np.ndarray  # [J, X + 1, A or D]
     probe_numbers: np.ndarray  # [T]; 0 is the no-op
     choices: np.ndarray  # [T] counted from 0; or LAST, or RETURN, or GLIMPSE
+    contenders: np.ndarray  # [T, J] the programs that earn most after some history
     weights: np.ndarray  # [T]
     glimpses: Glimpses  # the last tests
     highest_reward: float  # any above this is one that the programs do not reach
@@ -74,20 +75,19 @@ class Contests:
         return self.probe_numbers > 0
 
     @cached_property
-    def _contestants(self) -> list[Program]:
+    def contestants(self) -> list[Program]:
         return list(map(Program, self.programs, self.openings.tolist(), self.rules))
 
     def responses(self, task: Sampled, states: "list[Step]", rollouts: int, key: int) -> np.ndarray:
         """Give the chances [T, J + 1] after equally likely states. The last is of no winner."""
-        programs = self._contestants
+        programs = self.contestants
         count, steps = -(-rollouts // len(programs)), self.programs.shape[1]
         responses = np.empty((len(self.weights), len(programs) + 1), np.float32)
         for probe in np.unique(self.probe_numbers).tolist():
-            outcomes = _mean_outcomes(task, programs, forks_of(states, probe, count, steps, key))
+            earned = _earned(task, programs, forks_of(states, probe, count, steps, key))
             tests = self.probe_numbers == probe
-            responses[tests] = outcomes[self.choices[tests]]
-        forks, held = forks_of(states, 0, count, steps, key), programs[: len(held_actions(task))]
-        chances = self.glimpses.chances(task, held, forks)
+            responses[tests] = _chances(earned[:, self.choices[tests]], self.contenders[tests])
+        chances = self.glimpses.chances(task, forks_of(states, 0, count, steps, key))
         responses[self.choices == GLIMPSE] = _coins(chances, len(programs))
         return responses
 
@@ -100,20 +100,26 @@ def contests_for(task: Sampled, found: "Checked", stages: Stages) -> Contests:
         for probe in range(len(task.session.env.probes))
         for states in beliefs
     ]
-    held = held_programs(task, steps)
-    programs = held + found_programs(task, held, forks, stages)
+    programs = good_programs(task, held_programs(task, steps), forks, stages)
+    earned = np.array(
+        [[_earned(task, programs, one) for one in two] for two in stages("weighing", forks)]
+    ).reshape(-1, len(beliefs), 2, _FORKS, steps + 2, len(programs))
+    contenders = np.asarray(_winners(earned).any((1, 2, 3)))
     outcomes = np.array(
-        [[_mean_outcomes(task, programs, one) for one in two] for two in stages("weighing", forks)]
-    ).reshape(-1, len(beliefs), 2, steps + 2, len(programs) + 1)
+        [
+            [[_chances(one, ranked) for one in two] for two in by_belief]
+            for by_belief, ranked in zip(earned, contenders, strict=True)
+        ]
+    )
     weights = np.array([_reliability(one) ** 2 * _novelty(one) for one in outcomes])
     weights[:, [0, RETURN, LAST]] += _FLOOR
     probe_numbers, kept = np.nonzero(weights >= _SLIGHT * weights.sum())
     weights = weights[probe_numbers, kept] / weights[probe_numbers, kept].sum()
 
     unprobed = forks[: len(beliefs)]
-    glimpses = glimpses_for(task, held, [fork for some, _ in unprobed for fork in some])
-    seen = np.array([[glimpses.chances(task, held, some) for some in two] for two in unprobed])
-    whole = show_whole_state(task, glimpses, held, found.played)
+    glimpses = glimpses_for(task, [fork for some, _ in unprobed for fork in some])
+    seen = np.array([[glimpses.chances(task, some) for some in two] for two in unprobed])
+    whole = show_whole_state(task, glimpses, found.played)
     share = _GLIMPSED_IF_WHOLE if whole else _GLIMPSED
     shares = share * _reliability(_coins(seen, 2)) ** 2 / max(1, seen.shape[-1])
     tests = Contests(
@@ -122,13 +128,14 @@ def contests_for(task: Sampled, found: "Checked", stages: Stages) -> Contests:
         rules=np.array([one.rule for one in programs]),
         probe_numbers=np.pad(probe_numbers, (0, len(shares))),
         choices=np.r_[np.r_[:steps, RETURN, LAST][kept], np.full(len(shares), GLIMPSE)],
+        contenders=np.pad(contenders[probe_numbers, kept], [(0, len(shares)), (0, 0)]),
         weights=np.r_[weights * (1 - shares.sum()), shares],
         glimpses=glimpses,
         highest_reward=np.finfo(float).max if whole else _highest_reward(task, programs, forks),
     )
     if not whole:  # or else no reward can depend on anything that the tests miss
         _check_choices(task, programs, (outcomes[..., LAST, -1] == 1).all((0, 2)), endings)
-        check_reached(task, tests, found.best_reward, "random play")
+        check_reached(task, tests, *found.best_reward(), "random play")
     return tests
 
 
@@ -146,7 +153,7 @@ def _check_choices(
     """Refuse programs that meet no choice after some histories, though their episodes did later."""
     steps = len(programs[0].actions)
     missed = [
-        _mean_outcomes(task, programs, forks_of([step], 0, _FORKS, steps, 1))[LAST, -1] < 1
+        _winners(_earned(task, programs, forks_of([step], 0, _FORKS, steps, 1))).any()
         for step in compress(endings, undecided)
     ]
     if undecided.all() or sum(missed) > _MOST_BLIND * len(endings):
@@ -157,10 +164,17 @@ def _check_choices(
         )
 
 
-def check_reached(task: Sampled, tests: Contests, reward: float, earner: str) -> None:
-    """Refuse tests that never come to a reward which some other play has earned."""
-    if reward > tests.highest_reward + ROUNDING * abs(reward):
-        raise unreached(task, f"{earner} earned a reward of {reward:g}, and no test did")
+def check_reached(
+    task: Sampled, tests: Contests, reward: float, start: "Step", draws: list[float], earner: str
+) -> None:
+    """Refuse tests that never come to a reward which some other play has earned.
+
+    It may have been mere luck, so the programs also get that episode's `start` and `draws`.
+    """
+    if (least := reward - ROUNDING * abs(reward)) > tests.highest_reward:
+        fork = Fork(start, 0, np.resize(draws, tests.programs.shape[1]).tolist())
+        if least > rewards_of(task, tests.contestants, fork).max():
+            raise unreached(task, f"{earner} earned a reward of {reward:g}, and no test did")
 
 
 def unreached(task: Sampled, symptom: str) -> QpwmError:
@@ -171,31 +185,39 @@ def unreached(task: Sampled, symptom: str) -> QpwmError:
     )
 
 
-def outcomes_of(rewards: np.ndarray) -> np.ndarray:
-    """Give the chances [L + 2, J + 1] of one fork's tests, from its rewards [J, L].
+def _earned(task: Sampled, programs: list[Program], forks: list[Fork]) -> np.ndarray:
+    """Give what each program earns [forks, L + 2, J]: at each choice, in all, and at the last.
 
-    The rows are each choice in turn, the return, and the last choice. The last column is "no
-    winner", which is also the outcome of a choice that does not come.
+    At a choice that does not come, all earn 0.
     """
-    (n_programs, steps), chosen = rewards.shape, _winners(rewards.T)
-    chosen = chosen[chosen.any(1)]
-    wins = np.zeros((steps + 2, n_programs + 1))
-    if len(chosen):
-        wins[: len(chosen), :-1], wins[LAST, :-1] = chosen, chosen[-1]
-        wins[RETURN, :-1] = _winners(returns_of(rewards - rewards.max(0))[None])
-    wins[:, -1] = ~wins.any(1)
-    return wins / wins.sum(1, keepdims=True)
+    earned = np.zeros((len(forks), len(programs[0].actions) + 2, len(programs)))
+    for rows, fork in zip(earned, forks, strict=True):
+        rewards = rewards_of(task, programs, fork)
+        if len(choices := rewards.T[_winners(rewards.T).any(1)]):
+            rows[: len(choices)], rows[LAST] = choices, choices[-1]
+            rows[RETURN] = returns_of(rewards - rewards.max(0))
+    return earned
 
 
 def _winners(earned: np.ndarray) -> np.ndarray:
-    """Flag the programs that earn most in each row of [n, J], unless all earn the same."""
-    most = earned.max(1, keepdims=True)
+    """Flag the programs that earn most along the last axis, unless all earn the same."""
+    most = earned.max(-1, keepdims=True)
     winners = earned >= most - ROUNDING * np.abs(most)
-    return winners & ~winners.all(1, keepdims=True)
+    return winners & ~winners.all(-1, keepdims=True)
 
 
-def _mean_outcomes(task: Sampled, programs: list[Program], forks: list[Fork]) -> np.ndarray:
-    return np.mean([outcomes_of(rewards_of(task, programs, fork)) for fork in forks], 0)
+def _chances(earned: np.ndarray, contenders: np.ndarray) -> np.ndarray:
+    """Give the tests' chances [T, J + 1] from what was earned [forks, T, J]; last, of no winner.
+
+    A program's chance grows with the contenders that it beats. With two, the winner takes all. With
+    many, the chances shift by degrees as a remembered quantity does.
+    """
+    winners = _winners(earned)
+    ranked = contenders | winners
+    beats = (earned - ROUNDING * np.abs(earned))[..., None] > earned[..., None, :]
+    points = (beats & ranked[..., None, :]).sum(-1) * ranked + winners
+    points = np.concatenate([points, ~points.any(-1, keepdims=True)], -1)
+    return (points / points.sum(-1, keepdims=True)).mean(0)
 
 
 def _beliefs(task: Sampled, stages: Stages) -> "tuple[list[list[Step]], list[Step]]":
