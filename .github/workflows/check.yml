@@ -60,6 +60,6 @@ jobs:
           matplotlib minari minigrid pandas popgym pyarrow pytest tabulate
       - run: >-
           python -m pytest tests/judge
-          tests/test_{all_pairs,array_inputs,bootstrap,cassandra,collect,iqd,kernels}.py
-          tests/test_{latents_files,planning,portable,recurrent_states,score,store,stress}.py
+          tests/test_{all_pairs,array_inputs,bootstrap,cassandra,checking,collect,iqd,kernels}.py
+          tests/test_{latents_files,planning,portable,recurrent_states,score,sees_memory,store,stress}.py
           tests/test_xq_{memo,models}.py

@@ -11,7 +11,8 @@ import pandas as pd
 import pytest
 import torch
 
-from qpwm import load_agent
+from qpwm import QpwmError, load_agent
+from qpwm.config.loading import load_settings
 from qpwm.io.arrays import load
 from qpwm.io.checkpoints import _fingerprint
 from qpwm.io.files import FORMATS
@@ -20,6 +21,7 @@ from qpwm.reporting.files import load_results
 from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.responses.pairs import TrainingPairs
 from qpwm.tasks.task import Splits, Task
+from qpwm.workflow.changes import Outputs
 from qpwm.workflow.page import recorded_settings
 from tests.stored.make import contents
 
@@ -80,6 +82,17 @@ def test_pairs_of_version_1_keep_their_matrix_and_the_fingerprint_of_their_check
         archive.extractall(tmp_path)
     pairs = load(tmp_path / "data/keybox/train/pairs.zarr", TrainingPairs)
     assert pairs.has_matrix and _fingerprint(pairs).hex() == "ba060c7785ead16b25055ad7855aec6b"
+
+
+def test_tests_that_could_mistake_a_clock_for_memory_open_but_are_not_run(tmp_path):
+    with zipfile.ZipFile(ARCHIVES[5]) as archive:
+        archive.extractall(tmp_path)
+    with pytest.raises(QpwmError, match="compiled by an earlier qpwm"):
+        load(tmp_path / "data/swing/task.zarr", Task).tests.responses()
+    settings = load_settings({"tasks.swing": "Pendulum-v1", "domains": "swing"})
+    assert any(
+        "earlier qpwm" in one for one in Outputs(tmp_path, settings).changes("data/swing/task.zarr")
+    )
 
 
 def test_a_stored_agent_acts(tmp_path):

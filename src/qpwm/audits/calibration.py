@@ -59,6 +59,10 @@ _MISS = (
     f"delta Q for some action. Q* is discounted by {DISCOUNT}, or as a .pomdp file says; scaled, "
     "it runs from 0 to 1 in each sample. A blank rate had no pair below delta T."
 )
+_CUSTOM_SCALE = (
+    "A custom task's rewards may have any size. So its scaled gap is the least that a pair must "
+    "lose if it is merged, over the lower quartile of such losses, and at most 1."
+)
 _SUITE_NOTES = [
     "uniform pairs are of reachable beliefs, and in CartPole of random histories. tr-visitation "
     "pairs are of the steps that TR's planner takes; no model enters the uniform ones.",
@@ -163,6 +167,8 @@ def table(results: Results) -> Table:
         )
     sizes = results.settings["calibration"]
     notes = [*results.notes(intervals=False), *verdicts, _MISS]
+    if "edition" in results.settings.get("task", {}):  # which an older audit's task lacks
+        notes.append(_CUSTOM_SCALE)
     notes.append(f"There are {sizes['pairs']:,} pairs per sample.")
     if "visits" in sizes:
         notes += [f"The planner plays {sizes['visits']} episodes.", *_SUITE_NOTES]
@@ -238,7 +244,7 @@ def verdict(domain: str, uniform: pd.DataFrame, worst: pd.DataFrame) -> str:
     else:
         found = (
             "the tests tell apart all histories that differ in value, but some only faintly: "
-            f"within {PRIMARY[0]}, though scaled Q* differs by over {PRIMARY[1]}"
+            f"within {PRIMARY[0]}, though their scaled gap is over {PRIMARY[1]}"
         )
     return f"{domain}, over {beliefs:,.0f} beliefs: {found}. {oracle}"
 
