@@ -14,12 +14,14 @@ from qpwm.models.loading import frozen
 from qpwm.paper.controls import Sources, transformed
 from qpwm.paper.suite import SUITE
 from qpwm.planning.cem import searcher
+from qpwm.tasks.adapters import walking
 from qpwm.tasks.collection import collect_histories
 from qpwm.training.trainer import Trainer
 from tests.data import training_data
 from tests.running import FULL
 
 torch.set_num_threads(1)
+walking.START_DRAWS = 12_000  # the usual number would be most of what a small task costs to compile
 os.environ["QPWM_CACHE"] = (_CACHE := TemporaryDirectory()).name
 
 CONDITIONS = load_settings().conditions

@@ -73,7 +73,7 @@ def test_a_built_in_task_gives_its_own_observations_and_actions():
     assert all(map(env.action_space.contains, taken)) and histories.distances(range(20)).any()
 
 
-@pytest.mark.parametrize("source", [MAZE, MEMORY, *in_full(FIRST, PREVIOUS)])
+@pytest.mark.parametrize("source", [MAZE, *in_full(MEMORY, FIRST, PREVIOUS)])
 def test_the_default_tests_pass_the_audit(source):
     found = witnesses(subject(source).task.valued_beliefs(BUILD, 100, 64, 0))
     assert not any(one["blind"] for one in found)
@@ -274,6 +274,7 @@ def test_a_state_that_holds_the_future_is_refused_until_it_is_redrawn():
     assert not steady.warnings and collect(TIGER, 20).reliability is None
 
 
+@pytest.mark.full
 def test_noisy_distances_are_refused():
     def noisy(self, action):
         seen, _, *rest = Redrawn.step(self, action)

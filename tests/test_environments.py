@@ -160,8 +160,9 @@ class Counting(Corridor):
 
     count = 0
 
-    def __init__(self):
+    def reset(self, **given):
         self.count = 0
+        return super().reset(**given)
 
     def step(self, action):
         self.tick()
@@ -178,8 +179,8 @@ def test_a_counter_outside_the_state_ends_nothing():
 
 def test_a_counter_that_cannot_be_put_back_is_refused():
     class Elsewhere(Counting):
-        def __init__(self):
-            pass
+        def reset(self, **given):
+            return Corridor.reset(self, **given)
 
         def tick(self):
             Elsewhere.count += 1

@@ -194,12 +194,12 @@ class Slide(gymnasium.Env):
 
     def step(self, action):
         self.x += 0.1
-        return [self.x], float(action == (self.x > 1)), self.x > 1, False, {}
+        return [self.x], float(action == (self.x > 0.6)), self.x > 1, False, {}
 
 
 def test_a_continuous_log_loses_its_last_step_only_if_that_ended_it(monkeypatch):
     monkeypatch.setattr(custom, "contests_for", contests_for)
     ended, running = (([[x], [x + 0.1], [x + 0.2]], [0, 0]) for x in (0.82, 0.78))
     marked = {"observations": ended[0], "actions": ended[1], "terminations": [False, False]}
-    histories = collect(Slide, episodes=[ended, running, marked], horizon=5)
-    assert histories.padded(range(3)).lengths.tolist() == [2, 3, 3]
+    histories = collect(Slide, episodes=[ended, running, marked, ([[0.1]], [])], horizon=5)
+    assert histories.padded(range(4)).lengths.tolist() == [2, 3, 3, 1]

@@ -253,7 +253,7 @@ def test_the_step_count_no_longer_passes_for_the_last_cards(few_draws):
 @pytest.mark.parametrize("task", encoders.SUFFICIENT)
 def test_a_sufficient_statistic_beats_a_clock_on_every_listed_benchmark(task):
     histories = collect(task, 100, seed=3)
-    found = encoders.alignments(task, histories)
+    print(found := encoders.alignments(task, histories))
     assert found["sufficient"] > max(found["clock"] + 0.1, 0) and not histories.warnings
     if encoders.SUFFICIENT[task][1]:
         assert found["sufficient"] > found["last observation"] + 0.1

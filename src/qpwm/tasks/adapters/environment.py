@@ -33,7 +33,7 @@ class Step(NamedTuple):
     legal: np.ndarray | None = None  # [A] the choices that may follow, if it has masks
 
     @property
-    def key(self) -> Hashable:
+    def key(self) -> tuple[Hashable, bytes, bool, bool]:
         return key_of(self.state), self.observation.tobytes(), self.ended, self.success
 
 

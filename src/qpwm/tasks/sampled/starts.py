@@ -68,6 +68,7 @@ class Replays:
         self._env, self._path, self._actions, self._shown = env, path, actions, shown
         first, self.taken = started(env, path[0])
         self.numbers, self.original = np.nan_to_num(env.all_numbers()), (AS_DRAWN, last)
+        self._first_state = first.key[0]
         self._fitting: dict[Hashable, tuple[np.ndarray, Step]] = {first.key: self.original}
 
     def fit(self, redrawn: np.ndarray) -> "tuple[np.ndarray, Step] | None":
@@ -115,6 +116,9 @@ class Replays:
             yield step
             if step.ended:
                 return
+
+    def keeps_state(self, redrawn: np.ndarray) -> bool:
+        return started(self._env, self._path[0], redrawn)[0].key[0] == self._first_state
 
     def changes(self, redrawn: np.ndarray) -> np.ndarray:
         """Give how far it moves each number of the first state."""
@@ -219,7 +223,16 @@ class Redrawer:
             high = np.nan_to_num(replays.changes(shifted(0.5, max(0, site - 1))), posinf=0)
             if (changes <= 1e-6 * np.maximum(sizes, high.max())).all():
                 return None
-        if not any(replays.fit(shifted(by)) for by in (_NUDGE, -_NUDGE)):  # a float that shows
+
+        def pinned(word: int) -> bool:
+            """Say whether a word is the high bits of a float that shows."""
+            return not any(replays.fit(shifted(by, word)) for by in (_NUDGE, -_NUDGE))
+
+        # The low bits of an observation's noise are in no state.
+        unseen = replays.keeps_state(shifted(0.5)) and not replays.probe(shifted(0.5))[1]
+        if unseen and site and pinned(site - 1):
+            return None
+        if pinned(site):
             return False, replays.probe(shifted(0.5))[1] | replays.probe(shifted(_NUDGE))[1]
         # Some numbers are made of a word's last bits.
         shifts = *_round(self._key, site, 1, -1)[:, 0], _NUDGE + _LAST_BIT, -_NUDGE - _LAST_BIT
