@@ -172,7 +172,7 @@ def test_shuffling_what_is_left_of_a_deck_leaves_its_returns_as_they_were(name):
         real.reset(seed=seed), ours.real_reset(1000 + seed)
         for _, draw in ours.random_moves(seed, ours.limit):
             returns[:, seed] += real.step(1)[1], ours.play(1, draw).reward
-    assert ks_2samp(*returns.round(6)).pvalue > 0.001
+    assert ks_2samp(*returns.round(6), method="asymp").pvalue > 0.001
 
 
 def test_a_monitor_just_works_and_logs_no_rollout(monkeypatch):

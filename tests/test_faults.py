@@ -80,7 +80,8 @@ def test_sigkill_at_random_moments_changes_no_table(undisturbed, tmp_path, momen
     n_jobs = len(list((undisturbed / RESULTS).rglob("*.log")))
     arguments = command("table_main", config=[*CONFIG, "shards=2"])
     saved, killed = {}, 0
-    for job in [*np.sort(rng.integers(1, n_jobs + 3, moments - 1)), n_jobs]:
+    for job in [*np.sort(rng.integers(1, n_jobs + 3, moments - 1)), None]:
+        job = job or (n_jobs if saved else np.inf)  # on a slow machine, wait for a checkpoint
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         with subprocess.Popen(arguments, cwd=tmp_path, start_new_session=True, **quiet) as run:
             began = time.time()

@@ -15,8 +15,6 @@ from qpwm.tasks.collection import random_histories
 from qpwm.tasks.episodes import Histories, no_actions, play
 from qpwm.tasks.sampled.beliefs import Logs
 from qpwm.tasks.sampled.simulator import MOST_STARTS
-from qpwm.tasks.sampled.task import SampledTask
-from qpwm.tasks.sampled.tests import check_reached
 from qpwm.tasks.tabular.simulator import Tabular
 from qpwm.tasks.task import Task
 
@@ -41,9 +39,7 @@ def played_histories(subject: Subject, policy: Any, count: int, key: int) -> His
         if hasattr(policy, "reset") and not isinstance(policy, type):
             policy.reset()
         one = play(simulator, acting, 1, own)
-        if isinstance(task := subject.task, SampledTask):
-            earned, luck = float(one.rewards[1:].max()), task.simulator.luck_of(own, 0)
-            check_reached(task.simulator, task.tests, earned, *luck, "the policy")
+        subject.task.check_reward(float(one.rewards[1:].max()), own)
         length = 1 + int(uniform(stream(own, "cut"), 0)[0] * (len(one.rewards) - one.ended[0]))
         played.append((one.histories.observations[:length], one.histories.actions[:length]))
     return _joined(played)

@@ -138,6 +138,10 @@ class Task(ABC):
         """Of posteriors that came from particles."""
         return FilterCheck(0)
 
+    def check_reward(self, reward: float, key: int) -> None:
+        """Refuse tests that miss a reward which a policy earned, in the first episode of a key."""
+        return  # only tests that come from a search can
+
     def running(self, logs: Histories, posteriors: Any) -> tuple[Histories, Any]:
         """Without any last step that the filter could explain only as an episode's end."""
         return logs, posteriors

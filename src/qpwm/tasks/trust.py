@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
@@ -74,8 +74,9 @@ def check_chances(task: Task, redrawn: CustomTabular) -> None:
 
     `redrawn` is its tables with other such errors. Only the tests that see rewards are compared.
     """
-    if not isinstance(tests := task.tests, PlannedWalks):
+    if not task.sees_rewards:
         return
+    tests = cast(PlannedWalks, task.tests)
     some = random_histories(task.simulator, REPEATED, stream(0, "chances"))[0]
     beliefs = (replace(task, simulator=one).posteriors(some) for one in (task.simulator, redrawn))
     weights = tests.weights[len(tests.codes) :]

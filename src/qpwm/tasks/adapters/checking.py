@@ -282,7 +282,7 @@ def _check_redraw(env: Environment, real: list[_Real], most: int) -> None:
                     break
         return totals
 
-    if ks_2samp(returns(LONGEST, True), returns(LONGEST, False)).pvalue < _UNLIKELY:
+    if ks_2samp(returns(LONGEST, True), returns(LONGEST, False), method="asymp").pvalue < _UNLIKELY:
         raise QpwmError(
             f"redraw_unseen() changes the task {env.source}: its returns differ from those of "
             "plain play. Let it draw again only what no observation has shown."

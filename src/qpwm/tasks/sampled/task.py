@@ -20,7 +20,7 @@ from qpwm.tasks.sampled.programs import (
     rewards_of,
 )
 from qpwm.tasks.sampled.simulator import Sampled
-from qpwm.tasks.sampled.tests import Contests
+from qpwm.tasks.sampled.tests import Contests, check_reached
 from qpwm.tasks.simulator import frame_name, unscaled
 from qpwm.tasks.task import FilterCheck, Progress, Split, Task, Write
 from qpwm.tasks.values import ActionValues, Valued, sampled_values, told_history
@@ -58,6 +58,10 @@ class SampledTask(Task):
         """Its count of beliefs that are too sure is of those that this process worked out last."""
         lost = int((posteriors.lost_at >= 0).sum())
         return FilterCheck(lost, too_sure=self.simulator.session.too_sure)
+
+    def check_reward(self, reward: float, key: int) -> None:
+        luck = self.simulator.luck_of(key, 0)
+        check_reached(self.simulator, self.tests, reward, *luck, "the policy")
 
     def running(
         self, logs: Histories, posteriors: PathPosteriors

@@ -12,7 +12,7 @@ from qpwm.tasks.responses.profiles import by_chunk
 from qpwm.tasks.tabular.beliefs import BeliefGraph
 from qpwm.tasks.tabular.oracle import belief_values
 from qpwm.tasks.tabular.simulator import CustomTabular, Tabular
-from qpwm.tasks.tabular.tests import CodedWalks, PlannedWalks, TestFamily
+from qpwm.tasks.tabular.tests import CodedWalks, TestFamily
 from qpwm.tasks.task import FilterCheck, Progress, Search, Split, Task, Write
 from qpwm.tasks.values import ActionValues, Valued, at_most
 
@@ -116,7 +116,7 @@ class CustomTabularTask(TabularTask):
 
     @property
     def sees_rewards(self) -> bool:
-        return isinstance(self.tests, PlannedWalks)
+        return self.tests.see_rewards
 
     def posteriors(
         self,

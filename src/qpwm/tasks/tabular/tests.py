@@ -79,6 +79,7 @@ class CodedWalks(Walks):
     codes: np.ndarray  # [T, L, O + 1]; the last is for each step after an episode's end
     probes: np.ndarray  # [probes, S] the state that each probe leaves
     outcome_values: ClassVar[np.ndarray | None] = np.arange(N_OUTCOMES, dtype=np.float32)[:, None]
+    see_rewards: ClassVar[bool] = False
 
     def take(self, tests: list[int]) -> Self:
         names = "probe_numbers", "actions", "lengths", "codes"
@@ -122,6 +123,7 @@ class PlannedWalks(CodedWalks):
     """The last P tests are those of `choices.py` and `plans.py`, whose outcome is 0 or 1."""
 
     chances: np.ndarray  # [P, S] of a 1
+    see_rewards = True
 
     def state_responses(self, tables: Tabular) -> Iterator[np.ndarray]:
         yield from super().state_responses(tables)
