@@ -1,6 +1,7 @@
 """A latent that remembers must rank above one that forgets, or there must be no number."""
 
 import warnings
+from dataclasses import replace
 from functools import partial
 
 import gymnasium
@@ -13,6 +14,7 @@ from benchmarks import encoders
 from qpwm import QpwmError
 from qpwm.tasks.adapters import custom, environment, walking
 from qpwm.tasks.sampled import simulator
+from qpwm.tasks.tabular.choices import control_tests
 from tests import cues
 from tests.cues import Cue, variant
 from tests.running import in_full
@@ -54,7 +56,7 @@ def test_no_reward_that_leaves_the_best_choice_alone_hides_the_cue(few_draws, ta
     assert_remembering_wins(collect(task, 60))
 
 
-@pytest.mark.parametrize("task", [*REWARDS[1:4], *in_full(Cue, *REWARDS[4:])])
+@pytest.mark.parametrize("task", [*REWARDS[1:5], *in_full(Cue, cues.Masked)])
 def test_nor_does_it_in_a_task_that_is_not_finite(not_finite, task):
     assert_remembering_wins(collect(task, 40, particles=16, rollouts=16))
 
@@ -218,6 +220,16 @@ def test_a_penalty_does_not_silence_the_calibration_warning(few_draws):
     with pytest.warns(UserWarning, match="fail calibration.*different actions") as raised:
         histories = collect(cues.Penalty, 30, tests="ordinary")
     assert [str(one.message) for one in raised] == histories.warnings
+
+
+def test_control_tests_that_are_blind_to_a_cue_are_refused(few_draws, monkeypatch):
+    def blinded(tables, *rest):
+        tests = control_tests(tables, *rest)
+        return replace(tests, chances=0 * tests.chances)
+
+    monkeypatch.setattr(custom, "control_tests", blinded)
+    with pytest.raises(QpwmError, match=r"fail calibration.*100% respond alike"):
+        collect(Cue, 20)
 
 
 def test_a_cached_or_saved_collection_warns_again(tmp_path):

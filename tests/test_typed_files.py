@@ -88,6 +88,13 @@ def test_an_anchor_is_read_as_each_of_its_places_needs(settings):
     assert (s.results, s.tasks["b"].arguments, s.tasks["b"].horizon) == ("1.10", {"v": 1.1}, 20)
 
 
+@pytest.mark.parametrize(("typed", "message"), [("1.000", "thousands"), ("0", "horizon")])
+def test_a_horizon_is_checked_as_any_count_is(settings, typed, message):
+    with pytest.raises(QpwmError, match=message):
+        settings(f"tasks: {{a: {{source: maze.py:Maze, horizon: {typed}}}}}")
+    assert settings("tasks: {a: {source: maze.py:Maze, horizon: null}}").tasks["a"].horizon is None
+
+
 def test_a_tasks_file_alone_changes_only_its_source(settings):
     s = settings("tasks: {a: {source: maze.py:Maze, horizon: 7}}", "tasks={a: tiger.pomdp}")
     assert (s.tasks["a"].source, s.tasks["a"].horizon) == ("tiger.pomdp", 7)

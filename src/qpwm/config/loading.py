@@ -23,6 +23,7 @@ FOLDER, TEMPLATES = ROOT / "config", ROOT / "workflow/report"
 PRESETS = sorted(path.stem for path in (FOLDER / "presets").glob("*.yaml"))
 # Older configs may use these names, so a definition with `objective` or `like` replaces ours whole.
 _YIELDING = re.compile("qp-stress|qp-anchored|rnc-warm|tr-control|base-conv|stress-.*")
+_WHOLE = int, int | None  # the types of settings that are counts
 
 
 def load_settings(*overrides: Mapping[str, Any]) -> Settings:
@@ -116,9 +117,9 @@ def _as(cls: Any, value: Any) -> Any:
     if get_origin(cls) is list and value is not None:
         items = value if isinstance(value, list) else as_list(value)
         return [_as(get_args(cls)[0], item) for item in items]
-    if cls == str | None and value == "null":
+    if cls in (str | None, int | None) and value in (None, "null"):
         return None
-    return as_count(value) if cls is int else value
+    return as_count(value) if cls in _WHOLE else value
 
 
 def _respelt(section: Mapping[str, Any], whole: Mapping[str, Any]) -> dict[str, Any]:
@@ -182,9 +183,9 @@ def _misshapen(cls: Any, value: Any, key: str = "") -> Iterator[str]:
     elif get_origin(cls) is list and isinstance(value, list):
         for item in value:
             yield from _misshapen(get_args(cls)[0], item, key)
-    elif cls in (int, float) and isinstance(value, bool):
+    elif cls in (*_WHOLE, float) and isinstance(value, bool):
         yield f"{key[:-1]} must be a number, not {value}."
-    elif cls is int and re.fullmatch(r"[1-9]\d{0,2}\.000", str(value)):
+    elif cls in _WHOLE and re.fullmatch(r"[1-9]\d{0,2}\.000", str(value)):
         yield f"{key[:-1]} is {value}, where the point may mark thousands. Write it with no point."
 
 

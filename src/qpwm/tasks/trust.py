@@ -19,12 +19,13 @@ from qpwm.tasks.tabular.pomdp import as_matrix
 from qpwm.tasks.tabular.simulator import CustomTabular
 from qpwm.tasks.tabular.tests import PlannedWalks
 from qpwm.tasks.task import Task
+from qpwm.tasks.values import Valued
 
 REPEATED = 100  # histories whose test distances are estimated a second time
 _RELIABLE, _PROMISING = 0.9, 0.5  # correlations: enough, and one that more rollouts may mend
 _RAISES = 2
 _OUTLIERS = 0.01  # of noisy first observations, which lie far from every other reset's
-_MOST_BLIND = 0.1  # of the pairs that call for different actions
+_MOST_BLIND = 0.1  # of the pairs that need memory
 
 
 def check_beliefs(task: Task, histories: Histories, posteriors: Categoricals) -> None:
@@ -125,6 +126,14 @@ def filter_warnings(
         )
 
 
+def _blind_share(valued: Valued, gaps: np.ndarray, blind: np.ndarray) -> float:
+    """Give the share that the tests miss, of the pairs that only memory can tell apart."""
+    last = np.array([valued.history(row)[-1] for row in range(len(valued.profiles))])
+    first, second = np.triu_indices(len(last), 1)
+    need_memory = (last[first] == last[second]) & (gaps > 0)
+    return float(blind[need_memory].mean()) if need_memory.any() else 0.0
+
+
 def calibration_warnings(task: Task, made_by: Mapping[str, Any]) -> Iterator[str]:
     """Say what the tests miss, by the rule and on the beliefs of `table_calibration`.
 
@@ -143,11 +152,11 @@ def calibration_warnings(task: Task, made_by: Mapping[str, Any]) -> Iterator[str
         return
     _, gaps, blind = all_pairs(valued)
     estimated = valued.oracle == "random-policy"
-    if task.sees_rewards and blind.sum() > _MOST_BLIND * np.count_nonzero(gaps):
+    if task.sees_rewards and (share := _blind_share(valued, gaps, blind)) > _MOST_BLIND:
         raise QpwmError(
             f"The tests of {made_by['domain']} fail calibration: of the pairs of histories that "
-            f"call for different actions, {blind.sum() / np.count_nonzero(gaps):.0%} respond alike "
-            "to every test. Give the environment probes() that bring the difference out."
+            f"end alike and call for different actions, {share:.0%} respond alike to every test. "
+            "Give the environment probes() that bring the difference out."
         )
     if task.sees_rewards and estimated:
         return  # a few such pairs may be the estimate's own errors
