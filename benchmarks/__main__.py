@@ -9,8 +9,8 @@ from pathlib import Path
 import torch
 
 from benchmarks import ROOT
-from qpwm.models.devices import use_device
-from qpwm.workflow import ALLOCATOR
+from qpwm.study.agent.models.devices import use_device
+from qpwm.study.workflow import ALLOCATOR
 
 PARTS = (
     *("training", "release", "library", "planning", "quickstart", "gpu"),

@@ -9,15 +9,15 @@ import zarr
 
 from benchmarks.stages import Stages
 from benchmarks.timing import Figures, seconds, side_by_side
-from qpwm.config.loading import load_settings
-from qpwm.config.settings import TrainingConfig
 from qpwm.envs import ENVS, load_domain
-from qpwm.io.arrays import load
-from qpwm.io.profiles import profile_writer
+from qpwm.storage.arrays import load
+from qpwm.storage.profiles import profile_writer
+from qpwm.study.agent.training.trainer import Trainer
+from qpwm.study.config.loading import load_settings
+from qpwm.study.config.settings import TrainingConfig
+from qpwm.study.workflow.layout import runnable
 from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.task import Task
-from qpwm.training.trainer import Trainer
-from qpwm.workflow.layout import runnable
 from tests.data import training_data
 from tests.reference.training import PlainTrainer
 

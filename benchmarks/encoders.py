@@ -10,26 +10,26 @@ import gymnasium
 import numpy as np
 
 import qpwm
-from qpwm.io.exports import Export
+from qpwm.collecting.histories import Histories
 
-Encoder = Callable[[Export], np.ndarray]
+Encoder = Callable[[Histories], np.ndarray]
 
 
-def _padded(histories: Export) -> tuple[np.ndarray, np.ndarray]:
+def _padded(histories: Histories) -> tuple[np.ndarray, np.ndarray]:
     observations, _, lengths = histories.padded(range(len(histories)))
     return observations, lengths
 
 
-def clock(histories: Export) -> np.ndarray:
+def clock(histories: Histories) -> np.ndarray:
     return _padded(histories)[1][:, None]
 
 
-def one_hot_clock(histories: Export) -> np.ndarray:
+def one_hot_clock(histories: Histories) -> np.ndarray:
     lengths = _padded(histories)[1]
     return np.eye(lengths.max() + 1)[lengths]
 
 
-def window(histories: Export, size: int = 1) -> np.ndarray:
+def window(histories: Histories, size: int = 1) -> np.ndarray:
     """Give the last observations, with zeros before the first."""
     observations, lengths = _padded(histories)
     steps = lengths[:, None] - 1 - np.arange(size)
@@ -41,20 +41,20 @@ def _standardised(latents: np.ndarray) -> np.ndarray:
     return latents / np.where(np.ptp(latents, axis=0) > 0, latents.std(0), 1)
 
 
-def state(histories: Export) -> np.ndarray:
+def state(histories: Histories) -> np.ndarray:
     return _standardised(window(histories))
 
 
-def position_and_velocity(histories: Export) -> np.ndarray:
+def position_and_velocity(histories: Histories) -> np.ndarray:
     now, before = np.split(window(histories, 2), 2, axis=1)
     return _standardised(np.hstack([now, (now - before) * (clock(histories) > 1)]))
 
 
-def first_observation(histories: Export) -> np.ndarray:
+def first_observation(histories: Histories) -> np.ndarray:
     return _padded(histories)[0][:, 0]
 
 
-def counts(histories: Export) -> np.ndarray:
+def counts(histories: Histories) -> np.ndarray:
     """Give CountRecall's two counts, one-hot: that of the colour asked for, and the other."""
     observations, _ = _padded(histories)
     dealt, asked = observations[..., :2].sum(1).astype(int), window(histories)[:, 2:].argmax(1)
@@ -62,7 +62,7 @@ def counts(histories: Export) -> np.ndarray:
     return np.eye(27)[both].reshape(len(both), -1)
 
 
-def cards_to_name(histories: Export) -> np.ndarray:
+def cards_to_name(histories: Histories) -> np.ndarray:
     """Give Autoencode's 52 answers to come, one-hot: 0 for those not yet dealt, or given."""
     observations, lengths = _padded(histories)
     answers = np.zeros((len(lengths), 52, 4))
@@ -73,7 +73,7 @@ def cards_to_name(histories: Export) -> np.ndarray:
     return answers.reshape(len(lengths), -1)
 
 
-def maze_belief(histories: Export) -> np.ndarray:
+def maze_belief(histories: Histories) -> np.ndarray:
     """Give MiniGrid-Memory's belief about the goal's side, the agent's cell and its direction."""
     env = gymnasium.make("minigrid:MiniGrid-MemoryS7-v0").unwrapped
     starts = {}
@@ -116,7 +116,7 @@ SUFFICIENT: dict[str, tuple[Encoder, bool]] = {
 }
 
 
-def alignments(task: str, histories: Export) -> dict[str, float]:
+def alignments(task: str, histories: Histories) -> dict[str, float]:
     """Score the task's sufficient statistic, and its rivals, each in the better of two codings."""
     encoders = {
         "sufficient": [SUFFICIENT[task][0]],

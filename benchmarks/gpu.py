@@ -8,10 +8,10 @@ import torch
 
 from benchmarks.sample import load_sample
 from benchmarks.timing import Figures, seconds
-from qpwm.models.devices import use_device
-from qpwm.models.rssm import FrozenRSSM
-from qpwm.planning.cem import plan_draws
-from qpwm.planning.planner import Planner
+from qpwm.study.agent.models.devices import use_device
+from qpwm.study.agent.models.rssm import InferenceRSSM
+from qpwm.study.agent.planning.cem import plan_draws
+from qpwm.study.agent.planning.planner import Planner
 
 STACK, EPISODES = 10, 100
 
@@ -31,7 +31,7 @@ def run() -> Figures:
                 yield f"{precision} {condition}: ms per model update", 1e3 * time
 
         weights = {name: stack[0] for name, stack in trainer.learner.model.state_dict().items()}
-        planner = Planner(FrozenRSSM(weights), sample.planner("paper"), 0.99)
+        planner = Planner(InferenceRSSM(weights), sample.planner("paper"), 0.99)
         latents = planner.model.start(EPISODES)
         draws = plan_draws(planner.settings, 0, np.arange(EPISODES), 0)
         yield (

@@ -20,11 +20,11 @@ import torch
 from platformdirs import user_cache_path
 
 from benchmarks.timing import Figures, side_by_side
-from qpwm.config.loading import load_settings
-from qpwm.config.settings import TrainingConfig
 from qpwm.envs import load_domain
-from qpwm.paper.suite import METHODS
-from qpwm.training.trainer import Trainer
+from qpwm.study.agent.training.trainer import Trainer
+from qpwm.study.config.loading import load_settings
+from qpwm.study.config.settings import TrainingConfig
+from qpwm.study.config.suite import METHODS
 from tests.data import training_data
 
 PEERS = {"JAX": "jax_scan", "torch.compile": "compiled", "TorchRL": "torch_rl"}

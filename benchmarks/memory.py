@@ -7,8 +7,8 @@ import numpy as np
 
 from benchmarks.stages import Stages
 from benchmarks.timing import Figures
-from qpwm.config.loading import load_settings
-from qpwm.io.arrays import load, provenance, save
+from qpwm.storage.arrays import load, provenance, save
+from qpwm.study.config.loading import load_settings
 from qpwm.tasks.distributions import Categoricals
 
 

@@ -7,14 +7,14 @@ import numpy as np
 
 from benchmarks.stages import Stages, _run
 from benchmarks.timing import Figures, side_by_side
-from qpwm.config.loading import load_settings
-from qpwm.config.settings import TrainingConfig, as_json
-from qpwm.io.arrays import load, provenance, save
-from qpwm.io.data import DataFolder
-from qpwm.io.profiles import load_profiles, profile_writer
 from qpwm.kernels.levels import level_distances
+from qpwm.storage.arrays import load, provenance, save
+from qpwm.storage.profiles import load_profiles, profile_writer
+from qpwm.study.config.loading import load_settings
+from qpwm.study.config.settings import TrainingConfig, as_json
+from qpwm.study.storage.data import DataFolder
 from qpwm.tasks.distributions import Categoricals
-from qpwm.tasks.episodes import Histories
+from qpwm.tasks.episodes import PackedHistories
 
 UPDATES = 24
 
@@ -63,7 +63,7 @@ def _batch(store: Path, count: int) -> Figures:
 def _repeat(stages: Stages, times: int) -> None:
     """Replace the training histories, their posteriors and their profiles with so many copies."""
     path = stages.store("histories")
-    histories = load(path, Histories)
+    histories = load(path, PackedHistories)
     n = len(histories)
     rows = np.tile(np.arange(n), times)
     save(path, histories.prefixes(rows, histories.lengths[rows]), provenance(path))

@@ -8,10 +8,10 @@ import numpy as np
 from benchmarks.sample import load_sample
 from benchmarks.timing import Figures
 from qpwm.envs import load_domain
-from qpwm.models.rssm import FrozenRSSM
-from qpwm.planning.evaluation import evaluate_model, evaluate_policy
-from qpwm.planning.planner import Planner
 from qpwm.streams import stream
+from qpwm.study.agent.models.rssm import InferenceRSSM
+from qpwm.study.agent.planning.evaluation import evaluate_model, evaluate_policy
+from qpwm.study.agent.planning.planner import Planner
 from tests.reference.planning import plain_policy
 from tests.reference.training import PlainTrainer
 
@@ -31,7 +31,7 @@ def run() -> Figures:
     plain_model = PlainTrainer(trainer, sample.experience, sample.supervision).model
 
     began = perf_counter()
-    planner = Planner(FrozenRSSM(weights), settings, training.discount)
+    planner = Planner(InferenceRSSM(weights), settings, training.discount)
     ours = evaluate_model(world, planner, 0, "id", EPISODES)
     our_time = (perf_counter() - began) / ours["steps"].sum()
 

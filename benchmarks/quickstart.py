@@ -10,9 +10,9 @@ import pandas as pd
 from benchmarks import ROOT
 from benchmarks.release import checkouts, inside
 from benchmarks.timing import Figures, seconds
-from qpwm.config.loading import load_settings
-from qpwm.config.settings import as_json
-from qpwm.paper.suite import METHODS
+from qpwm.study.config.loading import load_settings
+from qpwm.study.config.settings import as_json
+from qpwm.study.config.suite import METHODS
 
 LOG = ROOT / "results" / "benchmarks.log"
 EVALUATED = "base/0/10", "md/1/11", "qp/1/12"

@@ -11,20 +11,20 @@ from tempfile import TemporaryDirectory
 
 from benchmarks import ROOT
 from benchmarks.timing import Figures
-from qpwm.paper.suite import METHODS
+from qpwm.study.config.suite import METHODS
 
 RELEASED = "d6f55e8"
 ROUNDS, TURN = 4, 8  # updates in a turn, since each side evicts the other's caches
 
 _OURS = """
-from qpwm.config.loading import load_settings
-from qpwm.config.settings import TrainingConfig
+from qpwm.study.config.loading import load_settings
+from qpwm.study.config.settings import TrainingConfig
 from qpwm.envs import load_domain
 from tests.data import training_data
 task = load_domain(sys.argv[1]).compile_task()
 """
 _THEIRS = """
-from qpwm.config import load_settings
+from qpwm.study.config import load_settings
 from qpwm.domains import load_domain
 from qpwm.settings import Recipe as TrainingConfig
 from qpwm.simulation.compiler import compile_task
@@ -34,8 +34,8 @@ task = compile_task(load_domain(sys.argv[1]))
 _WORKER = """
 import functools, sys, time
 {}
-from qpwm.models.devices import use_device
-from qpwm.training.trainer import Trainer
+from qpwm.study.agent.models.devices import use_device
+from qpwm.study.agent.training.trainer import Trainer
 s = load_settings(dict(preset="laptop"))
 data, device = training_data(task, s)[:2], use_device("cpu", 1)
 @functools.lru_cache(1)

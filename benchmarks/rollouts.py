@@ -8,12 +8,12 @@ import numpy as np
 import zarr
 
 from benchmarks.timing import Figures, side_by_side
-from qpwm.config.loading import load_settings
 from qpwm.envs import load_domain
-from qpwm.io.profiles import load_profiles, profile_writer
+from qpwm.storage.profiles import load_profiles, profile_writer
+from qpwm.study.config.loading import load_settings
 from qpwm.tasks.collection import collect_histories
-from qpwm.tasks.tabular.compiler import compile_training_split
-from qpwm.tasks.tabular.rollouts import build_responses, draws_for
+from qpwm.tasks.finite.compiler import compile_training_split
+from qpwm.tasks.finite.rollouts import build_responses, draws_for
 from tests.reference.rollouts import plain_responses
 
 REFERENCE_HISTORIES = 4

@@ -12,20 +12,20 @@ import numpy as np
 import torch
 
 from benchmarks import ROOT
-from qpwm.config.settings import (
+from qpwm.study.agent.objectives.objective import Supervision
+from qpwm.study.agent.training.batches import Experience
+from qpwm.study.agent.training.trainer import Trainer
+from qpwm.study.config.settings import (
     Condition,
     ModelSettings,
     PlannerSettings,
     TrainingConfig,
     TrainingSettings,
 )
-from qpwm.objectives.objective import Supervision
-from qpwm.tasks.episodes import Histories
+from qpwm.tasks.episodes import PackedHistories
 from qpwm.tasks.responses.pairs import TrainingPairs
 from qpwm.tasks.responses.profiles import Profiles
 from qpwm.tasks.task import BeliefTarget
-from qpwm.training.batches import Experience
-from qpwm.training.trainer import Trainer
 
 PATH = ROOT / "benchmarks" / "gridworld.npz"
 PRESETS = "laptop", "paper"
@@ -57,7 +57,7 @@ def load_sample() -> Sample:
         a = dict(file)
     facts = json.loads(a["facts"].item())
     replay, histories = (
-        Histories(*(a[f"{part}_{name}"] for name in ("offsets", "observations", "actions")))
+        PackedHistories(*(a[f"{part}_{name}"] for name in ("offsets", "observations", "actions")))
         for part in ("replay", "histories")
     )
     return Sample(
@@ -75,9 +75,9 @@ def load_sample() -> Sample:
 
 
 def current_arrays() -> dict[str, np.ndarray]:
-    from qpwm.config.loading import load_settings
     from qpwm.envs import load_domain
-    from qpwm.paper.suite import METHODS
+    from qpwm.study.config.loading import load_settings
+    from qpwm.study.config.suite import METHODS
     from tests.data import training_data
 
     settings = load_settings({"replay.fraction": 0.1, "histories.train": 2000})

@@ -10,7 +10,7 @@ import threading
 import time
 from pathlib import Path
 
-from qpwm.workflow.timers import wake_only_when_limited
+from qpwm.study.workflow.timers import wake_only_when_limited
 
 
 rule all:

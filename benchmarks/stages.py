@@ -8,8 +8,8 @@ from time import perf_counter
 from typing import NamedTuple
 
 from benchmarks import ROOT
-from qpwm.config.settings import Settings, TrainingConfig, as_json
 from qpwm.envs import ENVS
+from qpwm.study.config.settings import Settings, TrainingConfig, as_json
 
 # A child inherits its parent's peak, so a small process in between does the measuring.
 _MEASURE = """

@@ -7,8 +7,8 @@ import torch
 
 from benchmarks.sample import PRESETS, Sample, load_sample
 from benchmarks.timing import Figures, side_by_side
-from qpwm.kernels.products import ZERO, empty, multiply
-from qpwm.training.trainer import Trainer
+from qpwm.study.agent.training.trainer import Trainer
+from qpwm.study.fast.kernels.products import ZERO, empty, multiply
 from tests.reference.training import PlainTrainer
 
 STACK = 3  # seeds, as in a laptop job

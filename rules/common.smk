@@ -6,19 +6,21 @@ import re
 import sys
 from pathlib import Path
 
-from qpwm.audits import AUDITS, audit_on
-from qpwm.config.loading import TEMPLATES, load_settings
-from qpwm.config.parsing import read_argument, read_yaml
-from qpwm.config.settings import as_json
+from qpwm.study.reports.registry import AUDITS, audit_on
+from qpwm.study.config.loading import TEMPLATES, load_settings
+from qpwm.parsing import read_argument, read_yaml
+from qpwm.study.config.settings import as_json
 from qpwm.envs import ENVS, codes, fits_oracle
 from qpwm.errors import QpwmError
-from qpwm.io.study import load_stacks
+from qpwm.study.storage.study import load_stacks
 from qpwm.plugins import checksum, files_of
-from qpwm.workflow import ALLOCATOR, layout, targets
-from qpwm.workflow.costs import Request, request, uses_gpu
-from qpwm.workflow.finished import chosen_in, shards_of, trained_as_selected
-from qpwm.workflow.layout import report_files
-from qpwm.workflow.targets import QUICKSTART, in_all, inputs_of
+from qpwm.study.workflow import ALLOCATOR
+from qpwm.study.workflow import layout
+from qpwm.study.workflow import targets
+from qpwm.study.workflow.costs import Request, request, uses_gpu
+from qpwm.study.workflow.finished import chosen_in, shards_of, trained_as_selected
+from qpwm.study.workflow.layout import report_files
+from qpwm.study.workflow.targets import QUICKSTART, in_all, inputs_of
 
 try:
     # Read again, since Snakemake's own reader lets a repeated key pass and takes 1.10 for 1.1.

@@ -3,12 +3,12 @@
 import shutil
 from importlib.metadata import version
 
-from qpwm.io.study import lock, save_stacks, save_study
-from qpwm.workflow.changes import Outputs
-from qpwm.workflow.costs import cost, domain_of
-from qpwm.workflow.machine import describe_start
-from qpwm.workflow.reruns import rerun_by_headers
-from qpwm.workflow.timers import wake_only_when_limited
+from qpwm.study.storage.study import lock, save_stacks, save_study
+from qpwm.study.workflow.changes import Outputs
+from qpwm.study.workflow.costs import cost, domain_of
+from qpwm.study.workflow.machine import describe_start
+from qpwm.study.workflow.reruns import rerun_by_headers
+from qpwm.study.workflow.timers import wake_only_when_limited
 
 if workflow.is_main_process:  # a cluster's job has been told what to run
     rerun_by_headers(Outputs(FOLDER, settings))
@@ -45,7 +45,7 @@ def explain_failure():
 
 def unfinished_jobs():
     """By id, and how many run at once."""
-    from qpwm.workflow.display import Job
+    from qpwm.study.workflow.display import Job
 
     jobs, local = {}, workflow.local_exec
     for job in (job for job in list(workflow.dag.needrun_jobs()) if job.log):
@@ -59,7 +59,7 @@ def unfinished_jobs():
 
 
 def asked_for():
-    from qpwm.workflow.ending import ending
+    from qpwm.study.workflow.ending import ending
 
     return ending(
         [Path(file) for job in workflow.dag.targetjobs for file in job.output or job.input]

@@ -6,17 +6,17 @@ from tempfile import TemporaryDirectory
 import pytest
 import torch
 
-from qpwm.config.loading import load_settings
-from qpwm.config.settings import TrainingConfig
+from qpwm.collecting.histories import Histories, export_arrays
 from qpwm.envs import ENVS, has_gl, load_domain
-from qpwm.io.exports import Export, export_arrays
-from qpwm.models.loading import frozen
-from qpwm.paper.controls import Sources, transformed
-from qpwm.paper.suite import SUITE
-from qpwm.planning.cem import searcher
-from qpwm.tasks.adapters import walking
+from qpwm.study.agent.models.loading import frozen
+from qpwm.study.agent.planning.cem import searcher
+from qpwm.study.agent.training.trainer import Trainer
+from qpwm.study.config.loading import load_settings
+from qpwm.study.config.settings import TrainingConfig
+from qpwm.study.config.suite import SUITE
+from qpwm.study.controls.transforms import Sources, transformed
 from qpwm.tasks.collection import collect_histories
-from qpwm.training.trainer import Trainer
+from qpwm.tasks.gym import walking
 from tests.data import training_data
 from tests.running import FULL
 
@@ -99,7 +99,7 @@ def data():
 def export(task, data, tmp_path_factory):
     path, own = tmp_path_factory.mktemp("export") / "it.npz", data.supervision
     arrays = export_arrays(task, own.histories, own.profiles, own.pairs, data.posteriors, [])
-    Export(arrays, {"domain": "gridworld", "data_seed": 0}).save(path)
+    Histories(arrays, {"domain": "gridworld", "data_seed": 0}).save(path)
     return path
 
 

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from qpwm.objectives.objective import Supervision
 from qpwm.streams import stream
+from qpwm.study.agent.objectives.objective import Supervision
+from qpwm.study.agent.training.batches import Experience
 from qpwm.tasks.black_box.task import BlackBoxTask
 from qpwm.tasks.collection import collect_histories, collect_replay
 from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.responses.pairing import training_pairs
-from qpwm.training.batches import Experience
 
 
 class TrainingData(NamedTuple):

@@ -18,7 +18,7 @@ import torch
 from typer.main import get_command
 
 from qpwm.cli import new_app
-from qpwm.io.files import forget_inputs
+from qpwm.storage.files import forget_inputs
 from tests.running import FULL, ROOT, snakemake
 
 

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from qpwm.audits import probe
 from qpwm.metrics.bootstrap import Interval, paired_bootstrap
 from qpwm.metrics.few_seeds import widened
-from qpwm.paper.answers import Leads, alignment_helps, beyond_a_probe, by_dose, what_to_use
-from qpwm.paper.dose_response import dose_response_table
-from qpwm.paper.leads import leads_table
-from qpwm.reporting.forest import Mark, forest
-from qpwm.reporting.results import Results
+from qpwm.study.claims.answers import Leads, alignment_helps, beyond_a_probe, by_dose, what_to_use
+from qpwm.study.reports import probe
+from qpwm.study.reports.dose_response import dose_response_table
+from qpwm.study.reports.forest import Mark, forest
+from qpwm.study.reports.leads import leads_table
+from qpwm.study.reports.results import Results
 from tests.test_probe_audit import made_up as probed
 
 TASKS, METHODS = ["keybox", "gridworld", "ring"], ["base", "tr", "md", "qp-stress"]

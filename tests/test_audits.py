@@ -8,15 +8,15 @@ from scipy.stats import pearsonr, rankdata, spearmanr
 from sklearn.manifold import smacof as plain_smacof
 
 from qpwm import QpwmError
-from qpwm.audits import reliability, target_fit
-from qpwm.config.settings import ResponseSettings
 from qpwm.metrics.correlation import association
 from qpwm.metrics.selection import best_candidate
-from qpwm.paper import spurious
+from qpwm.study.controls import spurious
+from qpwm.study.reports import reliability, target_fit
 from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.responses.pairing import heldout_pairs
 from qpwm.tasks.responses.pairs import HeldoutPairs
 from qpwm.tasks.responses.profiles import Profiles
+from qpwm.tasks.settings import ResponseSettings
 
 
 def rollouts(count):

@@ -7,11 +7,11 @@ from torch.nn.functional import binary_cross_entropy_with_logits as cross_entrop
 
 import qpwm
 from qpwm import QpwmError
-from qpwm.config.loading import load_settings
-from qpwm.config.settings import TrainingConfig
-from qpwm.models.diagnostics import encode
-from qpwm.training.trainer import Trainer
-from qpwm.workflow.targets import in_all
+from qpwm.study.agent.models.diagnostics import encode
+from qpwm.study.agent.training.trainer import Trainer
+from qpwm.study.config.loading import load_settings
+from qpwm.study.config.settings import TrainingConfig
+from qpwm.study.workflow.targets import in_all
 from tests.conftest import frozen_of
 from tests.running import ROOT
 

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 from qpwm import QpwmError
-from qpwm.config.settings import HistorySettings, VaeSettings
-from qpwm.models.vae import train_vae
+from qpwm.study.agent.models.vae import train_vae
+from qpwm.study.config.settings import VaeSettings
 from qpwm.tasks.collection import collect_histories
 from qpwm.tasks.distributions import Categoricals
-from qpwm.tasks.tabular.beliefs import BeliefGraph
-from qpwm.tasks.tabular.particles import agreement, log_likelihoods, particle_posteriors
+from qpwm.tasks.finite.beliefs import BeliefGraph
+from qpwm.tasks.finite.particles import agreement, log_likelihoods, particle_posteriors
+from qpwm.tasks.settings import HistorySettings
 from tests.conftest import data_of, task_of
 from tests.toys import noisy_task, task_on
 

@@ -7,17 +7,17 @@ import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
 
-from qpwm.config.settings import OracleSettings, ResponseSettings
 from qpwm.metrics import calibration
 from qpwm.tasks.calibration import sampled_pairs
 from qpwm.tasks.continuous import oracle as monte_carlo_oracle
 from qpwm.tasks.continuous.beliefs import normalised, step_log_likelihoods
 from qpwm.tasks.continuous.oracle import monte_carlo_values, quadratic_features
 from qpwm.tasks.episodes import play, random_policy
+from qpwm.tasks.finite.beliefs import BeliefGraph
+from qpwm.tasks.finite.domain import StructuralTest
+from qpwm.tasks.finite.oracle import belief_values
 from qpwm.tasks.responses.profiles import Profiles
-from qpwm.tasks.tabular.beliefs import BeliefGraph
-from qpwm.tasks.tabular.domain import StructuralTest
-from qpwm.tasks.tabular.oracle import belief_values
+from qpwm.tasks.settings import OracleSettings, ResponseSettings
 from qpwm.tasks.values import ActionValues, Valued
 from tests.conftest import data_of, task_of
 from tests.test_theory import ACTIONS, DISCOUNT, Random

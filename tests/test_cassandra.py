@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from qpwm import QpwmError, read_pomdp
-from qpwm.tasks.adapters import statements
+from qpwm.tasks.pomdp_file import statements
 from tests.running import ROOT
 
 TIGER = (ROOT / "examples/task/tiger.pomdp").read_text()

@@ -12,16 +12,16 @@ from scipy.stats import ks_2samp
 
 import qpwm
 from qpwm import QpwmError
-from qpwm.config.settings import TaskSettings
-from qpwm.planning.evaluation import evaluate_policy
-from qpwm.tasks.adapters import checking, walking
-from qpwm.tasks.adapters import spaces as our_spaces
-from qpwm.tasks.adapters.checking import checked
-from qpwm.tasks.adapters.custom import compile_custom
-from qpwm.tasks.adapters.environment import Environment
-from qpwm.tasks.adapters.sources import lent
-from qpwm.tasks.adapters.states import key_of
+from qpwm.study.agent.planning.evaluation import evaluate_policy
+from qpwm.tasks.custom import compile_custom
 from qpwm.tasks.episodes import random_play
+from qpwm.tasks.gym import checking, walking
+from qpwm.tasks.gym import spaces as our_spaces
+from qpwm.tasks.gym.checking import checked
+from qpwm.tasks.gym.environment import Environment
+from qpwm.tasks.gym.sources import lent
+from qpwm.tasks.gym.states import key_of
+from qpwm.tasks.settings import TaskSettings
 from tests import cues
 from tests.cues import Cue, variant
 from tests.running import in_full

@@ -5,15 +5,15 @@ from math import nan
 import pandas as pd
 import pytest
 
-from qpwm.config.loading import FOLDER, load_settings
 from qpwm.metrics.bootstrap import Interval
-from qpwm.paper.claims import TOPICS
-from qpwm.paper.claims_table import claims_table, verdicts, with_cells
-from qpwm.paper.suite import SUITE
-from qpwm.paper.verdicts import first_rule, judge_difference, judge_level
-from qpwm.reporting.files import load_rows
-from qpwm.reporting.table import COLUMNS, exactly, row
-from qpwm.workflow.targets import summarised
+from qpwm.study.claims.claims import TOPICS
+from qpwm.study.claims.claims_table import claims_table, verdicts, with_cells
+from qpwm.study.claims.verdicts import first_rule, judge_difference, judge_level
+from qpwm.study.config.loading import FOLDER, load_settings
+from qpwm.study.config.suite import SUITE
+from qpwm.study.reports.files import load_rows
+from qpwm.study.reports.table import COLUMNS, exactly, row
+from qpwm.study.workflow.targets import summarised
 
 PUBLISHED = load_rows(FOLDER / "published.csv")
 

@@ -20,14 +20,14 @@ from qpwm.collecting import collect as module
 from qpwm.collecting import histories as logs
 from qpwm.collecting.cache import cache_path
 from qpwm.collecting.subject import Subject
-from qpwm.config.settings import ResponseSettings, TaskSettings
 from qpwm.streams import uniform
-from qpwm.tasks.adapters.custom import compile_custom
 from qpwm.tasks.calibration import witnesses
 from qpwm.tasks.collection import random_histories
+from qpwm.tasks.custom import compile_custom
+from qpwm.tasks.finite.plans import plan_returns
+from qpwm.tasks.finite.solver import solve_tables
 from qpwm.tasks.sampled.tests import RETURN
-from qpwm.tasks.tabular.plans import plan_returns
-from qpwm.tasks.tabular.solver import solve_tables
+from qpwm.tasks.settings import ResponseSettings, TaskSettings
 from tests.cues import variant
 from tests.running import ROOT, in_full
 from tests.test_environments import Corridor, compiled

@@ -4,10 +4,10 @@ from dataclasses import asdict
 import pytest
 
 from qpwm import QpwmError
-from qpwm.config.loading import PRESETS, load_settings, restore_settings
-from qpwm.config.parsing import read_yaml
-from qpwm.workflow.layout import training_config
-from qpwm.workflow.targets import in_all
+from qpwm.parsing import read_yaml
+from qpwm.study.config.loading import PRESETS, load_settings, restore_settings
+from qpwm.study.workflow.layout import training_config
+from qpwm.study.workflow.targets import in_all
 
 
 def test_the_default_is_the_laptop_preset():

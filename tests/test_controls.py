@@ -8,10 +8,11 @@ import torch
 from scipy.spatial.distance import cdist
 
 from qpwm import QpwmError
-from qpwm.config.loading import load_settings
-from qpwm.config.settings import TARGETS, ResponseSettings
-from qpwm.paper.controls import TRANSFORMS
-from qpwm.paper.spurious import Statistics, select_coordinates
+from qpwm.study.config.loading import load_settings
+from qpwm.study.config.settings import TARGETS
+from qpwm.study.controls.spurious import Statistics, select_coordinates
+from qpwm.study.controls.transforms import TRANSFORMS
+from qpwm.tasks.settings import ResponseSettings
 from qpwm.tasks.values import min_max_scaled
 from tests.conftest import data_for, data_of, sources_of, task_of
 

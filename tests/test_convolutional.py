@@ -5,8 +5,8 @@ from torch.nn.functional import conv2d
 from torch.testing import assert_close
 
 from qpwm import QpwmError
-from qpwm.config.loading import load_settings
-from qpwm.models.convolutional import LAYERS
+from qpwm.study.agent.models.convolutional import LAYERS
+from qpwm.study.config.loading import load_settings
 from tests.conftest import data_of, frozen_of
 
 

@@ -5,9 +5,9 @@ import torch
 from torch.testing import assert_close
 
 from qpwm import QpwmError, QuotientLoss
-from qpwm.config.loading import load_settings
-from qpwm.config.settings import Condition, TrainingConfig
-from qpwm.training.trainer import Trainer
+from qpwm.study.agent.training.trainer import Trainer
+from qpwm.study.config.loading import load_settings
+from qpwm.study.config.settings import Condition, TrainingConfig
 from tests.running import ROOT
 
 RANKING = f"{ROOT}/examples/method/ranking.py:Ranking"

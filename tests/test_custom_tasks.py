@@ -9,27 +9,27 @@ import numpy as np
 import pytest
 
 from qpwm import QpwmError, read_pomdp
-from qpwm.audits import AUDITS
-from qpwm.config.loading import load_settings
-from qpwm.config.settings import TaskSettings
-from qpwm.io.arrays import load, save
-from qpwm.planning.evaluation import evaluate_policy
 from qpwm.plugins import load_object
+from qpwm.storage.arrays import load, save
 from qpwm.streams import normal, stream
-from qpwm.tasks.adapters.custom import compile_custom, held_out_splits
-from qpwm.tasks.adapters.replay_policy import replay_policy
-from qpwm.tasks.adapters.states import key_of, numbers_of, rebuilt
+from qpwm.study.agent.planning.evaluation import evaluate_policy
+from qpwm.study.agent.training.batches import Experience
+from qpwm.study.config.loading import load_settings
+from qpwm.study.reports.registry import AUDITS
+from qpwm.study.workflow.estimate import planned_jobs
+from qpwm.study.workflow.targets import in_all, inputs_of
 from qpwm.tasks.black_box.beliefs import kernel_posteriors
 from qpwm.tasks.calibration import witnesses
 from qpwm.tasks.collection import collect_replay, random_histories
+from qpwm.tasks.custom import compile_custom, held_out_splits
 from qpwm.tasks.episodes import Episodes, play
-from qpwm.tasks.tabular import point_based, solver
-from qpwm.tasks.tabular.pomdp import as_matrix
-from qpwm.tasks.tabular.tests import N_OUTCOMES, coded
+from qpwm.tasks.finite import point_based, solver
+from qpwm.tasks.finite.pomdp import as_matrix
+from qpwm.tasks.finite.tests import N_OUTCOMES, coded
+from qpwm.tasks.gym.replay_policy import replay_policy
+from qpwm.tasks.gym.states import key_of, numbers_of, rebuilt
+from qpwm.tasks.settings import TaskSettings
 from qpwm.tasks.walks import walks
-from qpwm.training.batches import Experience
-from qpwm.workflow.estimate import planned_jobs
-from qpwm.workflow.targets import in_all, inputs_of
 from tests.conftest import policies_of
 from tests.running import ROOT
 from tests.stages import stage

@@ -14,11 +14,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from qpwm import QpwmError
-from qpwm.config.loading import load_settings
-from qpwm.config.settings import PlannerSettings
-from qpwm.models.devices import Graphed, use_device
-from qpwm.planning.cem import plan_draws
-from qpwm.planning.planner import Planner
+from qpwm.study.agent.models.devices import Graphed, use_device
+from qpwm.study.agent.planning.cem import plan_draws
+from qpwm.study.agent.planning.planner import Planner
+from qpwm.study.config.loading import load_settings
+from qpwm.study.config.settings import PlannerSettings
 from tests.conftest import CONDITIONS, CONVOLUTIONAL, VARIANTS, data_for, data_of, frozen_of
 from tests.data import training_data
 from tests.running import in_full
@@ -223,7 +223,7 @@ def test_so_do_those_of_other_tasks_and_conditions(make_trainer, domain, conditi
 
 @needs_gpu
 def test_a_batch_too_large_for_the_graph_is_learned_from_all_the_same(make_trainer, monkeypatch):
-    monkeypatch.setattr("qpwm.training.batches._MARGIN", 0.5)
+    monkeypatch.setattr("qpwm.study.agent.training.batches._MARGIN", 0.5)
     cpu, gpu = (make_trainer("qp", [0, 1], device=device) for device in ("cpu", "cuda"))
     assert 3 < sum(batch_of(gpu, n)[0] is gpu.batches.fixed_widths for n in range(20)) < 17
     for _ in range(20):

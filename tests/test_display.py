@@ -14,9 +14,9 @@ import pandas as pd
 import pytest
 from rich.console import Console
 
-from qpwm.workflow.display import Display, Job
-from qpwm.workflow.ending import ending
-from qpwm.workflow.targets import TARGETS
+from qpwm.study.workflow.display import Display, Job
+from qpwm.study.workflow.ending import ending
+from qpwm.study.workflow.targets import TARGETS
 from tests.running import RESULTS
 
 QPWM = [sys.executable, "-c", "from qpwm.cli.main import main; main()", "run"]

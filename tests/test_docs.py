@@ -11,7 +11,7 @@ import torch
 
 import qpwm
 from qpwm.metrics import test_selection
-from qpwm.objectives import stress
+from qpwm.study.agent.objectives import stress
 from tests.running import RESULTS, ROOT
 from tests.stages import in_process
 

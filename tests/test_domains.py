@@ -12,14 +12,14 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import qpwm
-from qpwm.config.loading import load_settings
 from qpwm.envs import ENVS, LADDER
 from qpwm.envs.environment import WAIT
-from qpwm.paper.suite import SUITE
-from qpwm.planning.evaluation import evaluate_policy
-from qpwm.tasks.tabular.beliefs import BeliefGraph
-from qpwm.tasks.tabular.compiler import compile_split, compile_training_split
-from qpwm.tasks.tabular.policies import success_chances
+from qpwm.study.agent.planning.evaluation import evaluate_policy
+from qpwm.study.config.loading import load_settings
+from qpwm.study.config.suite import SUITE
+from qpwm.tasks.finite.beliefs import BeliefGraph
+from qpwm.tasks.finite.compiler import compile_split, compile_training_split
+from qpwm.tasks.finite.policies import success_chances
 from tests.conftest import FINITE, domain_of, policies_of, splits_of, task_of
 
 # horizon, actions, training episodes, observation, probes, BD-S head

@@ -13,15 +13,15 @@ import torch
 from gymnasium import spaces
 
 from qpwm import QpwmError
-from qpwm.config.settings import TaskSettings
-from qpwm.models.features import features, fit_features
 from qpwm.plugins import checksum, files_of
-from qpwm.tasks.adapters.checking import checked
-from qpwm.tasks.adapters.custom import compile_custom
-from qpwm.tasks.adapters.environment import Environment
-from qpwm.tasks.adapters.sources import lent
-from qpwm.tasks.adapters.spaces import Actions, Observations
+from qpwm.study.agent.models.features import features, fit_features
+from qpwm.tasks.custom import compile_custom
 from qpwm.tasks.episodes import play, random_play
+from qpwm.tasks.gym.checking import checked
+from qpwm.tasks.gym.environment import Environment
+from qpwm.tasks.gym.sources import lent
+from qpwm.tasks.gym.spaces import Actions, Observations
+from qpwm.tasks.settings import TaskSettings
 
 
 class Corridor(gymnasium.Env):

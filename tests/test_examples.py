@@ -13,7 +13,7 @@ import pytest
 import torch
 
 import qpwm
-from qpwm.io.arrays import load
+from qpwm.storage.arrays import load
 from qpwm.tasks.task import Task
 from tests.running import FULL, RESULTS, ROOT, in_full, snakemake
 from tests.stages import in_process, run_workflow

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from qpwm import QpwmError, select_tests
-from qpwm.audits import test_selection as families_audit
 from qpwm.metrics.calibration import miss_rate
 from qpwm.metrics.test_selection import greedy_order
+from qpwm.study.reports import test_selection as families_audit
 
 
 def test_it_finds_the_two_tests_that_control_needs_among_decoys():

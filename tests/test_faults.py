@@ -17,15 +17,15 @@ import torch
 from matplotlib.figure import Figure
 
 from qpwm import QpwmError, load_profiles
-from qpwm.config.loading import load_settings
-from qpwm.config.settings import as_json
-from qpwm.io import files
-from qpwm.io.arrays import save
-from qpwm.io.frames import load_frames, save_frame
-from qpwm.io.study import lock
-from qpwm.io.tensors import load_tensors, save_tensors
-from qpwm.reporting.files import save_report
-from qpwm.workflow import layout
+from qpwm.storage import files
+from qpwm.storage.arrays import save
+from qpwm.study.config.loading import load_settings
+from qpwm.study.config.settings import as_json
+from qpwm.study.reports.files import save_report
+from qpwm.study.storage.frames import load_frames, save_frame
+from qpwm.study.storage.study import lock
+from qpwm.study.storage.tensors import load_tensors, save_tensors
+from qpwm.study.workflow import layout
 from tests.running import (
     RESULTS,
     ROOT,

@@ -11,8 +11,8 @@ from typer.testing import CliRunner
 
 from qpwm.cli import doctor
 from qpwm.cli.main import app
-from qpwm.config.loading import load_settings
-from qpwm.workflow.costs import request
+from qpwm.study.config.loading import load_settings
+from qpwm.study.workflow.costs import request
 from tests.running import ROOT
 
 # Stands in for Python and for the pip of the venv that it makes. It records what pip is asked for.

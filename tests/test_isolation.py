@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 from qpwm import QpwmError
-from qpwm.audits.isolation import Stored, audit
-from qpwm.audits.isolation import table as isolation_table
-from qpwm.config.loading import load_settings
 from qpwm.envs import ENVS
+from qpwm.study.config.loading import load_settings
+from qpwm.study.reports.isolation import Stored, audit
+from qpwm.study.reports.isolation import table as isolation_table
 from qpwm.tasks.collection import collect_histories, collect_replay
 from qpwm.tasks.episodes import FrameCodes
-from qpwm.tasks.tabular.compiler import compile_task
+from qpwm.tasks.finite.compiler import compile_task
 from tests.conftest import domain_of, splits_of, task_of
 
 SMOKE = load_settings({"preset": "smoke"})

@@ -11,11 +11,11 @@ import numba
 import numpy as np
 import pytest
 
-from qpwm.kernels import lanes
 from qpwm.kernels.compiling import FEATURES
-from qpwm.kernels.lanes import WIDTH, load, store
-from qpwm.kernels.products import ZERO, by_padded, multiply, padded
-from qpwm.kernels.rows import dots
+from qpwm.study.fast.kernels import simd as lanes
+from qpwm.study.fast.kernels.products import ZERO, by_padded, multiply, padded
+from qpwm.study.fast.kernels.rows import dots
+from qpwm.study.fast.kernels.simd import WIDTH, load, store
 
 RNG = np.random.default_rng(0)
 
@@ -88,7 +88,7 @@ def test_a_relu_keeps_a_nan():
 
 @pytest.mark.parametrize("fault", ["damaged", "unwritable"])
 def test_a_faulty_cache_only_costs_the_compiling(tmp_path, fault):
-    code = "from qpwm.kernels.packing import pack; print(len(pack.stats.cache_hits))"
+    code = "from qpwm.study.fast.kernels.packing import pack; print(len(pack.stats.cache_hits))"
 
     def hits(folder):
         variables = os.environ | {"QPWM_CACHE": str(folder)}

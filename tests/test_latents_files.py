@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 import qpwm
 from qpwm.cli.main import app
-from qpwm.io.latents import load_latents
+from qpwm.scoring.latents import load_latents
 
 N = 40
 LATENTS = np.random.default_rng(0).normal(size=(N, 3)).round(6)

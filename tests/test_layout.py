@@ -3,11 +3,11 @@
 import importlib
 import re
 
-from qpwm.audits import AUDITS, Audit
-from qpwm.config.loading import load_settings
 from qpwm.envs import ENVS
-from qpwm.paper.suite import SUITE
-from qpwm.workflow import targets
+from qpwm.study.config.loading import load_settings
+from qpwm.study.config.suite import SUITE
+from qpwm.study.reports.registry import AUDITS, Audit
+from qpwm.study.workflow import targets
 from tests.running import ROOT
 
 KINDS = r"Tabular|Continuous|BlackBox|Walks|TestFamily|ReturnTests|Posteriors|Domain"

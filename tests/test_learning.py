@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from qpwm import iqd
-from qpwm.config.loading import load_settings
 from qpwm.metrics.iqd import alignment, chance_iqd
-from qpwm.models.diagnostics import encode, latent_distances
-from qpwm.planning.evaluation import evaluate_model, evaluate_policy
-from qpwm.planning.planner import Planner
+from qpwm.study.agent.models.diagnostics import encode, latent_distances
+from qpwm.study.agent.planning.evaluation import evaluate_model, evaluate_policy
+from qpwm.study.agent.planning.planner import Planner
+from qpwm.study.config.loading import load_settings
 from qpwm.tasks.collection import collect_histories
 from qpwm.tasks.responses.pairing import heldout_pairs
 from qpwm.tasks.responses.profiles import Profiles

@@ -7,11 +7,12 @@ import pytest
 import torch
 
 from qpwm import QpwmError
-from qpwm.audits.memory import memory_curve, memory_trial, probe_accuracy
-from qpwm.config.settings import PlannerSettings, ResponseSettings
 from qpwm.envs.gridworld import MOVES
-from qpwm.models.backbone import Frozen
-from qpwm.planning.planner import Planner
+from qpwm.study.agent.models.backbone import InferenceModel
+from qpwm.study.agent.planning.planner import Planner
+from qpwm.study.config.settings import PlannerSettings
+from qpwm.study.reports.memory import memory_curve, memory_trial, probe_accuracy
+from qpwm.tasks.settings import ResponseSettings
 from qpwm.tasks.simulator import NO_BOUNDS
 from tests.conftest import FINITE, task_of
 
@@ -25,7 +26,7 @@ class Handmade:
     Its latent is (position, goal, steps held, steps imagined), scaled so that the goal dominates.
     """
 
-    action_bounds, compiled, branch = NO_BOUNDS, False, Frozen.branch
+    action_bounds, compiled, branch = NO_BOUNDS, False, InferenceModel.branch
     device, n_actions, latent_size = torch.device("cpu"), 5, 6
     UNITS = torch.tensor([0.01, 0.01, 1, 1, 0.001, 0.001])
 

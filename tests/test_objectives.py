@@ -2,12 +2,12 @@ import pytest
 import torch
 
 from qpwm import QpwmError, QuotientLoss
-from qpwm.config.loading import load_settings
-from qpwm.config.settings import ModelSettings, TrainingConfig
-from qpwm.models.layers import generators
-from qpwm.objectives import load_objective
-from qpwm.objectives.soft_sort import soft_sort
-from qpwm.paper.suite import SUITE
+from qpwm.study.agent.models.layers import generators
+from qpwm.study.agent.objectives import load_objective
+from qpwm.study.agent.objectives.soft_sort import soft_sort
+from qpwm.study.config.loading import load_settings
+from qpwm.study.config.settings import ModelSettings, TrainingConfig
+from qpwm.study.config.suite import SUITE
 from tests.conftest import data_of
 from tests.reference import objectives as plain
 

@@ -7,11 +7,11 @@ import pytest
 import torch
 
 from qpwm import QpwmError
-from qpwm.config.loading import load_settings
-from qpwm.io.arrays import load, save
 from qpwm.kernels.levels import level_distances
-from qpwm.objectives.objective import plain_distances
-from qpwm.paper.controls import TRANSFORMS, transformed
+from qpwm.storage.arrays import load, save
+from qpwm.study.agent.objectives.objective import plain_distances
+from qpwm.study.config.loading import load_settings
+from qpwm.study.controls.transforms import TRANSFORMS, transformed
 from qpwm.tasks.responses import pairing
 from qpwm.tasks.responses.distances import distances_to
 from qpwm.tasks.responses.pairing import training_pairs, with_matrix

@@ -8,19 +8,20 @@ from dataclasses import astuple
 import pandas as pd
 import pytest
 
-from qpwm.audits import AUDITS
-from qpwm.config.loading import FOLDER, load_settings
+from qpwm.losses import quotient
 from qpwm.metrics import calibration
-from qpwm.models.vae import CODE_SIZE
-from qpwm.objectives import objective, qp, rnc, tr
-from qpwm.paper import spurious
-from qpwm.paper.controls import CORRUPTED_SHARE
-from qpwm.paper.suite import SUITE
+from qpwm.study.agent.models.vae import CODE_SIZE
+from qpwm.study.agent.objectives import objective, rnc, tr
+from qpwm.study.config.loading import FOLDER, load_settings
+from qpwm.study.config.suite import SUITE
+from qpwm.study.controls import spurious
+from qpwm.study.controls.transforms import CORRUPTED_SHARE
+from qpwm.study.reports.registry import AUDITS
+from qpwm.study.workflow.targets import REPORTS, audited_runs, in_all
 from qpwm.tasks.continuous import oracle as monte_carlo_oracle
-from qpwm.tasks.tabular import oracle
-from qpwm.tasks.tabular.particles import CODE_SIGMA
+from qpwm.tasks.finite import oracle
+from qpwm.tasks.finite.particles import CODE_SIGMA
 from qpwm.tasks.values import DISCOUNT
-from qpwm.workflow.targets import REPORTS, audited_runs, in_all
 from tests.conftest import task_of
 
 s, mc = load_settings({"preset": "paper"}), monte_carlo_oracle
@@ -56,7 +57,7 @@ STATED = {
         (s.training.batch, s.training.auxiliary_batch, s.pairs.groups),
         (50, 256, 20),
     ),
-    "F: scale": ((qp.SCALE_DECAY, qp.SCALE_RANGE), (0.99, (0.1, 10))),
+    "F: scale": ((quotient.SCALE_DECAY, quotient.SCALE_RANGE), (0.99, (0.1, 10))),
     "F: latent": ((s.model.deterministic, s.model.stochastic), (200, 56)),
     "F: Adam, updates": ((s.training.learning_rate, s.training.updates), (3e-4, 200_000)),
     "F: discount": (s.training.discount, 0.99),

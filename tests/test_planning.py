@@ -6,18 +6,18 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from qpwm.config.loading import load_settings
-from qpwm.config.settings import PlannerSettings
-from qpwm.models.diagnostics import encode, open_loop_errors
-from qpwm.paper.suite import SUITE
-from qpwm.planning.cem import cem, gaussian_cem, plan_draws
-from qpwm.planning.evaluation import evaluate_model, evaluate_policy, split_of
-from qpwm.planning.planner import Planner
-from qpwm.planning.scoring import FirstActions, PrefixTree, score_densely
 from qpwm.streams import stream
+from qpwm.study.agent.models.diagnostics import encode, open_loop_errors
+from qpwm.study.agent.planning.cem import cem, gaussian_cem, plan_draws
+from qpwm.study.agent.planning.evaluation import evaluate_model, evaluate_policy, split_of
+from qpwm.study.agent.planning.planner import Planner
+from qpwm.study.agent.planning.scoring import FirstActions, PrefixTree, score_densely
+from qpwm.study.agent.training.batches import SteeredExperience
+from qpwm.study.config.loading import load_settings
+from qpwm.study.config.settings import PlannerSettings
+from qpwm.study.config.suite import SUITE
 from qpwm.tasks.collection import collect_replay
 from qpwm.tasks.episodes import random_policy
-from qpwm.training.batches import SteeredExperience
 from tests.conftest import data_of, frozen_of
 from tests.reference import planning as naive
 from tests.reference.training import PlainTrainer

@@ -13,8 +13,8 @@ from torch.testing import assert_close
 
 import qpwm
 from qpwm import plugins
-from qpwm.io import files
-from qpwm.objectives.inputs import checked_batch
+from qpwm.losses.inputs import checked_batch
+from qpwm.storage import files
 from tests.running import ROOT
 
 SESSION = """

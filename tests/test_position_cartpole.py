@@ -6,8 +6,8 @@ from itertools import product
 import numpy as np
 import pytest
 
-from qpwm.config.loading import load_settings
 from qpwm.envs.cartpole.positions import DOMAIN, PositionCartPole
+from qpwm.study.config.loading import load_settings
 from qpwm.tasks.continuous.beliefs import parameter_posteriors
 from qpwm.tasks.episodes import play, random_play
 from tests.conftest import policies_of

@@ -8,11 +8,11 @@ import pytest
 from scipy.stats import rankdata
 
 from qpwm import QpwmError
-from qpwm.audits import probe
-from qpwm.config.loading import load_settings
 from qpwm.metrics.correlation import over_methods
-from qpwm.reporting.results import Results
-from qpwm.workflow.targets import in_all
+from qpwm.study.config.loading import load_settings
+from qpwm.study.reports import probe
+from qpwm.study.reports.results import Results
+from qpwm.study.workflow.targets import in_all
 
 
 def test_a_partial_correlation_is_that_of_the_residuals():

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 import qpwm
 from qpwm.cli.main import app
-from qpwm.io.latents import latent_rows, load_latents, longest
+from qpwm.scoring.latents import latent_rows, load_latents, longest
 
 H = 300
 STATE = torch.randn(2, 3, H, 4, generator=torch.Generator().manual_seed(0))  # (h, c) of 3 layers

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
-from qpwm.config.loading import load_settings
-from qpwm.config.settings import ReplaySettings
-from qpwm.planning.evaluation import evaluate_policy
-from qpwm.tasks.tabular.beliefs import BeliefGraph
-from qpwm.tasks.tabular.policies import TableScorer, success_chances
+from qpwm.study.agent.planning.evaluation import evaluate_policy
+from qpwm.study.config.loading import load_settings
+from qpwm.tasks.finite.beliefs import BeliefGraph
+from qpwm.tasks.finite.policies import TableScorer, success_chances
+from qpwm.tasks.settings import ReplaySettings
 from tests.conftest import policies_of
 from tests.toys import noisy_task
 

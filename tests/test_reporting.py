@@ -7,17 +7,17 @@ import pandas as pd
 import pytest
 
 from qpwm import QpwmError
-from qpwm.audits.association import table as association_table
-from qpwm.audits.calibration import table as calibration_table
-from qpwm.audits.memory import table as memory_table
-from qpwm.paper.suite import SUITE
-from qpwm.paper.variants import controls_table
-from qpwm.reporting.compute import compute_table
-from qpwm.reporting.losses import losses_table
-from qpwm.reporting.main import main_table
-from qpwm.reporting.results import Results
-from qpwm.reporting.sensitivity import sensitivity_table
-from qpwm.reporting.table import Table
+from qpwm.study.config.suite import SUITE
+from qpwm.study.reports.association import table as association_table
+from qpwm.study.reports.calibration import table as calibration_table
+from qpwm.study.reports.compute import compute_table
+from qpwm.study.reports.losses import losses_table
+from qpwm.study.reports.main import main_table
+from qpwm.study.reports.memory import table as memory_table
+from qpwm.study.reports.results import Results
+from qpwm.study.reports.sensitivity import sensitivity_table
+from qpwm.study.reports.table import Table
+from qpwm.study.reports.variants import controls_table
 
 
 def made_up(solved, seeds=(1, 2), domain="keybox"):

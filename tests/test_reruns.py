@@ -12,11 +12,11 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from qpwm.config.loading import load_settings
-from qpwm.io.files import read_header
-from qpwm.io.frames import load_frames, save_frame
-from qpwm.io.headers import header_of
-from qpwm.workflow.changes import Outputs
+from qpwm.storage.files import read_header
+from qpwm.study.config.loading import load_settings
+from qpwm.study.storage.frames import load_frames, save_frame
+from qpwm.study.storage.headers import header_of
+from qpwm.study.workflow.changes import Outputs
 from tests.running import RESULTS, ROOT, as_config, planned, snakemake, stages
 from tests.stages import in_process
 

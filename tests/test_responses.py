@@ -8,14 +8,14 @@ from scipy.spatial.distance import cdist
 from scipy.stats import wasserstein_distance
 
 from qpwm import QpwmError
-from qpwm.config.settings import HistorySettings, ResponseSettings
 from qpwm.tasks.collection import collect_histories
+from qpwm.tasks.finite.compiler import compile_training_split
+from qpwm.tasks.finite.rollouts import build_responses, draws_for
 from qpwm.tasks.responses.distances import l1_distances
 from qpwm.tasks.responses.pairing import heldout_pairs, training_pairs
 from qpwm.tasks.responses.pairs import StratifiedSampler
 from qpwm.tasks.responses.profiles import RETURN_LEVELS, Profiles
-from qpwm.tasks.tabular.compiler import compile_training_split
-from qpwm.tasks.tabular.rollouts import build_responses, draws_for
+from qpwm.tasks.settings import HistorySettings, ResponseSettings
 from tests.conftest import FINITE, domain_of, task_of
 from tests.reference.rollouts import plain_responses
 from tests.toys import noisy_task, task_on

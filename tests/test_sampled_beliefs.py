@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 import qpwm
-from qpwm.tasks.adapters import custom, environment
-from qpwm.tasks.adapters.walking import NotFinite
+from qpwm.tasks import custom
 from qpwm.tasks.collection import random_histories
+from qpwm.tasks.gym import environment
+from qpwm.tasks.gym.walking import NotFinite
 from qpwm.tasks.sampled import simulator
 from qpwm.tasks.sampled.tests import contests_for
 from tests.test_environments import compiled

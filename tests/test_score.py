@@ -15,14 +15,14 @@ from typer.testing import CliRunner
 
 import qpwm
 from qpwm.cli.main import app
-from qpwm.config.loading import load_settings
-from qpwm.config.settings import TaskSettings
 from qpwm.metrics.baselines import untrained_latents
 from qpwm.metrics.iqd import chance_iqd
 from qpwm.metrics.probe import PENALTIES, probe_r2
-from qpwm.tasks.adapters.custom import compile_custom
+from qpwm.study.config.loading import load_settings
+from qpwm.tasks.custom import compile_custom
 from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.responses.embedding import embedding
+from qpwm.tasks.settings import TaskSettings
 from qpwm.tasks.trust import calibration_warnings, filter_warnings
 from tests.conftest import task_of
 from tests.running import ROOT

@@ -12,9 +12,10 @@ from gymnasium import spaces
 import qpwm
 from benchmarks import encoders
 from qpwm import QpwmError
-from qpwm.tasks.adapters import custom, environment, walking
+from qpwm.tasks import custom
+from qpwm.tasks.finite.choices import control_tests
+from qpwm.tasks.gym import environment, walking
 from qpwm.tasks.sampled import simulator
-from qpwm.tasks.tabular.choices import control_tests
 from tests import cues
 from tests.cues import Cue, variant
 from tests.running import in_full

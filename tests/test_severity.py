@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 
 from qpwm import QpwmError
-from qpwm.audits import severity
 from qpwm.envs import ENVS, LADDER
 from qpwm.envs.ring import Ring
 from qpwm.envs.severity import grades_of, levels
-from qpwm.reporting.results import Results
+from qpwm.study.reports import severity
+from qpwm.study.reports.results import Results
 from tests.conftest import domain_of, splits_of, task_of
 
 

@@ -5,12 +5,12 @@ import pytest
 from scipy.stats import chi2_contingency, kstest
 
 from qpwm import QpwmError
-from qpwm.config.loading import load_settings
-from qpwm.config.settings import HistorySettings
 from qpwm.streams import stream, uniform
+from qpwm.study.config.loading import load_settings
 from qpwm.tasks.collection import collect_histories, collect_replay
 from qpwm.tasks.episodes import NO_ACTION, play, random_policy
-from qpwm.tasks.tabular.compiler import compile_split
+from qpwm.tasks.finite.compiler import compile_split
+from qpwm.tasks.settings import HistorySettings
 from tests.toys import CORRIDOR, Corridor, noisy_task
 
 SETTINGS = load_settings()

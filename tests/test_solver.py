@@ -9,10 +9,10 @@ from typer.testing import CliRunner
 
 from qpwm import QpwmError, read_pomdp
 from qpwm.cli.main import app
-from qpwm.tasks.tabular import point_based, solver
-from qpwm.tasks.tabular.beliefs import BeliefGraph
-from qpwm.tasks.tabular.oracle import belief_values
-from qpwm.tasks.tabular.pomdp import Pomdp, as_matrix
+from qpwm.tasks.finite import point_based, solver
+from qpwm.tasks.finite.beliefs import BeliefGraph
+from qpwm.tasks.finite.oracle import belief_values
+from qpwm.tasks.finite.pomdp import Pomdp, as_matrix
 from tests.running import ROOT
 from tests.toys import as_custom
 

@@ -7,13 +7,13 @@ import pytest
 import torch
 
 from qpwm import QpwmError, load_profiles
-from qpwm.config.settings import ResponseSettings
-from qpwm.io import files
-from qpwm.io.arrays import load, provenance, save
-from qpwm.io.checkpoints import Checkpoint
-from qpwm.io.frames import load_frames, save_frame
-from qpwm.io.profiles import profile_writer
-from qpwm.tasks.episodes import Histories
+from qpwm.storage import files
+from qpwm.storage.arrays import load, provenance, save
+from qpwm.storage.profiles import profile_writer
+from qpwm.study.storage.checkpoints import Checkpoint
+from qpwm.study.storage.frames import load_frames, save_frame
+from qpwm.tasks.episodes import PackedHistories
+from qpwm.tasks.settings import ResponseSettings
 from qpwm.tasks.task import Splits, Task
 
 
@@ -65,7 +65,7 @@ def test_wrong_paths_and_newer_formats_are_told_apart(stored, tmp_path, monkeypa
     with pytest.raises(QpwmError, match="does not exist"):
         load_profiles(tmp_path / "nothing")
     with pytest.raises(QpwmError, match="holds profiles, where the format 'histories' was"):
-        load(stored, Histories)
+        load(stored, PackedHistories)
     monkeypatch.setitem(files.FORMATS, "profiles", 0)
     with pytest.raises(QpwmError, match="Upgrade qpwm"):
         load_profiles(stored)

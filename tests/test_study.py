@@ -21,26 +21,26 @@ from typer.testing import CliRunner
 
 import qpwm
 from qpwm.cli.main import app
-from qpwm.config.loading import load_settings
-from qpwm.config.settings import as_json
 from qpwm.envs import codes, has_gl
-from qpwm.io.arrays import load, save
-from qpwm.io.frames import load_frames, save_frame
-from qpwm.io.runs import load_models
-from qpwm.io.study import save_study
-from qpwm.io.tensors import load_tensors
-from qpwm.models.diagnostics import encode
-from qpwm.reporting.files import load_results
+from qpwm.storage.arrays import load, save
+from qpwm.study.agent.models.diagnostics import encode
+from qpwm.study.config.loading import load_settings
+from qpwm.study.config.settings import as_json
+from qpwm.study.reports.files import load_results
+from qpwm.study.storage.frames import load_frames, save_frame
+from qpwm.study.storage.runs import load_models
+from qpwm.study.storage.study import save_study
+from qpwm.study.storage.tensors import load_tensors
+from qpwm.study.workflow import layout
+from qpwm.study.workflow.changes import Outputs
+from qpwm.study.workflow.machine import describe_start
+from qpwm.study.workflow.measurements import is_current
+from qpwm.study.workflow.targets import TARGETS
 from qpwm.tasks.distributions import Categoricals
-from qpwm.tasks.episodes import Episodes, Histories
+from qpwm.tasks.episodes import Episodes, PackedHistories
 from qpwm.tasks.responses.pairs import HeldoutPairs
 from qpwm.tasks.task import Task
 from qpwm.tasks.values import ActionValues
-from qpwm.workflow import layout
-from qpwm.workflow.changes import Outputs
-from qpwm.workflow.machine import describe_start
-from qpwm.workflow.measurements import is_current
-from qpwm.workflow.targets import TARGETS
 from tests.conftest import CONDITIONS
 from tests.running import FULL, RESULTS, ROOT, as_config, planned, snakemake, stages
 from tests.stages import run_workflow, stage
@@ -388,7 +388,9 @@ def test_the_high_range_iqd_is_that_of_a_plain_computation(results):
     spread = np.ptp(load(data / "heldout/values.zarr", ActionValues).values, axis=1)
     rows = [h for h, own in enumerate(spread) if (spread > own).mean() < 0.25]
     bank = load(data / "task.zarr", Task).simulator.observations
-    z = encode(load_models([run])[0][0], bank, load(data / "heldout/histories.zarr", Histories))
+    z = encode(
+        load_models([run])[0][0], bank, load(data / "heldout/histories.zarr", PackedHistories)
+    )
     distances = qpwm.load_profiles(data / "heldout/profiles.zarr").distances(rows)
     audit = pd.read_parquet(results / "audits/value_range/keybox.parquet").set_index("condition")
     expected = qpwm.iqd(torch.cdist(z[rows].double(), z[rows].double()), distances).value
@@ -401,7 +403,7 @@ def test_the_probe_audit_gives_what_a_users_score_would(results, tmp_path):
     stores = [data / f"heldout/{name}.zarr" for name in ("histories", "posteriors", "profiles")]
     stage("export", data / "task.zarr", *stores, tmp_path / "keybox.npz", 2)
     bank = load(data / "task.zarr", Task).simulator.observations
-    z = encode(load_models([run])[0][0], bank, load(stores[0], Histories))
+    z = encode(load_models([run])[0][0], bank, load(stores[0], PackedHistories))
     score = qpwm.score(z, qpwm.load_histories(tmp_path / "keybox.npz"))
     audit = pd.read_parquet(results / "audits/probe/keybox.parquet").set_index("condition")
     expected = [score.probe, score.baselines["untrained"].probe]

@@ -8,21 +8,21 @@ import torch
 from scipy.spatial.distance import cdist
 
 from qpwm import iqd
-from qpwm.config.settings import ModelSettings, PlannerSettings
-from qpwm.models.backbone import Frozen
-from qpwm.models.diagnostics import encode
-from qpwm.models.features import fit_features
-from qpwm.models.loading import frozen
-from qpwm.models.rssm import RSSM
-from qpwm.planning.cem import plan_draws
-from qpwm.planning.planner import Planner
+from qpwm.study.agent.models.backbone import InferenceModel
+from qpwm.study.agent.models.diagnostics import encode
+from qpwm.study.agent.models.features import fit_features
+from qpwm.study.agent.models.loading import frozen
+from qpwm.study.agent.models.rssm import RSSM
+from qpwm.study.agent.planning.cem import plan_draws
+from qpwm.study.agent.planning.planner import Planner
+from qpwm.study.config.settings import ModelSettings, PlannerSettings
 from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.episodes import play, random_policy
+from qpwm.tasks.finite.beliefs import BeliefGraph
+from qpwm.tasks.finite.oracle import belief_values
+from qpwm.tasks.finite.simulator import Tabular
+from qpwm.tasks.finite.tests import UNSEEN, TestFamily
 from qpwm.tasks.responses.profiles import Profiles
-from qpwm.tasks.tabular.beliefs import BeliefGraph
-from qpwm.tasks.tabular.oracle import belief_values
-from qpwm.tasks.tabular.simulator import Tabular
-from qpwm.tasks.tabular.tests import UNSEEN, TestFamily
 
 STEPS, FACTORS, ACTIONS, DISCOUNT = 3, 3, 2, 0.6
 seeded = pytest.mark.parametrize("seed", range(10))
@@ -142,7 +142,7 @@ def test_theorem_5_bounds_the_loss_of_a_policy_on_cells():
 class Conjugated:
     """The model of C.4, whose latent is z @ A."""
 
-    branch = Frozen.branch
+    branch = InferenceModel.branch
 
     def __init__(self, model, matrix):
         self._model, self._matrix, self._inverse = model, matrix, matrix.inverse()

@@ -8,7 +8,7 @@ import pytest
 from snakemake.scheduling.job_scheduler import JobRateLimiter, JobScheduler
 from snakemake.settings.types import MaxJobsPerTimespan
 
-from qpwm.workflow import timers
+from qpwm.study.workflow import timers
 from tests.running import RESULTS, command
 
 
@@ -60,7 +60,7 @@ def test_one_timer_wakes_the_scheduler_and_only_at_its_limit(scheduler, pending)
 
 def test_the_workflow_mends_its_scheduler_before_any_job(tmp_path):
     start = (
-        "import sys, snakemake.cli, qpwm.workflow.timers as timers;"
+        "import sys, snakemake.cli, qpwm.study.workflow.timers as timers;"
         "timers.wake_only_when_limited = lambda one: sys.exit(f'mended {type(one).__name__}');"
         "snakemake.cli.main()"
     )

@@ -5,9 +5,9 @@ import torch
 from torch.testing import assert_close
 
 from qpwm import QpwmError
-from qpwm.config.loading import load_settings
-from qpwm.objectives import is_supervised, md
-from qpwm.paper.suite import SUITE
+from qpwm.study.agent.objectives import is_supervised, md
+from qpwm.study.config.loading import load_settings
+from qpwm.study.config.suite import SUITE
 from tests.conftest import CONDITIONS, VARIANTS, data_for
 from tests.reference.model import translate
 from tests.reference.training import PlainTrainer

@@ -13,9 +13,9 @@ import yaml
 
 from qpwm import QpwmError, read_pomdp
 from qpwm.cli.run import split_settings
-from qpwm.config.loading import load_settings
-from qpwm.config.parsing import read_argument, read_yaml
-from qpwm.xq.memo import read_memo
+from qpwm.parsing import read_argument, read_yaml
+from qpwm.study.config.loading import load_settings
+from qpwm.xq.memo.document import read_memo
 from tests.running import ROOT, snakemake
 
 TASKS, TIGER = ROOT / "examples/task", (ROOT / "examples/task/tiger.pomdp").read_text()

@@ -4,8 +4,8 @@ from typer.testing import CliRunner
 
 from qpwm import QpwmError
 from qpwm.cli.main import app
-from qpwm.paper.suite import SUITE
-from qpwm.reporting.watch import Subject, play_episode
+from qpwm.study.config.suite import SUITE
+from qpwm.study.reports.watch import Subject, play_episode
 from tests.conftest import domain_of
 
 

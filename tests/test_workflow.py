@@ -12,10 +12,10 @@ from typer.testing import CliRunner
 
 import qpwm
 from qpwm.cli.main import app
-from qpwm.config.loading import load_settings
-from qpwm.io.tensors import load_tensors
-from qpwm.paper.suite import METHODS, SUITE
-from qpwm.workflow import estimate, layout
+from qpwm.study.config.loading import load_settings
+from qpwm.study.config.suite import METHODS, SUITE
+from qpwm.study.storage.tensors import load_tensors
+from qpwm.study.workflow import estimate, layout
 from tests.running import RESULTS, SMALL, planned, snakemake, stages
 from tests.stages import in_process, run_workflow
 

@@ -11,8 +11,8 @@ from typer.testing import CliRunner
 from qpwm import QpwmError
 from qpwm.cli.main import app
 from qpwm.xq import score_memo, simplex_fraction
-from qpwm.xq.figures import figures_in, read_figure
-from qpwm.xq.simplex import residual_noise_control
+from qpwm.xq.memo.figures import figures_in, read_figure
+from qpwm.xq.memo.simplex import residual_noise_control
 
 EXAMPLES = Path(__file__).parents[1] / "examples/xq"
 BANDS = [(0.2, 0.4), (0.3, 0.5), (0.2, 0.4)]

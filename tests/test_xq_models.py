@@ -11,14 +11,14 @@ import torch
 from typer.testing import CliRunner
 
 from qpwm import QpwmError
-from qpwm.audits.xq import imagined
 from qpwm.cli.main import app
-from qpwm.envs.cartpole import battery as cartpole
-from qpwm.models.loading import frozen
 from qpwm.plugins import load_object
+from qpwm.study.agent.models.loading import frozen
+from qpwm.study.reports import xq_battery as cartpole
+from qpwm.study.reports.xq import imagined
 from qpwm.xq import Intervention, Model, budget_curve, combine, score_model
-from qpwm.xq.model import Runs
-from qpwm.xq.stiffness import elasticity
+from qpwm.xq.model.definition import Runs
+from qpwm.xq.model.stiffness import elasticity
 from tests.conftest import data_of, task_of
 from tests.running import ROOT
 

@@ -4,10 +4,10 @@ import gymnasium
 import numpy as np
 
 from qpwm.tasks.distributions import Categoricals
-from qpwm.tasks.tabular.domain import Domain, SplitPrior, StructuralTest
-from qpwm.tasks.tabular.simulator import CustomTabular, Tabular
-from qpwm.tasks.tabular.task import CustomTabularTask, TabularTask
-from qpwm.tasks.tabular.tests import UNSEEN, TestFamily
+from qpwm.tasks.finite.domain import Domain, SplitPrior, StructuralTest
+from qpwm.tasks.finite.simulator import CustomTabular, Tabular
+from qpwm.tasks.finite.task import CustomTabularTask, TabularTask
+from qpwm.tasks.finite.tests import UNSEEN, TestFamily
 from qpwm.tasks.task import REACTIVE
 
 

@@ -13,9 +13,9 @@ import torch
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, embedding, softplus
 
 from benchmarks.peers import LAMBDA, arrays
-from qpwm.objectives.objective import Supervision
-from qpwm.training.batches import Experience
-from qpwm.training.trainer import Trainer
+from qpwm.study.agent.objectives.objective import Supervision
+from qpwm.study.agent.training.batches import Experience
+from qpwm.study.agent.training.trainer import Trainer
 from tests.reference.model import gaussian
 from tests.reference.training import PlainTrainer
 

@@ -16,9 +16,9 @@ import optax
 from jax.nn import log_softmax, relu, sigmoid, softplus
 
 from benchmarks.peers import LAMBDA, arrays
-from qpwm.objectives.objective import Supervision
-from qpwm.training.batches import Experience
-from qpwm.training.trainer import Trainer
+from qpwm.study.agent.objectives.objective import Supervision
+from qpwm.study.agent.training.batches import Experience
+from qpwm.study.agent.training.trainer import Trainer
 from tests.reference.training import PlainTrainer
 
 BUCKET = 256

@@ -16,9 +16,9 @@ from torchrl.data import OneHot
 from torchrl.modules.models.model_based import RSSMPosterior, RSSMPrior, RSSMRollout
 
 from benchmarks.peers.compiled import layout, prediction_errors, tensors
-from qpwm.objectives.objective import Supervision
-from qpwm.training.batches import Experience
-from qpwm.training.trainer import Trainer
+from qpwm.study.agent.objectives.objective import Supervision
+from qpwm.study.agent.training.batches import Experience
+from qpwm.study.agent.training.trainer import Trainer
 from tests.reference.training import PlainTrainer
 
 

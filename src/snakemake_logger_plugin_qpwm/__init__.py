@@ -10,7 +10,7 @@ from rich.console import Console, RenderableType
 from snakemake_interface_logger_plugins.base import LogHandlerBase
 from snakemake_interface_logger_plugins.common import LogEvent
 
-from qpwm.workflow.display import Display, Job
+from qpwm.study.workflow.display import Display, Job
 
 # What Snakemake adds to a job's failure, which the display has already shown.
 _REPEATS = "CalledProcessError", "Exiting because a job", "At least one job did not"

@@ -8,13 +8,14 @@ from typer.testing import CliRunner
 
 from qpwm import QpwmError
 from qpwm.cli.main import app
-from qpwm.xq import judge_memo, replay_log, static
-from qpwm.xq.figures import Figure
+from qpwm.xq import judge_memo, replay_log
 from qpwm.xq.judge import endpoint, loop, tools
 from qpwm.xq.judge.arithmetic import evaluate
 from qpwm.xq.judge.audit import Audit
 from qpwm.xq.judge.forecasts import read_price, tracking
 from qpwm.xq.judge.log import new_log, read_log
+from qpwm.xq.memo import static
+from qpwm.xq.memo.figures import Figure
 from tests.judge.scripted_case import (
     BRACKET,
     DIRECTION,

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch.nn.functional import one_hot
 
-from qpwm.planning.cem import plan_draws
-from qpwm.planning.scoring import ENDED
+from qpwm.study.agent.planning.cem import plan_draws
+from qpwm.study.agent.planning.scoring import ENDED
 from tests.reference.model import gaussian
 
 

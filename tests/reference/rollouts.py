@@ -5,7 +5,7 @@ from copy import deepcopy
 import numpy as np
 from gymnasium.envs.classic_control import CartPoleEnv
 
-from qpwm.tasks.tabular.tests import Heuristic
+from qpwm.tasks.finite.tests import Heuristic
 from qpwm.tasks.task import REACTIVE
 
 

@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 
 from qpwm import load_histories, load_profiles
-from qpwm.io import arrays
-from qpwm.io.files import read_header
-from qpwm.io.frames import load_frames
-from qpwm.io.tensors import load_tensors
+from qpwm.storage import arrays
+from qpwm.storage.files import read_header
+from qpwm.study.storage.frames import load_frames
+from qpwm.study.storage.tensors import load_tensors
 
 
 def contents(path, kind):

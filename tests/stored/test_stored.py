@@ -12,17 +12,17 @@ import pytest
 import torch
 
 from qpwm import QpwmError, load_agent
-from qpwm.config.loading import load_settings
-from qpwm.io.arrays import load
-from qpwm.io.checkpoints import _fingerprint
-from qpwm.io.files import FORMATS
-from qpwm.io.tensors import load_tensors
-from qpwm.reporting.files import load_results
+from qpwm.storage.arrays import load
+from qpwm.storage.files import FORMATS
+from qpwm.study.config.loading import load_settings
+from qpwm.study.reports.files import load_results
+from qpwm.study.storage.checkpoints import _fingerprint
+from qpwm.study.storage.tensors import load_tensors
+from qpwm.study.workflow.changes import Outputs
+from qpwm.study.workflow.page import recorded_settings
 from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.responses.pairs import TrainingPairs
 from qpwm.tasks.task import Splits, Task
-from qpwm.workflow.changes import Outputs
-from qpwm.workflow.page import recorded_settings
 from tests.stored.make import contents
 
 ARCHIVES = sorted(Path(__file__).parent.glob("*.zip"))

@@ -1,10 +1,10 @@
 from pathlib import Path
 
 from qpwm.cli import script
-from qpwm.io.files import write_header
-from qpwm.io.headers import with_digest
-from qpwm.models.devices import use_device
-from qpwm.reporting.watch import choose_subject, save_episode
+from qpwm.storage.files import write_header
+from qpwm.study.agent.models.devices import use_device
+from qpwm.study.reports.watch import choose_subject, save_episode
+from qpwm.study.storage.headers import with_digest
 
 
 def main(out: Path, runs: list[Path]) -> None:

@@ -1,5 +1,5 @@
-from qpwm.audits.calibration import measure_custom as main
 from qpwm.cli import script
+from qpwm.study.reports.calibration import measure_custom as main
 
 if __name__ == "__main__":
     script(main)

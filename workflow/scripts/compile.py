@@ -2,7 +2,7 @@ from pathlib import Path
 
 from qpwm.cli import script
 from qpwm.envs import load_domain
-from qpwm.io.arrays import save
+from qpwm.storage.arrays import save
 
 
 def main(domain: str, task: Path, worlds: Path) -> None:

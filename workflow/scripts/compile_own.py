@@ -4,12 +4,12 @@ from typing import Annotated
 from typer import Option
 
 from qpwm.cli import script
-from qpwm.config.loading import parse_section
-from qpwm.config.settings import TaskSettings
-from qpwm.io.arrays import save
 from qpwm.plugins import checksum
-from qpwm.tasks.adapters.custom import compile_custom
+from qpwm.storage.arrays import save
+from qpwm.study.config.loading import parse_section
 from qpwm.tasks.collection import random_histories
+from qpwm.tasks.custom import compile_custom
+from qpwm.tasks.settings import TaskSettings
 from qpwm.tasks.task import Splits
 
 

@@ -7,17 +7,17 @@ from tqdm import tqdm
 from typer import Argument, Option
 
 from qpwm.cli import script
-from qpwm.config.loading import parse_section
-from qpwm.config.settings import PlannerSettings
-from qpwm.io.checkpoints import discard_checkpoint
-from qpwm.io.data import DataFolder
-from qpwm.io.frames import run_columns, save_frame
-from qpwm.io.runs import load_snapshots, save_settings
 from qpwm.metrics.iqd import chance_iqd, iqd
-from qpwm.models.devices import use_device
-from qpwm.models.diagnostics import encode, latent_distances, open_loop_errors
-from qpwm.planning.evaluation import VALIDATION, evaluate_model, split_of
-from qpwm.planning.planner import Planner
+from qpwm.study.agent.models.devices import use_device
+from qpwm.study.agent.models.diagnostics import encode, latent_distances, open_loop_errors
+from qpwm.study.agent.planning.evaluation import VALIDATION, evaluate_model, split_of
+from qpwm.study.agent.planning.planner import Planner
+from qpwm.study.config.loading import parse_section
+from qpwm.study.config.settings import PlannerSettings
+from qpwm.study.storage.checkpoints import discard_checkpoint
+from qpwm.study.storage.data import DataFolder
+from qpwm.study.storage.frames import run_columns, save_frame
+from qpwm.study.storage.runs import load_snapshots, save_settings
 
 
 def main(

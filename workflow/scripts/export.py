@@ -2,12 +2,12 @@ from pathlib import Path
 from typing import Any
 
 from qpwm.cli import script
-from qpwm.io.arrays import load, provenance
-from qpwm.io.exports import OUTDATED, Export, export_arrays
-from qpwm.io.profiles import load_profiles
+from qpwm.collecting.histories import OUTDATED, Histories, export_arrays
+from qpwm.storage.arrays import load, provenance
+from qpwm.storage.profiles import load_profiles
 from qpwm.streams import stream
 from qpwm.tasks.distributions import Categoricals
-from qpwm.tasks.episodes import Histories
+from qpwm.tasks.episodes import PackedHistories
 from qpwm.tasks.responses.pairing import training_pairs, with_matrix
 from qpwm.tasks.task import Task
 from qpwm.tasks.trust import calibration_warnings, filter_warnings
@@ -20,7 +20,7 @@ def main(
     compiled = load(task, Task)
     made_by: dict[str, Any] = provenance(profiles) | {"pair_groups": groups}
     key = stream(made_by["data_seed"], "pairs", "train")  # so that the groups are the workflow's
-    seen, beliefs = load(histories, Histories), load(posteriors, Categoricals)
+    seen, beliefs = load(histories, PackedHistories), load(posteriors, Categoricals)
     pairs = training_pairs(responses := load_profiles(profiles), groups, key)
     pairs = with_matrix(pairs, responses, "An export")
     warnings = [
@@ -29,7 +29,7 @@ def main(
     ]
     if compiled.custom and "edition" not in made_by["task"]:
         warnings.insert(0, OUTDATED)
-    Export(export_arrays(compiled, seen, responses, pairs, beliefs, warnings), made_by).save(out)
+    Histories(export_arrays(compiled, seen, responses, pairs, beliefs, warnings), made_by).save(out)
     for warning in warnings:
         print(f"Warning: {warning}")
 

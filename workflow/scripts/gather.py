@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from qpwm.cli import script
-from qpwm.io.frames import gather_episodes
+from qpwm.study.storage.frames import gather_episodes
 
 
 def main(out: Path, preset: str, episodes: list[Path]) -> None:

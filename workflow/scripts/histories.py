@@ -2,10 +2,10 @@ from dataclasses import asdict
 from pathlib import Path
 
 from qpwm.cli import script
-from qpwm.config.loading import parse_section
-from qpwm.config.settings import HistorySettings
-from qpwm.io.arrays import load, provenance, save
+from qpwm.storage.arrays import load, provenance, save
+from qpwm.study.config.loading import parse_section
 from qpwm.tasks.collection import collect_histories
+from qpwm.tasks.settings import HistorySettings
 from qpwm.tasks.task import Task
 
 

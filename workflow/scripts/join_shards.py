@@ -1,9 +1,9 @@
 from pathlib import Path
 
 from qpwm.cli import script
-from qpwm.config.settings import ResponseSettings
-from qpwm.io.arrays import load, provenance
-from qpwm.io.profiles import load_profiles, profile_writer
+from qpwm.storage.arrays import load, provenance
+from qpwm.storage.profiles import load_profiles, profile_writer
+from qpwm.tasks.settings import ResponseSettings
 from qpwm.tasks.task import Task
 
 

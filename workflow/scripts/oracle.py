@@ -5,11 +5,11 @@ from typing import Annotated, Any
 from typer import Argument
 
 from qpwm.cli import script
-from qpwm.config.loading import parse_section
-from qpwm.config.settings import OracleSettings
-from qpwm.io.arrays import load, provenance, save
+from qpwm.storage.arrays import load, provenance, save
 from qpwm.streams import stream
-from qpwm.tasks.episodes import Histories
+from qpwm.study.config.loading import parse_section
+from qpwm.tasks.episodes import PackedHistories
+from qpwm.tasks.settings import OracleSettings
 from qpwm.tasks.task import Task
 
 
@@ -25,7 +25,7 @@ def main(
         {"oracle": asdict(section)} if section else {}
     )
     key = stream(made_by["data_seed"], "oracle")
-    solved = load(task, Task).action_values(load(histories, Histories), section, key)
+    solved = load(task, Task).action_values(load(histories, PackedHistories), section, key)
     save(out, solved, made_by)
     print(f"{solved.iterations} iterations, residual {solved.residual:.2g}")
 

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from qpwm.cli import script
-from qpwm.workflow.page import make_page, recorded_settings
+from qpwm.study.workflow.page import make_page, recorded_settings
 
 
 def main(out: Path, inputs: list[Path]) -> None:

@@ -3,8 +3,8 @@ from typing import Literal
 
 from qpwm.cli import script
 from qpwm.errors import QpwmError
-from qpwm.io.arrays import provenance, save
-from qpwm.io.profiles import load_profiles
+from qpwm.storage.arrays import provenance, save
+from qpwm.storage.profiles import load_profiles
 from qpwm.streams import stream
 from qpwm.tasks.responses.pairing import heldout_pairs, training_pairs
 

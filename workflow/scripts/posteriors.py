@@ -6,9 +6,9 @@ from tqdm import tqdm
 from typer import Option
 
 from qpwm.cli import script
-from qpwm.io.arrays import load, provenance, save
+from qpwm.storage.arrays import load, provenance, save
 from qpwm.streams import stream
-from qpwm.tasks.episodes import FrameCodes, Histories
+from qpwm.tasks.episodes import FrameCodes, PackedHistories
 from qpwm.tasks.task import Task
 from qpwm.tasks.trust import check_beliefs
 
@@ -22,7 +22,11 @@ def main(
     codes: Annotated[Path | None, Option(help="The VAE's, for the particles' likelihood.")] = None,
 ) -> None:
     """Compute each history's posterior over the hidden state."""
-    compiled, seen, made_by = load(task, Task), load(histories, Histories), provenance(histories)
+    compiled, seen, made_by = (
+        load(task, Task),
+        load(histories, PackedHistories),
+        provenance(histories),
+    )
     posteriors = compiled.posteriors(
         seen,
         particles,

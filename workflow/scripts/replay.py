@@ -5,13 +5,13 @@ from typing import Annotated, Any, Literal
 from typer import Option
 
 from qpwm.cli import script
-from qpwm.config.loading import parse_section
-from qpwm.config.settings import ReplaySettings, TaskSettings
 from qpwm.errors import QpwmError
-from qpwm.io.arrays import load, provenance, save
 from qpwm.plugins import checksum
+from qpwm.storage.arrays import load, provenance, save
 from qpwm.streams import stream
+from qpwm.study.config.loading import parse_section
 from qpwm.tasks.collection import collect_replay
+from qpwm.tasks.settings import ReplaySettings, TaskSettings
 from qpwm.tasks.task import Task
 
 
@@ -28,7 +28,7 @@ def main(
     section, compiled, custom = parse_section(ReplaySettings, settings), load(task, Task), None
     made_by: dict[str, Any] = provenance(task) | {"data_seed": seed, "replay": asdict(section)}
     if policy:
-        from qpwm.tasks.adapters.replay_policy import replay_policy  # which imports scipy
+        from qpwm.tasks.gym.replay_policy import replay_policy  # which imports scipy
 
         if "task" not in made_by:
             raise QpwmError("A built-in task has its own experts. Leave out --policy.")

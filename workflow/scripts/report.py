@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument
 
 from qpwm.cli import script
-from qpwm.workflow.reports import make_report
+from qpwm.study.workflow.reports import make_report
 
 
 def main(

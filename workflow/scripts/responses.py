@@ -5,12 +5,12 @@ from typing import Annotated, Literal
 from typer import Option
 
 from qpwm.cli import script
-from qpwm.config.loading import parse_section
-from qpwm.config.settings import ResponseSettings
-from qpwm.io.arrays import load, provenance
-from qpwm.io.profiles import profile_writer
+from qpwm.storage.arrays import load, provenance
+from qpwm.storage.profiles import profile_writer
 from qpwm.streams import stream
+from qpwm.study.config.loading import parse_section
 from qpwm.tasks.distributions import Categoricals
+from qpwm.tasks.settings import ResponseSettings
 from qpwm.tasks.task import Task
 from qpwm.tasks.trust import calibration_warnings, settings_for_random_play
 

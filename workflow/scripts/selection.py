@@ -2,10 +2,10 @@ from pathlib import Path
 
 from qpwm.cli import script
 from qpwm.errors import QpwmError
-from qpwm.io.files import check_alike
-from qpwm.io.frames import load_frames, save_frame
-from qpwm.io.headers import with_digest
 from qpwm.metrics.selection import FINAL, RETURN, SUCCESS, best_candidate, candidate_scores
+from qpwm.storage.files import check_alike
+from qpwm.study.storage.frames import load_frames, save_frame
+from qpwm.study.storage.headers import with_digest
 
 
 def main(out: Path, episodes: list[Path]) -> None:

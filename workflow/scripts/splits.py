@@ -1,10 +1,10 @@
 from pathlib import Path
 
 from qpwm.cli import script
-from qpwm.config.loading import parse_section
-from qpwm.config.settings import TaskSettings
-from qpwm.io.arrays import load, provenance, save
-from qpwm.tasks.adapters.custom import held_out_splits
+from qpwm.storage.arrays import load, provenance, save
+from qpwm.study.config.loading import parse_section
+from qpwm.tasks.custom import held_out_splits
+from qpwm.tasks.settings import TaskSettings
 from qpwm.tasks.task import Splits
 
 

@@ -1,9 +1,9 @@
 from pathlib import Path
 
 from qpwm.cli import script
-from qpwm.io.costs import load_costs
-from qpwm.reporting.compute import compute_table
-from qpwm.reporting.files import save_report
+from qpwm.study.reports.compute import compute_table
+from qpwm.study.reports.files import save_report
+from qpwm.study.storage.costs import load_costs
 
 
 def main(out: Path, preset: str) -> None:

@@ -10,18 +10,18 @@ from typer import Argument, Option
 
 from qpwm import QpwmError
 from qpwm.cli import script
-from qpwm.config.loading import parse_section
-from qpwm.config.settings import TrainingConfig
-from qpwm.io.checkpoints import Checkpoint
-from qpwm.io.data import DataFolder
-from qpwm.io.runs import save_weights
-from qpwm.models.devices import use_device
-from qpwm.objectives import is_supervised
-from qpwm.objectives.objective import Supervision
-from qpwm.paper.controls import Sources, transformed
 from qpwm.plugins import checksum
-from qpwm.training.batches import Experience
-from qpwm.training.trainer import Diverged, Trainer
+from qpwm.study.agent.models.devices import use_device
+from qpwm.study.agent.objectives import is_supervised
+from qpwm.study.agent.objectives.objective import Supervision
+from qpwm.study.agent.training.batches import Experience
+from qpwm.study.agent.training.trainer import Diverged, Trainer
+from qpwm.study.config.loading import parse_section
+from qpwm.study.config.settings import TrainingConfig
+from qpwm.study.controls.transforms import Sources, transformed
+from qpwm.study.storage.checkpoints import Checkpoint
+from qpwm.study.storage.data import DataFolder
+from qpwm.study.storage.runs import save_weights
 
 
 def main(
@@ -39,7 +39,7 @@ def main(
         raise QpwmError("Name each run's folder after its seed, as in runs/gridworld/qp/1/10.")
     config, seeds = parse_section(TrainingConfig, settings), [int(run.name) for run in runs]
     if selection:
-        from qpwm.io.frames import load_settings_of
+        from qpwm.study.storage.frames import load_settings_of
 
         chosen = load_settings_of(selection)["coefficient"]
         config = replace(config, condition=replace(config.condition, coefficient=chosen))
@@ -71,7 +71,7 @@ def main(
 
     import pandas as pd  # only now, so that it adds nothing to the peak of memory
 
-    from qpwm.io.frames import run_columns, save_frame
+    from qpwm.study.storage.frames import run_columns, save_frame
 
     for m, (run, seed) in enumerate(zip(runs, seeds, strict=True)):
         made_by = folder.made_by(*stores) | asdict(config) | {"name": name, "seed": seed}

@@ -2,11 +2,11 @@ from dataclasses import asdict
 from pathlib import Path
 
 from qpwm.cli import script
-from qpwm.config.loading import parse_section
-from qpwm.config.settings import VaeSettings
-from qpwm.io.arrays import load, provenance, save
-from qpwm.models.devices import use_device
-from qpwm.models.vae import train_vae
+from qpwm.storage.arrays import load, provenance, save
+from qpwm.study.agent.models.devices import use_device
+from qpwm.study.agent.models.vae import train_vae
+from qpwm.study.config.loading import parse_section
+from qpwm.study.config.settings import VaeSettings
 from qpwm.tasks.episodes import Episodes
 from qpwm.tasks.task import Task
 

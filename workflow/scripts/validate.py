@@ -6,15 +6,15 @@ import pandas as pd
 from typer import Option
 
 from qpwm.cli import script
-from qpwm.config.loading import parse_section
-from qpwm.config.settings import PlannerSettings
-from qpwm.io.arrays import load
-from qpwm.io.checkpoints import discard_checkpoint
-from qpwm.io.frames import run_columns, save_frame
-from qpwm.io.runs import load_models, load_snapshots
-from qpwm.models.devices import use_device
-from qpwm.planning.evaluation import VALIDATION, evaluate_model, split_of
-from qpwm.planning.planner import Planner
+from qpwm.storage.arrays import load
+from qpwm.study.agent.models.devices import use_device
+from qpwm.study.agent.planning.evaluation import VALIDATION, evaluate_model, split_of
+from qpwm.study.agent.planning.planner import Planner
+from qpwm.study.config.loading import parse_section
+from qpwm.study.config.settings import PlannerSettings
+from qpwm.study.storage.checkpoints import discard_checkpoint
+from qpwm.study.storage.frames import run_columns, save_frame
+from qpwm.study.storage.runs import load_models, load_snapshots
 from qpwm.tasks.task import Splits
 
 

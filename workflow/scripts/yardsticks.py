@@ -5,12 +5,13 @@ import numpy as np
 import pandas as pd
 
 from qpwm.cli import script
-from qpwm.config.loading import parse_section
-from qpwm.config.settings import PlannerSettings, ReplaySettings
-from qpwm.io.arrays import load, provenance
-from qpwm.io.frames import save_frame
 from qpwm.metrics.selection import measure_of
-from qpwm.planning.evaluation import evaluate_references
+from qpwm.storage.arrays import load, provenance
+from qpwm.study.agent.planning.evaluation import evaluate_references
+from qpwm.study.config.loading import parse_section
+from qpwm.study.config.settings import PlannerSettings
+from qpwm.study.storage.frames import save_frame
+from qpwm.tasks.settings import ReplaySettings
 from qpwm.tasks.task import Splits
 
 

@@ -14,9 +14,9 @@ def solve(
     discount: Annotated[float | None, Option(help="[default: the file's]")] = None,
 ) -> None:
     """Print the start belief's optimal value: exact if the beliefs close, else a lower bound."""
-    from qpwm.tasks.adapters.cassandra import read_pomdp
-    from qpwm.tasks.tabular.belief_sets import DECIMALS
-    from qpwm.tasks.tabular.solver import solve as solved
+    from qpwm.tasks.finite.belief_sets import DECIMALS
+    from qpwm.tasks.finite.solver import solve as solved
+    from qpwm.tasks.pomdp_file.reading import read_pomdp
 
     pomdp = read_pomdp(file)
     pomdp = replace(pomdp, discount=pomdp.discount if discount is None else discount)

@@ -38,9 +38,9 @@ def iqd(
 ) -> None:
     """Score your model's latents beside chance and baselines, list the worst pairs, and plot."""
     check_plot(plot)
-    from qpwm.io.exports import read_export
-    from qpwm.io.latents import load_latents, longest
-    from qpwm.scoring import score
+    from qpwm.collecting.histories import read_export
+    from qpwm.scoring.latents import load_latents, longest
+    from qpwm.scoring.score import score
 
     export = read_export(histories)
     read, account = load_latents(latents, len(export), columns, order, longest(export))
@@ -99,10 +99,10 @@ def estimate(
     cores: Annotated[int | None, Option(min=1, help="[default: all]")] = None,
 ) -> None:
     """Print the jobs, hours and disk that TARGET needs from scratch on this machine."""
-    from qpwm.config.loading import load_settings
-    from qpwm.config.parsing import read_argument, read_yaml
-    from qpwm.workflow import machine
-    from qpwm.workflow.layout import runnable
+    from qpwm.parsing import read_argument, read_yaml
+    from qpwm.study.config.loading import load_settings
+    from qpwm.study.workflow import machine
+    from qpwm.study.workflow.layout import runnable
 
     words = [*(config or []), *filter(None, [target]), *context.args]
     targets = [word for word in words if "=" not in word] or ["all"]
@@ -117,8 +117,8 @@ def estimate(
 
     from tabulate import tabulate
 
-    from qpwm.workflow.estimate import estimate as priced
-    from qpwm.workflow.estimate import growth, planned_jobs
+    from qpwm.study.workflow.estimate import estimate as priced
+    from qpwm.study.workflow.estimate import growth, planned_jobs
 
     costs, device = priced(settings, planned_jobs(settings, layers, targets[0]))
     rows = [(cost.stage, cost.jobs, cost.seconds / 3600, cost.megabytes) for cost in costs]
@@ -150,7 +150,7 @@ def watch(
     """Save a GIF of one episode, with the belief that its history gives beside it."""
     if out and out.suffix.lower() != ".gif":
         raise QpwmError(f"--out must name a .gif file, not {out}.")
-    from qpwm.reporting.watch import choose_subject, save_episode
+    from qpwm.study.reports.watch import choose_subject, save_episode
 
     subject = choose_subject(what, agent)
     out = out or Path(f"{subject.domain}-{subject.agent}.gif")
@@ -163,7 +163,7 @@ def report(
     out: Annotated[Path, Option(help="A new folder, or an earlier copy.")] = Path("results/copy"),
 ) -> None:
     """Compute a run's statistics and report again, with no training, as a small copy of it."""
-    from qpwm.workflow.rebuild import copy_study
+    from qpwm.study.workflow.rebuild import copy_study
 
     print(copy_study(folder, out))
 

@@ -10,11 +10,11 @@ from textwrap import fill
 
 import yaml
 
-from qpwm.config.loading import FOLDER, PRESETS, ROOT
-from qpwm.config.parsing import read_argument, read_yaml
 from qpwm.errors import QpwmError
-from qpwm.io.files import write_text
-from qpwm.workflow.targets import TARGETS
+from qpwm.parsing import read_argument, read_yaml
+from qpwm.storage.files import write_text
+from qpwm.study.config.loading import FOLDER, PRESETS, ROOT
+from qpwm.study.workflow.targets import TARGETS
 
 _HELP = """\
 Usage: qpwm run [TARGET ...] [--config KEY=VALUE ...] [OPTIONS]
@@ -24,8 +24,8 @@ Targets:
   quickstart        The main methods on one task, untuned, in minutes
   all               The whole study and its report (the default)
   episodes          One row for each evaluation episode
-  export_heldout    Histories to score your own model on
-  export_train      Histories to train your own model on
+  export_heldout    PackedHistories to score your own model on
+  export_train      PackedHistories to train your own model on
   table_NAME        NAME is one of:
 {tables}
   figure_NAME       NAME is one of:

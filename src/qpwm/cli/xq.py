@@ -35,7 +35,7 @@ def model(
 ) -> None:
     """Score an executable model, and show which input or intervention lost each point."""
     from qpwm.plugins import is_code, load_object
-    from qpwm.xq.executable import Scoring
+    from qpwm.xq.model.executable import Scoring
 
     if not is_code(source):
         raise QpwmError(f"Name the model as FILE.py:NAME, not {source}. For a memo: qpwm xq memo.")
@@ -44,8 +44,8 @@ def model(
     scoring = Scoring(subject := load_object(source), samples, seed)
     _show(scoring.report(), as_json)
     if plot:
-        from qpwm.io.files import writing
-        from qpwm.reporting.budget import budget_figure
+        from qpwm.storage.files import writing
+        from qpwm.xq.model.plot import budget_figure
 
         with writing(plot) as scratch:
             budget_figure(scoring.curve(), subject.tolerance).savefig(scratch, dpi=150)

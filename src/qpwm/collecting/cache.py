@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from qpwm.caches import cache_folder
+from qpwm.collecting.histories import Histories, read_export
 from qpwm.collecting.subject import Subject
 from qpwm.envs import ENVS
 from qpwm.errors import QpwmError
-from qpwm.io.exports import Export, read_export
 from qpwm.plugins import file_of, is_id
-from qpwm.tasks.adapters.copying import layers
+from qpwm.tasks.gym.copying import layers
 
 _PUBLISHED = "numpy", "gymnasium", "minigrid", "popgym"
 
@@ -51,7 +51,7 @@ def cache_path(subject: Subject, sizes: Mapping[str, Any]) -> Path | None:
     return cache_folder() / f"{digest.hexdigest()}.npz"
 
 
-def cached(path: Path) -> Export | None:
+def cached(path: Path) -> Histories | None:
     try:
         return read_export(path)
     except QpwmError:  # it is absent or damaged

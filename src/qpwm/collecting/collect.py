@@ -14,19 +14,19 @@ from typing import Any, Literal
 import numpy as np
 
 from qpwm.collecting.cache import cache_path, cached
-from qpwm.collecting.histories import MAX_COUNT, check_followed, logged_histories, played_histories
+from qpwm.collecting.episodes import MAX_COUNT, check_followed, logged_histories, played_histories
+from qpwm.collecting.histories import Histories, export_arrays, own_arrays
 from qpwm.collecting.progress import Bar
 from qpwm.collecting.subject import Subject
-from qpwm.config.settings import ResponseSettings, TaskSettings
 from qpwm.envs import ENVS
 from qpwm.errors import QpwmError, check_whole, nearest
-from qpwm.io.exports import Export, export_arrays, own_arrays
 from qpwm.streams import stream
-from qpwm.tasks.adapters.sources import lent
 from qpwm.tasks.calibration import ALIKE
 from qpwm.tasks.distributions import Categoricals
-from qpwm.tasks.episodes import Histories
+from qpwm.tasks.episodes import PackedHistories
+from qpwm.tasks.gym.sources import lent
 from qpwm.tasks.responses.pairing import training_pairs, with_matrix
+from qpwm.tasks.settings import ResponseSettings, TaskSettings
 from qpwm.tasks.trust import REPEATED, calibration_warnings, check_beliefs, reliable_settings
 
 COUNT = 500
@@ -49,7 +49,7 @@ def collect(
     bandwidth: float = TaskSettings.bandwidth,
     cache: bool = True,
     progress: bool = True,
-) -> Export:
+) -> Histories:
     """Play a task, and measure the test distance between every two of its histories.
 
     A history is one episode, cut at a random step before its end. An environment that you pass is
@@ -162,11 +162,11 @@ def _makeable(task: Any) -> Any:
 
 def _tested(
     subject: Subject,
-    histories: Histories,
+    histories: PackedHistories,
     sources: np.ndarray | None,
     made_by: dict[str, Any],
     bar: Bar,
-) -> Export:
+) -> Histories:
     """Work out the histories' beliefs and responses, and check that those can be trusted."""
     task, sizes, seed = subject.task, made_by["collected"], made_by["data_seed"]
     build = ResponseSettings(rollouts=sizes["rollouts"], pseudocount=0, exact=True)
@@ -174,7 +174,7 @@ def _tested(
     made_by = made_by | {"histories": {"heldout": len(histories)}}
     made_by |= {"beliefs": {"particles": particles}} if particles else {}
 
-    def filtered(some: Histories, key: int) -> Categoricals:
+    def filtered(some: PackedHistories, key: int) -> Categoricals:
         progress = partial(bar.stages, "filtering")
         return task.posteriors(some, particles, stream(key, "particles"), progress=progress)
 
@@ -212,9 +212,9 @@ def _tested(
     if subject.source not in ENVS:
         own = subject.conventions
         arrays |= own_arrays(list(map(own.own_observation, arrays["frames"])), own.own_actions)
-    return Export(arrays | more, made_by)
+    return Histories(arrays | more, made_by)
 
 
-def _first(histories: Histories, count: int) -> Histories:
+def _first(histories: PackedHistories, count: int) -> PackedHistories:
     rows = np.arange(min(len(histories), count))
     return histories.prefixes(rows, histories.lengths[rows])

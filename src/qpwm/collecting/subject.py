@@ -7,17 +7,17 @@ from typing import Any, Literal
 
 import numpy as np
 
-from qpwm.config.parsing import known_spelling
-from qpwm.config.settings import TaskSettings
 from qpwm.envs import ENVS, load_domain
 from qpwm.errors import QpwmError
+from qpwm.parsing import known_spelling
 from qpwm.plugins import check_source, is_id, is_pomdp
-from qpwm.tasks.adapters.custom import compile_custom
-from qpwm.tasks.adapters.environment import Environment
-from qpwm.tasks.adapters.replay_policy import Conventions
-from qpwm.tasks.adapters.sources import shown_name
+from qpwm.tasks.custom import compile_custom
+from qpwm.tasks.finite.pomdp import number_of
+from qpwm.tasks.gym.environment import Environment
+from qpwm.tasks.gym.replay_policy import Conventions
+from qpwm.tasks.gym.sources import shown_name
+from qpwm.tasks.settings import TaskSettings
 from qpwm.tasks.simulator import DEFAULT_HORIZON, Stages, quietly
-from qpwm.tasks.tabular.pomdp import number_of
 from qpwm.tasks.task import Task
 
 

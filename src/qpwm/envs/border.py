@@ -7,7 +7,7 @@ from itertools import product
 from qpwm.envs import LADDER
 from qpwm.envs.gridworld import STAY, Cell, GridWorld, grid_domain
 from qpwm.streams import uniform
-from qpwm.tasks.tabular.domain import Domain
+from qpwm.tasks.finite.domain import Domain
 
 
 class Border(GridWorld):

@@ -14,7 +14,7 @@ import numpy as np
 
 from qpwm.envs import ENVS
 from qpwm.envs.environment import DELAY, WAIT, StateEnv, known_split
-from qpwm.tasks.tabular.domain import Domain, cue_splits, dealt_tests
+from qpwm.tasks.finite.domain import Domain, cue_splits, dealt_tests
 
 Cell = tuple[int, int]
 

@@ -24,7 +24,7 @@ from minigrid.minigrid_env import MiniGridEnv
 
 from qpwm.envs import ENVS
 from qpwm.envs.environment import DELAY, WAIT, StateEnv, known_split, shortest_actions
-from qpwm.tasks.tabular.domain import Domain, cue_splits, dealt_tests
+from qpwm.tasks.finite.domain import Domain, cue_splits, dealt_tests
 
 Pose = tuple[int, int, int]  # x, y, and MiniGrid's direction: east, south, west, north
 

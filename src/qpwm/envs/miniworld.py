@@ -19,7 +19,7 @@ import numpy as np
 from qpwm.envs import ENVS
 from qpwm.envs.environment import DELAY, WAIT, StateEnv, known_split, shortest_actions
 from qpwm.envs.miniworld_views import BOOTHS, FURNITURE, Pose, View, frame_of
-from qpwm.tasks.tabular.domain import Domain, cue_splits, dealt_tests
+from qpwm.tasks.finite.domain import Domain, cue_splits, dealt_tests
 
 LEFT, RIGHT, FORWARD, PICK_UP = range(4)
 START, HEADINGS = (0, 0, 0), ((0, 1), (-1, 0), (0, -1), (1, 0))

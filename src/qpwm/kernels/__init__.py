@@ -1,4 +1,1 @@
-"""The CPU's compiled code, in single precision. Importing a module compiles it, or loads it.
-
-Nothing here reorders a sum or depends on where an array lies, so a run repeats bit for bit.
-"""
+"""How qpwm compiles loops with Numba, and the one such loop that the library needs."""

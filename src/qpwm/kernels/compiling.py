@@ -36,7 +36,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compiled for the types that its arguments are annotated with."""
     hints = get_type_hints(function, include_extras=True)
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
-    if folder := _folder():
+    if folder := _folder(Path(function.__code__.co_filename).parent):
         before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
         compiled._cache, numba.config.CACHE_DIR = _Cache(function), before
     compiled.compile(tuple(hint.__metadata__[0] for n, hint in hints.items() if n != "return"))
@@ -62,10 +62,13 @@ class _Cache(FunctionCache):
 
 
 @cache
-def _folder() -> str | None:
-    """Numba would miss an edit to a callee, and unlike nodes of a cluster could swap files."""
+def _folder(sources: Path) -> str | None:
+    """Choose the cache for the kernels in a folder, by their source and by this CPU.
+
+    Numba would miss an edit to a callee, and unlike nodes of a cluster could swap files.
+    """
     digest = blake2b(str([numba.__version__, get_host_cpu_name(), FEATURES]).encode())
-    for path in sorted(Path(__file__).parent.glob("*.py")):
+    for path in [Path(__file__), *sorted(sources.glob("*.py"))]:
         digest.update(path.read_bytes())
     folder = cache_folder() / "kernels" / digest.hexdigest()[:16]
     with suppress(OSError):

@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from qpwm.config.settings import HistorySettings, ReplaySettings
 from qpwm.errors import QpwmError
 from qpwm.streams import stream, uniform
 from qpwm.tasks.distributions import choose
 from qpwm.tasks.episodes import (
     Episodes,
-    Histories,
     Origins,
+    PackedHistories,
     Policy,
     play,
     random_play,
 )
+from qpwm.tasks.settings import HistorySettings, ReplaySettings
 from qpwm.tasks.simulator import Simulator
 from qpwm.tasks.task import Task
 
@@ -87,7 +87,7 @@ def collect_replay(
 
 def collect_histories(
     simulator: Simulator, settings: HistorySettings, seed: int
-) -> tuple[Histories, Histories, Origins]:
+) -> tuple[PackedHistories, PackedHistories, Origins]:
     """Training and held-out histories, never the same sequence, and the origins of them all."""
     train, states = random_histories(simulator, settings.train, stream(seed, "histories", "train"))
     known = {_content(train, i) for i in range(len(train))}
@@ -105,7 +105,9 @@ def collect_histories(
     )
 
 
-def random_histories(simulator: Simulator, count: int, key: int) -> tuple[Histories, np.ndarray]:
+def random_histories(
+    simulator: Simulator, count: int, key: int
+) -> tuple[PackedHistories, np.ndarray]:
     """One history per episode, cut at a uniformly drawn step that is not terminal."""
     policy = random_play(simulator, stream(key, "actions"))
     episodes = play(simulator, policy, count, key)
@@ -115,6 +117,6 @@ def random_histories(simulator: Simulator, count: int, key: int) -> tuple[Histor
     return whole.prefixes(rows, cut + 1), episodes.states[whole.offsets[:-1] + cut]
 
 
-def _content(histories: Histories, index: int) -> bytes:
+def _content(histories: PackedHistories, index: int) -> bytes:
     steps = slice(*histories.offsets[index : index + 2])
     return histories.observations[steps].tobytes() + histories.actions[steps].tobytes()

@@ -16,7 +16,7 @@ Policy = Callable[[int, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
-class Histories:
+class PackedHistories:
     """What an agent saw and did, and nothing else. History i is `offsets[i]:offsets[i + 1]`."""
 
     offsets: np.ndarray  # [H + 1]
@@ -35,15 +35,15 @@ class Histories:
     def lengths(self) -> np.ndarray:
         return np.diff(self.offsets)
 
-    def prefixes(self, rows: np.ndarray, lengths: np.ndarray) -> "Histories":
+    def prefixes(self, rows: np.ndarray, lengths: np.ndarray) -> "PackedHistories":
         owner, time = ragged(lengths)
         steps = self.offsets[rows][owner] + time
-        return Histories(_offsets(lengths), self.observations[steps], self.actions[steps])
+        return PackedHistories(_offsets(lengths), self.observations[steps], self.actions[steps])
 
 
 @dataclass(frozen=True)
 class Episodes:
-    histories: Histories
+    histories: PackedHistories
     rewards: np.ndarray  # [steps] received on arriving at this step
     terminal: np.ndarray  # [steps]; an episode that ran out of time has no terminal step
     states: np.ndarray  # [steps] privileged: for scoring and checks, never for a model
@@ -91,7 +91,7 @@ def play(simulator: Simulator, policy: Policy, count: int, key: int) -> Episodes
     owner, *columns = map(np.concatenate, zip(*steps, strict=True))
     by_episode = np.argsort(owner, kind="stable")
     seen, actions, rewards, ended, states = (column[by_episode] for column in columns)
-    histories = Histories(_offsets(np.bincount(owner)), seen, actions)
+    histories = PackedHistories(_offsets(np.bincount(owner)), seen, actions)
     return Episodes(histories, rewards.astype(np.float32), ended, states)
 
 

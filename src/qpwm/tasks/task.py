@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
-from qpwm.config.settings import OracleSettings, ReplaySettings, ResponseSettings
 from qpwm.errors import Inapplicable
 from qpwm.streams import stream
 from qpwm.tasks.distributions import Categoricals
-from qpwm.tasks.episodes import Episodes, Histories, Policy, ragged, random_play
+from qpwm.tasks.episodes import Episodes, PackedHistories, Policy, ragged, random_play
 from qpwm.tasks.responses.profiles import Profiles
+from qpwm.tasks.settings import OracleSettings, ReplaySettings, ResponseSettings
 from qpwm.tasks.simulator import Simulator
 from qpwm.tasks.values import ActionValues, Valued
 
 if TYPE_CHECKING:
-    from qpwm.tasks.tabular.simulator import Tabular
+    from qpwm.tasks.finite.simulator import Tabular
 
 REACTIVE = -1  # in `Tests.actions`: ask the test's heuristic
 
@@ -95,7 +95,7 @@ class Task(ABC):
     @abstractmethod
     def posteriors(
         self,
-        histories: Histories,
+        histories: PackedHistories,
         particles: int = 0,
         key: int = 0,
         codes: np.ndarray | None = None,
@@ -111,7 +111,7 @@ class Task(ABC):
 
     @abstractmethod
     def action_values(
-        self, histories: Histories, settings: OracleSettings | None = None, key: int = 0
+        self, histories: PackedHistories, settings: OracleSettings | None = None, key: int = 0
     ) -> ActionValues:
         """The oracle: Q* after each history, or this kind's best stand-in for it."""
 
@@ -134,7 +134,7 @@ class Task(ABC):
         values = self.action_values(visited, oracle, stream(key, "oracle"))
         return Valued(profiles, values, "monte-carlo"), np.arange(len(visited))
 
-    def check_filter(self, histories: Histories, posteriors: Any) -> FilterCheck:
+    def check_filter(self, histories: PackedHistories, posteriors: Any) -> FilterCheck:
         """Of posteriors that came from particles."""
         return FilterCheck(0)
 
@@ -142,7 +142,7 @@ class Task(ABC):
         """Refuse tests that miss a reward which a policy earned, in the first episode of a key."""
         return  # only tests that come from a search can
 
-    def running(self, logs: Histories, posteriors: Any) -> tuple[Histories, Any]:
+    def running(self, logs: PackedHistories, posteriors: Any) -> tuple[PackedHistories, Any]:
         """Without any last step that the filter could explain only as an episode's end."""
         return logs, posteriors
 

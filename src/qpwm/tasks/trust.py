@@ -7,17 +7,17 @@ from typing import Any, cast
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
-from qpwm.config.settings import ResponseSettings
 from qpwm.errors import Inapplicable, QpwmError
 from qpwm.metrics.correlation import pearson
 from qpwm.streams import stream
 from qpwm.tasks.calibration import all_pairs
 from qpwm.tasks.collection import random_histories
 from qpwm.tasks.distributions import Categoricals
-from qpwm.tasks.episodes import Histories
-from qpwm.tasks.tabular.pomdp import as_matrix
-from qpwm.tasks.tabular.simulator import CustomTabular
-from qpwm.tasks.tabular.tests import PlannedWalks
+from qpwm.tasks.episodes import PackedHistories
+from qpwm.tasks.finite.pomdp import as_matrix
+from qpwm.tasks.finite.simulator import CustomTabular
+from qpwm.tasks.finite.tests import PlannedWalks
+from qpwm.tasks.settings import ResponseSettings
 from qpwm.tasks.task import Task
 from qpwm.tasks.values import Valued
 
@@ -28,7 +28,7 @@ _OUTLIERS = 0.01  # of noisy first observations, which lie far from every other 
 _MOST_BLIND = 0.1  # of the pairs that need memory
 
 
-def check_beliefs(task: Task, histories: Histories, posteriors: Categoricals) -> None:
+def check_beliefs(task: Task, histories: PackedHistories, posteriors: Categoricals) -> None:
     """Refuse a custom task's beliefs if its filter has lost a history, or is too sure of one."""
     lost, _, too_sure = task.check_filter(histories, posteriors)
     if lost:
@@ -112,7 +112,7 @@ def settings_for_random_play(
 
 
 def filter_warnings(
-    task: Task, histories: Histories, posteriors: Categoricals, made_by: Mapping[str, Any]
+    task: Task, histories: PackedHistories, posteriors: Categoricals, made_by: Mapping[str, Any]
 ) -> Iterator[str]:
     """Warn where the paper's own filter lost a history, and refuse where a custom task's did."""
     if "beliefs" not in made_by:

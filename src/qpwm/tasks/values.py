@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from qpwm.tasks.episodes import Histories
+from qpwm.tasks.episodes import PackedHistories
 from qpwm.tasks.responses.profiles import Profiles
 from qpwm.tasks.simulator import frame_name
 
@@ -51,7 +51,9 @@ def at_most(count: int, key: int) -> np.ndarray:
     return np.sort(np.random.default_rng(key).permutation(count)[:MAX_VALUED])
 
 
-def told_history(histories: Histories, action_names: Sequence[str] | None, row: int) -> list[str]:
+def told_history(
+    histories: PackedHistories, action_names: Sequence[str] | None, row: int
+) -> list[str]:
     """Observations, with the actions between them. Action vectors have no names."""
     observations, actions = histories[row]
     seen = [frame_name(np.array(one)) for one in observations]

@@ -1,5 +1,5 @@
 # docs/clusters.md explains this. The account and partitions are the `cluster` section of your
-# settings, and each job's memory, time and GPU come from src/qpwm/workflow/costs.py.
+# settings, and each job's memory, time and GPU come from src/qpwm/study/workflow/costs.py.
 executor: slurm
 jobs: 200 # in the queue at once
 cores: 8 # the most that one job or group may ask for

@@ -24,7 +24,7 @@ from qpwm.envs.environment import known_split
 from qpwm.errors import QpwmError
 from qpwm.tasks.continuous.simulator import Continuous, ReturnTests
 from qpwm.tasks.continuous.task import ContinuousDomain, ContinuousSplit, ContinuousTask
-from qpwm.tasks.tabular.domain import random_walks
+from qpwm.tasks.finite.domain import random_walks
 from qpwm.tasks.task import REACTIVE, BeliefTarget
 
 HORIZON = ENVS["cartpole"].horizon

@@ -11,7 +11,7 @@ import numpy as np
 from qpwm.streams import stream, uniform
 from qpwm.tasks.black_box.simulator import BlackBox
 from qpwm.tasks.distributions import Categoricals, comb
-from qpwm.tasks.episodes import Histories
+from qpwm.tasks.episodes import PackedHistories
 
 KEPT = 100  # particles stored per history
 _FAR = 4  # bandwidths, as a root mean square over an observation's entries
@@ -27,7 +27,7 @@ class ParticlePosteriors(Categoricals):
 
 def kernel_posteriors(
     box: BlackBox,
-    histories: Histories,
+    histories: PackedHistories,
     n_particles: int,
     key: int,
     rows: Iterable[int] | None = None,

@@ -41,7 +41,7 @@ class BlackBox(Stepped):
     @property
     def stepper(self) -> Stepper:
         # By name, so that code which only reads a task never imports Gymnasium.
-        return resolve_name("qpwm.tasks.adapters.stepping:stepper")(self.source, self.arguments)
+        return resolve_name("qpwm.tasks.gym.stepping:stepper")(self.source, self.arguments)
 
     @property
     def observations(self) -> np.ndarray:

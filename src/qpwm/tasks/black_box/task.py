@@ -6,14 +6,14 @@ from time import perf_counter
 
 import numpy as np
 
-from qpwm.config.settings import OracleSettings, ResponseSettings
 from qpwm.errors import Inapplicable
 from qpwm.streams import stream
 from qpwm.tasks.black_box.beliefs import KEPT, ParticlePosteriors, kernel_posteriors
 from qpwm.tasks.black_box.responses import build_projections
 from qpwm.tasks.black_box.simulator import BlackBox
 from qpwm.tasks.collection import random_histories
-from qpwm.tasks.episodes import Histories, random_policy
+from qpwm.tasks.episodes import PackedHistories, random_policy
+from qpwm.tasks.settings import OracleSettings, ResponseSettings
 from qpwm.tasks.task import FilterCheck, Progress, Split, Task, Write
 from qpwm.tasks.values import DISCOUNT, ActionValues, Valued, sampled_values, told_history
 from qpwm.tasks.walks import Walks
@@ -31,7 +31,7 @@ class BlackBoxTask(Task):
 
     def posteriors(
         self,
-        histories: Histories,
+        histories: PackedHistories,
         particles: int = 0,
         key: int = 0,
         codes: np.ndarray | None = None,
@@ -42,7 +42,9 @@ class BlackBoxTask(Task):
         rows = progress(range(len(histories)))
         return kernel_posteriors(self.simulator, histories, particles, key, rows)
 
-    def check_filter(self, histories: Histories, posteriors: ParticlePosteriors) -> FilterCheck:
+    def check_filter(
+        self, histories: PackedHistories, posteriors: ParticlePosteriors
+    ) -> FilterCheck:
         return FilterCheck(int(posteriors.collapsed.sum()))
 
     def build_responses(
@@ -57,7 +59,7 @@ class BlackBoxTask(Task):
         return build_projections(self.simulator, self.tests, posteriors, rollouts, key, write)
 
     def action_values(
-        self, histories: Histories, settings: OracleSettings | None = None, key: int = 0
+        self, histories: PackedHistories, settings: OracleSettings | None = None, key: int = 0
     ) -> ActionValues:
         return self._values(self.posteriors(histories, KEPT, stream(key, "particles")), key)[0]
 

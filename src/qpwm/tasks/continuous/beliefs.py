@@ -6,7 +6,7 @@ import numpy as np
 
 from qpwm.tasks.continuous.simulator import Continuous
 from qpwm.tasks.distributions import Categoricals
-from qpwm.tasks.episodes import NO_ACTION, Histories
+from qpwm.tasks.episodes import NO_ACTION, PackedHistories
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ def normalised(log_weights: np.ndarray) -> np.ndarray:
     return weights / weights.sum(1, keepdims=True)
 
 
-def parameter_posteriors(system: Continuous, histories: Histories) -> ParameterPosteriors:
+def parameter_posteriors(system: Continuous, histories: PackedHistories) -> ParameterPosteriors:
     seen, actions = system.visible(histories), histories.actions
     evidence = step_log_likelihoods(system, np.roll(seen, 1, axis=0), actions, seen)
     evidence[actions == NO_ACTION] = 0

@@ -9,12 +9,12 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from qpwm.config.settings import OracleSettings
 from qpwm.streams import stream
 from qpwm.tasks.continuous.beliefs import parameter_posteriors
 from qpwm.tasks.continuous.simulator import Continuous
 from qpwm.tasks.distributions import choose
-from qpwm.tasks.episodes import Histories
+from qpwm.tasks.episodes import PackedHistories
+from qpwm.tasks.settings import OracleSettings
 from qpwm.tasks.values import DISCOUNT, ActionValues
 
 SUPPORT, RIDGE = (0.5, 1.5), 0.1
@@ -29,7 +29,7 @@ def quadratic_features(x: np.ndarray) -> np.ndarray:
 
 
 def monte_carlo_values(
-    system: Continuous, histories: Histories, settings: OracleSettings, key: int
+    system: Continuous, histories: PackedHistories, settings: OracleSettings, key: int
 ) -> ActionValues:
     """Fitted on the first `settings.states` histories, and predicted for all of them."""
     support = replace(system, parameters=np.linspace(*SUPPORT, settings.masses))

@@ -5,11 +5,11 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from qpwm.config.settings import ReplaySettings
 from qpwm.tasks.collection import play_behaviours
 from qpwm.tasks.continuous.beliefs import normalised, step_log_likelihoods
 from qpwm.tasks.continuous.simulator import Continuous
 from qpwm.tasks.episodes import Policy, ragged
+from qpwm.tasks.settings import ReplaySettings
 from qpwm.tasks.task import Search
 
 _VALUE_EPISODES = 1000

@@ -7,7 +7,7 @@ from typing import ClassVar, Protocol
 import numpy as np
 
 from qpwm.streams import normal, stream, uniform
-from qpwm.tasks.episodes import Histories
+from qpwm.tasks.episodes import PackedHistories
 from qpwm.tasks.simulator import NO_BOUNDS
 
 
@@ -107,7 +107,7 @@ class Continuous:
     def observe(self, states: np.ndarray, key: int, episodes: np.ndarray, time: int) -> np.ndarray:
         return self.dynamics.shown(states[:, :-1]).astype(np.float32)
 
-    def visible(self, histories: Histories) -> np.ndarray:
+    def visible(self, histories: PackedHistories) -> np.ndarray:
         """At every step."""
         seen, firsts, lengths = histories.observations, histories.offsets[:-1], histories.lengths
         x = np.empty((len(seen), len(self.dynamics.noise)), seen.dtype)

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from qpwm.config.settings import OracleSettings, ReplaySettings, ResponseSettings
 from qpwm.errors import Inapplicable
 from qpwm.tasks.continuous.beliefs import ParameterPosteriors, parameter_posteriors
 from qpwm.tasks.continuous.oracle import monte_carlo_values
 from qpwm.tasks.continuous.policies import SimulatorCem, controller, recovering
 from qpwm.tasks.continuous.responses import build_returns
 from qpwm.tasks.continuous.simulator import Continuous, ReturnTests
-from qpwm.tasks.episodes import Episodes, Histories, Policy
+from qpwm.tasks.episodes import Episodes, PackedHistories, Policy
+from qpwm.tasks.settings import OracleSettings, ReplaySettings, ResponseSettings
 from qpwm.tasks.task import Progress, Search, Split, Splits, Task, Write
 from qpwm.tasks.values import ActionValues, Valued
 
@@ -25,7 +25,7 @@ class ContinuousTask(Task):
 
     def posteriors(
         self,
-        histories: Histories,
+        histories: PackedHistories,
         particles: int = 0,
         key: int = 0,
         codes: np.ndarray | None = None,
@@ -47,7 +47,7 @@ class ContinuousTask(Task):
         return build_returns(self.simulator, self.tests, posteriors, rollouts, key, write, threads)
 
     def action_values(
-        self, histories: Histories, settings: OracleSettings | None = None, key: int = 0
+        self, histories: PackedHistories, settings: OracleSettings | None = None, key: int = 0
     ) -> ActionValues:
         if settings is None:
             raise Inapplicable("This task has no exact oracle. Give the config's `oracle` section.")

@@ -13,13 +13,13 @@ import numpy as np
 
 from qpwm.streams import stream, uniform
 from qpwm.tasks.distributions import Categoricals, comb
-from qpwm.tasks.episodes import Histories
+from qpwm.tasks.episodes import PackedHistories
 from qpwm.tasks.sampled.simulator import Sampled
 from qpwm.tasks.sampled.starts import AS_DRAWN, Redrawer, Replays, replayed, started
 from qpwm.tasks.sampled.twins import has_twin
 
 if TYPE_CHECKING:
-    from qpwm.tasks.adapters.environment import Environment, Step
+    from qpwm.tasks.gym.environment import Environment, Step
 
 KEPT = 16  # equally likely particles stored per history
 _FAR = 4  # bandwidths, as a root mean square over an observation's entries
@@ -55,7 +55,7 @@ class PathPosteriors(Categoricals):
 
 
 @dataclass(frozen=True)
-class Logs(Histories):
+class Logs(PackedHistories):
     unmarked: np.ndarray  # [H] whether nothing says if its last step ended the episode
 
 
@@ -73,7 +73,7 @@ class _Filtered(NamedTuple):
 
 
 def path_posteriors(
-    task: Sampled, histories: Histories, n_particles: int, key: int, rows: Iterable[int]
+    task: Sampled, histories: PackedHistories, n_particles: int, key: int, rows: Iterable[int]
 ) -> PathPosteriors:
     """All histories share their random numbers, so equal ones get equal beliefs."""
     env, longest = task.session.env, int(histories.lengths.max())

@@ -13,7 +13,7 @@ from qpwm.tasks.sampled.programs import Fork, forks_of, held_actions
 from qpwm.tasks.sampled.simulator import Sampled, fitted
 
 if TYPE_CHECKING:
-    from qpwm.tasks.adapters.environment import Step
+    from qpwm.tasks.gym.environment import Step
 
 _STEPS = 4
 _COUNT = 16

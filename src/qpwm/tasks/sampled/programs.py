@@ -13,7 +13,7 @@ from qpwm.tasks.simulator import Stages
 from qpwm.tasks.values import DISCOUNT, ROUNDING
 
 if TYPE_CHECKING:
-    from qpwm.tasks.adapters.environment import Step
+    from qpwm.tasks.gym.environment import Step
 
 _TRIED, _SHORTLISTED = 32, 4  # candidates for each belief, and those that get all of its forks
 _MOST_FOUND = 8

@@ -14,7 +14,7 @@ from qpwm.tasks.sampled.starts import WORDS, started
 from qpwm.tasks.simulator import Stepped
 
 if TYPE_CHECKING:
-    from qpwm.tasks.adapters.environment import Environment, Step
+    from qpwm.tasks.gym.environment import Environment, Step
 
 STARTS = 5000  # every episode begins at one of so many resets, which the filter searches too
 MOST_STARTS = 100_000  # that it searches for a history which those do not explain
@@ -41,7 +41,7 @@ class Session:
     @cached_property
     def env(self) -> "Environment":
         # By name, so that code which only reads a task never imports Gymnasium.
-        made = resolve_name("qpwm.tasks.adapters.environment:Environment")
+        made = resolve_name("qpwm.tasks.gym.environment:Environment")
         return made(self._source, json.loads(self._arguments))
 
     @cached_property

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 if TYPE_CHECKING:
-    from qpwm.tasks.adapters.environment import Environment, Step
+    from qpwm.tasks.gym.environment import Environment, Step
 
 WORDS = 624  # of a Mersenne twister, whose later outputs follow from these
 AS_DRAWN = np.zeros(0)

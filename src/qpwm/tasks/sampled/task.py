@@ -6,11 +6,10 @@ from time import perf_counter
 
 import numpy as np
 
-from qpwm.config.settings import OracleSettings, ResponseSettings
 from qpwm.errors import Inapplicable
 from qpwm.streams import stream
 from qpwm.tasks.collection import random_histories
-from qpwm.tasks.episodes import Histories, play, random_play
+from qpwm.tasks.episodes import PackedHistories, play, random_play
 from qpwm.tasks.sampled.beliefs import PathPosteriors, path_posteriors
 from qpwm.tasks.sampled.programs import (
     forks_of,
@@ -21,6 +20,7 @@ from qpwm.tasks.sampled.programs import (
 )
 from qpwm.tasks.sampled.simulator import Sampled
 from qpwm.tasks.sampled.tests import Contests, check_reached
+from qpwm.tasks.settings import OracleSettings, ResponseSettings
 from qpwm.tasks.simulator import frame_name, unscaled
 from qpwm.tasks.task import FilterCheck, Progress, Split, Task, Write
 from qpwm.tasks.values import ActionValues, Valued, sampled_values, told_history
@@ -42,7 +42,7 @@ class SampledTask(Task):
 
     def posteriors(
         self,
-        histories: Histories,
+        histories: PackedHistories,
         particles: int = 0,
         key: int = 0,
         codes: np.ndarray | None = None,
@@ -54,7 +54,7 @@ class SampledTask(Task):
             self.simulator, histories, particles, key, progress(range(len(histories)))
         )
 
-    def check_filter(self, histories: Histories, posteriors: PathPosteriors) -> FilterCheck:
+    def check_filter(self, histories: PackedHistories, posteriors: PathPosteriors) -> FilterCheck:
         """Its count of beliefs that are too sure is of those that this process worked out last."""
         lost = int((posteriors.lost_at >= 0).sum())
         return FilterCheck(lost, too_sure=self.simulator.session.too_sure)
@@ -64,8 +64,8 @@ class SampledTask(Task):
         check_reached(self.simulator, self.tests, reward, *luck, "the policy")
 
     def running(
-        self, logs: Histories, posteriors: PathPosteriors
-    ) -> tuple[Histories, PathPosteriors]:
+        self, logs: PackedHistories, posteriors: PathPosteriors
+    ) -> tuple[PackedHistories, PathPosteriors]:
         lost_at = np.where(posteriors.ended, -1, posteriors.lost_at)
         cut = logs.prefixes(np.arange(len(logs)), logs.lengths - posteriors.ended)
         return cut, replace(posteriors, lost_at=lost_at)
@@ -94,7 +94,7 @@ class SampledTask(Task):
         return 0
 
     def action_values(
-        self, histories: Histories, settings: OracleSettings | None = None, key: int = 0
+        self, histories: PackedHistories, settings: OracleSettings | None = None, key: int = 0
     ) -> ActionValues:
         posteriors = self.posteriors(histories, 2 * _VALUE_ROLLOUTS, stream(key, "particles"))
         return self._values(posteriors, key)[0]

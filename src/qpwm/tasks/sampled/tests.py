@@ -32,8 +32,8 @@ from qpwm.tasks.simulator import Stages
 from qpwm.tasks.values import ROUNDING
 
 if TYPE_CHECKING:
-    from qpwm.tasks.adapters.checking import Checked
-    from qpwm.tasks.adapters.environment import Step
+    from qpwm.tasks.gym.checking import Checked
+    from qpwm.tasks.gym.environment import Step
 
 GLIMPSE, RETURN, LAST = -3, -2, -1  # in `Contests.choices`
 # The share of the weight that reliable glimpses have; and have if they show the whole state.

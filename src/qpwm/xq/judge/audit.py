@@ -7,15 +7,15 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from qpwm.errors import QpwmError, nearest
-from qpwm.xq.figures import Figure, close, figures_in
 from qpwm.xq.judge import tools
 from qpwm.xq.judge.arithmetic import evaluate
 from qpwm.xq.judge.comparisons import SUM, Comparisons, Grid
 from qpwm.xq.judge.evidence import Stated, reweights
 from qpwm.xq.judge.forecasts import read_price, tracking
-from qpwm.xq.memo import sum_to_one
+from qpwm.xq.memo.document import sum_to_one
+from qpwm.xq.memo.figures import Figure, close, figures_in
+from qpwm.xq.memo.static import MemoReport, bands_finding
 from qpwm.xq.score import COMPONENTS, Finding, mean_score
-from qpwm.xq.static import MemoReport, bands_finding
 
 MIN_INTERVENTIONS = 5
 MAX_INTERVENTIONS = 12

@@ -12,13 +12,13 @@ from itertools import pairwise
 from math import fsum, isclose
 
 from qpwm.errors import QpwmError
-from qpwm.xq.figures import Figure, close
 from qpwm.xq.judge import tools
 from qpwm.xq.judge.arithmetic import numbers_in
 from qpwm.xq.judge.evidence import Stated
-from qpwm.xq.memo import SIGNS
+from qpwm.xq.memo.document import SIGNS
+from qpwm.xq.memo.figures import Figure, close
+from qpwm.xq.memo.static import recommendation_verdict
 from qpwm.xq.score import Finding
-from qpwm.xq.static import recommendation_verdict
 
 SUM, _WEIGHTED = "probabilities sum to one", "target is the weighted price"
 _ORDER, _SIGN = "prices in order", "recommendation in band"

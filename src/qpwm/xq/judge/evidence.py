@@ -6,8 +6,8 @@ from contextlib import suppress
 from math import fsum, isclose
 
 from qpwm.errors import QpwmError
-from qpwm.xq.figures import Figure, Kind, close, derive, read_figure, readings_in
 from qpwm.xq.judge.arithmetic import evaluate, numbers_in, tokens_of
+from qpwm.xq.memo.figures import Figure, Kind, close, derive, read_figure, readings_in
 
 CONSTANTS = 0, 1, 2, 4, 12, 100, 1000  # for returns, midpoints, quarters, months and units
 _NUDGE = 1e-3

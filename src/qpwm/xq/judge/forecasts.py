@@ -3,7 +3,7 @@
 import re
 
 from qpwm.errors import QpwmError
-from qpwm.xq.figures import Figure, close, read_figure
+from qpwm.xq.memo.figures import Figure, close, read_figure
 
 
 def read_price(answer: str) -> Figure | None:

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, StringConstraints, create_model
 
 from qpwm.errors import QpwmError
-from qpwm.xq.figures import Figure, quotes_in, read_figure
 from qpwm.xq.judge.evidence import CONSTANTS
+from qpwm.xq.memo.figures import Figure, quotes_in, read_figure
 
 Sentence = Annotated[str, Field(min_length=1, max_length=160)]
 Name = Annotated[str, StringConstraints(min_length=1, max_length=30, strip_whitespace=True)]

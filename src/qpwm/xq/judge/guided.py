@@ -21,7 +21,7 @@ from qpwm.xq.judge.audit import MIN_INTERVENTIONS, Audit, Result, Stopped
 from qpwm.xq.judge.chat import Chat
 from qpwm.xq.judge.forms import Name, Numbers, Sentence, calculation, form, listed, one_of, plain
 from qpwm.xq.judge.log import Log
-from qpwm.xq.static import MemoReport
+from qpwm.xq.memo.static import MemoReport
 
 TRIES = 5  # for each step
 _SHARES = [n / 20 for n in range(21)]

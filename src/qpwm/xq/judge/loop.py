@@ -16,7 +16,7 @@ from qpwm.xq.judge.endpoint import Limits, endpoints, redacted
 from qpwm.xq.judge.forecasts import read_price
 from qpwm.xq.judge.guided import Guide
 from qpwm.xq.judge.log import Log, new_log
-from qpwm.xq.static import MemoReport
+from qpwm.xq.memo.static import MemoReport
 
 MAX_TURNS = 100  # a judge that makes one call a turn needs about 45 for three scenarios
 MAX_IDLE_TURNS = 5  # in a row, with no call accepted

@@ -6,7 +6,7 @@ from pathlib import Path
 from qpwm.errors import QpwmError
 from qpwm.xq.judge.audit import Audit
 from qpwm.xq.judge.log import Record, read_log
-from qpwm.xq.static import MemoReport
+from qpwm.xq.memo.static import MemoReport
 
 
 def replay_log(log: str | PathLike[str]) -> MemoReport:

@@ -1,0 +1,1 @@
+"""Losses for anyone's PyTorch model, and the sampler of their batches."""

@@ -1,8 +1,0 @@
-"""Backbones. Each is one class, and one line here: see `backbone.py` for what it provides."""
-
-# Names, not classes, so that checking a config does not import torch. Models store their key.
-BACKBONES = {
-    "rssm": "qpwm.models.rssm:RSSM",
-    "rssm-conv": "qpwm.models.convolutional:ConvRSSM",
-    "tdmpc": "qpwm.models.decoder_free:DecoderFree",
-}

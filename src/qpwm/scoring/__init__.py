@@ -1,0 +1,1 @@
+"""`qpwm.score`: latents in, numbers out."""

@@ -1,0 +1,167 @@
+"""Dataclasses of arrays as Zarr groups: an array per array field, the rest as attributes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import MISSING, fields, is_dataclass
+from pathlib import Path
+from typing import Any, TypeVar, get_args, get_origin
+
+import numpy as np
+import zarr
+from zarr.codecs import ZstdCodec
+
+from qpwm.storage.files import Provenance, check_header, header, reading, writing
+from qpwm.storage.older import Programs
+from qpwm.tasks.black_box.beliefs import ParticlePosteriors
+from qpwm.tasks.black_box.task import BlackBoxSplit, BlackBoxTask
+from qpwm.tasks.continuous.beliefs import ParameterPosteriors
+from qpwm.tasks.continuous.task import ContinuousSplit, ContinuousTask
+from qpwm.tasks.distributions import Categoricals
+from qpwm.tasks.episodes import Episodes, FrameCodes, Origins, PackedHistories
+from qpwm.tasks.finite.task import CustomTabularSplit, CustomTabularTask, TabularSplit, TabularTask
+from qpwm.tasks.finite.tests import CodedWalks, PlannedWalks
+from qpwm.tasks.responses.pairs import HeldoutPairs, TrainingPairs
+from qpwm.tasks.sampled.beliefs import PathPosteriors
+from qpwm.tasks.sampled.task import SampledSplit, SampledTask
+from qpwm.tasks.sampled.tests import Contests
+from qpwm.tasks.task import Split, Splits, Task
+from qpwm.tasks.values import ActionValues
+
+_T = TypeVar("_T")
+_FORMATS: dict[type, str] = {
+    Task: "task",
+    Splits: "worlds",
+    Episodes: "episodes",
+    PackedHistories: "histories",
+    Origins: "origins",
+    FrameCodes: "codes",
+    Categoricals: "posteriors",
+    ActionValues: "values",
+    TrainingPairs: "training-pairs",
+    HeldoutPairs: "heldout-pairs",
+}
+# What has several types stores the name of its own. These names are part of the formats.
+_TYPES: dict[type, dict[str, type]] = {
+    Task: {
+        "tabular": TabularTask,
+        "custom-tabular": CustomTabularTask,
+        "continuous": ContinuousTask,
+        "black-box": BlackBoxTask,
+        "sampled": SampledTask,
+    },
+    Split: {
+        "tabular": TabularSplit,
+        "custom-tabular": CustomTabularSplit,
+        "continuous": ContinuousSplit,
+        "black-box": BlackBoxSplit,
+        "sampled": SampledSplit,
+    },
+    CodedWalks: {"tabular": CodedWalks, "planned": PlannedWalks},
+    Contests: {"contests": Contests, "programs": Programs},
+    Categoricals: {
+        "tabular": Categoricals,
+        "continuous": ParameterPosteriors,
+        "black-box": ParticlePosteriors,
+        "sampled": PathPosteriors,
+    },
+}
+_NAMES = {cls: name for types in _TYPES.values() for name, cls in types.items()}
+# Versions 1 and 2 stored no name. Each type but "tabular" had a field that no other had.
+_TELLING_FIELDS = {
+    "bandwidth": "black-box",
+    "particles": "black-box",
+    "parameters": "continuous",
+    "visible": "continuous",
+    "has_success": "custom-tabular",
+    "span": "programs",  # which had no name up to version 4
+}
+
+
+def save(path: Path, value: Any, settings: Provenance) -> None:
+    kind = next(name for cls, name in _FORMATS.items() if isinstance(value, cls))
+    with new_group(path, kind, settings) as group:
+        _write(group, value)
+
+
+def load(path: Path, cls: type[_T]) -> _T:
+    with open_group(path, _FORMATS[cls]) as group:
+        return _read(group, cls)
+
+
+def provenance(*paths: Path) -> dict[str, Any]:
+    """The settings that made these stores, merged."""
+    merged: dict[str, Any] = {}
+    for path in paths:
+        with reading(path):
+            attributes: Any = zarr.open_group(path, mode="r").attrs
+            merged |= check_header(path, attributes["qpwm"], attributes["qpwm"]["format"])
+    return merged
+
+
+@contextmanager
+def new_group(path: Path, kind: str, settings: Provenance) -> Iterator[zarr.Group]:
+    with writing(path) as scratch:
+        yield zarr.create_group(scratch, attributes={"qpwm": header(path, kind, settings)})
+
+
+@contextmanager
+def open_group(path: Path, kind: str) -> Iterator[Any]:
+    with reading(path, RuntimeError):
+        group: Any = zarr.open_group(path, mode="r")
+        check_header(path, group.attrs.get("qpwm", {}), kind)
+        yield group
+
+
+def new_array(group: zarr.Group, name: str, **layout: Any) -> zarr.Array:
+    """Every chunk is written and has a checksum, so a lost or altered one can be told."""
+    return group.create_array(
+        name, compressors=ZstdCodec(checksum=True), config={"write_empty_chunks": True}, **layout
+    )
+
+
+def whole(array: zarr.Array) -> np.ndarray:
+    if array.nchunks_initialized != array.nchunks:  # Zarr would read zeros in their place
+        raise OSError(f"chunks of '{array.path}' are missing")
+    return np.asarray(array[...])
+
+
+def _write(group: zarr.Group, value: Any) -> None:
+    parts = (
+        value
+        if isinstance(value, dict)
+        else {f.name: getattr(value, f.name) for f in fields(value)}
+    )
+    for name, part in parts.items():
+        if isinstance(part, np.ndarray):
+            new_array(group, name, data=part)
+        elif is_dataclass(part) or isinstance(part, dict):
+            _write(group.create_group(name), part)
+        else:
+            group.attrs[name] = int(part) if isinstance(part, np.integer) else part
+    if isinstance(value, dict):
+        group.attrs["keys"] = list(value)
+    elif type(value) in _NAMES:
+        group.attrs["type"] = _NAMES[type(value)]
+
+
+def _read(node: Any, cls: Any) -> Any:
+    if cls is np.ndarray:
+        return whole(node)
+    if get_origin(cls) is dict:
+        return {key: _read(node[key], get_args(cls)[1]) for key in node.attrs["keys"]}
+    if cls in _TYPES:
+        cls = _TYPES[cls][node.attrs.get("type") or _unnamed_type(node)]
+    return cls(
+        **{
+            f.name: node.attrs[f.name] if f.name in node.attrs else _read(node[f.name], f.type)
+            for f in fields(cls)
+            if f.default_factory is MISSING or f.name in node  # an older version lacks such a field
+        }
+    )
+
+
+def _unnamed_type(node: Any) -> str:
+    inner = node.get("simulator", node)
+    return next(
+        (t for f, t in _TELLING_FIELDS.items() if f in inner.attrs or f in inner), "tabular"
+    )

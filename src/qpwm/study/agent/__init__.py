@@ -1,0 +1,1 @@
+"""The study's agents in ordinary PyTorch: models, objectives, training and planning."""

@@ -1,0 +1,8 @@
+"""Backbones. Each is one class, and one line here: see `backbone.py` for what it provides."""
+
+# Names, not classes, so that checking a config does not import torch. Models store their key.
+BACKBONES = {
+    "rssm": "qpwm.study.agent.models.rssm:RSSM",
+    "rssm-conv": "qpwm.study.agent.models.convolutional:ConvRSSM",
+    "tdmpc": "qpwm.study.agent.models.decoder_free:DecoderFree",
+}

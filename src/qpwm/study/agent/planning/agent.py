@@ -1,0 +1,69 @@
+"""The deployed agent: it is given observations, remembers its own actions, and plans."""
+
+import reprlib
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from qpwm.errors import QpwmError
+from qpwm.streams import stream
+from qpwm.study.agent.planning.cem import plan_draws
+from qpwm.study.agent.planning.planner import Planner
+from qpwm.tasks.episodes import no_actions
+from qpwm.tasks.simulator import unscaled
+
+
+class Agents:
+    """One independent agent for each of several episodes that run in step."""
+
+    def __init__(self, planner: Planner, count: int, key: int) -> None:
+        self._planner, self._key, self._time = planner, key, 0
+        self._latents = planner.model.start(count)
+        self._size = planner.model.action_bounds.shape[1]
+        none = torch.tensor(no_actions(count, self._size), device=planner.model.device)
+        self._actions = none if self._size else none.long()
+
+    def act(self, episodes: np.ndarray, observations: np.ndarray) -> np.ndarray:
+        """The actions of the episodes that are still running."""
+        model = self._planner.model
+        rows = torch.tensor(episodes, device=model.device)
+        latents = model.observe(self._latents[rows], self._actions[rows], model.embed(observations))
+        draws = plan_draws(self._planner.settings, self._key, episodes, self._time, self._size)
+        actions = self._planner(latents, draws)
+        self._latents[rows], self._actions[rows] = latents, actions
+        self._time += 1
+        return actions.cpu().numpy()
+
+
+class Agent:
+    """Call `reset()` before each episode, then `act(observation)` at every step."""
+
+    def __init__(self, planner: Planner) -> None:
+        self._planner, self._episode = planner, 0
+        self._agents = Agents(planner, 1, stream(0, "agent", self._episode))
+
+    def reset(self) -> None:
+        """Forget the episode so far."""
+        self._episode += 1
+        self._agents = Agents(self._planner, 1, stream(0, "agent", self._episode))
+
+    def act(self, observation: ArrayLike) -> Any:
+        """The number of an action; or, for a `Box`, the action itself as a flat array."""
+        size = self._planner.model.observation_size
+        try:
+            seen = np.asarray(observation, float).reshape(1, size)
+        except (TypeError, ValueError):
+            shape = getattr(observation, "shape", None)
+            raise QpwmError(
+                f"This agent takes one observation of {size:,} numbers, as in the task that it was "
+                f"trained on, not {f'the shape {shape}' if shape else reprlib.repr(observation)}."
+            ) from None
+        if not np.isfinite(seen).all() or np.ma.is_masked(observation):
+            raise QpwmError("The observation must be finite, with no NaN, infinity or mask.")
+        action, bounds = (
+            self._agents.act(np.zeros(1, int), seen)[0],
+            self._planner.model.action_bounds,
+        )
+        return unscaled(action, bounds) if bounds.size else int(action)

@@ -1,0 +1,250 @@
+"""Every setting, with its type and range. The values and their meaning are in config/config.yaml.
+
+These are plain dataclasses, so that the library needs no validator; `loading` checks them.
+"""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from qpwm.plugins import is_code
+from qpwm.tasks.settings import (
+    HistorySettings,
+    OracleSettings,
+    ReplaySettings,
+    ResponseSettings,
+    Strict,
+    TaskSettings,
+    within,
+)
+
+REFERENCE_POLICIES = "random", "memoryless", "simulator-cem", "optimal", "solver"
+# The transforms of controls/transforms.py, and what each changes of what objectives read.
+TARGETS = {
+    "plain": {"distances", "responses", "beliefs", "replay"},
+    "categorical": {"beliefs"},
+    "realised": {"beliefs"},
+    "family-balanced": {"distances"},
+    "probe-removed": {"distances", "responses"},
+    "corrupted": {"distances", "responses"},
+    "spurious": {"distances"},
+    "spurious-equal-energy": {"distances"},
+    "square-root": {"distances"},
+    "control": {"distances", "responses"},
+}
+
+
+@dataclass(frozen=True)
+class FilterSettings(Strict):
+    particles: int = within(ge=1, le=1_000_000)
+
+
+@dataclass(frozen=True)
+class VaeSettings(Strict):
+    frames: int = within(ge=2, le=10_000_000)
+    epochs: int = within(ge=1, le=10_000)
+
+
+@dataclass(frozen=True)
+class PairSettings(Strict):
+    groups: int = within(ge=1, le=1000)
+    heldout: int = within(ge=1, le=100_000)
+
+
+@dataclass(frozen=True)
+class ModelSettings(Strict):
+    deterministic: int = within(ge=1, le=8192)
+    stochastic: int = within(ge=1, le=8192)
+    hidden: int = within(ge=1, le=8192)
+
+    @property
+    def latent(self) -> int:
+        return self.deterministic + self.stochastic
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingSettings(Strict):
+    updates: int = within(ge=1, le=100_000_000)
+    batch: int = within(ge=1, le=10_000)
+    auxiliary_batch: int = within(ge=2, le=4096)
+    return_samples: int = within(ge=1, le=10_000)
+    learning_rate: float = within(gt=0)
+    kl_weight: float = within(ge=0)
+    discount: float = within(gt=0, lt=1)
+    snapshots: int = within(ge=1, le=100)
+    precision: Literal["fp32", "tf32"]
+
+    @property
+    def snapshot_updates(self) -> list[int]:
+        """The evenly spaced updates after which a model is kept for evaluation."""
+        return [self.updates * (i + 1) // self.snapshots for i in range(self.snapshots)]
+
+
+@dataclass(frozen=True)
+class PlannerSettings(Strict):
+    horizon: int = within(ge=1, le=100)
+    population: int = within(ge=1, le=100_000)
+    iterations: int = within(ge=1, le=1000)
+    elites: int = within(ge=1)
+
+
+@dataclass(frozen=True)
+class EvaluationSettings(Strict):
+    curves: Literal["all", "id"]
+    episodes: int = within(ge=1, le=100_000)
+    replicates: int = within(ge=1, le=1_000_000)
+
+
+@dataclass(frozen=True)
+class ComputeSettings(Strict):
+    device: Literal["auto", "cpu", "cuda"]
+    stack: int = within(ge=1, le=100)
+    threads: int = within(ge=1, le=1024)
+    checkpoint_seconds: float = within(ge=0)
+
+
+@dataclass(frozen=True)
+class ClusterSettings(Strict):
+    account: str | None
+    partition: str | None
+    gpu_partition: str | None
+    max_minutes: int = within(ge=1)
+
+
+@dataclass(frozen=True)
+class Condition(Strict):
+    objective: str | None
+    coefficient: float = within(ge=0)
+    backbone: str = "rssm"
+    targets: str = "plain"
+    sampler: Literal["stratified", "uniform"] = "stratified"
+    like: str | None = None  # the condition that this one varies
+    selected_as: str | None = None  # the method whose sweep replaces `coefficient`
+
+    def files(self) -> dict[str, str]:
+        """Those of its parts that are a user's code."""
+        parts = {"objective": self.objective or "", "backbone": self.backbone}
+        return {part: source for part, source in parts.items() if is_code(source)}
+
+
+@dataclass(frozen=True)
+class TrainingConfig(Strict):
+    """All that a trained model depends on, apart from its data and seed."""
+
+    condition: Condition
+    model: ModelSettings
+    training: TrainingSettings
+
+
+@dataclass(frozen=True)
+class QuickstartSettings(Strict):
+    domain: str
+    seeds: int = within(ge=1)
+
+
+@dataclass(frozen=True)
+class SensitivitySettings(Strict):
+    domain: str
+    kl_weights: list[float] = within(min_length=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SelectionSettings(Strict):
+    candidates: list[float] = within(min_length=1)
+    domains: list[str] = within(min_length=1)
+    published: dict[str, float]
+    defaults: dict[str, float]
+    by: Literal["final", "area"] = "final"
+    grow: int = within(0, ge=0, le=10)
+
+
+@dataclass(frozen=True)
+class Comparison(Strict):
+    domains: list[str] = within(min_length=1)
+    conditions: list[str] = within(min_length=1)
+
+
+@dataclass(frozen=True)
+class CoverageSettings(Comparison):
+    longer: int = within(ge=1, le=100)
+
+
+@dataclass(frozen=True)
+class DoseSettings(Comparison):
+    coefficients: list[float] = within(min_length=1)
+
+
+@dataclass(frozen=True)
+class MemorySettings(Strict):
+    conditions: list[str] = within(min_length=1)
+    depth: int = within(ge=1, le=40)
+    episodes: int = within(ge=20, le=100_000)
+
+
+@dataclass(frozen=True)
+class CalibrationSettings(Strict):
+    pairs: int = within(ge=1, le=10_000_000)
+    visits: int = within(ge=1, le=100_000)
+
+
+@dataclass(frozen=True)
+class ReliabilitySettings(Strict):
+    restarts: int = within(ge=1, le=1000)
+
+
+@dataclass(frozen=True)
+class XqSettings(Strict):
+    samples: int = within(ge=2, le=100_000)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Strict):
+    preset: str
+    results: str = within(min_length=1)
+    domains: list[str] = within(min_length=1)
+    tasks: dict[str, TaskSettings]
+    conditions: list[str] = within(min_length=1)
+    coefficients: Literal["selected", "published"]
+    extras: bool
+    include: list[str]
+    seeds: list[int] = within(min_length=1)
+    tuning_seeds: list[int] = within(min_length=1)
+    data_seed: int = within(ge=0)
+    replay: ReplaySettings
+    histories: HistorySettings
+    beliefs: FilterSettings
+    vae: VaeSettings
+    responses: ResponseSettings
+    shards: int = within(ge=1, le=1000)
+    pairs: PairSettings
+    model: ModelSettings
+    training: TrainingSettings
+    planner: PlannerSettings
+    evaluation: EvaluationSettings
+    compute: ComputeSettings
+    cluster: ClusterSettings
+    quickstart: QuickstartSettings
+    sensitivity: SensitivitySettings
+    selection: SelectionSettings
+    controls: Comparison
+    architecture: Comparison
+    coverage: CoverageSettings
+    alternatives: Comparison
+    aligned_controls: Comparison
+    better_tests: Comparison
+    encoders: Comparison
+    dose_response: DoseSettings
+    memory: MemorySettings
+    calibration: CalibrationSettings
+    oracle: OracleSettings
+    reliability: ReliabilitySettings
+    xq: XqSettings
+    definitions: dict[str, Condition]
+
+    def recorded(self) -> dict[str, Any]:
+        """Without the folder and the cluster's account: a run's record may be passed on."""
+        return {k: v for k, v in asdict(self).items() if k not in ("results", "cluster")}
+
+
+def as_json(section: Any) -> str:
+    return json.dumps(asdict(section))

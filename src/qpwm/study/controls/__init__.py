@@ -1,0 +1,1 @@
+"""The study's controls: targets that are spoiled or replaced, to show what a loss gains from."""

@@ -1,0 +1,1 @@
+"""The CPU's fused update and its compiled kernels. `agent/` is the same mathematics, to read."""

@@ -1,0 +1,4 @@
+"""The CPU's compiled code, in single precision. Importing a module compiles it, or loads it.
+
+Nothing here reorders a sum or depends on where an array lies, so a run repeats bit for bit.
+"""

@@ -1,0 +1,38 @@
+"""What an audit saves: one Parquet file for each domain."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from qpwm.storage.files import Provenance
+from qpwm.study.agent.models.backbone import InferenceModel
+from qpwm.study.agent.models.devices import use_device
+from qpwm.study.storage.frames import conditions_of, run_columns, save_frame
+from qpwm.study.storage.headers import with_digest
+from qpwm.study.storage.runs import load_models
+
+
+def save_audit(
+    path: Path, frame: pd.DataFrame, settings: Provenance, runs: Sequence[Provenance]
+) -> None:
+    """With what the audited runs share, and each one's condition."""
+    shared = {key: run[key] for run in runs for key in ("model", "training")}
+    made_by = {**settings, **shared, "conditions": conditions_of(runs)}
+    save_frame(path, frame, with_digest(path, made_by))
+
+
+def audit_models(
+    out: Path,
+    runs: list[Path],
+    made_by: Provenance,
+    rows: Callable[[InferenceModel, Provenance, Path], Iterable[Mapping[str, Any]]],
+    varying: Collection[str] = (),
+) -> None:
+    """Save the `rows` of each run's model, settings and folder, under that run's name."""
+    use_device("cpu", threads=1)
+    models, trained = load_models(runs, varying=varying)
+    each = zip(models, trained, runs, strict=True)
+    frames = [run_columns(pd.DataFrame(rows(*one)), one[1]) for one in each]
+    save_audit(out, pd.concat(frames), made_by, trained)

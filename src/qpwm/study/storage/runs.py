@@ -1,0 +1,103 @@
+"""A run's folder: one seed's weights and settings."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from os import PathLike
+from pathlib import Path
+
+from torch import Generator, Tensor
+
+from qpwm.storage.files import Provenance, check_alike, read_header, write_header
+from qpwm.study.agent.models.backbone import InferenceModel
+from qpwm.study.agent.models.loading import frozen
+from qpwm.study.agent.objectives import load_objective
+from qpwm.study.agent.objectives.objective import Objective, Supervision
+from qpwm.study.agent.planning.agent import Agent
+from qpwm.study.agent.planning.planner import Planner
+from qpwm.study.config.settings import (
+    Condition,
+    ModelSettings,
+    PlannerSettings,
+    TrainingConfig,
+    TrainingSettings,
+)
+from qpwm.study.storage.tensors import load_tensors, save_tensors
+
+MODEL, SNAPSHOTS, SETTINGS = "model.safetensors", "snapshots.safetensors", "settings.json"
+HEAD = "head.safetensors"
+
+
+def save_weights(
+    folder: Path, snapshots: Mapping[str, Tensor], head: Mapping[str, Tensor], settings: Provenance
+) -> None:
+    """One seed's "<update>/<weight>" tensors, and the last update's again as the model."""
+    by_update = _by_update(snapshots)
+    save_tensors(folder / SNAPSHOTS, "snapshots", snapshots, settings)
+    save_tensors(folder / HEAD, "head", head, settings)
+    save_tensors(folder / MODEL, "model", by_update[max(by_update)], settings)
+
+
+def load_models(
+    folders: list[Path], device: str = "cpu", varying: Collection[str] = ()
+) -> tuple[list[InferenceModel], list[Provenance]]:
+    """The final models of runs that may share a table."""
+    paths = [folder / MODEL for folder in folders]
+    weights, settings = zip(*(load_tensors(path, "model", device) for path in paths), strict=True)
+    check_alike(paths, list(settings), varying)
+    return list(map(_frozen, weights, settings)), list(settings)
+
+
+def load_head(folder: Path, targets: Supervision) -> Objective:
+    """A run's trained objective, as a stack of one, set to other targets."""
+    weights, s = load_tensors(folder / HEAD, "head")
+    sections = (
+        Condition(**s["condition"]),
+        ModelSettings(**s["model"]),
+        TrainingSettings(**s["training"]),
+    )
+    objective = load_objective(s["condition"]["objective"])(
+        [Generator()], TrainingConfig(*sections), targets
+    )
+    objective.load_state_dict({name: weight[None] for name, weight in weights.items()})
+    return objective.eval()
+
+
+def load_snapshots(
+    folder: Path, device: str = "cpu"
+) -> tuple[dict[int, InferenceModel], Provenance]:
+    tensors, settings = load_tensors(folder / SNAPSHOTS, "snapshots", device)
+    by_update = sorted(_by_update(tensors).items())
+    return {update: _frozen(weights, settings) for update, weights in by_update}, settings
+
+
+def save_settings(folder: Path, settings: Provenance) -> None:
+    write_header(folder / SETTINGS, "run", settings)
+
+
+def load_run_settings(folder: Path) -> Provenance:
+    return read_header(folder / SETTINGS, "run")
+
+
+def load_agent(run_folder: str | PathLike[str]) -> Agent:
+    """An evaluated run's agent, on the CPU, with the planner that it was evaluated with.
+
+    It reads `model.safetensors` and `settings.json`, and needs no simulator. A run with a custom
+    backbone runs the code at the path that it names, so load only runs that you trust.
+    """
+    folder = Path(run_folder)
+    weights, trained = load_tensors(folder / MODEL, "model")
+    settings = load_run_settings(folder)
+    planner, discount = PlannerSettings(**settings["planner"]), settings["training"]["discount"]
+    return Agent(Planner(_frozen(weights, trained), planner, discount))
+
+
+def _frozen(weights: Mapping[str, Tensor], settings: Provenance) -> InferenceModel:
+    return frozen(settings["condition"]["backbone"], weights)
+
+
+def _by_update(snapshots: Mapping[str, Tensor]) -> dict[int, dict[str, Tensor]]:
+    grouped: dict[int, dict[str, Tensor]] = defaultdict(dict)
+    for name, tensor in snapshots.items():
+        update, weight = name.split("/")
+        grouped[int(update)][weight] = tensor
+    return grouped

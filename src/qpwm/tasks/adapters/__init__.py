@@ -1,1 +1,0 @@
-"""From a Gymnasium environment or a `.pomdp` file to a `Task`."""

@@ -1,0 +1,225 @@
+"""From a task in the settings to all that the later stages read."""
+
+import json
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from qpwm.errors import QpwmError
+from qpwm.metrics.calibration import sample_pairs
+from qpwm.metrics.test_selection import distances_by_test, select_tests
+from qpwm.plugins import file_of, is_pomdp
+from qpwm.tasks.black_box.task import BlackBoxSplit, BlackBoxTask
+from qpwm.tasks.calibration import ALIKE, scaled_gaps
+from qpwm.tasks.finite.choices import control_tests
+from qpwm.tasks.finite.simulator import CustomTabular
+from qpwm.tasks.finite.solver import solve_tables
+from qpwm.tasks.finite.task import CustomTabularSplit, CustomTabularTask
+from qpwm.tasks.finite.tests import CodedWalks, coded
+from qpwm.tasks.gym.checking import Checked, checked
+from qpwm.tasks.gym.environment import Environment
+from qpwm.tasks.gym.sources import shown_name
+from qpwm.tasks.gym.stepping import black_box_simulator
+from qpwm.tasks.gym.walking import NotFinite, TooRandom, redrawn, walked_tables
+from qpwm.tasks.pomdp_file.reading import read_pomdp
+from qpwm.tasks.pomdp_file.tables import pomdp_tables
+from qpwm.tasks.sampled.simulator import Sampled, fitted, session
+from qpwm.tasks.sampled.task import SampledSplit, SampledTask
+from qpwm.tasks.sampled.tests import contests_for
+from qpwm.tasks.settings import TaskSettings
+from qpwm.tasks.simulator import DEFAULT_HORIZON, Simulator, Stages, quietly
+from qpwm.tasks.task import BeliefTarget, Split, Splits, Task
+from qpwm.tasks.trust import check_chances
+from qpwm.tasks.walks import walks
+
+N_TESTS, POOL = 100, 400
+_CATEGORIES = 1000  # that BD-S predicts, at most; further states share them
+_WIDE = 256  # entries of an observation that is taken as an image
+_SELECTION_PAIRS, _PROTOTYPES = 20_000, 32
+_NO_TARGETS = np.zeros((0, 1))  # for the isolation audit, which is not run
+
+
+class Compiled(NamedTuple):
+    task: Task
+    split: Split  # the same simulator, for evaluation
+    how: str
+    warnings: tuple[str, ...] = ()
+
+
+def compile_custom(
+    settings: TaskSettings, env: Environment | None = None, stages: Stages = quietly
+) -> Compiled:
+    """Check a task, turn it into tables if it is finite, and give it its tests."""
+    if is_pomdp(settings.source):
+        pomdp = read_pomdp(file_of(settings.source))
+        tables = pomdp_tables(pomdp, settings.horizon or DEFAULT_HORIZON)
+        return _finite(tables, np.arange(tables.n_states, dtype=np.int32)[None], settings)
+    task = checked(
+        env or Environment(settings.source, settings.arguments), settings.horizon, stages
+    )
+    try:
+        tables, probes = walked_tables(task, stages)
+    except NotFinite as limit:
+        why = limit
+    else:
+        compiled = _finite(tables, probes, settings)
+        check_chances(compiled.task, redrawn(tables))
+        return compiled
+    if settings.select:
+        raise QpwmError(
+            f"{settings.source} is not finite ({why}), so it has no oracle. Remove `select`."
+        )
+    how = f"not finite ({why}), so it runs in plain Python"
+    if settings.tests == "control":
+        compiled = _sampled(task, settings, how, stages)
+    else:
+        compiled = _black_box(task, settings, how)
+    if isinstance(why, TooRandom):
+        switched = (
+            f"This task may be finite, but {why}. So it has the estimated beliefs and the tests "
+            "of a task that is not. With get_state() and set_state(state) there is no such limit."
+        )
+        return compiled._replace(warnings=(switched,))
+    return compiled
+
+
+def _black_box(found: Checked, settings: TaskSettings, how: str) -> Compiled:
+    if not (env := found.env).actions.choices:
+        raise QpwmError("Ordinary tests need actions that are choices. Remove `tests: ordinary`.")
+    if env.masked:
+        raise QpwmError(
+            f"{env.source} has action masks and is not finite, which ordinary tests cannot "
+            "follow. Remove `tests: ordinary`."
+        )
+    box = black_box_simulator(found, settings)
+    n_cells, n_actions = len(box.prototypes), box.n_actions
+    task = BlackBoxTask(
+        box,
+        walks(n_actions, len(env.probes), settings.test_steps, N_TESTS),
+        np.full((1, n_actions), 1 / n_actions),
+        "pixels" if box.observations.shape[1] > _WIDE else "standardised",
+        _categories(np.arange(n_cells)),
+        *_episodes(settings),
+    )
+    split = BlackBoxSplit(box, box, task.experts, _NO_TARGETS, None)
+    return Compiled(task, split, how)
+
+
+def held_out_splits(settings: TaskSettings, trained_on: Split) -> Splits:
+    """The task under each of its `splits`' arguments, after the split that it is trained on."""
+    splits = {"id": trained_on}
+    for name, arguments in settings.splits.items():
+        other = replace(settings, arguments=settings.arguments | arguments, select=0)
+        splits[name] = compile_custom(other).split
+        ours, theirs = (_interface(splits[one].simulator) for one in ("id", name))
+        if ours != theirs:
+            raise QpwmError(
+                f"A model trained on {settings.source} could not play its split '{name}': that has "
+                f"{theirs}, where the task has {ours}. Give arguments that keep these the same."
+            )
+    return Splits(splits)
+
+
+def _interface(simulator: Simulator) -> str:
+    judged = simulator.succeeded(simulator.reset(0, np.arange(1))) is not None
+    return (
+        f"{simulator.n_actions} actions, observations of {simulator.observations.shape[1]} numbers "
+        f"and {'a' if judged else 'no'} success flag"
+    )
+
+
+def _finite(tables: CustomTabular, probes: np.ndarray, settings: TaskSettings) -> Compiled:
+    bank = tables.observations
+    how = f"{tables.n_states:,} states and {len(bank):,} observations as tables, with "
+    tests: CodedWalks | None
+    if settings.tests == "control" and not settings.select:
+        if not (tests := control_tests(tables, probes, settings.test_steps)):
+            raise QpwmError(
+                f"No history of {shown_name(settings.source)} says anything about the best way "
+                "to act, so there is nothing to score. Check its rewards, or use ordinary tests, "
+                "which see observations alone."
+            )
+        how += f"{len(tests.weights)} control tests"
+    else:
+        count = POOL if settings.select else N_TESTS
+        family = walks(tables.n_actions, len(probes), settings.test_steps, count)
+        tests = coded(family, probes, len(bank))
+        if settings.select:
+            tests = tests.take(_selected(tables, tests, settings.select))
+            how += f"{len(tests.lengths)} selected of "
+        how += f"{len(family.lengths)} ordinary tests"
+    small = np.abs(bank).max() <= 1 and (bank.shape[1] <= _WIDE or bank.sum(1).max() <= 1)
+    task = CustomTabularTask(
+        tables,
+        tests,
+        np.full((1, *tables.reward.shape), 1 / tables.n_actions),
+        "raw" if small else "pixels" if bank.shape[1] > _WIDE else "standardised",
+        _categories(tables.hidden[:, 0].astype(int) % _CATEGORIES),
+        *_episodes(settings),
+    )
+    split = CustomTabularSplit(tables, tables, task.experts, _NO_TARGETS, None)
+    return Compiled(task, split, how)
+
+
+def _sampled(found: Checked, settings: TaskSettings, how: str, stages: Stages) -> Compiled:
+    env, steps = found.env, [step for episode in found.played for step in episode]
+    frames, rng = np.array([step.observation for step in steps]), np.random.default_rng(0)
+    running = [step for step in steps if not step.ended]
+    some = [running[i] for i in rng.permutation(len(running))[:_PROTOTYPES]]
+    described = []
+    for step in some:
+        env.restore(env.copy(step.state))
+        described.append(env.numbers())
+    numbers = np.array([fitted(one, max(1, *map(len, described))) for one in described])
+    scales = np.where(np.ptp(numbers, axis=0) > 0, numbers.std(0), np.inf)
+    simulator = Sampled(
+        settings.source,
+        json.dumps(settings.arguments),
+        found.horizon,
+        env.actions.names,
+        env.actions.bounds,
+        env.has_success,
+        reward_unit=max(abs(step.reward) for step in steps) or 1.0,
+        bandwidth=settings.bandwidth if (frames % 1).any() else 0.0,
+        observations=frames[:0],
+        mean=frames.mean(0, float),
+        spread=np.where(np.ptp(frames, axis=0) > 0, frames.std(0, float), 1),
+        scales=scales,
+        prototypes=numbers / scales,
+    )
+    session.cache_clear()  # its source may have been edited
+    simulator.session.env, simulator.session.check_again = env, found.again
+    task = SampledTask(
+        simulator,
+        contests_for(simulator, found, stages),
+        np.full((1, len(env.actions)), 1 / len(env.actions)),
+        "pixels" if frames.shape[1] > _WIDE else "standardised",
+        _categories(np.arange(len(numbers))),
+        *_episodes(settings),
+    )
+    return Compiled(task, SampledSplit(simulator, simulator, task.experts, _NO_TARGETS, None), how)
+
+
+def _selected(tables: CustomTabular, pool: CodedWalks, count: int) -> list[int]:
+    solution = solve_tables(tables)
+    if (n := len(solution.known)) == 1:
+        return [0]
+    beliefs, pairs = solution.known.beliefs, sample_pairs(n, _SELECTION_PAIRS, 0)
+    distances = distances_by_test((beliefs @ own for own in pool.state_responses(tables)), pairs)
+    values = solution.action_values(beliefs)
+    gaps = scaled_gaps(values, solution.error(values), pairs)
+    chosen = select_tests(distances, gaps, count)
+    # The miss rate counts large gaps alone. Any room left goes to pairs that would be merged.
+    telling = distances[:, gaps > 0] >= ALIKE
+    while len(chosen) < count and (gains := telling[:, ~telling[chosen].any(0)].sum(1)).any():
+        chosen.append(int(gains.argmax()))
+    return chosen
+
+
+def _categories(of_state: np.ndarray) -> BeliefTarget:
+    return BeliefTarget(np.c_[: of_state.max() + 1].astype(np.float32), of_state, "categorical")
+
+
+def _episodes(settings: TaskSettings) -> tuple[int, int]:
+    return settings.episodes, max(1, settings.episodes // 10)

@@ -1,0 +1,1 @@
+"""Read a `.pomdp` file, and turn its model into tables."""

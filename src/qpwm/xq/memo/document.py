@@ -1,0 +1,170 @@
+"""A structured memo, read from YAML, JSON or a mapping."""
+
+import re
+import reprlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from math import fsum, isclose
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from qpwm.errors import QpwmError, nearest
+from qpwm.parsing import known_spelling
+from qpwm.xq.memo.fields import Fields, load_text
+from qpwm.xq.memo.figures import Figure
+
+SIGNS = {
+    **dict.fromkeys(["buy", "strong buy", "long", "overweight", "outperform"], 1),
+    **dict.fromkeys(["hold", "neutral", "equal weight", "market perform"], 0),
+    **dict.fromkeys(["sell", "strong sell", "short", "underweight", "underperform"], -1),
+}
+_SEVERITIES = {"worst": 2, "bear": 1, "downside": 1, "base": 0}
+_SEVERITIES |= {"bull": -1, "upside": -1, "best": -2}
+
+_MEMO = (
+    *("company", "notes", "spot", "target", "bridge", "weighted_value", "expected_return"),
+    *("recommendation", "return_band", "direction", "scenarios"),
+)
+_SCENARIO = "name", "notes", "severity", "probability", "band", "price", "bridge"
+_BRIDGE = "metric", "multiple", "net_debt", "shares"
+_BUCKETS = "up", "flat", "down"
+
+
+@dataclass(frozen=True)
+class Bridge:
+    """price = (metric * multiple - net_debt) / shares"""
+
+    metric: Figure
+    multiple: Figure
+    net_debt: Figure
+    shares: Figure
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    severity: float  # higher is worse
+    probability: Figure
+    band: tuple[float, float] | None
+    price: Figure
+    bridge: Bridge | None
+
+
+@dataclass(frozen=True)
+class Memo:
+    spot: Figure
+    target: Figure
+    bridge: Bridge | None
+    weighted_value: Figure | None
+    expected_return: Figure | None
+    recommendation: str | None
+    return_band: tuple[float, float] | None
+    direction: dict[str, Figure]  # the probability of each stated bucket
+    flat_within: float
+    scenarios: list[Scenario]  # from the worst to the best
+
+
+def read_memo(source: str | PathLike[str] | Mapping[str, Any]) -> Memo:
+    if isinstance(source, Mapping):
+        return _memo(source)
+    if not isinstance(source, str | PathLike):
+        raise QpwmError(f"A memo is a path or a mapping, not {reprlib.repr(source)}.")
+    try:
+        return _memo(load_text(Path(source)))
+    except QpwmError as error:
+        raise QpwmError(f"{source}: {error}") from None
+
+
+def sum_to_one(probabilities: Iterable[Figure]) -> bool:
+    """If they do so as written, they were chosen and not rounded, and so are exact."""
+    return isclose(fsum(one.value for one in probabilities), 1)
+
+
+def _memo(raw: Any) -> Memo:
+    fields = Fields(raw, "", _MEMO, {})
+    direction = fields.within("direction", [*_BUCKETS, "flat_within"])
+    return Memo(
+        spot=fields.positive("spot"),
+        target=fields.price("target"),
+        bridge=_bridge(fields),
+        weighted_value=fields.optional("weighted_value", "amount"),
+        expected_return=fields.optional("expected_return", "return"),
+        recommendation=_recommendation(fields),
+        return_band=fields.band("return_band", "return"),
+        direction={k: p for k in _BUCKETS if (p := direction.optional(k, "probability"))},
+        flat_within=_flat_within(direction),
+        scenarios=_scenarios(fields),
+    )
+
+
+def _flat_within(direction: Fields) -> float:
+    flat = direction.optional("flat", "probability")
+    if "flat_within" in direction.values or (flat and flat.value):
+        return abs(direction.figure("flat_within", "return").value)
+    return 0.0
+
+
+def _recommendation(fields: Fields) -> str | None:
+    if "recommendation" not in fields.values:
+        return None
+    word = known_spelling(str(fields.values["recommendation"]), SIGNS)
+    if word not in SIGNS:
+        raise QpwmError(f"recommendation cannot be '{word}'. {nearest(word, SIGNS)}")
+    return word
+
+
+def _bridge(owner: Fields) -> Bridge | None:
+    fields = owner.within("bridge", _BRIDGE)
+    if not fields.values:
+        return None
+    return Bridge(
+        fields.figure("metric", "amount"),
+        fields.figure("multiple", "multiple"),
+        fields.optional("net_debt", "amount") or Figure(0),
+        fields.positive("shares") if "shares" in fields.values else Figure(1),
+    )
+
+
+def _scenarios(memo: Fields) -> list[Scenario]:
+    listed = memo.required("scenarios")
+    if not isinstance(listed, list | tuple) or len(listed) < 2:
+        raise QpwmError("scenarios must list at least 2, each with a name, probability and price.")
+    rows = [
+        Fields(raw, f"scenarios[{k}]", _SCENARIO, memo.currencies) for k, raw in enumerate(listed)
+    ]
+    for key in ("severity", "band"):
+        lacking = [row for row in rows if key not in row.values]
+        if 0 < len(lacking) < len(rows):
+            raise QpwmError(f"{lacking[0].prefix}{key} is missing. Give it for all or for none.")
+    scenarios = sorted(map(_scenario, rows), key=lambda one: -one.severity)
+    if len({one.severity for one in scenarios}) < len(scenarios):
+        raise QpwmError("two scenarios are equally severe. Give each its own severity.")
+    if sum_to_one(one.probability for one in scenarios):
+        return [replace(s, probability=s.probability._replace(rounding=0.0)) for s in scenarios]
+    return scenarios
+
+
+def _scenario(fields: Fields) -> Scenario:
+    name = str(fields.required("name")).strip()
+    return Scenario(
+        name,
+        _severity(fields, name),
+        fields.figure("probability", "probability"),
+        fields.band("band", "probability"),
+        fields.price("price"),
+        _bridge(fields),
+    )
+
+
+def _severity(fields: Fields, name: str) -> float:
+    """Never from the order of the list: memos run from bear to bull as often as the other way."""
+    if given := fields.optional("severity", "amount"):
+        return given.value
+    word = known_spelling(re.sub("(?i)(case|scenario)$", "", name), _SEVERITIES)
+    if word not in _SEVERITIES:
+        raise QpwmError(
+            f"{fields.prefix}name is '{name}', which does not say how severe it is. Give each "
+            f"scenario a severity (higher is worse), or a name among {', '.join(_SEVERITIES)}."
+        )
+    return _SEVERITIES[word]

@@ -1,0 +1,109 @@
+"""A memo's file as mappings of text, whose fields are read with errors that name them."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+from yaml.reader import ReaderError
+
+from qpwm.errors import QpwmError, nearest
+from qpwm.parsing import YAML_ADVICE, known_spelling
+from qpwm.xq.memo.figures import Figure, Kind, read_figure
+
+
+class _Loader(yaml.BaseLoader):
+    """Leaves every value as text, because 12.50 says more about its precision than 12.5."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        return _unique(self.construct_pairs(node, deep))
+
+
+def _unique(pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
+    values = {}
+    for key, value in pairs:
+        if str(key) in values:
+            raise QpwmError(f"'{key}' is set twice in one place. Keep one.")
+        values[str(key)] = value
+    return values
+
+
+def load_text(path: Path) -> Any:
+    is_json = path.suffix.lower() == ".json"
+    try:
+        if is_json:
+            return json.loads(path.read_bytes(), parse_float=str, object_pairs_hook=_unique)
+        return yaml.load(path.read_bytes(), _Loader)
+    except QpwmError:
+        raise
+    except (UnicodeDecodeError, ReaderError):
+        raise QpwmError("is not UTF-8 text. Save it as UTF-8.") from None
+    except yaml.YAMLError as error:
+        raise QpwmError(f"cannot be read as YAML: {error}\n{YAML_ADVICE}") from None
+    except (OSError, ValueError, RecursionError) as error:
+        raise QpwmError(f"cannot be read as {'JSON' if is_json else 'YAML'}: {error}") from None
+
+
+def _is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and value in ("", "null", "~"))
+
+
+class Fields:
+    """One mapping of the memo. It knows where it stands, so that an error can name the field."""
+
+    def __init__(self, raw: Any, where: str, keys: Sequence[str], currencies: dict[str, str]):
+        if not isinstance(raw, Mapping):
+            raise QpwmError(f"{where or 'a memo'} must hold keys among {', '.join(keys)}.")
+        self.prefix, self.currencies = f"{where}." if where else "", currencies
+        given = _unique((known_spelling(key, keys), value) for key, value in raw.items())
+        for key in (key for key in given if key not in keys):
+            split = "Inside { }, put quotes around a number with a comma."
+            advice = split if key[:1].isdigit() else nearest(key, keys)
+            raise QpwmError(f"'{self.prefix}{key}' is not a field. {advice}")
+        self.values = {k: v for k, v in given.items() if not _is_blank(v)}
+
+    def required(self, key: str) -> Any:
+        if key not in self.values:
+            raise QpwmError(f"{self.prefix}{key} is missing.")
+        return self.values[key]
+
+    def within(self, key: str, keys: Sequence[str]) -> "Fields":
+        return Fields(self.values.get(key, {}), self.prefix + key, keys, self.currencies)
+
+    def figure(self, key: str, kind: Kind) -> Figure:
+        field = self.prefix + key
+        figure = read_figure(self.required(key), field, kind)
+        if figure.currency:
+            self.currencies.setdefault(figure.currency, field)
+        if len(self.currencies) > 1:
+            both = " and ".join(f"{where} is in {one}" for one, where in self.currencies.items())
+            raise QpwmError(f"{both}. Use one currency.")
+        return figure
+
+    def optional(self, key: str, kind: Kind) -> Figure | None:
+        return self.figure(key, kind) if key in self.values else None
+
+    def positive(self, key: str) -> Figure:
+        if (figure := self.figure(key, "amount")).value <= 0:
+            raise QpwmError(f"{self.prefix}{key} must be above 0, not {figure}.")
+        return figure
+
+    def price(self, key: str) -> Figure:
+        if (figure := self.figure(key, "amount")).value < 0:
+            raise QpwmError(f"{self.prefix}{key} is a price, and cannot be {figure}.")
+        return figure
+
+    def band(self, key: str, kind: Kind) -> tuple[float, float] | None:
+        if (ends := self.values.get(key)) is None:
+            return None
+        field = self.prefix + key
+        if isinstance(ends, np.ndarray) and ends.ndim == 1:
+            ends = list(ends)
+        if not isinstance(ends, list | tuple) or len(ends) != 2:
+            raise QpwmError(f"{field} must be a list of two, like [20%, 40%].")
+        low, high = (read_figure(end, field, kind) for end in ends)
+        if low.value > high.value:
+            raise QpwmError(f"{field} runs from {low} down to {high}. Put the lower end first.")
+        return low.value, high.value

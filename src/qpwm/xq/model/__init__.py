@@ -1,0 +1,1 @@
+"""The explanation quality of a model that can be run."""
