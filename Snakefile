@@ -9,6 +9,7 @@ report: "workflow/report/workflow.rst"
 
 
 include: "rules/common.smk"
+include: "rules/inputs.smk"
 include: "rules/running.smk"
 include: "rules/data.smk"
 include: "rules/responses.smk"
@@ -38,8 +39,8 @@ onerror:
 
 
 onsuccess:
-    if SCREEN:
-        SCREEN.unfinished = False
+    if DISPLAY:
+        DISPLAY.unfinished = False
     else:
         print(
             f"Results are in {RESULTS}; the quickstart keeps its own in {RESULTS}/quickstart."

@@ -1,9 +1,12 @@
+# Each domain's task, its offline episodes and its histories.
+
+
 rule compile:
     input:
-        lambda wildcards: task_file(wildcards.domain),
+        task_files,
     output:
         task=directory(f"{DATA}/task.zarr"),
-        worlds=directory(f"{DATA}/worlds.zarr"),
+        splits=directory(f"{DATA}/worlds.zarr"),
     log:
         log_of("compile/{domain}"),
     benchmark:
@@ -16,18 +19,15 @@ rule compile:
     resources:
         **asks("compile/{domain}"),
     params:
-        script=script(lambda domain: "compile" if domain in ENVS else "compile_own"),
-        task=task_of,
-        sizes=sizes_to_estimate,
+        command=compile_command,
         shown=shown_if_custom,
     shell:
-        "python {params.script:q} {wildcards.domain:q} {output:q} {params.task:q} {params.sizes}"
-        " 2>&1 | tee {log:q} {params.shown}"
+        "python {params.command:q} {output:q} 2>&1 | tee {log:q} {params.shown}"
 
 
-rule splits:
+rule held_out_splits:
     input:
-        rules.compile.output.worlds,
+        rules.compile.output.splits,
     output:
         directory(f"{DATA}/splits.zarr"),
     log:
@@ -40,8 +40,8 @@ rule splits:
     resources:
         **asks("splits/{domain}"),
     params:
-        script=script("splits"),
-        task=held_out_of,
+        script=script("held_out_splits"),
+        task=lambda wildcards: as_json(settings.tasks[wildcards.domain]),
     shell:
         "python {params.script:q} {input:q} {output:q} {params.task:q} > {log:q} 2>&1"
 
@@ -63,10 +63,11 @@ rule replay:
         **asks("replay/{domain}/{part}"),
     params:
         script=script("replay"),
-        arguments=replay_arguments,
+        arguments=[settings.data_seed, as_json(settings.replay)],
+        policy=policy_option,
     shell:
         "python {params.script:q} {input:q} {output:q} {wildcards.part} {params.arguments:q}"
-        " > {log:q} 2>&1"
+        " {params.policy:q} > {log:q} 2>&1"
 
 
 rule histories:

@@ -1,3 +1,6 @@
+# Episodes played by trained models, and by the reference policies.
+
+
 rule evaluate:
     input:
         rules.compile.output.task,
@@ -32,18 +35,18 @@ rule evaluate:
         data=data_folder,
         run=subpath(input.snapshots, parent=True),
         arguments=[as_json(settings.planner), settings.evaluation.episodes],
-        splits=splits_of,
-        compute=device_options,
+        splits=split_options,
+        device=settings.compute.device,
     shell:
         "python {params.script:q} {params.data:q} {params.run:q} {params.arguments:q}"
-        " {params.splits} {params.compute} > {log:q} 2>&1"
+        " {params.splits} --device {params.device} --threads {threads} > {log:q} 2>&1"
 
 
 # A sweep reads no held-out history, so that none can reach the selection or make it run again.
 rule validate:
     input:
-        [f"{RESULTS}/{RUN}/{{seed}}/snapshots.safetensors"] * (settings.selection.by == "area"),
-        worlds=rules.compile.output.worlds,
+        splits=rules.compile.output.splits,
+        snapshots=f"{RESULTS}/{RUN}/{{seed}}/snapshots.safetensors",
         model=f"{RESULTS}/{RUN}/{{seed}}/model.safetensors",
     output:
         f"{RESULTS}/{RUN}/{{seed}}/episodes.parquet",
@@ -64,15 +67,15 @@ rule validate:
     params:
         script=script("validate"),
         run=subpath(input.model, parent=True),
-        arguments=[as_json(settings.planner), settings.evaluation.episodes]
-        + ["--curve"] * (settings.selection.by == "area"),
-        compute=device_options,
+        arguments=[as_json(settings.planner), settings.evaluation.episodes],
+        by=settings.selection.by,
+        device=settings.compute.device,
     shell:
-        "python {params.script:q} {input.worlds:q} {params.run:q} {params.arguments:q}"
-        " {params.compute} > {log:q} 2>&1"
+        "python {params.script:q} {input.splits:q} {params.run:q} {params.arguments:q}"
+        " --by {params.by} --device {params.device} --threads {threads} > {log:q} 2>&1"
 
 
-rule yardsticks:
+rule reference_policies:
     input:
         splits_file,
     output:
@@ -82,13 +85,13 @@ rule yardsticks:
     benchmark:
         benchmark_of("yardsticks/{domain}/{seed}")
     group:
-        "yardsticks"
+        "references"
     conda:
         ENVIRONMENT
     resources:
         **asks("yardsticks/{domain}/{seed}"),
     params:
-        script=script("yardsticks"),
+        script=script("reference_policies"),
         arguments=[
             settings.evaluation.episodes,
             settings.training.discount,

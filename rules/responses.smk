@@ -1,3 +1,6 @@
+# From histories to beliefs, to their responses to the tests, and to the distances between those.
+
+
 rule vae:
     input:
         rules.compile.output.task,
@@ -48,11 +51,11 @@ rule posteriors:
         " --particles {params.particles} {params.codes:q} 2>&1 | tee {log:q} {params.shown}"
 
 
-SHARDS = {domain: shards_of(FOLDER, settings, domain) for domain in DOMAINS}
 PROFILES = f"{DATA}/{{part}}/profiles.zarr"
 SHARD = "{part}/shards/{shard}-of-{shards}.zarr"
 
 
+# With one shard this rule builds the profiles. With more, `join_shards` does.
 rule responses:
     input:
         rules.compile.output.task,
@@ -64,7 +67,7 @@ rule responses:
     benchmark:
         benchmark_of("responses/{domain}/{part}")
     wildcard_constraints:
-        domain=one_of(domain for domain in DOMAINS if SHARDS[domain] == 1),
+        domain=one_of(DOMAINS if settings.shards == 1 else []),
     group:
         "profiles"
     conda:
@@ -102,7 +105,7 @@ rule join_shards:
     input:
         task=rules.compile.output.task,
         shards=lambda w: expand(
-            f"{DATA}/{SHARD}", shard=range(SHARDS[w.domain]), shards=SHARDS[w.domain], **w
+            f"{DATA}/{SHARD}", shard=range(settings.shards), shards=settings.shards, **w
         ),
     output:
         directory(PROFILES),
@@ -111,7 +114,7 @@ rule join_shards:
     benchmark:
         benchmark_of("responses/{domain}/{part}")
     wildcard_constraints:
-        domain=one_of(domain for domain in DOMAINS if SHARDS[domain] > 1),
+        domain=one_of(DOMAINS if settings.shards > 1 else []),
     group:
         "profiles"
     conda:

@@ -33,18 +33,18 @@ def begin():
             file=sys.stderr,
         )
     wake_only_when_limited(workflow.scheduler)
-    if SCREEN:
-        SCREEN.begin()
+    if DISPLAY:
+        DISPLAY.begin()
 
 
 def explain_failure():
-    """A job cannot write to its log that the disk is full."""
+    """Say so if the disk is nearly full, which a job could not have written to its log."""
     if FOLDER.exists() and (free := shutil.disk_usage(FOLDER).free) < 1e9:
         print(f"The disk of {FOLDER} has only {free / 1e6:.0f} MB free. Make room, and run again.")
 
 
 def unfinished_jobs():
-    """By id, and how many run at once."""
+    """Return the jobs that are still to run, by their ids, and how many can run at once."""
     from qpwm.study.workflow.display import Job
 
     jobs, local = {}, workflow.local_exec
@@ -52,13 +52,14 @@ def unfinished_jobs():
         name = layout.job_of(job.log[0], RESULTS)
         stage = name.partition("/")[0]
         gpu = settings.compute.device == "cuda" if local else uses_gpu(settings, stage)
-        speaks = stage == "compile" and domain_of(name) in settings.tasks
+        show_output = stage == "compile" and domain_of(name) in settings.tasks
         seconds = cost(settings, name, gpu).seconds
-        jobs[workflow.dag.jobid(job)] = Job(name, Path(job.log[0]), seconds, speaks)
+        jobs[workflow.dag.jobid(job)] = Job(name, Path(job.log[0]), seconds, show_output)
     return jobs, max(1, workflow.cores // settings.compute.threads if local else workflow.nodes)
 
 
-def asked_for():
+def closing_lines():
+    """Return what the display shows at the end, about the files that were asked for."""
     from qpwm.study.workflow.ending import ending
 
     return ending(
@@ -66,9 +67,9 @@ def asked_for():
     )
 
 
-SCREEN = None
+DISPLAY = None  # the logger plugin's handler, if it draws on the terminal
 for handler in workflow.logger_manager.get_log_handlers():
     if type(handler).__module__.endswith("_qpwm") and handler.writes_to_stream:
-        SCREEN, handler.jobs, handler.ending = handler, unfinished_jobs, asked_for
+        DISPLAY, handler.jobs, handler.ending = handler, unfinished_jobs, closing_lines
         # A job's own output still reaches its log, where the display reads it.
         shell.prefix("set -euo pipefail; exec 2> /dev/null; ")

@@ -1,3 +1,6 @@
+# Training, and the sweep's choice of each method's coefficient.
+
+
 # One rule per stack of seeds. The checkpoint is no output: Snakemake deletes those before a rerun.
 # The traps make the shell and tee wait while a job that was told to stop saves its checkpoint.
 for stack in STACKS:
@@ -7,9 +10,9 @@ for stack in STACKS:
         name:
             f"train_{label}"
         input:
-            training_data_of,
-            code_files,
-            selection=selection_of(stack),
+            training_data,
+            custom_code,
+            selection=selection_input(stack),
         output:
             models=[f"{RESULTS}/{RUN}/{seed}/model.safetensors" for seed in stack],
             snapshots=[f"{RESULTS}/{RUN}/{seed}/snapshots.safetensors" for seed in stack],
@@ -29,20 +32,22 @@ for stack in STACKS:
         params:
             script=script("train"),
             data=data_folder,
-            recipe=recipe_of,
+            config=training_json,
             runs=lambda wildcards, output: [str(Path(model).parent) for model in output.models],
             selection=lambda wildcards, input: [f"--selection={file}" for file in input.selection],
-            compute=training_options,
+            device=settings.compute.device,
+            seconds=settings.compute.checkpoint_seconds,
         shell:
             "trap : TERM INT;"
-            " python {params.script:q} {params.data:q} {wildcards.condition} {params.recipe:q}"
-            " {params.runs:q} {params.selection:q} {params.compute} "
+            " python {params.script:q} {params.data:q} {wildcards.condition} {params.config:q}"
+            " {params.runs:q} {params.selection:q} --device {params.device} --threads {threads}"
+            " --checkpoint-seconds {params.seconds}"
             " 2>&1 | (trap '' TERM INT; tee {log:q} >&2)"
 
 
 checkpoint select:
     input:
-        sweep_files,
+        sweep_episodes,
     output:
         f"{RESULTS}/selection/{{condition}}.parquet",
     log:
@@ -61,7 +66,7 @@ checkpoint select:
 
 checkpoint select_round:
     input:
-        sweep_files,
+        sweep_episodes,
     output:
         f"{RESULTS}/selection/rounds/{{condition}}/{{round}}.parquet",
     log:

@@ -1,5 +1,6 @@
 """Outputs are judged by their headers: from another folder, in a copy, and after an edit."""
 
+import json
 import os
 import re
 import shutil
@@ -69,11 +70,31 @@ def test_a_copy_with_the_same_settings_runs_nothing(copy):
 def test_a_changed_setting_is_named_and_reruns_only_what_reads_it(copy):
     said = snakemake(copy, "-n", "table_main", config=[*CONFIG, "planner={iterations: 3}"])
     assert f"{EPISODES} and 2 more: planner.iterations was 1, and is now 3" in said
+    assert "may overwrite" not in said  # that warning has covered what follows from them
     assert set(re.findall(r"^ *rule (\w+):", said, re.M)) == {
         "evaluate",
-        "yardsticks",
+        "reference_policies",
         "table_main",
     }
+
+
+def test_an_edit_to_the_rules_runs_nothing_again(copy):
+    """As after an upgrade, when Snakemake's records hold the commands of an earlier version."""
+    snakemake(copy, "table_main", "--touch", "--forceall", config=CONFIG)
+    records = [path for path in copy.glob(".snakemake/metadata/**/*") if path.is_file()]
+    for path in records:
+        record = json.loads(path.read_text()) | {"code": "an earlier command", "params": ["1"]}
+        path.write_text(json.dumps(record))
+    said = snakemake(copy, "-n", "table_main", config=CONFIG)
+    assert len(records) > 20 and "Nothing to be done" in said and "Warning" not in said
+
+
+@pytest.mark.full
+def test_outputs_are_named_before_they_are_overwritten_for_any_other_reason(copy):
+    """Here a job must run for want of one output, as when a later version gives it one more."""
+    (copy / RESULTS / RUN / "diagnostics.parquet").unlink()
+    said = snakemake(copy, "-n", "table_main", config=CONFIG)
+    assert said.index(f"may overwrite {EPISODES} and 1 more") < said.index("rule evaluate:")
 
 
 @pytest.mark.parametrize(

@@ -183,7 +183,7 @@ def test_exact_responses_are_an_option(tmp_path):
     [([0.1, 1, 5], 0.1, 0.01), ([5, 1], 5, 50), ([0.1, 1, 5], 1, None), ([0, 1], 0, None)],
 )
 def test_only_a_choice_at_an_edge_adds_a_candidate(candidates, chosen, added):
-    assert layout.beyond(candidates, chosen) == added
+    assert layout.next_candidate(candidates, chosen) == added
 
 
 @pytest.mark.full

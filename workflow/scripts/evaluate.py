@@ -6,7 +6,7 @@ import pandas as pd
 from tqdm import tqdm
 from typer import Argument, Option
 
-from qpwm.cli import script
+from qpwm.cli import DeviceOption, script
 from qpwm.metrics.iqd import chance_iqd, iqd
 from qpwm.study.agent.models.devices import use_device
 from qpwm.study.agent.models.diagnostics import encode, latent_distances, open_loop_errors
@@ -26,29 +26,31 @@ def main(
     planner: Annotated[str, Argument(help="The config's `planner` section as JSON.")],
     episodes: Annotated[int, Argument(min=1, help="Per split and snapshot.")],
     tuning: Annotated[bool, Option(help="Play validation episodes, and no test split.")] = False,
-    curves: Annotated[Literal["all", "id"], Option(help="Earlier snapshots' splits.")] = "all",
-    device: Literal["auto", "cpu", "cuda"] = "auto",
+    curves: Annotated[Literal["all", "id"], Option(help="What earlier snapshots play.")] = "all",
+    device_name: DeviceOption = "auto",
     threads: int = 1,
-    splits: Annotated[str, Option(help="The store of DATA that holds them.")] = "worlds",
+    splits: Annotated[str, Option(help="The store of DATA that holds the splits.")] = "worlds",
 ) -> None:
     """Plan with each of a run's snapshots, and measure its IQD and open-loop error."""
     cem = parse_section(PlannerSettings, planner)
-    on = use_device(device, threads)
-    models, trained = load_snapshots(run, str(on))
+    device = use_device(device_name, threads)
+    models, trained = load_snapshots(run, str(device))
     folder = DataFolder(data)
     made_by = {**folder.made_by(splits, "heldout/pairs"), **trained}
-    made_by |= {"planner": asdict(cem), "episodes": episodes, "curves": curves, "device": on.type}
-    simulator, every = folder.task.simulator, folder.splits(splits)
+    made_by |= {"planner": asdict(cem), "episodes": episodes, "curves": curves}
+    made_by["device"] = device.type
+    simulator, all_splits = folder.task.simulator, folder.splits(splits)
     bank, validation = simulator.observations, folder.replay("validation")
     histories, pairs = folder.histories("heldout"), folder.heldout_pairs()
 
     played, diagnostics = [], []
     for update, model in tqdm(models.items(), desc="snapshots"):
         plan = Planner(model, cem, trained["training"]["discount"])
-        names = list(every.splits) if curves == "all" or update == max(models) else ["id"]
-        for split in [VALIDATION] if tuning else names:
-            columns = evaluate_model(split_of(every, split), plan, trained["seed"], split, episodes)
-            played.append(pd.DataFrame({"split": split, "update": update, **columns}))
+        names = list(all_splits.splits) if curves == "all" or update == max(models) else ["id"]
+        for name in [VALIDATION] if tuning else names:
+            split = split_of(all_splits, name)
+            columns = evaluate_model(split, plan, trained["seed"], name, episodes)
+            played.append(pd.DataFrame({"split": name, "update": update, **columns}))
         distances = latent_distances(encode(model, bank, histories), pairs)
         value, scale = iqd(distances, pairs.distances)
         diagnostics.append(

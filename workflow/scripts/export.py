@@ -20,16 +20,17 @@ def main(
     compiled = load(task, Task)
     made_by: dict[str, Any] = provenance(profiles) | {"pair_groups": groups}
     key = stream(made_by["data_seed"], "pairs", "train")  # so that the groups are the workflow's
-    seen, beliefs = load(histories, PackedHistories), load(posteriors, Categoricals)
-    pairs = training_pairs(responses := load_profiles(profiles), groups, key)
-    pairs = with_matrix(pairs, responses, "An export")
+    packed, beliefs = load(histories, PackedHistories), load(posteriors, Categoricals)
+    responses = load_profiles(profiles)
+    pairs = with_matrix(training_pairs(responses, groups, key), responses, "An export")
     warnings = [
-        *filter_warnings(compiled, seen, beliefs, made_by),
+        *filter_warnings(compiled, packed, beliefs, made_by),
         *calibration_warnings(compiled, made_by),
     ]
     if compiled.custom and "edition" not in made_by["task"]:
         warnings.insert(0, OUTDATED)
-    Histories(export_arrays(compiled, seen, responses, pairs, beliefs, warnings), made_by).save(out)
+    arrays = export_arrays(compiled, packed, responses, pairs, beliefs, warnings)
+    Histories(arrays, made_by).save(out)
     for warning in warnings:
         print(f"Warning: {warning}")
 

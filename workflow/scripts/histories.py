@@ -13,9 +13,10 @@ def main(task: Path, train: Path, heldout: Path, origins: Path, seed: int, setti
     """Collect random-policy histories. SETTINGS is the config's `histories` section as JSON."""
     section = parse_section(HistorySettings, settings)
     made_by = provenance(task) | {"data_seed": seed, "histories": asdict(section)}
-    first, second, last_states = collect_histories(load(task, Task).simulator, section, seed)
+    simulator = load(task, Task).simulator
+    to_train_on, held_out, last_states = collect_histories(simulator, section, seed)
     save(origins, last_states, made_by)
-    for path, histories in (train, first), (heldout, second):
+    for path, histories in (train, to_train_on), (heldout, held_out):
         save(path, histories, made_by)
         print(f"{len(histories):,} histories of mean length {histories.lengths.mean():.1f}")
 

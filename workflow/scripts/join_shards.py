@@ -8,13 +8,14 @@ from qpwm.tasks.task import Task
 
 
 def main(task: Path, out: Path, shards: list[Path]) -> None:
-    """Lay the SHARDS of a response build end to end."""
+    """Join the SHARDS of a response build, in order, into one store of profiles."""
     made_by, compiled = provenance(*shards), load(task, Task)
     parts, done = [load_profiles(shard).responses for shard in shards], 0
     section = ResponseSettings(**made_by["responses"])
     with profile_writer(out, sum(map(len, parts)), compiled, section, made_by) as write:
         for part in parts:
-            write(slice(done, done := done + len(part)), part)
+            write(slice(done, done + len(part)), part)
+            done += len(part)
     print(f"{done:,} profiles")
 
 

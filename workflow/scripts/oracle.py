@@ -1,6 +1,6 @@
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument
 
@@ -21,9 +21,9 @@ def main(
 ) -> None:
     """Compute each history's optimal action values."""
     section = parse_section(OracleSettings, settings) if settings else None
-    made_by: dict[str, Any] = provenance(histories) | (
-        {"oracle": asdict(section)} if section else {}
-    )
+    made_by = provenance(histories)
+    if section:
+        made_by["oracle"] = asdict(section)
     key = stream(made_by["data_seed"], "oracle")
     solved = load(task, Task).action_values(load(histories, PackedHistories), section, key)
     save(out, solved, made_by)

@@ -22,13 +22,10 @@ def main(
     codes: Annotated[Path | None, Option(help="The VAE's, for the particles' likelihood.")] = None,
 ) -> None:
     """Compute each history's posterior over the hidden state."""
-    compiled, seen, made_by = (
-        load(task, Task),
-        load(histories, PackedHistories),
-        provenance(histories),
-    )
+    compiled, packed = load(task, Task), load(histories, PackedHistories)
+    made_by = provenance(histories)
     posteriors = compiled.posteriors(
-        seen,
+        packed,
         particles,
         stream(made_by["data_seed"], "particles", part),
         load(codes, FrameCodes).codes if codes else None,
@@ -37,13 +34,13 @@ def main(
     if particles and not compiled.always_exact:
         made_by |= (provenance(codes) if codes else {}) | {"beliefs": {"particles": particles}}
         if compiled.custom:
-            check_beliefs(compiled, seen, posteriors)
-        lost, note, _ = compiled.check_filter(seen, posteriors)
+            check_beliefs(compiled, packed, posteriors)
+        lost, note, _ = compiled.check_filter(packed, posteriors)
         if note:
             print(note)
         if lost:
             print(
-                f"Warning: in {lost:,} of {len(seen):,} histories of {made_by['domain']}, no "
+                f"Warning: in {lost:,} of {len(packed):,} histories of {made_by['domain']}, no "
                 "particle came near an observation. Raise beliefs.particles."
             )
     save(out, posteriors, made_by)

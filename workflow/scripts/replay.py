@@ -22,22 +22,23 @@ def main(
     seed: int,
     settings: str,
     policy: Annotated[str | None, Option(help="A custom task's, as file.py:Name.")] = None,
-    edition: Annotated[int, Option(hidden=True)] = 0,  # the workflow's way to notice an edit
 ) -> None:
     """Play the offline episodes. SETTINGS is the config's `replay` section as JSON."""
-    section, compiled, custom = parse_section(ReplaySettings, settings), load(task, Task), None
+    section, compiled = parse_section(ReplaySettings, settings), load(task, Task)
     made_by: dict[str, Any] = provenance(task) | {"data_seed": seed, "replay": asdict(section)}
+    custom = None
     if policy:
         from qpwm.tasks.gym.replay_policy import replay_policy  # which imports scipy
 
         if "task" not in made_by:
-            raise QpwmError("A built-in task has its own experts. Leave out --policy.")
+            raise QpwmError("A built-in task has built-in experts. Leave out --policy.")
         source = TaskSettings(
             **{key: made_by["task"][key] for key in ("source", "arguments", "horizon")}
         )
         custom = replay_policy(policy, source, compiled.simulator, stream(seed, "policy", part))
         made_by["policy"] = {"source": policy, "checksum": checksum(policy)}
-    save(out, replay := collect_replay(compiled, section, seed, part, custom), made_by)
+    replay = collect_replay(compiled, section, seed, part, custom)
+    save(out, replay, made_by)
     print(f"{len(replay.histories):,} episodes, {len(replay.rewards):,} steps")
 
 

@@ -28,11 +28,13 @@ def main(
     """Build response profiles. SETTINGS is the config's `responses` section as JSON."""
     section = parse_section(ResponseSettings, settings)
     compiled, beliefs = load(task, Task), load(posteriors, Categoricals)
-    beliefs = beliefs.take(slice(*(len(beliefs) * i // shards for i in (shard, shard + 1))))
+    start, stop = len(beliefs) * shard // shards, len(beliefs) * (shard + 1) // shards
+    beliefs = beliefs.take(slice(start, stop))
     made_by = provenance(posteriors)
     made_by["responses"] = asdict(section)
     key = stream(made_by["data_seed"], "responses", part)
-    if compiled.custom and not compiled.always_exact:  # every shard and part comes to the same
+    if compiled.custom and not compiled.always_exact:
+        # Take more rollouts if the distances need them. Every shard and part takes as many.
         sizes = made_by["beliefs"]["particles"], made_by["histories"]["heldout"]
         trial = stream(made_by["data_seed"], "reliability")
         section = settings_for_random_play(compiled, section, *sizes, trial)

@@ -12,14 +12,15 @@ def main(out: Path, episodes: list[Path]) -> None:
     """Choose a method's coefficient from the EPISODES files of its sweep."""
     played, runs = load_frames(episodes)
     check_alike(episodes, runs, varying=["coefficient"])
-    by, *others = {run.get("selected_by", "final") for run in runs}
+    by, *other_rules = {run.get("selected_by", "final") for run in runs}
     snapshots = played["update"].nunique()
-    if set(played["split"]) != {"validation"} or others or (snapshots > 1 and by != "area"):
+    only_validation = set(played["split"]) == {"validation"}
+    if not only_validation or other_rules or (snapshots > 1 and by != "area"):
         raise QpwmError("Only validation episodes may choose a coefficient. Give a sweep's runs.")
     keys = ["domain", "condition", "coefficient", "seed"]
     measures = [name for name in (SUCCESS, RETURN) if name in played]
     rows = played.groupby(keys, sort=False, as_index=False)[measures].mean()
-    if by == "area":  # what the paper's rule reads stands beside it
+    if by == "area":  # the final model's scores, which the paper's rule reads, are kept too
         final = played[played["update"] == played["update"].max()].groupby(keys)[measures].mean()
         rows = rows.join(final.add_prefix(FINAL), on=keys)
     chosen = best_candidate(candidate_scores(rows).mean(axis=1).to_dict())

@@ -3,13 +3,13 @@ import sys
 from dataclasses import asdict, replace
 from pathlib import Path
 from time import monotonic
-from typing import Annotated, Literal
+from typing import Annotated
 
 from tqdm import tqdm
 from typer import Argument, Option
 
 from qpwm import QpwmError
-from qpwm.cli import script
+from qpwm.cli import DeviceOption, script
 from qpwm.plugins import checksum
 from qpwm.study.agent.models.devices import use_device
 from qpwm.study.agent.objectives import is_supervised
@@ -30,7 +30,7 @@ def main(
     settings: Annotated[str, Argument(help="JSON with `condition`, `model` and `training`.")],
     runs: Annotated[list[Path], Argument(help="Output folders, each named after its seed.")],
     selection: Annotated[Path | None, Option(help="A sweep's result, for the coefficient.")] = None,
-    device: Literal["auto", "cpu", "cuda"] = "auto",
+    device_name: DeviceOption = "auto",
     threads: int = 1,
     checkpoint_seconds: Annotated[float, Option(help="Time between checkpoints.")] = 300,
 ) -> None:
@@ -43,7 +43,7 @@ def main(
 
         chosen = load_settings_of(selection)["coefficient"]
         config = replace(config, condition=replace(config.condition, coefficient=chosen))
-    on = use_device(device, threads, config.training.precision)
+    device = use_device(device_name, threads, config.training.precision)
 
     folder, stores = DataFolder(data), ["train/replay"]
     experience, supervision = Experience.of(folder.task, folder.replay("train")), None
@@ -54,11 +54,11 @@ def main(
         sources = Sources(folder.task, folder.made_by("train/pairs"), folder.origins)
         supervision = transformed(config.condition, plain, sources)
 
-    trainer = Trainer(config, seeds, experience, supervision, on)
-    own_code = {
+    trainer = Trainer(config, seeds, experience, supervision, device)
+    checksums = {
         f"{part}_file": checksum(source) for part, source in config.condition.files().items()
     }
-    checkpoint = Checkpoint(runs[0], config, seeds, experience, supervision, *own_code.values())
+    checkpoint = Checkpoint(runs[0], config, seeds, experience, supervision, *checksums.values())
     if state := checkpoint.load():
         trainer.restore(state)
         print(f"Resuming from update {trainer.done}", flush=True)
@@ -73,17 +73,17 @@ def main(
 
     from qpwm.study.storage.frames import run_columns, save_frame
 
-    for m, (run, seed) in enumerate(zip(runs, seeds, strict=True)):
+    for member, (run, seed) in enumerate(zip(runs, seeds, strict=True)):
         made_by = folder.made_by(*stores) | asdict(config) | {"name": name, "seed": seed}
-        made_by |= {"selected": selection is not None, "device": on.type, **own_code}
-        snapshots = {key: stack[m] for key, stack in trainer.snapshots.items()}
-        save_weights(run, snapshots, trainer.head(m), made_by)
-        losses = pd.DataFrame(trainer.losses(m), columns=["update", "term", "value"])
+        made_by |= {"selected": selection is not None, "device": device.type, **checksums}
+        snapshots = {key: stack[member] for key, stack in trainer.snapshots.items()}
+        save_weights(run, snapshots, trainer.head(member), made_by)
+        losses = pd.DataFrame(trainer.losses(member), columns=["update", "term", "value"])
         save_frame(run / "losses.parquet", run_columns(losses, made_by), made_by)
 
 
 def _train(trainer: Trainer, checkpoint: Checkpoint, seconds: float, label: str) -> None:
-    """Saves every so many seconds, and before it obeys SIGTERM or Ctrl-C."""
+    """Run the updates, with a checkpoint every so many `seconds` and on SIGTERM or Ctrl-C."""
     stops: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda number, _: stops.append(number))

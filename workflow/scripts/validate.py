@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import pandas as pd
 from typer import Option
 
-from qpwm.cli import script
+from qpwm.cli import DeviceOption, script
 from qpwm.storage.arrays import load
 from qpwm.study.agent.models.devices import use_device
 from qpwm.study.agent.planning.evaluation import VALIDATION, evaluate_model, split_of
@@ -19,28 +19,30 @@ from qpwm.tasks.task import Splits
 
 
 def main(
-    worlds: Path,
+    splits: Path,
     run: Path,
     planner: str,
     episodes: int,
-    device: Literal["auto", "cpu", "cuda"] = "auto",
+    device_name: DeviceOption = "auto",
     threads: int = 1,
-    curve: Annotated[bool, Option(help="Play every snapshot, to select by the area.")] = False,
+    by: Annotated[
+        Literal["final", "area"], Option(help="Play the final model, or every snapshot.")
+    ] = "final",
 ) -> None:
-    """Play validation episodes with the final model of a sweep's RUN. PLANNER is config as JSON."""
-    cem, on = parse_section(PlannerSettings, planner), use_device(device, threads)
-    if curve:
-        models, trained = load_snapshots(run, str(on))
+    """Play validation episodes with a sweep's RUN, to select by. PLANNER is config as JSON."""
+    cem, device = parse_section(PlannerSettings, planner), use_device(device_name, threads)
+    if by == "area":
+        models, trained = load_snapshots(run, str(device))
     else:
-        (model,), (trained,) = load_models([run], str(on))
+        (model,), (trained,) = load_models([run], str(device))
         models = {trained["training"]["updates"]: model}
-    split, played = split_of(load(worlds, Splits), VALIDATION), []
+    split, played = split_of(load(splits, Splits), VALIDATION), []
     for update, model in models.items():
         plan = Planner(model, cem, trained["training"]["discount"])
         columns = evaluate_model(split, plan, trained["seed"], VALIDATION, episodes)
         played.append(pd.DataFrame({"split": VALIDATION, "update": update, **columns}))
-    made_by = {**trained, "planner": asdict(cem), "episodes": episodes, "device": on.type}
-    made_by["selected_by"] = "area" if curve else "final"
+    made_by = {**trained, "planner": asdict(cem), "episodes": episodes, "device": device.type}
+    made_by["selected_by"] = by
     save_frame(run / "episodes.parquet", run_columns(pd.concat(played), made_by), made_by)
     discard_checkpoint(run)
 

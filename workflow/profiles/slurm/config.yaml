@@ -10,5 +10,5 @@ slurm-requeue: true # after pre-emption
 slurm-pass-command-as-script: true # sbatch --wrap would expand $ and ` in a setting
 group-components: # short jobs, submitted so many together
   - validation=16
-  - yardsticks=16
+  - references=16
   - reports=8

@@ -1,6 +1,7 @@
 """Compare the settings that an output's header records with those that are asked for now."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -15,11 +16,12 @@ from qpwm.study.config.settings import Settings
 from qpwm.study.storage.headers import DIGEST, digest, header_of
 from qpwm.study.workflow.layout import SELECTED, SWEEP, TERMINAL, Run, run_of, training_config
 
-# Headers record these sections under their own names, and these settings under another.
+# Headers record these sections under the config's names.
 _SECTIONS = (
     *("replay", "histories", "beliefs", "vae", "responses", "model", "planner"),
     *("memory", "calibration", "oracle", "reliability", "xq"),
 )
+# They record these settings under another name: the key is the header's, the value the config's.
 _RECORDED_AS = {
     "preset": "preset",
     "data_seed": "data_seed",
@@ -43,7 +45,7 @@ class Outputs:
 
     results: Path
     settings: Settings
-    with_custom: bool = True  # also compare the user's own tasks and code, which must be at hand
+    with_custom: bool = True  # also compare the user's tasks and code, which must be at hand
 
     def changes(self, name: str, inputs: Sequence[str] = ()) -> list[str]:
         """Say in what ways an output differs from what its job would make of `inputs` now.
@@ -53,15 +55,18 @@ class Outputs:
         """
         if not (header := header_of(self.results / name)):
             return []
-        found = header["settings"]
-        if name.startswith("selection/") or (name.startswith(f"{SWEEP}/") and "planner" in found):
-            found = {"selected_by": "final", **found}  # the only rule, before it was recorded
-        runs = [run for file in ([name] if run_of(name) else inputs) if (run := run_of(file))]
+        recorded = header["settings"]
+        if name.startswith("selection/") or (
+            name.startswith(f"{SWEEP}/") and "planner" in recorded
+        ):
+            recorded = {"selected_by": "final", **recorded}  # the only rule, before it was recorded
+        files = [name] if run_of(name) else inputs
+        runs = [run for run in map(run_of, files) if run]
         changes = [
-            *self._of_the_study(found),
-            *self._of_runs(found, runs),
-            *(self._of_custom(name, found) if self.with_custom else ()),
-            *_of_inputs(name, header["inputs"], inputs),
+            *self._shared_changes(recorded),
+            *self._training_changes(recorded, runs),
+            *(self._custom_changes(name, recorded) if self.with_custom else ()),
+            *_input_changes(name, header["inputs"], inputs),
         ]
         if not changes and self._inputs_agree(name, header) is False:
             return ["what it was made from has since been made with other settings"]
@@ -80,80 +85,84 @@ class Outputs:
         return then == now if now else None
 
     @cached_property
-    def _shared(self) -> dict[str, tuple[str, Any]]:
-        """Each setting that is the same for all outputs, and its value, by its key in a header."""
+    def _shared_settings(self) -> dict[str, tuple[str, Any]]:
+        """The name and value of each setting that all outputs share, by its key in a header."""
         keys = [f"{name}.{key}" for name in _SECTIONS for key in vars(getattr(self.settings, name))]
         names = {key: key for key in keys} | _RECORDED_AS
         return {key: (name, attrgetter(name)(self.settings)) for key, name in names.items()}
 
-    def _of_the_study(self, found: Provenance) -> Iterator[str]:
-        for key, (setting, now) in self._shared.items():
+    def _shared_changes(self, recorded: Provenance) -> Iterator[str]:
+        """Describe each change to a setting that is the same for every output."""
+        for key, (setting, now) in self._shared_settings.items():
             section, _, field = key.rpartition(".")
-            recorded = found.get(section, {}) if section else found
-            if recorded.get(field, now) != now:
-                yield _changed(setting, recorded[field], now)
+            fields = recorded.get(section, {}) if section else recorded
+            if fields.get(field, now) != now:
+                yield _changed(setting, fields[field], now)
 
-    def _of_runs(self, found: Provenance, runs: list[Run]) -> Iterator[str]:
-        """Compare how runs were trained. A file that is of several records one of each kind."""
+    def _training_changes(self, recorded: Provenance, runs: list[Run]) -> Iterator[str]:
+        """Describe each change to how the runs behind an output are trained.
+
+        A file that is made from many runs records one `training`, and one definition of each
+        condition. So each is compared with the run that it is most like.
+        """
         if not runs:
             return
         if runs[0].series == TERMINAL:
-            yield from _differences(
-                "evaluation", found, {"curves": self.settings.evaluation.curves}
-            )
-        trained = found.get("conditions", {})
-        if "condition" in found:
-            trained = {found["name"]: found["condition"]}
-        of_training, of_conditions = [], dict[str, list[list[str]]]()
-        for run in {run[:-1]: run for run in runs}.values():
-            config = asdict(training_config(self.settings, *run[:-1]))
-            if run.coefficient == SELECTED:
-                config["condition"]["coefficient"] = self._selected(run.condition, trained)
-            of_training.append(_differences("training", found.get("training"), config["training"]))
-            of_conditions.setdefault(run.condition, []).append(
-                _differences(
-                    f"definitions.{run.condition}", trained.get(run.condition), config["condition"]
-                )
-            )
-        for alternatives in (of_training, *of_conditions.values()):
-            yield from min(alternatives, key=len)
+            curves = {"curves": self.settings.evaluation.curves}
+            yield from _differences("evaluation", recorded, curves)
+        conditions = recorded.get("conditions", {})
+        if "condition" in recorded:
+            conditions = {recorded["name"]: recorded["condition"]}
+        by_section = defaultdict(list)
+        for series, domain, name, coefficient in dict.fromkeys(run[:-1] for run in runs):
+            config = asdict(training_config(self.settings, series, domain, name, coefficient))
+            if coefficient == SELECTED:
+                config["condition"]["coefficient"] = self._selected_coefficient(name, conditions)
+            for section, then, now in (
+                ("training", recorded.get("training"), config["training"]),
+                (f"definitions.{name}", conditions.get(name), config["condition"]),
+            ):
+                by_section[section].append(_differences(section, then, now))
+        for differences_of_each_run in by_section.values():
+            yield from min(differences_of_each_run, key=len)
 
-    def _selected(self, condition: str, trained: Provenance) -> float | None:
-        """Return the coefficient that the sweep chose or, with no sweep here, the one in use."""
+    def _selected_coefficient(self, condition: str, recorded: Provenance) -> float | None:
+        """Return the coefficient that the sweep chose or, with no sweep here, the recorded one."""
         method = self.settings.definitions[condition].selected_as or condition
         selection = header_of(self.results / f"selection/{method}.parquet")
-        chosen = selection["settings"] if selection else trained.get(condition, {})
+        chosen = selection["settings"] if selection else recorded.get(condition, {})
         return chosen.get("coefficient")
 
-    def _of_custom(self, name: str, found: Provenance) -> Iterator[str]:
-        if "condition" in found:
-            for part in ("objective", "backbone"):
-                source = self.settings.definitions[found["name"]].files().get(part)
-                if source and source == found["condition"][part]:
-                    yield from _edits(source, found.get(f"{part}_file"))
+    def _custom_changes(self, name: str, recorded: Provenance) -> Iterator[str]:
+        """Describe each change to the user's objective, backbone, task or policy."""
+        if "condition" in recorded:
+            for part, source in self.settings.definitions[recorded["name"]].files().items():
+                if source == recorded["condition"][part]:
+                    yield from _edits(source, recorded.get(f"{part}_file"))
 
-        if not (task := self.settings.tasks.get(found.get("domain", ""))) or "task" not in found:
+        task = self.settings.tasks.get(recorded.get("domain", ""))
+        if not task or "task" not in recorded:
             return
-        recorded = {"tests": "ordinary", **found["task"]}  # the only kind, before it was recorded
-        if recorded.get("edition") != task.edition:
+        then = dict(recorded["task"])
+        if then.get("edition") != task.edition:
             yield "an earlier qpwm made it, which read and tested custom tasks in another way"
         # A header names a policy or splits only if there were any, and its file depends on them.
-        run, policy = run_of(name), found.get("policy", {})
+        run, policy = run_of(name), recorded.get("policy", {})
         if run or name.endswith("replay.zarr"):
-            recorded["policy"] = policy.get("source")
-        evaluated = run and run.series == TERMINAL and "planner" in found
-        if "splits" in found or evaluated or name.startswith("yardsticks/"):
-            recorded["splits"] = found.get("splits", {})
+            then["policy"] = policy.get("source")
+        evaluated = run and run.series == TERMINAL and "planner" in recorded
+        if "splits" in recorded or evaluated or name.startswith("yardsticks/"):
+            then["splits"] = recorded.get("splits", {})
         now = json.loads(json.dumps(asdict(task)))  # as a header would hold it
-        yield from _differences(f"tasks.{found['domain']}", recorded, now)
-        if task.source == recorded["source"]:
-            yield from _edits(task.source, recorded.get("checksum"))
+        yield from _differences(f"tasks.{recorded['domain']}", then, now)
+        if task.source == then["source"]:
+            yield from _edits(task.source, then.get("checksum"))
         if task.policy and task.policy == policy.get("source"):
             yield from _edits(task.policy, policy["checksum"])
 
 
 def _differences(section: str, then: Provenance | None, now: Mapping[str, Any]) -> list[str]:
-    """Compare a section of the settings, in the keys that both sides have."""
+    """Describe each change within a section of the settings, in the keys that both sides have."""
     return [
         _changed(f"{section}.{key}", value, now[key])
         for key, value in (then or {}).items()
@@ -162,16 +171,18 @@ def _differences(section: str, then: Provenance | None, now: Mapping[str, Any]) 
 
 
 def _changed(setting: str, then: Any, now: Any) -> str:
+    """Say in words that a setting has changed."""
     return f"{setting} was {json.dumps(then)}, and is now {json.dumps(now)}"
 
 
 def _edits(source: str, recorded: int | None) -> list[str]:
+    """Report an edit, if a user's file no longer has the recorded checksum."""
     edited = recorded is not None and recorded != checksum(source)
     return [f"{source}, or a file that it imports, has been edited"] if edited else []
 
 
-def _of_inputs(name: str, recorded: Iterable[str], inputs: Sequence[str]) -> Iterator[str]:
-    """Compare which runs, audits and tables were read, as other seeds or domains would change."""
+def _input_changes(name: str, recorded: Iterable[str], inputs: Sequence[str]) -> Iterator[str]:
+    """Describe the runs, audits and tables that an output lacks or should no longer include."""
     if name.startswith("tables/compute."):  # it waits for the other tables, but reads none
         return
     then = _sources(name, (normpath(Path(name).parent / file) for file in recorded))
@@ -196,5 +207,5 @@ def _sources(name: str, files: Iterable[str]) -> set[str]:
 
 
 def and_more(names: Sequence[str]) -> str:
-    """Give the first of some names, and count the rest."""
+    """Give the first of some names, and count the rest, as in "a and 3 more"."""
     return names[0] if len(names) == 1 else f"{names[0]} and {len(names) - 1} more"

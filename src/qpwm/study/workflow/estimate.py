@@ -21,7 +21,7 @@ from qpwm.study.agent.models.devices import use_device
 from qpwm.study.config.loading import ROOT
 from qpwm.study.config.settings import Settings
 from qpwm.study.workflow.costs import cost, domain_of
-from qpwm.study.workflow.layout import SWEEP, beyond, job_of
+from qpwm.study.workflow.layout import SWEEP, job_of, next_candidate
 from qpwm.study.workflow.targets import EXPORTS, TARGETS
 from qpwm.tasks.custom import compile_custom
 from qpwm.tasks.settings import TaskSettings
@@ -80,7 +80,7 @@ def estimate(s: Settings, jobs: list[str]) -> tuple[list[Total], torch.device]:
 def growth(s: Settings, totals: list[Total]) -> float:
     """The most seconds that growing grids add to the sweep."""
     grid, swept = s.selection.candidates, sum(one.seconds for one in totals if one.stage == SWEEP)
-    return swept * s.selection.grow / len(grid) if beyond(grid, max(grid)) else 0
+    return swept * s.selection.grow / len(grid) if next_candidate(grid, max(grid)) else 0
 
 
 def planned_jobs(s: Settings, layers: Sequence[Mapping[str, Any]], target: str) -> list[str]:

@@ -17,6 +17,8 @@ SELECTED = "selected"  # in place of a coefficient that is not known until the s
 
 
 class Run(NamedTuple):
+    """One trained model. Its fields are the parts of its folder's path."""
+
     series: str
     domain: str
     condition: str
@@ -25,7 +27,7 @@ class Run(NamedTuple):
 
     @property
     def folder(self) -> str:
-        """Within the results folder."""
+        """The run's folder, named from the results folder."""
         return "/".join(map(str, self))
 
 
@@ -38,7 +40,10 @@ def run_of(name: str) -> Run | None:
 
 
 def runnable(settings: Settings, named: bool) -> Settings:
-    """Without what cannot be compiled here for want of GL, unless `domains` was set to name it."""
+    """Return the settings without the domains that need GL, if this machine lacks it.
+
+    A domain stays if it is already compiled, or if the user `named` it in `domains`.
+    """
     data, sweep = Path(settings.results).expanduser() / "data", settings.selection
     swept = sweep.domains if settings.coefficients == SELECTED and len(sweep.domains) > 1 else []
     optional = {*settings.domains, *swept} - set(settings.domains if named else ())
@@ -56,11 +61,14 @@ def runnable(settings: Settings, named: bool) -> Settings:
 
 
 def quickstart(settings: Settings) -> Settings:
+    """Narrow the settings to the quickstart's: one domain, a few seeds and no sweep."""
     domain, seeds = settings.quickstart.domain, settings.seeds[: settings.quickstart.seeds]
     return replace(settings, domains=[domain], seeds=seeds, coefficients="published")
 
 
 def terminal_runs(settings: Settings, domains: list[str], conditions: list[str]) -> list[Run]:
+    """List the runs that are reported: one for each domain, condition and seed."""
+
     def coefficient(condition: Condition) -> str:
         swept = condition.selected_as and settings.coefficients == SELECTED
         return SELECTED if swept else _number(condition.coefficient)
@@ -72,19 +80,25 @@ def terminal_runs(settings: Settings, domains: list[str], conditions: list[str])
 
 
 def sweep_runs(settings: Settings, method: str, added: Sequence[float] = ()) -> list[Run]:
+    """List the runs that a method's coefficient is chosen on, with any `added` candidates."""
     candidates = [*settings.selection.candidates, *added]
     grid = product(settings.selection.domains, candidates, settings.tuning_seeds)
     return [Run(SWEEP, domain, method, _number(c), seed) for domain, c, seed in grid]
 
 
-def beyond(candidates: Sequence[float], chosen: float) -> float | None:
-    """The candidate to add, if the chosen one is at an edge. 0 is no edge."""
-    factor = {min(candidates): 0.1, max(candidates): 10}.get(chosen)
-    return float(f"{chosen * factor:.12g}") if factor and chosen and len(candidates) > 1 else None
+def next_candidate(candidates: Sequence[float], chosen: float) -> float | None:
+    """Return a candidate ten times further out, if the chosen one is at an edge of the grid.
+
+    Neither 0 nor a grid's only candidate counts as an edge.
+    """
+    if len(candidates) == 1 or chosen == 0 or chosen not in (min(candidates), max(candidates)):
+        return None
+    factor = 10 if chosen == max(candidates) else 0.1
+    return float(f"{chosen * factor:.12g}")
 
 
 def dose_runs(settings: Settings) -> list[Run]:
-    """With `base`, which is every condition at 0."""
+    """List the dose-response study's runs, with `base`, which is every condition at dose 0."""
     dose = settings.dose_response
     grid = product(dose.domains, dose.conditions, dose.coefficients, settings.seeds)
     runs = [Run(TERMINAL, domain, name, _number(c), seed) for domain, name, c, seed in grid]
@@ -92,7 +106,10 @@ def dose_runs(settings: Settings) -> list[Run]:
 
 
 def sensitivity_runs(settings: Settings) -> list[Run]:
-    """At the published coefficients: the KL weight is chosen first, and the sweep is made at it."""
+    """List the runs of the KL weight's sweep.
+
+    They use the published coefficients, since the KL weight is chosen before any coefficient is.
+    """
     tuning = replace(settings, seeds=settings.tuning_seeds, coefficients="published")
     return [
         run._replace(series=f"kl-{_number(weight)}")
@@ -102,46 +119,57 @@ def sensitivity_runs(settings: Settings) -> list[Run]:
 
 
 def updates(settings: Settings, domain: str) -> int:
+    """Return how many updates a model trains for. Domains with many goals train for longer."""
     return settings.training.updates * (settings.coverage.longer if domain in MANY_GOALS else 1)
 
 
 def training_config(
     settings: Settings, series: str, domain: str, condition: str, coefficient: str
 ) -> TrainingConfig:
-    """A selected coefficient is 0 here; the training job reads it from the selection."""
+    """Return the settings that a run is trained with.
+
+    A selected coefficient is 0 here: the training job reads it from the selection.
+    """
     training = replace(settings.training, updates=updates(settings, domain))
     if series.startswith("kl-"):
         training = replace(training, kl_weight=float(series.removeprefix("kl-")))
     number = 0.0 if coefficient == SELECTED else float(coefficient)
-    own = replace(settings.definitions[condition], coefficient=number, selected_as=None)
-    return TrainingConfig(own, settings.model, training)
+    definition = replace(settings.definitions[condition], coefficient=number, selected_as=None)
+    return TrainingConfig(definition, settings.model, training)
 
 
 def splits_store(settings: Settings, domain: str) -> str:
-    """A custom task's held-out splits are compiled apart, so that adding one trains nothing."""
+    """Name the store that holds all of a domain's evaluation splits.
+
+    A custom task's held-out splits have a separate one, so that adding a split trains nothing.
+    """
     return "splits" if domain in settings.tasks and settings.tasks[domain].splits else "worlds"
 
 
 def training_stores(condition: Condition) -> list[str]:
-    """What a training job reads of its domain's data folder."""
+    """Name the stores of its domain's data folder that a training job reads."""
     stores = ["task", "train/replay"]
     if is_supervised(condition.objective):
         stores += ["train/histories", "train/posteriors", "train/profiles", "train/pairs"]
-    return stores + ["origins"] * (condition.targets == "realised")
+    if condition.targets == "realised":
+        stores.append("origins")
+    return stores
 
 
 def stacks(settings: Settings, earlier: Sequence[list[int]] = ()) -> list[list[int]]:
-    """The groups of seeds that are trained in one job. New seeds never join an earlier group."""
-    size, found = settings.compute.stack, []
+    """Group the seeds into stacks, each trained by one job. New seeds join no `earlier` stack."""
+    size, groups = settings.compute.stack, []
     for seeds in (settings.seeds, settings.tuning_seeds):
-        found += [kept for stack in earlier if (kept := [s for s in stack if s in seeds])]
+        for stack in earlier:
+            if kept := [seed for seed in stack if seed in seeds]:
+                groups.append(kept)
         new = [seed for seed in seeds if not any(seed in stack for stack in earlier)]
-        found += [new[i : i + size] for i in range(0, len(new), size)]
-    return found
+        groups += [new[i : i + size] for i in range(0, len(new), size)]
+    return groups
 
 
 def report_files(target: str) -> list[str]:
-    """table_main -> tables/main.csv and the rest."""
+    """Name a target's files: for table_main, tables/main.csv and its other formats."""
     if single := {"episodes": "episodes.parquet", "report": "report/index.html"}.get(target):
         return [single]
     kind, name = target.split("_", 1)
@@ -150,13 +178,13 @@ def report_files(target: str) -> list[str]:
 
 
 def animated_run(settings: Settings, domain: str) -> Run:
-    """The first seed of QP, or else of the last condition."""
+    """Choose the run that a domain's GIF shows: QP's first seed, or else the last condition's."""
     condition = "qp" if "qp" in settings.conditions else settings.conditions[-1]
     return terminal_runs(settings, [domain], [condition])[0]
 
 
 def animation_files(settings: Settings) -> list[str]:
-    """Of each domain that can be drawn here."""
+    """Name the GIF of each domain that can be drawn on this machine."""
     drawn = [d for d in settings.domains if d in ENVS and (not needs_gl(d) or has_gl())]
     return list(map(animation_file, drawn))
 
@@ -170,9 +198,10 @@ def export_file(domain: str, part: str) -> str:
 
 
 def _number(value: float) -> str:
+    """Write a number as a folder's name: 1.0 as "1", and 0.5 as "0.5"."""
     return repr(float(value)).removesuffix(".0")
 
 
 def job_of(log: str, results: str) -> str:
-    """A job's name is where its log is."""
+    """Return a job's name, which is its log's path within logs/, without the suffix."""
     return Path(log).relative_to(Path(results, "logs")).as_posix().removesuffix(".log")

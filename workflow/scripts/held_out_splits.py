@@ -8,11 +8,11 @@ from qpwm.tasks.settings import TaskSettings
 from qpwm.tasks.task import Splits
 
 
-def main(worlds: Path, out: Path, settings: str) -> None:
-    """Compile a custom task's held-out splits. SETTINGS is its section of `tasks`, as JSON."""
+def main(compiled: Path, out: Path, settings: str) -> None:
+    """Add a custom task's held-out splits to its COMPILED one. SETTINGS is the task's, as JSON."""
     section = parse_section(TaskSettings, settings)
-    splits = held_out_splits(section, load(worlds, Splits).splits["id"])
-    save(out, splits, provenance(worlds) | {"splits": section.splits})
+    splits = held_out_splits(section, load(compiled, Splits).splits["id"])
+    save(out, splits, provenance(compiled) | {"splits": section.splits})
 
 
 if __name__ == "__main__":

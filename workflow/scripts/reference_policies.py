@@ -16,14 +16,14 @@ from qpwm.tasks.task import Splits
 
 
 def main(
-    worlds: Path, out: Path, seed: int, episodes: int, discount: float, planner: str, replay: str
+    splits: Path, out: Path, seed: int, episodes: int, discount: float, planner: str, replay: str
 ) -> None:
     """Play the reference policies on one seed's episodes. PLANNER and REPLAY are config as JSON."""
     cem, behaviour = parse_section(PlannerSettings, planner), parse_section(ReplaySettings, replay)
-    made_by = provenance(worlds) | {"seed": seed, "episodes": episodes, "discount": discount}
+    made_by = provenance(splits) | {"seed": seed, "episodes": episodes, "discount": discount}
     made_by |= {"planner": asdict(cem), "replay": asdict(behaviour)}
     played = []
-    for label, split in load(worlds, Splits).splits.items():
+    for label, split in load(splits, Splits).splits.items():
         policies = evaluate_references(split, cem, behaviour, discount, seed, label, episodes)
         bound = np.nan if split.memoryless is None else split.memoryless
         for name, columns in policies.items():
