@@ -7,12 +7,12 @@ from qpwm.metrics.bootstrap import nested_bootstrap
 
 def simulated(rng, tasks=2, seeds=10, episodes=30):
     """Successes whose true gap is .1, with seed effects that the two methods share and do not."""
-    shared, own = (
+    shared, private = (
         rng.uniform(0.3, 0.5, (tasks, seeds, 1)),
         rng.uniform(-0.3, 0.3, (tasks, seeds, 1)),
     )
     luck = rng.random((tasks, seeds, episodes))
-    return luck < shared + 0.1 + own, luck < shared
+    return luck < shared + 0.1 + private, luck < shared
 
 
 def test_intervals_cover_the_truth_about_95_times_in_100():

@@ -37,7 +37,7 @@ def test_a_widened_interval_holds_a_true_0(draw, seeds):
     plain = [draw(rng, seeds) for _ in range(TRIALS)]
     before, after = (
         np.mean([low <= 0 <= high for _, low, high in intervals])
-        for intervals in (plain, [widened(one, seeds) for one in plain])
+        for intervals in (plain, [widened(interval, seeds) for interval in plain])
     )
     print(f"{draw.__name__}, {seeds} seeds: {before:.2f} plain, {after:.2f} widened")
     alike = 2 / 2**seeds * (draw is hit_or_miss)  # no interval allows for what no seed showed

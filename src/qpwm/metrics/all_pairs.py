@@ -11,6 +11,8 @@ MAX_HISTORIES = 5000  # all of whose pairs fit in memory
 
 
 class Measured(NamedTuple):
+    """The IQD of some latents over all pairs of histories, with the two matrices it compares."""
+
     iqd: float
     scale: float
     latent: np.ndarray  # [H, H] distances, times the scale
@@ -18,7 +20,11 @@ class Measured(NamedTuple):
 
 
 def measure(latents: np.ndarray, test: np.ndarray) -> Measured:
-    """From one product, in double precision, of offsets: so the origin's place costs no digits."""
+    """Measure the IQD of latents [H, Z] against test distances [H, H], over all pairs.
+
+    Latent distances come from one product, in double precision, of offsets from the first latent.
+    So latents far from the origin lose no digits.
+    """
     offsets = np.subtract(latents, latents[0], dtype=float)
     unit = np.abs(offsets).max() or 1  # so that squares neither overflow nor vanish
     offsets /= unit
@@ -30,7 +36,7 @@ def measure(latents: np.ndarray, test: np.ndarray) -> Measured:
 
 
 def iqd_interval(measured: Measured) -> tuple[float, float]:
-    """The middle 95% of IQDs on histories drawn with replacement."""
+    """Give a 95% bootstrap interval of the IQD, from histories drawn with replacement."""
     n = len(measured.test)
     counts = np.random.default_rng(0).multinomial(n, np.full(n, 1 / n), REPLICATES)
     redrawn = resampled_iqd(measured.latent, measured.test, counts)
@@ -39,15 +45,24 @@ def iqd_interval(measured: Measured) -> tuple[float, float]:
 
 
 def resampled_iqd(latent: np.ndarray, test: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """With history i drawn `counts[r, i]` times, each pair counts by the product of the two."""
-    sides = (latent, test), (latent, latent), (test, test)
-    zt, zz, tt = (((counts @ (a * b)) * counts).sum(1) for a, b in sides)
+    """Give the IQD of each bootstrap replicate r, which draws history i `counts[r, i]` times."""
+
+    def sum_over_pairs(matrix: np.ndarray) -> np.ndarray:
+        """Sum a matrix for each replicate, counting a pair by the product of its two counts."""
+        return ((counts @ matrix) * counts).sum(1)
+
+    cross = sum_over_pairs(latent * test)
+    latent_square, test_square = sum_over_pairs(latent * latent), sum_over_pairs(test * test)
     with np.errstate(invalid="ignore"):  # NaN if no two drawn histories differ in their tests
-        return np.sqrt(1 - (zt**2 / np.where(zz > 0, zz, 1) / tt).clip(max=1))
+        explained = cross**2 / np.where(latent_square > 0, latent_square, 1) / test_square
+        return np.sqrt(1 - explained.clip(max=1))
 
 
 def worst_pairs(measured: Measured, count: int) -> list[tuple[int, int]]:
-    """Where the test distance most exceeds the latent one. No history is listed twice."""
+    """List the pairs of histories whose test distance most exceeds their latent distance.
+
+    No history is listed twice.
+    """
     shortfall = measured.test - measured.latent
     pairs: list[tuple[int, int]] = []
     while len(pairs) < count and shortfall.max() > 1e-6:

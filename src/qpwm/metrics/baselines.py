@@ -13,7 +13,11 @@ def untrained_latents(
     n_actions: int,
     vectors: np.ndarray | None = None,
 ) -> np.ndarray:
-    """The last state [H, WIDTH] of a GRU with fixed random weights. The arrays are an export's."""
+    """Run a GRU with fixed random weights over each history, and give its last state [H, WIDTH].
+
+    The arrays are those of `Histories.steps`: `seen` [H, L] holds rows of `frames`, and is negative
+    after a history's end. If actions are vectors, `actions` holds rows of `vectors`.
+    """
     rng, flat = np.random.default_rng(0), frames.reshape(len(frames), -1).astype(float)
     flat -= flat.mean(0)
     flat /= np.sqrt(flat.var(0).sum()) or 1  # so that the size of an observation does not matter
@@ -25,9 +29,10 @@ def untrained_latents(
 
     latents = np.zeros((len(seen), WIDTH))
     for frame, action in zip(seen.T, actions.T, strict=True):
-        before = latents[on := frame >= 0]
-        inputs = np.split(of_frame[frame[on]] + of_action[action[on]], 3, axis=1)
+        running = frame >= 0
+        before = latents[running]
+        inputs = np.split(of_frame[frame[running]] + of_action[action[running]], 3, axis=1)
         carried = np.split(before @ recurrent, 3, axis=1)
         reset, keep = expit(inputs[0] + carried[0]), expit(inputs[1] + carried[1])
-        latents[on] = keep * before + (1 - keep) * np.tanh(inputs[2] + reset * carried[2])
+        latents[running] = keep * before + (1 - keep) * np.tanh(inputs[2] + reset * carried[2])
     return latents

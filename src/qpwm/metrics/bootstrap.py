@@ -16,13 +16,15 @@ _DRAWS_AT_ONCE, _COUNTS_KEPT = 250_000, 10_000_000
 
 
 class Interval(NamedTuple):
+    """An estimate with the two ends of its 95% confidence interval."""
+
     estimate: float
     low: float
     high: float
 
 
 def paired_bootstrap(a: Any, b: Any, replicates: int = 10_000, seed: int = 0) -> Interval:
-    """The mean of a - b and its 95% percentile interval, as `estimate`, `low` and `high`.
+    """Give the mean of a - b and its 95% percentile interval, as `estimate`, `low` and `high`.
 
     Both are [task, seed, episode], matched index for index, so labels that differ raise
     `QpwmError`. It redraws seeds, then episodes within them. Tasks stay fixed and weigh equally.
@@ -43,17 +45,20 @@ def paired_bootstrap(a: Any, b: Any, replicates: int = 10_000, seed: int = 0) ->
 def nested_bootstrap(
     values: np.ndarray, replicates: int, seed: int = 0, where: np.ndarray | None = None
 ) -> Interval:
-    """The mean of [task, seed, episode], or of the episodes that `where` marks."""
+    """Give the mean of [task, seed, episode] and its interval, by redrawing seeds and episodes.
+
+    Only the episodes that `where` marks count. All is NaN if a task has none.
+    """
     _, n_seeds, n_episodes = values.shape
     where = np.ones(values.shape, bool) if where is None else where
     if not where.any(axis=(1, 2)).all():
         return Interval(np.nan, np.nan, np.nan)
 
     estimate, means = 0.0, np.zeros(replicates)
-    for task, (own, counted) in enumerate(zip(values * where, where, strict=True)):
-        estimate += own.sum() / counted.sum() / len(values)
-        both = np.stack([own.ravel(), counted.ravel()], axis=1, dtype=float)
-        batches = _draws(n_seeds, n_episodes, replicates, (seed, task))
+    for task, (task_values, counted) in enumerate(zip(values * where, where, strict=True)):
+        estimate += task_values.sum() / counted.sum() / len(values)
+        both = np.stack([task_values.ravel(), counted.ravel()], axis=1, dtype=float)
+        batches = _replicate_counts(n_seeds, n_episodes, replicates, (seed, task))
         sums, sizes = np.concatenate([counts.astype(float) @ both for counts in batches]).T
         with np.errstate(invalid="ignore"):  # a replicate with no marked episode is left out
             means += sums / sizes / len(values)
@@ -62,30 +67,33 @@ def nested_bootstrap(
 
 
 def resampled_means(values: np.ndarray, replicates: int, task: int) -> np.ndarray:
-    """[series, replicate] of [series, seed, episode], as `nested_bootstrap` draws for that task.
+    """Give each series' mean in each bootstrap replicate: [series, seed, episode] -> [series, R].
 
-    Every series has the same draws, so a sum or a difference of them is a paired replicate too.
+    The draws are those of `nested_bootstrap` for that task. Every series has the same ones, so a
+    sum or a difference of series is a paired replicate too.
     """
     _, n_seeds, n_episodes = values.shape
     shares = values.reshape(len(values), -1).T / (n_seeds * n_episodes)
-    batches = _draws(n_seeds, n_episodes, replicates, (0, task))
+    batches = _replicate_counts(n_seeds, n_episodes, replicates, (0, task))
     return np.concatenate([counts.astype(float) @ shares for counts in batches]).T
 
 
-def _draws(
+def _replicate_counts(
     n_seeds: int, n_episodes: int, replicates: int, key: tuple[int, int]
 ) -> Iterable[np.ndarray]:
-    draw = _kept_counts if replicates * n_seeds * n_episodes <= _COUNTS_KEPT else _counts
+    """Give the batches of `_draw_counts`, from a cache if they are small enough to keep."""
+    draw = _cached_counts if replicates * n_seeds * n_episodes <= _COUNTS_KEPT else _draw_counts
     return draw(n_seeds, n_episodes, replicates, key)
 
 
-def _counts(
+def _draw_counts(
     n_seeds: int, n_episodes: int, replicates: int, key: tuple[int, int]
 ) -> Iterator[np.ndarray]:
-    """How often each replicate draws each episode, in batches of [replicate, seed x episode]."""
+    """Yield how often each replicate draws each episode, in batches [replicate, seed x episode]."""
     rng, cells = np.random.default_rng(key), n_seeds * n_episodes
-    for done in range(0, replicates, step := max(1, _DRAWS_AT_ONCE // cells)):
-        size = min(step, replicates - done)
+    batch_size = max(1, _DRAWS_AT_ONCE // cells)
+    for done in range(0, replicates, batch_size):
+        size = min(batch_size, replicates - done)
         seeds = rng.integers(n_seeds, size=(size, n_seeds, 1))
         episodes = rng.integers(n_episodes, size=(size, n_seeds, n_episodes))
         drawn = np.arange(size)[:, None, None] * cells + seeds * n_episodes + episodes
@@ -94,8 +102,11 @@ def _counts(
 
 
 @lru_cache(16)
-def _kept_counts(
+def _cached_counts(
     n_seeds: int, n_episodes: int, replicates: int, key: tuple[int, int]
 ) -> list[np.ndarray]:
-    """A table has a thousand intervals of one shape, and drawing is most of each one's cost."""
-    return list(_counts(n_seeds, n_episodes, replicates, key))
+    """Cache the batches of `_draw_counts`.
+
+    A table has a thousand intervals of one shape, and drawing is most of each one's cost.
+    """
+    return list(_draw_counts(n_seeds, n_episodes, replicates, key))

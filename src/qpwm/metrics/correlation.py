@@ -10,7 +10,7 @@ _REPLICATES_AT_ONCE, _NEARLY_1 = 1000, 1 - 1e-9
 
 
 def pearson(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Along the last axis. NaN where either side is constant."""
+    """Give Pearson's correlation along the last axis. It is NaN where either side is constant."""
     varied = (np.ptp(a, axis=-1) > 0) & (np.ptp(b, axis=-1) > 0)
     a, b = (x - x.mean(-1, keepdims=True) for x in (a, b))
     sizes = np.linalg.norm(a, axis=-1) * np.linalg.norm(b, axis=-1)
@@ -18,49 +18,58 @@ def pearson(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def spearman(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Give Spearman's rank correlation along the last axis."""
     return pearson(rankdata(a, axis=-1), rankdata(b, axis=-1))
 
 
-def partial(a: np.ndarray, b: np.ndarray, given: np.ndarray) -> np.ndarray:
-    """Pearson's r of what a line on `given` leaves of each. NaN if it leaves nothing."""
-    ab, ag, bg = pearson(a, b), pearson(a, given), pearson(b, given)
-    left = (1 - ag**2) * (1 - bg**2)
-    return (ab - ag * bg) / np.sqrt(np.where(left > 1e-9, left, np.nan))
+def partial_correlation(a: np.ndarray, b: np.ndarray, given: np.ndarray) -> np.ndarray:
+    """Correlate `a` and `b` with `given` regressed out of both. It is NaN if nothing is left."""
+    a_b, a_given, b_given = pearson(a, b), pearson(a, given), pearson(b, given)
+    unexplained = (1 - a_given**2) * (1 - b_given**2)
+    return (a_b - a_given * b_given) / np.sqrt(np.where(unexplained > 1e-9, unexplained, np.nan))
 
 
 def over_methods(a: np.ndarray, b: np.ndarray, given: np.ndarray | None = None) -> Interval:
-    """Rho of [task, method, seed] arrays, ranked within tasks. With a third, it is partial.
+    """Give the rank correlation of two [task, method, seed] arrays, with an interval over methods.
+
+    Models are ranked within tasks. With `given`, the correlation is partial.
 
     Models differ mostly by their method, so redrawing seeds would find a relation in a few methods'
     chance order. The interval is a jackknife over methods instead, of Fisher's z.
     """
-    arrays, n = np.stack([a, b] if given is None else [a, b, given]), a.shape[1]
+    arrays, n_methods = np.stack([a, b] if given is None else [a, b, given]), a.shape[1]
 
-    def rho(own: np.ndarray) -> float:
-        ranks = rankdata(own.reshape(*own.shape[:2], -1), axis=-1).reshape(len(own), -1)
-        return float(pearson(*ranks) if given is None else partial(*ranks))
+    def rho(stacked: np.ndarray) -> float:
+        """Correlate the arrays [array, task, method, seed] by their ranks within each task."""
+        by_task = stacked.reshape(*stacked.shape[:2], -1)
+        ranks = rankdata(by_task, axis=-1).reshape(len(stacked), -1)
+        return float(pearson(*ranks) if given is None else partial_correlation(*ranks))
 
-    if n < 3:
-        return Interval(rho(arrays), np.nan, np.nan)
-    rhos = [rho(arrays), *(rho(np.delete(arrays, out, axis=2)) for out in range(n))]
-    z = np.arctanh(np.clip(rhos, -_NEARLY_1, _NEARLY_1))
-    arm = stdtrit(n - 1, 0.975) * np.sqrt(n - 1) * z[1:].std()
-    return Interval(rhos[0], *map(float, np.tanh([z[0] - arm, z[0] + arm])))
+    estimate = rho(arrays)
+    if n_methods < 3:
+        return Interval(estimate, np.nan, np.nan)
+    without_each = [rho(np.delete(arrays, method, axis=2)) for method in range(n_methods)]
+    z = np.arctanh(np.clip([estimate, *without_each], -_NEARLY_1, _NEARLY_1))
+    half_width = stdtrit(n_methods - 1, 0.975) * np.sqrt(n_methods - 1) * z[1:].std()
+    return Interval(estimate, *map(float, np.tanh([z[0] - half_width, z[0] + half_width])))
 
 
 def association(iqd: np.ndarray, error: np.ndarray, groups: int, replicates: int) -> Interval:
-    """Of two [cell, seed] arrays, ranked within so many equal groups of neighbouring cells.
+    """Give the rank correlation of IQD and planning error [cell, seed], and its interval.
 
-    A replicate redraws each cell's seeds, and ranks them anew.
+    A cell is a task and a method. Models are ranked within so many equal `groups` of neighbouring
+    cells. A replicate redraws each cell's seeds, and ranks them anew.
     """
 
     def rho(both: np.ndarray) -> np.ndarray:
+        """Correlate the two arrays [2, ..., cell, seed] by their ranks within each group."""
         ranks = rankdata(both.reshape(*both.shape[:-2], groups, -1), axis=-1)
         return pearson(*ranks.reshape(*both.shape[:-2], -1))
 
     both = np.stack([iqd, error])
     rng = np.random.default_rng(0)
-    if not iqd.size or np.isnan(estimate := float(rho(both))):
+    estimate = float(rho(both)) if iqd.size else np.nan
+    if np.isnan(estimate):
         return Interval(np.nan, np.nan, np.nan)
     (n_cells, n_seeds), draws = iqd.shape, []
     for done in range(0, replicates, _REPLICATES_AT_ONCE):

@@ -8,9 +8,11 @@ from qpwm.metrics.bootstrap import Interval
 
 
 def widened(figure: Interval, seeds: int) -> Interval:
-    """By Student's t over the normal quantile, and by the variance that resampling loses.
+    """Widen a bootstrap interval to allow for how few seeds it was drawn from.
 
-    Its shorter arm is first made half of the whole, since the skew of so few seeds may be chance.
+    The factor is Student's t over the normal quantile, corrected for the variance that resampling
+    loses. The shorter arm is first made half of the whole, since the skew of so few seeds may be
+    chance.
     """
     quantile = sqrt(seeds / (seeds - 1)) * stdtrit(seeds - 1, 0.975) if seeds > 1 else nan
     factor = float(quantile / ndtri(0.975))

@@ -10,12 +10,14 @@ from qpwm.metrics.labels import check_matched
 
 
 class Distortion(NamedTuple):
+    """The result of `iqd`: the distortion, and the scale at which it is least."""
+
     value: float  # 0 where the geometries match up to scale, 1 for a collapsed latent
     scale: float  # c*, which turns latent distances into test distances
 
 
 def iqd(latent_distances: Any, test_distances: Any) -> Distortion:
-    """IQD from two arrays or tensors of one shape, with one distance per pair of histories.
+    """Compute IQD from two arrays or tensors of one shape, with a distance per pair of histories.
 
     The result's `value` is 0 if the geometries match up to its `scale`, and 1 for a collapse. Noise
     scores far less than 1, so read it beside the IQD of equal distances, or use `score`. Compute
@@ -56,7 +58,11 @@ def iqd(latent_distances: Any, test_distances: Any) -> Distortion:
 
 
 def _layout(square: np.ndarray) -> str:
-    """Any will do if both have it: a block between two sets of histories is square by chance."""
+    """Say in words how a square array is laid out, such as a whole distance matrix or a triangle.
+
+    Any layout will do if both arrays have it: a block between two sets of histories may be square
+    by chance.
+    """
     diagonal, asymmetric = matrix_faults(square)
     if diagonal:
         return "not 0 on its diagonal"
@@ -68,20 +74,23 @@ def _layout(square: np.ndarray) -> str:
 
 
 def chance_iqd(test_distances: np.ndarray) -> float:
-    """The IQD of a latent whose points are all equally far apart, as those of wide noise are.
+    """Give the IQD that noise scores: that of a latent whose points are all equally far apart.
 
-    It is sqrt(1 - mean(t)^2 / mean(t^2)), over one distance for each pair of two histories.
+    It is sqrt(1 - mean(t)^2 / mean(t^2)), over one distance t for each pair of two histories.
     """
     t = np.asarray(test_distances, float)
     return float(t.std() / np.sqrt(np.square(t).mean())) if np.ptp(t) else 0.0
 
 
 def alignment(value: Any, chance: Any) -> np.ndarray:
-    """1 for a match, and 0 or less for an IQD no better than chance. NaN where chance is 0."""
+    """Rescale an IQD by its chance level, so that 1 is a match and 0 is no better than chance.
+
+    It is negative for a worse IQD, and NaN where chance is 0.
+    """
     return 1 - np.square(value / np.where(chance > 0, chance, np.nan))
 
 
 def iqd_columns(latent_distances: Any, test_distances: np.ndarray) -> dict[str, float]:
-    """No IQD is stored without its chance level."""
+    """Give the IQD and its chance level as columns of a table, since they are stored together."""
     value = iqd(latent_distances, test_distances).value
     return {"iqd": value, "iqd_chance": chance_iqd(test_distances)}
