@@ -24,10 +24,10 @@ ROWS = torch.tensor([[5, 299, 0, 5, 17, 120, 64], [1, 2, 3, 250, 9, 9, 77]])
 
 def repaired(name, most_classes, condition="qp"):
     """The data with a matrix for up to so many classes, and then the condition's targets."""
-    data, own = data_of(name), load_settings().definitions[condition]
+    data, definition = data_of(name), load_settings().definitions[condition]
     pairs = training_pairs(data.supervision.profiles, 4, 0, most_classes)
     plain = replace(data.supervision, pairs=pairs)
-    return data._replace(supervision=transformed(own, plain, sources_of(name)))
+    return data._replace(supervision=transformed(definition, plain, sources_of(name)))
 
 
 @pytest.mark.parametrize("shape", [(2, 1, 1), (7, 100, 100), (9, 3, 5000), (531, 5, 3)])

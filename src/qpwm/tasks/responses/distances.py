@@ -10,7 +10,7 @@ _ROWS, _COLUMNS = 64, 1024  # a block that stays in the cache
 
 @numba.njit(fastmath=True, nogil=True)
 def l1_distances(vectors: np.ndarray) -> np.ndarray:
-    """[n, D] -> [n, n] in single precision."""
+    """Give the L1 distance between every two of the vectors [n, D], in single precision."""
     n, size = vectors.shape
     out = np.zeros((n, n), np.float32)
     for first in range(0, n, _ROWS):
@@ -36,13 +36,13 @@ def l1_distances(vectors: np.ndarray) -> np.ndarray:
 
 
 def distances_to(profiles: Profiles, columns: np.ndarray) -> np.ndarray:
-    """The test metric from every history to these: [H, len(columns)] in single precision."""
+    """Give the test distance from every history to those in `columns`, in single precision."""
     from qpwm.kernels.levels import level_distances
 
     levels = profiles.levels()
     out = np.empty((len(profiles), len(columns)), np.float32)
-    for some in chunked(len(columns), _ROWS):  # these stay in the cache
+    for block in chunked(len(columns), _ROWS):  # these stay in the cache
         for rows in chunked(len(profiles)):
-            both = np.concatenate([rows, columns[some]], dtype=np.int64)
-            out[np.ix_(rows, some)] = level_distances(*levels, both, len(rows))
+            both = np.concatenate([rows, columns[block]], dtype=np.int64)
+            out[np.ix_(rows, block)] = level_distances(*levels, both, len(rows))
     return out

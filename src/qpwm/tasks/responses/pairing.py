@@ -1,4 +1,4 @@
-"""Build the pairs from profiles.
+"""Build pairs of histories, with their test distances, from the histories' response profiles.
 
 A matrix grows with the square of the histories. So with many classes, k-means is fitted to a sample
 and distances are left to each batch. On CartPole the groups agree with those of a full fit, to an
@@ -24,33 +24,39 @@ _FITTED, _BANDS = 4000, 4  # of many classes: the histories, and means per test,
 def training_pairs(
     profiles: Profiles, n_groups: int, key: int, most_classes: int | None = None
 ) -> TrainingPairs:
-    """With a matrix for up to `most_classes`: by default a few, and none for scalar returns.
+    """Sort the training histories into classes and k-means groups, and find the classes' distances.
 
-    With fewer distinct profiles than `n_groups`, each is a group.
+    The matrix of distances is made for up to `most_classes`: by default a few, and none for scalar
+    returns. With fewer distinct profiles than `n_groups`, each is a group.
     """
     if most_classes is None:
         most_classes = 0 if profiles.scalar else FEW_CLASSES
-    classes = np.arange(len(profiles))
     if not profiles.scalar:
-        vectors, inverse, sizes = np.unique(
+        vectors, classes, sizes = np.unique(
             profiles.vectors(), axis=0, return_inverse=True, return_counts=True
         )
         if len(vectors) <= most_classes:
-            return _of_classes(vectors, inverse, sizes, n_groups, key)
+            return _pairs_with_matrix(vectors, classes, sizes, n_groups, key)
     elif len(profiles) <= most_classes:  # samples of a continuous state never repeat
-        return _of_classes(profiles.vectors(), classes, None, n_groups, key)
+        return _pairs_with_matrix(profiles.vectors(), np.arange(len(profiles)), None, n_groups, key)
+    return _pairs_without_matrix(profiles, n_groups, key)
 
+
+def _pairs_without_matrix(profiles: Profiles, n_groups: int, key: int) -> TrainingPairs:
+    """Make each history a class, and group them all by a k-means that is fitted to a sample."""
+    classes = np.arange(len(profiles))
     fitted = np.random.default_rng(key).permutation(classes)[:_FITTED]
-    sample = np.concatenate([_reduced(profiles, fitted[rows]) for rows in chunked(len(fitted))])
-    k_means = _k_means(n_groups, len(sample), key).fit(sample)
-    labels = np.concatenate([k_means.predict(_reduced(profiles, r)) for r in chunked(len(classes))])
-    groups = np.unique(labels, return_inverse=True)[1]
+    sample = [_short_vectors(profiles, fitted[rows]) for rows in chunked(len(fitted))]
+    k_means = _k_means(n_groups, len(fitted), key).fit(np.concatenate(sample))
+    labels = [k_means.predict(_short_vectors(profiles, rows)) for rows in chunked(len(classes))]
+    groups = np.unique(np.concatenate(labels), return_inverse=True)[1]
     return TrainingPairs(classes, np.zeros((0, 0), np.float32), groups)
 
 
-def _of_classes(
+def _pairs_with_matrix(
     vectors: np.ndarray, classes: np.ndarray, sizes: np.ndarray | None, n_groups: int, key: int
 ) -> TrainingPairs:
+    """Group the classes' vectors by k-means, weighted by `sizes`, and find all their distances."""
     # It warns if some of the vectors differ by rounding alone, and then makes fewer groups.
     with catch_warnings(action="ignore", category=ConvergenceWarning):
         labels = _k_means(n_groups, len(vectors), key).fit_predict(vectors, sample_weight=sizes)
@@ -59,11 +65,12 @@ def _of_classes(
 
 
 def _k_means(n_groups: int, n_vectors: int, key: int) -> KMeans:
+    """Make a seeded k-means, with no more groups than there are vectors to fit."""
     return KMeans(min(n_groups, n_vectors), n_init=10, random_state=key % 2**32)
 
 
-def _reduced(profiles: Profiles, rows: np.ndarray) -> np.ndarray:
-    """Their vectors, with each test's sorted returns summed in a few bands of neighbours."""
+def _short_vectors(profiles: Profiles, rows: np.ndarray) -> np.ndarray:
+    """Give these histories' vectors for k-means, with each test's returns cut to a few bands."""
     vectors = profiles.vectors(rows)
     if not profiles.scalar:
         return vectors
@@ -73,7 +80,10 @@ def _reduced(profiles: Profiles, rows: np.ndarray) -> np.ndarray:
 
 
 def with_matrix(pairs: TrainingPairs, profiles: Profiles, needed_by: str) -> TrainingPairs:
-    """For what cannot do without one. `needed_by` names it, in the refusal of too large a one."""
+    """Give these pairs with their whole matrix of distances, computing it if they have none.
+
+    `needed_by` names what needs it, for the refusal of too large a matrix.
+    """
     if pairs.has_matrix:
         return pairs
     check_matrix(len(profiles), needed_by)
@@ -83,6 +93,7 @@ def with_matrix(pairs: TrainingPairs, profiles: Profiles, needed_by: str) -> Tra
 
 
 def check_matrix(n_histories: int, needed_by: str) -> None:
+    """Refuse a matrix of distances for too many histories, naming what it is `needed_by`."""
     if n_histories > MAX_CLASSES:
         raise QpwmError(
             f"{needed_by} holds a distance for every two histories, so it takes at most "
@@ -91,7 +102,7 @@ def check_matrix(n_histories: int, needed_by: str) -> None:
 
 
 def all_distances(vectors: np.ndarray) -> np.ndarray:
-    """L1, in single precision: [n, D] -> [n, n]."""
+    """Give the L1 distance between every two of the vectors [n, D], in single precision."""
     if vectors.size > _COMPILING_PAYS:
         from qpwm.tasks.responses.distances import l1_distances
 
@@ -100,7 +111,7 @@ def all_distances(vectors: np.ndarray) -> np.ndarray:
 
 
 def heldout_pairs(profiles: Profiles, count: int, key: int) -> HeldoutPairs:
-    """Drawn uniformly, without replacement, from all pairs of two held-out histories."""
+    """Draw distinct pairs of held-out histories uniformly, and give their test distances."""
     n = len(profiles)
     picks = np.random.default_rng(key).choice(n * (n - 1) // 2, count, replace=False)
     pairs_before = np.arange(n).cumsum() - np.arange(n)  # pairs (i, j) with i < j, listed by j
@@ -111,6 +122,6 @@ def heldout_pairs(profiles: Profiles, count: int, key: int) -> HeldoutPairs:
 
 
 def pair_distances(profiles: Profiles, rows: np.ndarray) -> np.ndarray:
-    """The test metric of pairs [n, 2]."""
+    """Give the test distance of each pair of histories in `rows` [n, 2]."""
     first, second = (profiles.vectors(side) for side in rows.T)
     return np.abs(first - second).sum(axis=1, dtype=float)

@@ -15,23 +15,24 @@ RETURN_LEVELS = 2**16 - 1  # a return in [0, 1] is kept as a whole number of the
 
 
 def by_chunk(build: Callable[[slice], int], n_histories: int, threads: int) -> int:
-    """Call `build` on each chunk of the histories, and add up what it returns."""
+    """Call `build` on each chunk of the histories, in threads, and add up what it returns."""
     chunks = [slice(i, min(i + CHUNK, n_histories)) for i in range(0, n_histories, CHUNK)]
     with ThreadPoolExecutor(threads) as pool:
         return sum(pool.map(build, chunks))
 
 
 def chunked(count: int, size: int = CHUNK) -> list[np.ndarray]:
-    """The rows below `count`, a chunk at a time."""
+    """Split the row numbers below `count` into consecutive chunks of `size`."""
     return np.split(np.arange(count), range(size, count, size))
 
 
 @dataclass(frozen=True)
 class Profiles:
-    """Responses come in two kinds, told apart by their type.
+    """Each history's responses to every test, from which test distances are computed.
 
-    Floats are outcome frequencies [H, T, K + 1], the last being "nothing seen".
-    Unsigned integers are sorted scalar returns [H, T, R], in units of 1 / RETURN_LEVELS.
+    Responses come in two kinds, told apart by their type. Floats are outcome frequencies [H, T, K +
+    1], the last being "nothing seen". Unsigned integers are sorted scalar returns [H, T, R], in
+    units of 1 / RETURN_LEVELS.
     """
 
     responses: np.ndarray
@@ -43,14 +44,20 @@ class Profiles:
 
     @property
     def scalar(self) -> bool:
+        """Whether the responses are samples of a scalar return, and not outcome frequencies."""
         return self.responses.dtype.kind == "u"
 
     @property
     def alike(self) -> bool:
-        return all(np.array_equal(one, self.responses[0]) for one in self.responses)
+        """Whether every history has exactly the same responses."""
+        return all(np.array_equal(profile, self.responses[0]) for profile in self.responses)
 
     def targets(self, rows: ArrayLike | None = None) -> np.ndarray:
-        """Returns in [0, 1], or smoothed probabilities, in which "nothing seen" counts evenly."""
+        """Give these histories' responses as a model should predict them, or all histories'.
+
+        They are returns in [0, 1], or smoothed probabilities in which "nothing seen" is spread
+        evenly over the outcomes.
+        """
         responses = (
             self.responses if rows is None else self.responses[checked_rows(rows, len(self))]
         )
@@ -61,7 +68,7 @@ class Profiles:
         return (seen + unseen / n_outcomes + self.smoothing) / (1 + n_outcomes * self.smoothing)
 
     def vectors(self, rows: ArrayLike | None = None) -> np.ndarray:
-        """One per history, scaled so that their L1 distance is the test metric.
+        """Flatten each history's responses to a vector, so that L1 distances are test distances.
 
         Total variation is half the L1 distance of two histograms, and Wasserstein-1 the mean
         absolute difference of two sorted samples.
@@ -71,7 +78,10 @@ class Profiles:
         return scaled.reshape(len(scaled), scaled.shape[1] * scaled.shape[2])
 
     def levels(self) -> tuple[np.ndarray, np.ndarray]:
-        """`vectors` as uint16 [H, T, K] and each test's scale [T]. Probabilities are rounded."""
+        """Give the responses as 16-bit integers [H, T, K], and each test's scale [T].
+
+        Their product is `vectors`, but for the rounding of probabilities.
+        """
         scales = self.weights.astype(float) / RETURN_LEVELS
         if self.scalar:
             return np.ascontiguousarray(self.responses, np.uint16), scales / self.responses.shape[2]
@@ -79,7 +89,7 @@ class Profiles:
         return np.concatenate([part.astype(np.uint16, order="C") for part in parts]), scales / 2
 
     def distances(self, rows: ArrayLike) -> np.ndarray:
-        """The test metric between every two of these histories: [len(rows), len(rows)]."""
+        """Give the test distance between every two of these histories: [len(rows), len(rows)]."""
         from scipy.spatial.distance import pdist, squareform  # training needs no scipy
 
         check_square(np.size(rows))
@@ -88,6 +98,7 @@ class Profiles:
 
 
 def check_square(count: int) -> None:
+    """Refuse a request for a matrix of distances between more histories than memory can hold."""
     if count > _MOST_ROWS:
         raise QpwmError(
             f"The distances between {count:,} histories would be {count:,} x {count:,} numbers. "
@@ -96,6 +107,7 @@ def check_square(count: int) -> None:
 
 
 def checked_rows(rows: ArrayLike, count: int) -> np.ndarray:
+    """Convert a user's row numbers to an array, and refuse any that is no integer below `count`."""
     if np.ma.is_masked(rows):
         raise QpwmError("Some rows are masked. Leave them out, as rows.compressed() does.")
     rows = np.asarray(rows)
