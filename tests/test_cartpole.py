@@ -34,7 +34,7 @@ def balanced(system, count):
 
 def test_the_masses_are_the_published_ones():
     splits = DOMAIN.splits
-    masses = {split: world.simulator.parameters.tolist() for split, world in splits.items()}
+    masses = {name: split.simulator.parameters.tolist() for name, split in splits.items()}
     assert masses == {"id": [0.8, 1.0, 1.2], "shift": [0.6, 1.4]}
     probes, counts = np.unique(TESTS.parameters, return_counts=True)
     assert (probes[:5].tolist(), counts.tolist()) == ([0.7, 0.85, 1, 1.15, 1.3], [4] * 5 + [80])

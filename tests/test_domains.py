@@ -185,20 +185,20 @@ def forgetful_bound(tables):
 
 @pytest.mark.parametrize(("name", "split"), SPLITS)
 def test_the_optimum_beats_the_proved_memoryless_bound_by_25_points(name, split):
-    world = splits_of(name).splits[split]
-    assert forgetful_bound(world.prior) == pytest.approx(world.memoryless)
-    graph = BeliefGraph(world.prior)
+    evaluated = splits_of(name).splits[split]
+    assert forgetful_bound(evaluated.prior) == pytest.approx(evaluated.memoryless)
+    graph = BeliefGraph(evaluated.prior)
     chances = success_chances(graph)[0].max(1)
     starts = graph.branches(graph.BEFORE_START, -1).values()
-    assert sum(chance * chances[node] for chance, node in starts) >= world.memoryless + 0.25
+    assert sum(chance * chances[node] for chance, node in starts) >= evaluated.memoryless + 0.25
 
 
 @pytest.mark.parametrize(("name", "split"), ALL_SPLITS)
 @pytest.mark.full
 def test_cem_on_the_simulator_is_within_10_points_of_the_optimum(name, split):
-    s, world, cued = load_settings(), splits_of(name).splits[split], {}
-    for agent, policy in policies_of(world, s).items():
-        played = evaluate_policy(world, policy, 0, "validation", 60)
+    s, evaluated, cued = load_settings(), splits_of(name).splits[split], {}
+    for agent, policy in policies_of(evaluated, s).items():
+        played = evaluate_policy(evaluated, policy, 0, "validation", 60)
         cued[agent] = played["success"][played["cued"]].mean()
         assert agent != "optimal" or not played["timeout"].any()
     assert cued["optimal"] == 1 and cued["simulator-cem"] >= 0.9 and cued["random"] < 0.6
@@ -239,7 +239,7 @@ def test_a_copy_goes_on_as_its_original(name, copy):
     env.step(0), env.render()
     other, actions = copy(env), np.random.default_rng(0).integers(env.action_space.n, size=12)
     np.testing.assert_equal(
-        *([steps(one, actions), one.render(), one.reset()] for one in (env, other))
+        *([steps(each, actions), each.render(), each.reset()] for each in (env, other))
     )
 
 

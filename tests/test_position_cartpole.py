@@ -34,7 +34,7 @@ def test_the_environment_shows_what_the_simulator_does():
         seen.append(env.step(action)[0])
         states.append(np.array(env.state))
     assert np.array(seen) == pytest.approx(SYSTEM.dynamics.shown(np.array(states)))
-    assert all(one in env.observation_space for one in seen) and not states[0][1::2].any()
+    assert all(frame in env.observation_space for frame in seen) and not states[0][1::2].any()
 
 
 def test_memory_balances_it_where_linear_rules_of_one_observation_fail():
@@ -45,8 +45,8 @@ def test_memory_balances_it_where_linear_rules_of_one_observation_fail():
     rules = np.array([(x, 1, b) for x, b in product(slopes, np.linspace(-0.02, 0.02, 5))])
 
     def rule(time, episodes, states, seen):
-        own = rules[episodes % len(rules)]
-        return ((own[:, :2] * seen).sum(1) + own[:, 2] > 0).astype(int)
+        rule = rules[episodes % len(rules)]
+        return ((rule[:, :2] * seen).sum(1) + rule[:, 2] > 0).astype(int)
 
     lasted = play(SYSTEM, rule, 50 * len(rules), 0).histories.lengths > SYSTEM.horizon
     assert lasted.reshape(50, -1).mean(0).max() < 0.1

@@ -13,10 +13,10 @@ from tests.conftest import policies_of
 from tests.toys import noisy_task
 
 
-def play_references(world, preset, episodes):
+def play_references(split, preset, episodes):
     s = load_settings({"preset": preset})
-    policies = policies_of(world, s)
-    return {n: evaluate_policy(world, p, 0, "validation", episodes) for n, p in policies.items()}
+    policies = policies_of(split, s)
+    return {n: evaluate_policy(split, p, 0, "validation", episodes) for n, p in policies.items()}
 
 
 @pytest.mark.parametrize(("preset", "episodes"), [("laptop", 300), ("paper", 50)])

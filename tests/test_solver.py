@@ -12,7 +12,8 @@ from qpwm.cli.main import app
 from qpwm.tasks.finite import point_based, solver
 from qpwm.tasks.finite.beliefs import BeliefGraph
 from qpwm.tasks.finite.oracle import belief_values
-from qpwm.tasks.finite.pomdp import Pomdp, as_matrix
+from qpwm.tasks.finite.pomdp import Pomdp
+from qpwm.tasks.finite.simulator import as_matrix
 from tests.running import ROOT
 from tests.toys import as_custom
 

@@ -16,8 +16,8 @@ INSTALL_GL = "sudo apt-get install libegl1 libgl1 libgl1-mesa-dri libglu1-mesa"
 class Entry(NamedTuple):
     """What must be known of a domain without importing it."""
 
-    module: str
-    environment: str
+    module: str  # in this package
+    environment: str  # its class in that module
     horizon: int
     inference: Literal["exact", "particles", "vae"]  # "vae": particles with a learned likelihood
     needs_gl: bool = False
@@ -44,6 +44,7 @@ MANY_GOALS = *LADDER, "ring", "visual-ring"  # which train for `coverage.longer`
 
 
 def load_domain(name: str) -> "Definition":
+    """Import a built-in task's module, and give its definition."""
     if name not in ENVS:
         raise QpwmError(f"There is no domain '{name}'. {nearest(name, ENVS)}")
     module = import_module(f"{__name__}.{ENVS[name].module}")
@@ -51,16 +52,18 @@ def load_domain(name: str) -> "Definition":
 
 
 def fits_oracle(domain: str) -> bool:
-    """Whether its oracle is a Monte Carlo fit, made with the `oracle` settings."""
+    """Say whether a domain's oracle is a Monte Carlo fit, made with the `oracle` settings."""
     return domain in ENVS and not ENVS[domain].finite
 
 
 def needs_gl(domain: str) -> bool:
+    """Say whether a domain draws its frames with OpenGL."""
     return domain in ENVS and ENVS[domain].needs_gl
 
 
 @cache
 def has_gl() -> bool:
+    """Say whether this machine has the OpenGL libraries that MiniWorld draws with."""
     try:
         return all(CDLL(f"lib{name}.so.1") for name in ("EGL", "GL", "GLU"))
     except OSError:
@@ -68,16 +71,23 @@ def has_gl() -> bool:
 
 
 def register_environments() -> None:
+    """Register the built-in tasks with Gymnasium, as `qpwm/NAME-v0`, without importing them."""
     import gymnasium
 
-    for entry in (entry for name, entry in ENVS.items() if name not in LADDER):
-        gymnasium.register(
-            f"qpwm/{entry.environment}-v0",
-            f"{__name__}.{entry.module}:{entry.environment}",
-            max_episode_steps=entry.horizon,
-        )
+    for name, entry in ENVS.items():
+        if name not in LADDER:
+            gymnasium.register(
+                f"qpwm/{entry.environment}-v0",
+                f"{__name__}.{entry.module}:{entry.environment}",
+                max_episode_steps=entry.horizon,
+            )
+
+
+def uses_vae(domain: str) -> bool:
+    """Say whether a domain's particle filter compares frames by the codes of a VAE."""
+    return domain in ENVS and ENVS[domain].inference == "vae"
 
 
 def codes(domain: str) -> list[str]:
-    """The store that gives its particle filter a likelihood, if it has one."""
-    return ["codes"] * (domain in ENVS and ENVS[domain].inference == "vae")
+    """List the store of VAE codes that a domain's particle filter reads, or nothing if none."""
+    return ["codes"] if uses_vae(domain) else []

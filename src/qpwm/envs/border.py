@@ -11,34 +11,50 @@ from qpwm.tasks.finite.domain import Domain
 
 
 class Border(GridWorld):
-    """Staying on a border cell chooses it: if arriving did, no corner could be reached."""
+    """A GridWorld whose goal may be any border cell, which the agent chooses by staying on it.
+
+    If arriving chose a cell, no corner could be reached.
+    """
 
     @classmethod
     @cache
     def targets(cls) -> tuple[Cell, ...]:
-        """GridWorld's training corners, the sides in a fixed random order, its held-out corner."""
+        """List the border cells in the order in which training takes them in.
+
+        GridWorld's training corners come first, then the sides in a fixed random order, and last
+        its held-out corner.
+        """
         *trained, held_out = GridWorld.targets()
         cells = product(range(1, cls.SIZE + 1), repeat=2)
-        sides = [cell for cell in cells if sum(c in (1, cls.SIZE) for c in cell) == 1]
+        edges = 1, cls.SIZE
+        sides = [(x, y) for x, y in cells if (x in edges) != (y in edges)]
         return *trained, *(sides[i] for i in uniform(0, range(len(sides))).argsort()), held_out
 
     def chooses(self, cell: Cell, action: int) -> bool:
+        """Say whether this action commits to the cell: only staying on a border cell does."""
         return action == STAY and cell in self.targets()
 
 
 class Border3(Border):
+    """The ladder's rung that trains on 3 of the 16 goals."""
+
     TRAINED = 3
 
 
 class Border6(Border):
+    """The ladder's rung that trains on 6 of the 16 goals."""
+
     TRAINED = 6
 
 
 class Border12(Border):
+    """The ladder's rung that trains on 12 of the 16 goals."""
+
     TRAINED = 12
 
 
 def _rung(env: type[Border], horizon: int) -> Domain:
+    """Define the task of one rung of the ladder, which has no `delay` split."""
     domain = grid_domain(env, horizon, "raw")
     return replace(domain, splits={split: domain.splits[split] for split in ("id", "shift")})
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from qpwm.envs import ENVS
 from qpwm.envs.environment import DELAY, WAIT, StateEnv, known_split
-from qpwm.tasks.finite.domain import Domain, cue_splits, dealt_tests
+from qpwm.tasks.finite.domain import Domain, cue_splits, no_probe, standard_tests
 
 Cell = tuple[int, int]
 
@@ -24,23 +24,29 @@ CUED_SHARE = 0.8
 
 
 class State(NamedTuple):
+    """The whole state of a GridWorld."""
+
     position: Cell
     goal: Cell
-    fired: bool = False
+    fired: bool = False  # the beacon has shown the goal, and will not again
     cue: bool = False  # the goal is on show
     held: int = 0  # actions that will still have no effect
     ended: bool = False
 
     @property
     def won(self) -> bool:
+        """Whether the episode ended at the goal."""
         return self.ended and self.position == self.goal
 
 
 class GridWorld(StateEnv):
-    """Observes (x, y, cue x, cue y), scaled to [-1, 1]. The cue is (0, 0) while it is not shown."""
+    """A grid in which a beacon shows the goal once, and the agent must then walk to it.
+
+    It observes (x, y, cue x, cue y), scaled to [-1, 1]. The cue is (0, 0) while it is not shown.
+    """
 
     SIZE, BEACON, CELL_PIXELS = 5, (3, 3), 16
-    TRAINED = 3  # the first of `targets` are the goals of training, and the rest those of `shift`
+    TRAINED = 3  # so many of `targets` are the goals of training, and the rest those of `shift`
 
     def __init__(self, split: str = "id", render_mode: str | None = None) -> None:
         known, held_out = self.targets()[: self.TRAINED], self.targets()[self.TRAINED :]
@@ -57,58 +63,69 @@ class GridWorld(StateEnv):
 
     @classmethod
     def targets(cls) -> tuple[Cell, ...]:
-        """The cells that can be the goal."""
+        """List the cells that can be the goal, with those of training first."""
         return tuple(product((1, cls.SIZE), (1, cls.SIZE)))
 
     def chooses(self, cell: Cell, action: int) -> bool:
-        """Whether the action that led to this cell ends the episode."""
+        """Say whether reaching a cell by this action commits to it, which ends the episode."""
         return cell in self.targets()
 
     def reward(self, chosen: Cell, goal: Cell) -> float:
+        """Give the reward for choosing a cell: a half for each coordinate that is the goal's."""
         return ((chosen[0] == goal[0]) + (chosen[1] == goal[1])) / 2
 
     @classmethod
     def scaled(cls, cell: Cell) -> tuple[float, ...]:
+        """Scale a cell's coordinates to [-1, 1]."""
         return tuple(2 * (coordinate - 1) / (cls.SIZE - 1) - 1 for coordinate in cell)
 
     @classmethod
     def position_in(cls, observation: np.ndarray) -> Cell:
+        """Read the agent's cell from an observation."""
         x, y = (round((value + 1) * (cls.SIZE - 1) / 2) + 1 for value in observation[:2].tolist())
         return x, y
 
     @classmethod
-    def fire(cls, state: State, wait: int = WAIT) -> State:
+    def fire_beacon(cls, state: State, wait: int = WAIT) -> State:
+        """Put the agent on the beacon and show it the goal, holding it for `wait` steps."""
         return state._replace(position=cls.BEACON, fired=True, cue=True, held=wait)
 
     def start_states(self) -> dict[Hashable, float]:
+        """Give each start's probability: on the firing beacon, or on a cell that is no target."""
         cells = product(range(1, self.SIZE + 1), range(1, self.SIZE + 1))
         elsewhere = [cell for cell in cells if cell not in (self.BEACON, *self.targets())]
         starts: dict[Hashable, float] = {}
         for goal in self._goals:
-            starts[self.fire(State(self.BEACON, goal), self._wait)] = CUED_SHARE / len(self._goals)
+            cued = self.fire_beacon(State(self.BEACON, goal), self._wait)
+            starts[cued] = CUED_SHARE / len(self._goals)
             for cell in elsewhere:
                 starts[State(cell, goal)] = (1 - CUED_SHARE) / len(elsewhere) / len(self._goals)
         return starts
 
-    def follow(self, state: State, action: int) -> tuple[State, float]:
+    def transition(self, state: State, action: int) -> tuple[State, float]:
+        """Move the agent, and give the next state and reward. A first visit fires the beacon."""
         (x, y), (dx, dy) = state.position, MOVES[action]
         x, y = min(max(x + dx, 1), self.SIZE), min(max(y + dy, 1), self.SIZE)
         state = state._replace(position=(x, y), ended=self.chooses((x, y), action))
         if state.ended:
             return state, self.reward(state.position, state.goal)
-        fires = state.position == self.BEACON and not state.fired
-        return self.fire(state, self._wait) if fires else state, 0.0
+        if state.position == self.BEACON and not state.fired:
+            state = self.fire_beacon(state, self._wait)
+        return state, 0.0
 
     def observe(self) -> np.ndarray:
+        """Give the agent's position, and the goal's while the cue is on show."""
         cue = self.scaled(self._state.goal) if self._state.cue else (0, 0)
         return np.array([*self.scaled(self._state.position), *cue], np.float32)
 
     def picture(self) -> np.ndarray:
+        """Draw the grid with the beacon, the agent, and the goal while the cue is on show."""
         side = self.CELL_PIXELS
         image = np.full((self.SIZE * side, self.SIZE * side, 3), 40, np.uint8)
         image[::side], image[:, ::side] = 70, 70
 
         def paint(cell: Cell, margin: int, colour: tuple[int, int, int]) -> None:
+            """Fill a cell with a colour, but for a margin of so many pixels."""
             x, y = (slice((c - 1) * side + margin, c * side + 1 - margin) for c in cell)
             image[y, x] = colour
 
@@ -119,31 +136,37 @@ class GridWorld(StateEnv):
         return image
 
 
-def _toward(target: Cell, cell: Cell) -> list[int]:
-    """The moves that bring `cell` closer to `target`; staying, once it is there."""
+def _moves_toward(target: Cell, cell: Cell) -> list[int]:
+    """List the moves that bring `cell` closer to `target`, or staying once it is there."""
     gap_x, gap_y = target[0] - cell[0], target[1] - cell[1]
     closer = [action for action, (dx, dy) in enumerate(MOVES) if dx * gap_x + dy * gap_y > 0]
     return closer or [STAY]
 
 
 def grid_domain(env: type[GridWorld], horizon: int, features: str) -> Domain:
+    """Define the task on a GridWorld class: its splits, tests, experts and belief target."""
     cells = env.targets()
 
     def teleport(cell: Cell, state: State) -> State:
+        """Probe a state by putting the agent on a cell, free to move and with no cue."""
         return state._replace(position=cell, cue=False, held=0)
 
     def head_for_nearest(targets: tuple[Cell, ...], observation: np.ndarray) -> int:
+        """Choose a move toward the nearest of these cells, as a test's heuristic."""
         x, y = env.position_in(observation)
-        return _toward(min(targets, key=lambda to: abs(to[0] - x) + abs(to[1] - y)), (x, y))[0]
+        nearest = min(targets, key=lambda cell: abs(cell[0] - x) + abs(cell[1] - y))
+        return _moves_toward(nearest, (x, y))[0]
 
     def revealed_goal(state: State) -> int | None:
+        """Give a test's outcome: the goal's number if it is shown or stood on, or else None."""
         return cells.index(state.goal) if state.cue or state.position == state.goal else None
 
     def expert(cell: Cell, state: State) -> list[int]:
-        return _toward(cell, state.position)
+        """List the moves of the expert that heads for this cell, whatever the goal is."""
+        return _moves_toward(cell, state.position)
 
     probes: list[Callable[[State], State]] = [partial(teleport, cell) for cell in cells]
-    probes += [partial(env.fire), lambda state: state]
+    probes += [env.fire_beacon, no_probe]
     heuristics = [partial(head_for_nearest, targets) for targets in ((env.BEACON,), cells)]
     return Domain(
         make=env,
@@ -151,7 +174,7 @@ def grid_domain(env: type[GridWorld], horizon: int, features: str) -> Domain:
         horizon=horizon,
         train_episodes=20_000,
         validation_episodes=2_000,
-        tests=dealt_tests(probes, heuristics, revealed_goal, len(MOVES)),
+        tests=standard_tests(probes, heuristics, revealed_goal, len(MOVES)),
         n_outcomes=len(cells),
         experts=[partial(expert, cell) for cell in cells],
         belief_target=lambda state: env.scaled(state.goal),

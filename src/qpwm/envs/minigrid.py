@@ -23,12 +23,19 @@ from minigrid.core.world_object import Ball, Door, Key, Wall
 from minigrid.minigrid_env import MiniGridEnv
 
 from qpwm.envs import ENVS
-from qpwm.envs.environment import DELAY, WAIT, StateEnv, known_split, shortest_actions
-from qpwm.tasks.finite.domain import Domain, cue_splits, dealt_tests
+from qpwm.envs.environment import (
+    DELAY,
+    WAIT,
+    StateEnv,
+    cued_and_uncued,
+    known_split,
+    shortest_actions,
+)
+from qpwm.tasks.finite.domain import Domain, cue_splits, no_probe, standard_tests
 
 Pose = tuple[int, int, int]  # x, y, and MiniGrid's direction: east, south, west, north
 
-LEFT, RIGHT, FORWARD = range(3)
+LEFT, RIGHT, FORWARD = ACTIONS = range(3)
 WIDTH, HEIGHT, START = 6, 7, (1, 3, 0)
 CORRIDOR = [(x, 3) for x in range(1, 5)]
 REGIONS = "top-left", "top-right", "bottom-centre"
@@ -46,6 +53,8 @@ SPLITS = {
 
 
 class State(NamedTuple):
+    """The whole state of MiniGrid-HiddenKey. `key`, `ball` and `opened` are numbers of regions."""
+
     pose: Pose
     key: int
     ball: int
@@ -56,34 +65,37 @@ class State(NamedTuple):
 
     @property
     def won(self) -> bool:
+        """Whether the episode ended by opening the key's door."""
         return self.ended and self.opened == self.key
 
 
 class MiniGrid(StateEnv, MiniGridEnv):  # type: ignore[misc]
-    """Observes MiniGrid's 7 x 7 egocentric view: an object, a colour and a state code per cell."""
+    """A corridor in which the agent must remember which of three doors hides the key.
+
+    It observes MiniGrid's 7 x 7 egocentric view: an object, a colour and a state code per cell.
+    """
 
     def __init__(self, split: str = "id", render_mode: str | None = None) -> None:
         self._keys, self._wait = known_split(SPLITS, split)
         mission = MissionSpace(mission_func=_mission)
         MiniGridEnv.__init__(self, mission, width=WIDTH, height=HEIGHT, render_mode=render_mode)
         self.observation_space = self.observation_space["image"]  # type: ignore[index]
-        self.action_space, self.step_count = gymnasium.spaces.Discrete(3), 0
+        self.action_space, self.step_count = gymnasium.spaces.Discrete(len(ACTIONS)), 0
         self.set_state(next(iter(self.start_states())))
 
     def start_states(self) -> dict[Hashable, float]:
+        """Give each start's probability, over the places of the key and ball, cued or not."""
         places = [(key, ball) for key in self._keys for ball in range(3) if ball != key]
-        return {
-            State(START, key, ball, cue, self._wait * cue): share / len(places)
-            for key, ball in places
-            for cue, share in ((True, CUED_SHARE), (False, 1 - CUED_SHARE))
-        }
+        return cued_and_uncued([State(START, *place) for place in places], CUED_SHARE, self._wait)
 
     def set_state(self, state: Any) -> None:
+        """Put the environment in a state, and rebuild MiniGrid's grid to match it."""
         self._state, self.see_through_walls = state, state.cue
         self.agent_pos, self.agent_dir = state.pose[:2], state.pose[2]
         self._gen_grid(WIDTH, HEIGHT)
 
-    def follow(self, state: State, action: int) -> tuple[State, float]:
+    def transition(self, state: State, action: int) -> tuple[State, float]:
+        """Give the next state and reward. Walking into a door opens it and ends the episode."""
         if action == FORWARD and state.pose in FACING_DOOR:
             door = FACING_DOOR.index(state.pose)
             reward = {state.key: 1.0, state.ball: BALL_REWARD}.get(door, 0.0)
@@ -92,12 +104,15 @@ class MiniGrid(StateEnv, MiniGridEnv):  # type: ignore[misc]
         return state._replace(pose=(*map(int, self.agent_pos), self.agent_dir)), 0.0  # type: ignore[arg-type]
 
     def observe(self) -> np.ndarray:
+        """Give MiniGrid's egocentric view, which passes through walls while the cue is on show."""
         return self.gen_obs()["image"]
 
     def picture(self) -> np.ndarray:
+        """Draw the grid from above, with the agent's field of view lit."""
         return self.get_frame(highlight=True, tile_size=24)
 
     def _gen_grid(self, width: int, height: int) -> None:
+        """Build the walls, doors, key and ball of the current state, as MiniGrid requires."""
         self.grid, state = Grid(width, height), self._state
         for x, y in np.ndindex(width, height):
             self.grid.set(x, y, None if (x, y) in CORRIDOR else Wall())
@@ -108,10 +123,12 @@ class MiniGrid(StateEnv, MiniGridEnv):  # type: ignore[misc]
 
 
 def _mission() -> str:
+    """Give the sentence that MiniGrid requires as a task's mission."""
     return "open the door that hides the key"
 
 
 def _move(pose: Pose, action: int) -> Pose:
+    """Give the pose that an action leads to, staying within the corridor."""
     x, y, direction = pose
     if action != FORWARD:
         return x, y, (direction + (-1, 1)[action]) % 4
@@ -120,31 +137,40 @@ def _move(pose: Pose, action: int) -> Pose:
 
 
 def _expert(door: int, state: State) -> list[int]:
+    """List the actions of the expert that opens this door, wherever the key is."""
     target = FACING_DOOR[door]
-    return [FORWARD] if state.pose == target else shortest_actions(_move, 3, state.pose, target)
+    if state.pose == target:
+        return [FORWARD]
+    return shortest_actions(_move, len(ACTIONS), state.pose, target)
 
 
 def _teleport(door: int, reveal: bool, state: State) -> State:
+    """Probe a state by facing the agent to a door, which `reveal` opens at no risk."""
     return state._replace(
         pose=FACING_DOOR[door], cue=False, held=0, opened=door if reveal else None
     )
 
 
 def _follow_wall(turn: int, view: np.ndarray) -> int:
-    """Turn to a door on one side, or away from a wall; else walk."""
-    ahead, beside = view[3, 5, 0], view[(2, 4)[turn], 6, 0]
-    door_beside = beside == OBJECT_TO_IDX["door"] != ahead
-    return turn if door_beside or ahead == OBJECT_TO_IDX["wall"] else FORWARD
+    """Choose an action that follows one wall, as a test's heuristic.
+
+    It makes its `turn` toward a door on that side or away from a wall ahead, and otherwise walks.
+    """
+    door, wall = OBJECT_TO_IDX["door"], OBJECT_TO_IDX["wall"]
+    ahead, beside = view[3, 5, 0], view[2 if turn == LEFT else 4, 6, 0]  # the agent is at (3, 6)
+    return turn if ahead == wall or (beside == door and ahead != door) else FORWARD
 
 
 def _seen_key(state: State) -> int | None:
+    """Give a test's outcome: the key's region if the key is in sight, or else None."""
     return state.key if state.cue or state.opened == state.key else None
 
 
 _PROBES: list[Callable[[State], State]] = [
     *(partial(_teleport, door, reveal) for reveal in (True, False) for door in range(3)),
-    lambda state: state,
+    no_probe,
 ]
+_HEURISTICS = [partial(_follow_wall, turn) for turn in (LEFT, RIGHT)]
 
 DOMAIN = Domain(
     make=MiniGrid,
@@ -152,7 +178,7 @@ DOMAIN = Domain(
     horizon=ENVS["minigrid"].horizon,
     train_episodes=10_000,
     validation_episodes=1_000,
-    tests=dealt_tests(_PROBES, [partial(_follow_wall, turn) for turn in range(2)], _seen_key, 3),
+    tests=standard_tests(_PROBES, _HEURISTICS, _seen_key, len(ACTIONS)),
     n_outcomes=len(REGIONS),
     experts=[partial(_expert, door) for door in range(3)],
     belief_target=lambda state: COORDINATES[state.key],

@@ -38,6 +38,8 @@ _PARTS: dict[str, tuple[Colour, list[tuple[float, ...]]]] = {
 
 
 class Scene(MiniWorldEnv):
+    """The hall as a Miniworld environment, which serves only to draw views of it."""
+
     def __init__(self) -> None:
         params = DEFAULT_PARAMS.no_random()
         # Wide and set back, so that all four booths show from the lane.
@@ -47,6 +49,7 @@ class Scene(MiniWorldEnv):
         super().__init__(params=params, **size)
 
     def draw(self, view: View) -> np.ndarray:
+        """Place the camera and the furnishings as a view says, and render its frame."""
         self.shadow_window.switch_to()
         x, y, heading = view.pose
         self.agent.pos, self.agent.dir = np.array([x, 0, -y]), (heading + 1) * pi / 2
@@ -55,12 +58,14 @@ class Scene(MiniWorldEnv):
         return self.render_obs()
 
     def _gen_world(self) -> None:
+        """Build the empty hall, as Miniworld requires."""
         textures = {"floor_tex": "concrete", "wall_tex": "drywall", "ceil_tex": "drywall"}
         hall = self.add_rect_room(min_x=-2.1, max_x=2.1, min_z=-2.6, max_z=0.6, **textures)
         self.place_entity(self.agent, hall, pos=np.zeros(3), dir=0)
 
 
 def _furnishings(view: View) -> list[Entity]:
+    """List all that stands in the hall in a view: the lane, furniture, objects and curtains."""
     things = [_box((0.5, 0.5, 0.5), (0.1, 0.4, 1.1), x, -0.05, 0) for x in (-0.6, 0.6)]  # the lane
     for booth, piece, curtain in zip(BOOTHS, view.order, _CURTAINS, strict=True):
         side, y, _ = booth
@@ -70,19 +75,21 @@ def _furnishings(view: View) -> list[Entity]:
             things.append(desk)
         else:
             colour, parts = _PARTS[FURNITURE[piece]]
-            things += [_box(colour, p[:3], side * _REACH, y + p[3], p[4]) for p in parts]
+            for part in parts:
+                size, (sideways, above) = part[:3], part[3:]
+                things.append(_box(colour, size, side * _REACH, y + sideways, above))
         on_top = {view.target: (1, 0, 0), view.decoy: (0, 0.2, 1), view.cover: (0.5, 0.5, 0.5)}
         if booth in on_top:
             things.append(_box(on_top[booth], _OBJECT, side * _REACH, y, _TOP))
         if view.curtains:
             things.append(_box(curtain, (0.02, 2, 1), side * 0.51, y, _TOP))
-            things += [
-                _box(curtain, (1.6, 2, 0.02), side * 1.3, y + d, _TOP) for d in (-0.48, 0.48)
-            ]
+            for sideways in (-0.48, 0.48):
+                things.append(_box(curtain, (1.6, 2, 0.02), side * 1.3, y + sideways, _TOP))
     return things
 
 
 def _box(colour: Colour, size: tuple[float, ...], x: float, y: float, above: float) -> Box:
+    """Make a coloured box at (x, y) in the hall, whose underside is so far `above` the floor."""
     box = Box("grey", size)
     box.pos, box.dir, box.color_vec = np.array([x, above, -y]), 0, np.array(colour)
     return box

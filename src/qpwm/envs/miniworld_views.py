@@ -41,14 +41,15 @@ class View(NamedTuple):
 
 @cache
 def frame_of(view: View) -> np.ndarray:
+    """Give the 64 x 64 RGB frame of a view, which is drawn once and then cached."""
     return _painter(os.getpid()).draw(view)
 
 
 class _Painter:
-    """It ends when its pipe closes."""
+    """A handle on the subprocess that draws MiniWorld's frames, which ends when its pipe closes."""
 
     def __init__(self) -> None:
-        self._turn, self._log = Lock(), TemporaryFile()  # noqa: SIM115
+        self._lock, self._log = Lock(), TemporaryFile()  # noqa: SIM115
         self._process: Any = Popen(
             [sys.executable, "-P", "-m", "qpwm.envs.miniworld_scene"],
             stdin=PIPE,
@@ -59,7 +60,8 @@ class _Painter:
         )
 
     def draw(self, view: View) -> np.ndarray:
-        with self._turn, suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
+        """Send a view to the subprocess, and wait for its frame. Threads take turns."""
+        with self._lock, suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
             try:
                 pickle.dump(view, self._process.stdin)
                 self._process.stdin.flush()
@@ -71,11 +73,13 @@ class _Painter:
                 _painter.cache_clear()
                 raise
         self._log.seek(0)
-        said = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
-        raise QpwmError(f"MiniWorld cannot draw ({said}). It needs qpwm[all], and GL's driver.")
+        last_line = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
+        raise QpwmError(
+            f"MiniWorld cannot draw ({last_line}). It needs qpwm[all], and GL's driver."
+        )
 
 
 @cache
-def _painter(process: int) -> _Painter:
-    """A forked process must not share its parent's pipes."""
+def _painter(process_id: int) -> _Painter:
+    """Give the painter of the process with this id, since a fork must not share its parent's."""
     return _Painter()

@@ -8,7 +8,7 @@ from qpwm.envs.gridworld import Cell, GridWorld, grid_domain
 
 
 class VisualGridWorld(GridWorld):
-    """The cue lights the goal's cell for one frame."""
+    """A GridWorld seen as pixels, in which the cue lights the goal's cell for one frame."""
 
     SIZE, BEACON = 4, (2, 2)
 
@@ -18,13 +18,15 @@ class VisualGridWorld(GridWorld):
 
     @classmethod
     def position_in(cls, observation: np.ndarray) -> Cell:
+        """Read the agent's cell from a frame, as the one whose middle is the bluest."""
         middles = slice(cls.CELL_PIXELS // 2, None, cls.CELL_PIXELS)
         y, x = divmod(int(observation[middles, middles, 2].argmax()), cls.SIZE)
         return x + 1, y + 1
 
     def observe(self) -> np.ndarray:
-        rest = 0, 64 - self.SIZE * self.CELL_PIXELS
-        return np.pad(self.picture(), (rest, rest, (0, 0)))
+        """Give the picture of the grid, padded to 64 x 64 pixels."""
+        padding = 0, 64 - self.SIZE * self.CELL_PIXELS
+        return np.pad(self.picture(), (padding, padding, (0, 0)))
 
 
 DOMAIN = grid_domain(VisualGridWorld, ENVS["visual-gridworld"].horizon, "pixels")

@@ -7,6 +7,8 @@ from qpwm.envs.visual_gridworld import VisualGridWorld
 
 
 class VisualRing(Ring, VisualGridWorld):
+    """Ring's goals and rewards, with Visual GridWorld's pixel observations."""
+
     SIZE, BEACON, CELL_PIXELS = Ring.SIZE, Ring.BEACON, 12
 
 

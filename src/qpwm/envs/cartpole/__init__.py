@@ -20,11 +20,11 @@ from qpwm.envs.cartpole.physics import (
     VELOCITY_NOISE,
     equations,
 )
-from qpwm.envs.environment import known_split
-from qpwm.errors import QpwmError
+from qpwm.envs.environment import check_action, known_split
 from qpwm.tasks.continuous.simulator import Continuous, ReturnTests
 from qpwm.tasks.continuous.task import ContinuousDomain, ContinuousSplit, ContinuousTask
 from qpwm.tasks.finite.domain import random_walks
+from qpwm.tasks.finite.tests import padded_actions
 from qpwm.tasks.task import REACTIVE, BeliefTarget
 
 HORIZON = ENVS["cartpole"].horizon
@@ -37,12 +37,16 @@ _accelerations = equations(float)
 
 
 class CartPoleDynamics:
+    """CartPole's `Dynamics`, on arrays of states (x, velocity, angle, spin)."""
+
     noise = np.array([0, VELOCITY_NOISE, 0, VELOCITY_NOISE])
 
     def start(self, uniforms: np.ndarray) -> np.ndarray:
+        """Turn uniform numbers [n, 4] into start states, within .05 of rest in each entry."""
         return 0.1 * uniforms - 0.05
 
     def mean_step(self, x: np.ndarray, parameter: np.ndarray, action: np.ndarray) -> np.ndarray:
+        """Give the state after one Euler step without noise, for a pole of mass `parameter`."""
         _, velocity, angle, spin = np.moveaxis(x, -1, 0)
         sin, cos, share = np.sin(angle), np.cos(angle), parameter / (CART_MASS + parameter)
         thrust = (2 * action - 1) * FORCE / (CART_MASS + parameter)
@@ -51,20 +55,25 @@ class CartPoleDynamics:
         return x + TICK * np.stack(np.broadcast_arrays(*rates), axis=-1)
 
     def shown(self, x: np.ndarray) -> np.ndarray:
+        """Give the observation of each state, which is the state itself."""
         return x
 
     def recovered(self, seen: np.ndarray, before: np.ndarray | None) -> np.ndarray:
+        """Give the state behind each observation, which is the observation itself."""
         return seen
 
     def failed(self, x: np.ndarray) -> np.ndarray:
+        """Flag the states whose cart has left the track, or whose pole has fallen too far."""
         return (np.abs(x[..., 0]) > MAX_POSITION) | (np.abs(x[..., 2]) > MAX_ANGLE)
 
     def reward(self, x: np.ndarray) -> np.ndarray:
+        """Give each state's reward, which falls from 1 upright to 0 at the limit or on failure."""
         return np.where(self.failed(x), 0, 1 - np.abs(x[..., 2]) / MAX_ANGLE)
 
     def roll_out(
         self, x: np.ndarray, parameters: np.ndarray, tests: ReturnTests, noise: np.ndarray
     ) -> tuple[np.ndarray, int]:
+        """Play every test from one state in a compiled kernel, as `Dynamics.roll_out` says."""
         from qpwm.envs.cartpole.kernels import roll_out  # only the kernels need numba
 
         return roll_out(x, parameters, tests.actions, tests.gains, tests.lengths, noise)
@@ -82,6 +91,7 @@ class CartPoleDynamics:
         horizon: int,
         rng: np.random.Generator,
     ) -> np.ndarray:
+        """Play the oracle's episodes in a compiled kernel, as `Dynamics.greedy_returns` says."""
         from qpwm.envs.cartpole.kernels import greedy_returns
 
         x, beliefs, masses, advantage = (
@@ -96,21 +106,25 @@ DYNAMICS = CartPoleDynamics()
 
 
 class CartPole(CartPoleEnv):
-    """Observes (x, velocity, angle, spin). The reward falls from 1 upright to 0 at the limit."""
+    """Gymnasium's CartPole, with noisy velocities and a hidden mass drawn for each episode.
+
+    It observes (x, velocity, angle, spin). The reward falls from 1 upright to 0 at the limit.
+    """
 
     def __init__(self, split: str = "id", render_mode: str | None = None) -> None:
         super().__init__(render_mode=render_mode)
         self._masses, self._steps = known_split(SPLITS, split), 0
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy opens its own screen."""
+        """Leave pygame's objects out of a copy or a pickle, which opens a new screen."""
         return vars(self) | dict.fromkeys(("screen", "clock", "surf"))
 
     def get_state(self) -> tuple[float, ...]:
+        """Give the whole state: (x, velocity, angle, spin, mass, steps taken)."""
         return *np.asarray(self.state).tolist(), self.masspole, self._steps
 
     def set_state(self, state: Any) -> None:
-        """(x, velocity, angle, spin, mass, steps taken)"""
+        """Put the environment in a state (x, velocity, angle, spin, mass, steps taken)."""
         self.state, self.masspole, self._steps = np.array(state[:4]), state[4], state[5]
         self.total_mass = self.masspole + self.masscart
         self.polemass_length = self.masspole * self.length
@@ -119,13 +133,14 @@ class CartPole(CartPoleEnv):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
+        """Start an episode as Gymnasium does, with one of the split's masses."""
         observation, _ = super().reset(seed=seed, options=options)
         self.set_state((*self.get_state()[:4], float(self.np_random.choice(self._masses)), 0))
         return observation, {"success": False}
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        if action not in range(2):
-            raise QpwmError(f"Actions are 0 to 1, not {action}.")
+        """Push the cart, and add noise to the velocities. Lasting to the horizon is a success."""
+        check_action(action, 2)
         failed = super().step(action)[2]
         self.state = x = self.state + DYNAMICS.noise * self.np_random.normal(size=4)
         self._steps += 1
@@ -134,22 +149,30 @@ class CartPole(CartPoleEnv):
 
 
 def _tests() -> ReturnTests:
-    """Appendix B.1. Setting the mass erases the belief, so the 76 extra walks follow the no-op."""
+    """Make CartPole's 100 structural tests, as appendix B.1 does.
+
+    Every probe is followed by the same two random walks and by both heuristics. Setting the mass
+    erases the belief, so the 76 further walks follow no probe.
+    """
+    no_probe = np.nan
     walks = random_walks(2, lengths=range(20, 31), count=2 + 76)
-    shared = [(walk, CHASE) for walk in walks[:2]]
+    shared = [(walk, CHASE) for walk in walks[:2]]  # a walk never reads its gains
     shared += [((REACTIVE,) * 25, gains) for gains in (BALANCE, CHASE)]
-    rows = [(mass, *continuation) for mass in (*PROBE_MASSES, np.nan) for continuation in shared]
-    masses, actions, gains = zip(*rows, *((np.nan, walk, CHASE) for walk in walks[2:]), strict=True)
+    tests = [(mass, *continuation) for mass in (*PROBE_MASSES, no_probe) for continuation in shared]
+    tests += [(no_probe, walk, CHASE) for walk in walks[2:]]
+    masses, sequences, gains = zip(*tests, strict=True)
+    actions, lengths = padded_actions(sequences)
     return ReturnTests(
         parameters=np.array(masses),
-        actions=np.array([row + (0,) * (30 - len(row)) for row in actions], np.int32),
+        actions=actions,
         gains=np.array(gains, np.float32),
-        lengths=np.array([len(row) for row in actions], np.int32),
-        weights=np.full(len(actions), 1 / len(actions)),
+        lengths=lengths,
+        weights=np.full(len(tests), 1 / len(tests)),
     )
 
 
 def _belief_targets(split: str) -> np.ndarray:
+    """Give what BD-S distils: a split's masses [V, 1], with training's scaled to -1, 0 and 1."""
     return (np.array(SPLITS[split])[:, None] - 1) / 0.2
 
 
@@ -158,16 +181,23 @@ _EXPERTS = np.array([(*BALANCE, -BALANCE[0] * spot) for spot in (0, -0.5, 0.5)])
 
 
 def cartpole_domain(make: type[CartPole], module: str, bound: float | None) -> ContinuousDomain:
-    """`module` defines its DYNAMICS, and `bound` is on a memoryless policy's success."""
+    """Define the task on a CartPole class: its splits, tests, experts and belief target.
 
-    def system(split: str) -> Continuous:
+    `module` is the one that defines its DYNAMICS. `bound` is on a memoryless policy's success.
+    """
+
+    def simulator(split: str) -> Continuous:
+        """Make the simulator whose masses are those of this split."""
         return Continuous(module, np.array(SPLITS[split]), HORIZON)
 
     def split(name: str, prior: str) -> ContinuousSplit:
-        return ContinuousSplit(system(name), system(prior), _EXPERTS, _belief_targets(prior), bound)
+        """Make an evaluation split, whose reference policies believe in the masses of `prior`."""
+        return ContinuousSplit(
+            simulator(name), simulator(prior), _EXPERTS, _belief_targets(prior), bound
+        )
 
     task = ContinuousTask(
-        simulator=system("id"),
+        simulator=simulator("id"),
         tests=_tests(),
         experts=_EXPERTS,
         features="standardised",

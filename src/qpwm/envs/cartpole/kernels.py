@@ -30,6 +30,11 @@ def roll_out(
     lengths: np.ndarray,
     noise: np.ndarray,
 ) -> tuple[np.ndarray, int]:
+    """Play every test from one state, and give the mean rewards [T, R] and the steps taken.
+
+    Each rollout has its entry of `masses` [T, R], and of `noise` [T, L, X, R]. The tests are given
+    by the `actions`, `gains` and `lengths` of `ReturnTests`.
+    """
     n_tests, n = masses.shape
     returns, steps = np.zeros((n_tests, n), f32), 0
     x, v, angle, spin = np.empty(n, f32), np.empty(n, f32), np.empty(n, f32), np.empty(n, f32)
@@ -87,41 +92,43 @@ def greedy_returns(
     horizon: int,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """`advantage` [15, masses] weighs the quadratic features, for action 1 over action 0."""
+    """Play one episode from each start and first action, and give its discounted return.
+
+    The pole's mass is `masses[true]`. The policy updates its belief over `masses` at each step, and
+    is epsilon-greedy in the belief's mean of `advantage` [15, masses]. That weighs the quadratic
+    features, for action 1 over action 0.
+    """
     returns, n = np.zeros(len(starts)), len(masses)
     per_mass = _ONE / (_CART + masses)
     shares, noise = masses * per_mass, f32(VELOCITY_NOISE)
-    pushes, turns, belief, padded = (
-        np.empty(n, f32),
-        np.empty(n, f32),
-        np.empty(n, f32),
-        np.ones(5, f32),
-    )
+    of_cart, of_pole = np.empty(n, f32), np.empty(n, f32)  # accelerations, under each mass
+    belief = np.empty(n, f32)
+    padded = np.ones(5, f32)  # a constant 1, then the state
     for i in range(len(starts)):
-        x, v, a, w = starts[i]
+        x, v, angle, spin = starts[i]
         log_belief, action = np.log(beliefs[i]), first_actions[i]
         for step in range(horizon):
-            sin, cos, sign = np.sin(a), np.cos(a), f32(2 * action - 1)
+            sin, cos, sign = np.sin(angle), np.cos(angle), f32(2 * action - 1)
             for r in range(n):
                 thrust, share = sign * _FORCE * per_mass[r], shares[r]
-                pushes[r], turns[r] = _accelerations(
-                    thrust, share, share * w * w, share * cos * cos, sin, cos
+                of_cart[r], of_pole[r] = _accelerations(
+                    thrust, share, share * spin * spin, share * cos * cos, sin, cos
                 )
-            dv = _TICK * pushes[true[i]] + noise * f32(rng.standard_normal())
-            dw = _TICK * turns[true[i]] + noise * f32(rng.standard_normal())
-            x, v, a, w = x + _TICK * v, v + dv, a + _TICK * w, w + dw
+            d_v = _TICK * of_cart[true[i]] + noise * f32(rng.standard_normal())
+            d_spin = _TICK * of_pole[true[i]] + noise * f32(rng.standard_normal())
+            x, v, angle, spin = x + _TICK * v, v + d_v, angle + _TICK * spin, spin + d_spin
             explore, coin = rng.random(), rng.random()
-            if abs(x) > _MAX_POSITION or abs(a) > _MAX_ANGLE:
+            if abs(x) > _MAX_POSITION or abs(angle) > _MAX_ANGLE:
                 break
-            returns[i] += discount**step * (1 - abs(a) / _MAX_ANGLE)
+            returns[i] += discount**step * (1 - abs(angle) / _MAX_ANGLE)
 
             for r in range(n):
-                misfit = (dv - _TICK * pushes[r]) ** 2 + (dw - _TICK * turns[r]) ** 2
+                misfit = (d_v - _TICK * of_cart[r]) ** 2 + (d_spin - _TICK * of_pole[r]) ** 2
                 log_belief[r] -= misfit / (f32(2) * noise * noise)
             best = log_belief.max()
             for r in range(n):  # not normalised, since only the score's sign counts
                 belief[r] = np.exp(log_belief[r] - best) if log_belief[r] > best - 20 else _ZERO
-            padded[1], padded[2], padded[3], padded[4] = x, v, a, w
+            padded[1], padded[2], padded[3], padded[4] = x, v, angle, spin
             score, feature = _ZERO, 0
             for j in range(5):
                 for k in range(j, 5):

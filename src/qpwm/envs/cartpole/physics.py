@@ -11,16 +11,20 @@ VELOCITY_NOISE = 0.02  # without it one step would give the mass away; with it t
 
 
 def equations(number: type) -> Callable[..., tuple[Any, Any]]:
-    """With constants of this type, so that a kernel stays in single precision."""
+    """Make the function that gives the accelerations, with constants of the type `number`.
+
+    With `float32`, a compiled kernel stays in single precision.
+    """
     gravity, length, inertia = map(number, (GRAVITY, HALF_LENGTH, 4 / 3))
 
     def accelerations(
         thrust: Any, share: Any, whirl: Any, upright: Any, sin: Any, cos: Any
     ) -> tuple[Any, Any]:
-        """Of the cart and the pole. `thrust` is the force over their mass, and `share` the pole's.
+        """Give the cart's acceleration and the pole's angular acceleration.
 
-        `whirl` is share x spin^2, and `upright` share x cos^2. Each caller rounds these in its own
-        order, and must keep it: balancing makes another episode of a change in the last digit.
+        `thrust` is the force over the total mass, and `share` the pole's share of that mass.
+        `whirl` is share x spin^2, and `upright` share x cos^2. Each caller must keep the order in
+        which it rounds these: while balancing, a change in the last digit makes another episode.
         """
         push = thrust + whirl * length * sin
         turning = (gravity * sin - cos * push) / (length * (inertia - upright))

@@ -17,12 +17,14 @@ from qpwm.tasks.episodes import PackedHistories
 from qpwm.tasks.settings import OracleSettings
 from qpwm.tasks.values import DISCOUNT, ActionValues
 
-SUPPORT, RIDGE = (0.5, 1.5), 0.1
-EPSILON, ANNEALING, TOLERANCE = 0.1, 20, 1e-4
+SUPPORT = 0.5, 1.5  # the range of parameters that the oracle considers
+RIDGE = 0.1
+EPSILON, ANNEALING = 0.1, 20  # exploration falls from this rate to 0 over so many iterations
+TOLERANCE = 1e-4
 
 
 def quadratic_features(x: np.ndarray) -> np.ndarray:
-    """A constant, the state, and its squares and products: [n, 4] -> [n, 15]."""
+    """Expand states to a constant, their entries and all products of two: [n, 4] -> [n, 15]."""
     padded = np.column_stack([np.ones(len(x)), x])
     pairs = combinations_with_replacement(padded.T, 2)
     return np.column_stack([first * second for first, second in pairs])
@@ -31,7 +33,10 @@ def quadratic_features(x: np.ndarray) -> np.ndarray:
 def monte_carlo_values(
     system: Continuous, histories: PackedHistories, settings: OracleSettings, key: int
 ) -> ActionValues:
-    """Fitted on the first `settings.states` histories, and predicted for all of them."""
+    """Estimate Q* after each history, by fitted policy iteration on Monte Carlo returns.
+
+    It is fitted on the first `settings.states` histories, and predicts for all of them.
+    """
     support = replace(system, parameters=np.linspace(*SUPPORT, settings.masses))
     posteriors = parameter_posteriors(support, histories)
     beliefs, x = posteriors.probabilities, posteriors.visible.astype(float)
@@ -49,13 +54,12 @@ def monte_carlo_values(
         returns = system.dynamics.greedy_returns(
             *starts, support.parameters, weights, epsilon, DISCOUNT, system.horizon, rng
         )
-        for a, r in np.unique(np.column_stack([action, drawn]), axis=0):  # the rest keep their fit
-            own = (action == a) & (drawn == r)
-            weights[a, r] = _ridge(features[state[own]], returns[own])
-        before, values = (
-            values,
-            np.einsum("hr,arf,hf->ha", beliefs, weights, features, optimize=True),
-        )
+        # A pair of action and parameter that was not drawn keeps its last fit.
+        for a, parameter in np.unique(np.column_stack([action, drawn]), axis=0):
+            rows = (action == a) & (drawn == parameter)
+            weights[a, parameter] = _ridge(features[state[rows]], returns[rows])
+        before = values
+        values = np.einsum("hr,arf,hf->ha", beliefs, weights, features, optimize=True)
         residual = float(np.abs(values - before)[:n_states].max())
         if iteration >= ANNEALING and residual < TOLERANCE:
             break
@@ -63,6 +67,7 @@ def monte_carlo_values(
 
 
 def _ridge(features: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """The constant's weight is the intercept, and is not penalised."""
-    penalty = np.diag(RIDGE * (np.arange(features.shape[1]) > 0))
+    """Fit the weights of a ridge regression. The first is the intercept, and is not penalised."""
+    penalty = RIDGE * np.eye(features.shape[1])
+    penalty[0, 0] = 0
     return np.linalg.solve(features.T @ features + penalty, features.T @ targets)

@@ -19,7 +19,10 @@ def build_returns(
     write: Callable[[slice, np.ndarray], None],
     threads: int = 1,
 ) -> int:
-    """Hand `write` the sorted returns [H, T, R], chunk by chunk; return the steps taken."""
+    """Roll the tests out from each posterior, and return the number of simulator steps taken.
+
+    `write` is given the sorted returns [H, T, R], chunk by chunk.
+    """
     dynamics, (n_tests, longest) = system.dynamics, tests.actions.shape
     # All histories share these draws, so equal beliefs respond equally.
     fork = np.sort(uniform(stream(key, "fork"), *np.ogrid[:n_tests, :rollouts]), axis=1)
@@ -28,17 +31,18 @@ def build_returns(
     probed = tests.probed
     (_, cumulative), parameters = posteriors.cumulative(), system.parameters.astype(np.float32)
 
-    def build(chunk: slice) -> int:
+    def build_chunk(chunk: slice) -> int:
+        """Roll out and write one chunk of histories, and return the steps taken."""
         rows = range(chunk.start, chunk.stop)
         returns, steps = np.empty((len(rows), n_tests, rollouts), np.uint16), 0
         for out, h in zip(returns, rows, strict=True):
-            forked = parameters[posteriors.values[h]].take(
-                np.searchsorted(cumulative[h], fork, "right")
-            )
+            drawn = np.searchsorted(cumulative[h], fork, "right")
+            forked = parameters[posteriors.values[h]].take(drawn)
             forked[probed] = tests.parameters[probed, None]
             outcomes, taken = dynamics.roll_out(posteriors.visible[h], forked, tests, noise)
-            out[:], steps = np.rint(np.sort(outcomes, axis=1) * RETURN_LEVELS), steps + taken
+            out[:] = np.rint(np.sort(outcomes, axis=1) * RETURN_LEVELS)
+            steps += taken
         write(chunk, returns)
         return steps
 
-    return by_chunk(build, len(posteriors), threads)
+    return by_chunk(build_chunk, len(posteriors), threads)

@@ -1,5 +1,7 @@
 """Distinct beliefs of a POMDP, each with a history that leads to it."""
 
+from itertools import pairwise
+
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
@@ -10,16 +12,23 @@ DECIMALS = 10  # beliefs that agree to this many are one
 _ROOT = -1
 _MAX_ROUNDS = 2000  # an endless chain of beliefs adds only one or two in each
 _ENTRIES_AT_ONCE = 2_000_000
+_CHANCE_BITS = 35  # enough for a chance in units of 10**-DECIMALS
 
 
 class BeliefSet:
+    """A growing set of distinct beliefs, each numbered as a node.
+
+    It starts from `roots`, and keeps the nodes of those under the same name. `entries` counts the
+    nonzero chances of all its beliefs.
+    """
+
     def __init__(self, pomdp: Pomdp, roots: Branches) -> None:
         self.pomdp, self.entries = pomdp, 0
         self._nodes: dict[bytes, int] = {}
         self._parts: list[csr_array] = []
         self._came_from: list[tuple[int, int, int]] = []  # node, action and observation
-        self._onward: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
-        self._expanded = 0
+        self._edges: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []  # chances, from, to
+        self._expanded = 0  # nodes whose successors have all been added
         self.roots = self.add(roots._replace(parents=np.full_like(roots.parents, _ROOT)), NO_ACTION)
 
     def __len__(self) -> int:
@@ -27,49 +36,58 @@ class BeliefSet:
 
     @property
     def beliefs(self) -> csr_array:
+        """Every node's belief, as [nodes, S]."""
         if len(self._parts) > 1:
             self._parts = [vstack(self._parts, "csr")]
         return self._parts[0]
 
-    def add(self, found: Branches, action: int) -> np.ndarray:
-        """Each branch's node. Its parent is given as a node too."""
+    def add(self, branches: Branches, action: int) -> np.ndarray:
+        """Add the beliefs that are new among these branches, and return each branch's node.
+
+        The branches follow `action`, and their `parents` must be nodes of this set.
+        """
         nodes, new = [], []
-        for i, key in enumerate(_keys(found.beliefs)):
-            nodes.append(self._nodes.setdefault(key, len(self)))
-            if nodes[-1] == len(self):
-                self._came_from.append((found.parents[i], action, found.observations[i]))
+        for i, key in enumerate(_keys(branches.beliefs)):
+            if key not in self._nodes:
+                self._nodes[key] = len(self)
+                self._came_from.append((branches.parents[i], action, branches.observations[i]))
                 new.append(i)
+            nodes.append(self._nodes[key])
         if new:
-            self._parts.append(found.beliefs[new])
+            self._parts.append(branches.beliefs[new])
             self.entries += self._parts[-1].nnz
         return np.array(nodes, int)
 
-    def close(self, max_beliefs: int, max_entries: int) -> bool:
-        """Add all that can be reached, nearest first. False if that passes a limit."""
+    def add_reachable(self, max_beliefs: int, max_entries: int) -> bool:
+        """Add every belief that can be reached, breadth first, and say whether that was completed.
+
+        It stops early and returns False once the set passes either limit.
+        """
         pomdp = self.pomdp
-        at_once = max(1, _ENTRIES_AT_ONCE // max(1, *(e.nnz for e in pomdp.emissions)))
+        emission_entries = max(1, *(emission.nnz for emission in pomdp.emissions))
+        batch_size = min(max(1, _ENTRIES_AT_ONCE // emission_entries), max_beliefs // 8 + 1)
         for _ in range(_MAX_ROUNDS):
-            if (first := self._expanded) == len(self):
+            first = self._expanded
+            if first == len(self):
                 return True
-            batch = self.beliefs[first : min(len(self), first + min(at_once, max_beliefs // 8 + 1))]
+            batch = self.beliefs[first : min(len(self), first + batch_size)]
             for action in range(pomdp.n_actions):
                 if len(self) > max_beliefs or self.entries > max_entries:
                     return False
-                found = pomdp.branches(batch, action)
-                nodes = self.add(found := found._replace(parents=first + found.parents), action)
-                self._onward.append(
-                    (found.chances, found.parents * pomdp.n_actions + action, nodes)
-                )
+                branches = pomdp.branches(batch, action)
+                parents = first + branches.parents
+                nodes = self.add(branches._replace(parents=parents), action)
+                self._edges.append((branches.chances, parents * pomdp.n_actions + action, nodes))
             self._expanded += batch.shape[0]
         return False
 
-    def onward(self) -> csr_array:
-        """P(next | node, action) as [nodes * A, nodes], once the set is closed."""
-        chances, rows, columns = map(np.concatenate, zip(*self._onward, strict=True))
+    def transition_matrix(self) -> csr_array:
+        """Give P(next node | node, action) as [nodes * A, nodes], after `add_reachable`."""
+        chances, rows, columns = map(np.concatenate, zip(*self._edges, strict=True))
         return csr_array((chances, (rows, columns)), (len(self) * self.pomdp.n_actions, len(self)))
 
     def nearest(self, beliefs: csr_array) -> np.ndarray:
-        """The node of each belief. Rounding can leave one just beside its node."""
+        """Find each belief's node, or the closest one if rounding has left it just beside it."""
         nodes = np.array([self._nodes.get(key, -1) for key in _keys(beliefs)])
         for i in np.flatnonzero(nodes < 0):
             overlap = self.beliefs @ beliefs[[i]].toarray()[0]
@@ -77,19 +95,21 @@ class BeliefSet:
         return nodes
 
     def history(self, node: int) -> list[str]:
-        """The first observation, then each action and the observation after it, by name."""
+        """Name the steps of a history that leads to a node: observations, with actions between."""
         names = []
         while node != _ROOT:
             node, action, observation = self._came_from[node]
-            names += [self.pomdp.observations[observation]]
-            names += [self.pomdp.actions[action]] * (action != NO_ACTION)
+            names.append(self.pomdp.observations[observation])
+            if action != NO_ACTION:
+                names.append(self.pomdp.actions[action])
         return names[::-1]
 
 
 def _keys(beliefs: csr_array) -> list[bytes]:
+    """Make a dictionary key of each belief, equal for those that agree to DECIMALS places."""
     rounded = np.rint(beliefs.data * 10**DECIMALS).astype(np.int64)
     kept = rounded > 0
-    entries = (beliefs.indices[kept].astype(np.int64) << 35) + rounded[kept]
-    offsets = 8 * np.concatenate([[0], kept.cumsum()])[beliefs.indptr]
-    whole = entries.tobytes()
-    return [whole[a:b] for a, b in zip(offsets[:-1].tolist(), offsets[1:].tolist(), strict=True)]
+    entries = (beliefs.indices[kept].astype(np.int64) << _CHANCE_BITS) + rounded[kept]
+    offsets = entries.itemsize * np.concatenate([[0], kept.cumsum()])[beliefs.indptr]
+    packed = entries.tobytes()
+    return [packed[start:stop] for start, stop in pairwise(offsets.tolist())]

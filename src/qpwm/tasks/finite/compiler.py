@@ -10,7 +10,7 @@ from qpwm.errors import QpwmError
 from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.finite.simulator import Tabular
 from qpwm.tasks.finite.task import TabularSplit, TabularTask
-from qpwm.tasks.finite.tests import UNSEEN, Heuristic, TestFamily
+from qpwm.tasks.finite.tests import UNSEEN, Heuristic, TestFamily, padded_actions
 from qpwm.tasks.task import REACTIVE, BeliefTarget, Split, Splits
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ MAX_STATES = 1_000_000
 
 
 def compile_task(domain: "Domain") -> TabularTask:
+    """Compile a domain to all that training may know: its `id` tables, tests and experts."""
     tables, states = compile_training_split(domain)
     values, of_state = np.unique(_belief_targets(domain, states), axis=0, return_inverse=True)
     return TabularTask(
@@ -35,6 +36,7 @@ def compile_task(domain: "Domain") -> TabularTask:
 
 
 def compile_splits(domain: "Domain") -> Splits:
+    """Compile each evaluation split, together with the prior that its reference policies hold."""
     compiled = cache(partial(compile_split, domain))
     splits: dict[str, Split] = {}
     for name, split in domain.splits.items():
@@ -46,19 +48,24 @@ def compile_splits(domain: "Domain") -> Splits:
 
 
 def compile_training_split(domain: "Domain") -> tuple[Tabular, list[State]]:
+    """Compile the `id` split, including the states that only the tests' probes reach."""
     return compile_split(domain, "id", dict.fromkeys(test.probe for test in domain.tests))
 
 
 def compile_split(
     domain: "Domain", split: str, probes: Iterable[Callable[[State], State]] = ()
 ) -> tuple[Tabular, list[State]]:
-    """The tables of all that actions and probes can reach, and the state behind each index."""
+    """Walk every state of a split that actions and probes can reach, and record it as tables.
+
+    It returns the tables, and the environment's state behind each of their state numbers.
+    """
     env = domain.make(split)
     states: list[State] = []
     index: dict[State, int] = {}
-    endings: list[tuple[bool, bool]] = []
+    endings: list[tuple[bool, bool]] = []  # whether each state ends the episode, and wins it
 
     def visit(state: State, ending: tuple[bool, bool] = (False, False)) -> int:
+        """Give a state's number, and queue the state for the walk if it is new."""
         if state not in index:
             if len(states) == MAX_STATES:
                 raise QpwmError(
@@ -76,19 +83,22 @@ def compile_split(
         return index[state]
 
     def step(state: State, action: int) -> tuple[int, float]:
+        """Take an action from a state, and give the next state's number and the reward."""
         env.set_state(state)
         _, reward, terminated, _, info = env.step(action)
         return visit(env.get_state(), (terminated, info["success"])), float(reward)
 
     start = {visit(state): probability for state, probability in env.start_states().items()}
     actions = range(env.action_space.n)
-    moves, frames = [], []
+    moves = []  # the next state and the reward, for each state and action
+    frames = []  # each state's frame, by the `id` of its one copy in the bank
     bank: dict[bytes, np.ndarray] = {}
     for i, state in enumerate(states):  # the list grows as the walk goes
         env.set_state(state)
         frame = env.observe()
         frames.append(id(bank.setdefault(frame.tobytes(), frame)))
-        if endings[i][0]:
+        terminated, _ = endings[i]
+        if terminated:
             moves += [(i, 0.0) for _ in actions]
             continue
         moves += [step(state, action) for action in actions]
@@ -114,34 +124,39 @@ def compile_split(
 
 
 def _compile_tests(domain: "Domain", tables: Tabular, states: list[State]) -> TestFamily:
+    """Tabulate each test's probe and outcome over states, and its heuristic over observations."""
     index = {state: i for i, state in enumerate(states)}
     probes, outcomes, sequences = [], [], []
     heuristics = np.zeros((len(domain.tests), len(tables.observations)), np.int32)
     for t, test in enumerate(domain.tests):
-        probes.append([i if tables.terminal[i] else index[test.probe(s)] for s, i in index.items()])
-        outcomes.append([UNSEEN if (k := test.outcome(state)) is None else k for state in states])
+        probes.append(
+            [i if tables.terminal[i] else index[test.probe(state)] for state, i in index.items()]
+        )
+        outcomes.append([UNSEEN if seen is None else seen for seen in map(test.outcome, states)])
         if isinstance(test.continuation, Heuristic):
             heuristics[t] = [test.continuation.act(frame) for frame in tables.observations]
             sequences.append([REACTIVE] * test.continuation.steps)
         else:
             sequences.append(list(test.continuation))
-    longest = max(map(len, sequences))
+    actions, lengths = padded_actions(sequences)
     return TestFamily(
         probes=np.array(probes, np.int32),
         outcomes=np.array(outcomes, np.int32),
-        actions=np.array([row + [0] * (longest - len(row)) for row in sequences], np.int32),
+        actions=actions,
         heuristics=heuristics,
-        lengths=np.array([len(row) for row in sequences], np.int32),
+        lengths=lengths,
         weights=np.full(len(sequences), 1 / len(sequences)),
         outcome_values=np.array(domain.outcome_values or np.c_[: domain.n_outcomes], np.float32),
     )
 
 
 def _belief_targets(domain: "Domain", states: list[State]) -> np.ndarray:
+    """Give each state's hidden variable [S, D], whose belief the BD-S method distils."""
     return np.array([domain.belief_target(state) for state in states], np.float32)
 
 
 def _compile_experts(domain: "Domain", states: list[State], n_actions: int) -> np.ndarray:
+    """Tabulate the experts' policies [experts, S, A], each uniform over the actions it lists."""
     policies = np.zeros((len(domain.experts), len(states), n_actions))
     for policy, expert in zip(policies, domain.experts, strict=True):
         for row, state in zip(policy, states, strict=True):

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any, Protocol, SupportsFloat
 
 import numpy as np
@@ -14,23 +15,38 @@ from qpwm.tasks.finite.compiler import State, compile_split, compile_splits, com
 from qpwm.tasks.finite.tests import Heuristic
 from qpwm.tasks.task import Splits, Task
 
+_N_TESTS, _SHARED_WALKS = 100, 3
+
 
 class FiniteEnv(Protocol):
     """A Gymnasium environment whose only randomness is its start state."""
 
     action_space: Any
 
-    def start_states(self) -> Mapping[Hashable, float]: ...
-    def get_state(self) -> State: ...
-    def set_state(self, state: State) -> None: ...
-    def observe(self) -> np.ndarray: ...
+    def start_states(self) -> Mapping[Hashable, float]:
+        """Give each start state's probability."""
+
+    def get_state(self) -> State:
+        """Give the whole current state, as a hashable value."""
+
+    def set_state(self, state: State) -> None:
+        """Put the environment in a state that `get_state` or `start_states` gave."""
+
+    def observe(self) -> np.ndarray:
+        """Give the observation of the current state."""
+
     def render(self) -> Any: ...
-    def step(self, action: int) -> tuple[np.ndarray, SupportsFloat, bool, bool, dict[str, Any]]: ...
+    def step(self, action: int) -> tuple[np.ndarray, SupportsFloat, bool, bool, dict[str, Any]]:
+        """Take an action as Gymnasium does, and report in `info["success"]` whether it won."""
 
 
 @dataclass(frozen=True)
 class StructuralTest:
-    """Definition 1. The outcome is the first that `outcome` reports, from the probed state on."""
+    """A test of Definition 1: a probe changes the state, actions follow, and an outcome is read.
+
+    The outcome is the first that `outcome` reports, from the probed state on. It reports None where
+    there is nothing to see yet.
+    """
 
     probe: Callable[[State], State]
     continuation: tuple[int, ...] | Heuristic
@@ -39,13 +55,15 @@ class StructuralTest:
 
 @dataclass(frozen=True)
 class SplitPrior:
+    """What the reference policies believe on one evaluation split, and the memoryless bound."""
+
     prior: str  # the environment split whose start distribution the reference policies believe
     memoryless: float  # a proved bound on any memoryless policy's success under that prior
 
 
 @dataclass(frozen=True)
 class Domain:
-    """A finite task."""
+    """The definition of a built-in finite task: its environment, splits, tests and experts."""
 
     make: Callable[[str], FiniteEnv]  # from a split's name; only "id" is ever trained on
     splits: Mapping[str, SplitPrior]
@@ -64,16 +82,19 @@ class Domain:
     outcome_values: Sequence[tuple[float, ...]] = ()  # for means; by default an outcome's number
 
     def compile_task(self) -> Task:
+        """Walk the environment, and give the tables that training may know."""
         return compile_task(self)
 
     def compile_splits(self) -> Splits:
+        """Walk the environment on each evaluation split, and give their tables."""
         return compile_splits(self)
 
     def narrate(self, split: str, episode: Episodes) -> Iterator[tuple[State, Mapping[str, float]]]:
+        """For each step of one episode, yield the true state and the exact belief in words."""
         tables, states = compile_split(self, split)
-        prior, believed = compile_split(self, self.splits[split].prior)
+        prior, prior_states = compile_split(self, self.splits[split].prior)
         graph, node = BeliefGraph(prior), BeliefGraph.BEFORE_START
-        in_prior = {frame.tobytes(): i for i, frame in enumerate(prior.observations)}
+        in_prior = prior.observation_numbers()
         seen = tables.observations[episode.histories.observations]
         for state, action, frame in zip(
             episode.states, episode.histories.actions, seen, strict=True
@@ -81,19 +102,29 @@ class Domain:
             if not tables.terminal[state]:  # the last belief of a running episode stays on show
                 node = graph.update(node, action, in_prior[frame.tobytes()])
             belief: dict[str, float] = defaultdict(float)
-            for one, chance in graph.beliefs[node].items():
-                belief[self.describe(believed[one])] += chance
+            for believed, chance in graph.beliefs[node].items():
+                belief[self.describe(prior_states[believed])] += chance
             yield states[state], belief
 
 
-def cue_splits(trained: float, every: float) -> dict[str, SplitPrior]:
-    """With the memoryless bound over the hidden values of training, and over every value."""
-    priors = SplitPrior("id", trained), SplitPrior("all", every), SplitPrior("delay", trained)
-    return dict(zip(("id", "shift", "delay"), priors, strict=True))
+def cue_splits(trained_bound: float, overall_bound: float) -> dict[str, SplitPrior]:
+    """Give the `id`, `shift` and `delay` splits of a task in which a cue must be remembered.
+
+    The bounds are on a memoryless policy's success: over the hidden values of training, and over
+    all hidden values.
+    """
+    return {
+        "id": SplitPrior("id", trained_bound),
+        "shift": SplitPrior("all", overall_bound),
+        "delay": SplitPrior("delay", trained_bound),
+    }
 
 
 def random_walks(n_actions: int, lengths: range, count: int) -> list[tuple[int, ...]]:
-    """Distinct action sequences that cycle through the lengths, the same in every run."""
+    """Draw `count` distinct random action sequences, whose lengths cycle through `lengths`.
+
+    They are the same in every run.
+    """
     walks: list[tuple[int, ...]] = []
     for attempt in range(100 * count):
         steps = np.arange(lengths[len(walks) % len(lengths)])
@@ -105,16 +136,28 @@ def random_walks(n_actions: int, lengths: range, count: int) -> list[tuple[int, 
     raise ValueError(f"there are not {count} distinct walks of lengths {list(lengths)}")
 
 
-def dealt_tests(
+def standard_tests(
     probes: Sequence[Callable[[State], State]],
     heuristics: Sequence[Callable[[np.ndarray], int]],
     outcome: Callable[[State], int | None],
     n_actions: int,
 ) -> list[StructuralTest]:
-    """Appendix B.1: three walks and the heuristics for every probe, then walks dealt up to 100."""
-    extra = 100 - len(probes) * (3 + len(heuristics))
-    walks = random_walks(n_actions, lengths=range(3, 8), count=3 + extra)
-    shared: list[tuple[int, ...] | Heuristic] = [*walks[:3], *(Heuristic(h, 5) for h in heuristics)]
+    """Make a task's 100 structural tests from its probes and heuristics, as appendix B.1 does.
+
+    Every probe is followed by the same three random walks and by each heuristic. Further walks are
+    then dealt to the probes in turn.
+    """
+    n_dealt = _N_TESTS - len(probes) * (_SHARED_WALKS + len(heuristics))
+    walks = random_walks(n_actions, lengths=range(3, 8), count=_SHARED_WALKS + n_dealt)
+    shared: list[tuple[int, ...] | Heuristic] = [
+        *walks[:_SHARED_WALKS],
+        *(Heuristic(act, steps=5) for act in heuristics),
+    ]
     pairs = [(probe, continuation) for probe in probes for continuation in shared]
-    pairs += [(probes[i % len(probes)], walk) for i, walk in enumerate(walks[3:])]
+    pairs += zip(cycle(probes), walks[_SHARED_WALKS:], strict=False)
     return [StructuralTest(probe, continuation, outcome) for probe, continuation in pairs]
+
+
+def no_probe(state: State) -> State:
+    """Leave the state as it is: the probe of a test that does not intervene."""
+    return state

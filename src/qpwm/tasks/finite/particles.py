@@ -19,15 +19,18 @@ _NEGLIGIBLE = 1e-6  # a state with less posterior mass is left out
 
 
 def log_likelihoods(tables: Tabular, codes: np.ndarray | None = None) -> np.ndarray:
-    """log p(observation | state) as [O, S]: exact, or Gaussian around the frames' codes [O, 32]."""
+    """Give log p(observation | state) as [O, S], for the particle filter's weights.
+
+    It is exact without `codes`. With them [O, 32] it is a Gaussian in the distance between two
+    frames' codes, up to a constant.
+    """
     if codes is None:
-        between = np.where(np.eye(len(tables.observations)), 0, -np.inf)
+        between_frames = np.where(np.eye(len(tables.observations)), 0, -np.inf)
     else:
-        between = np.stack([-np.square(codes - code).sum(1) for code in codes]) / (
-            2 * CODE_SIGMA**2
-        )
+        square_distances = np.stack([np.square(codes - code).sum(1) for code in codes])
+        between_frames = -square_distances / (2 * CODE_SIGMA**2)
     with np.errstate(divide="ignore"):
-        terms = between[:, tables.emission.values] + np.log(tables.emission.probabilities)
+        terms = between_frames[:, tables.emission.values] + np.log(tables.emission.probabilities)
     # A history is that of a running episode.
     return np.where(tables.terminal, -np.inf, np.logaddexp.reduce(terms, axis=2))
 
@@ -35,8 +38,13 @@ def log_likelihoods(tables: Tabular, codes: np.ndarray | None = None) -> np.ndar
 def particle_posteriors(
     tables: Tabular, histories: PackedHistories, likelihoods: np.ndarray, n_particles: int, key: int
 ) -> Categoricals:
-    start, transition, rows = tables.start.cumulative(), tables.transition.cumulative(), []
-    collapsed = []
+    """Run a particle filter on each history, and give its posterior over states.
+
+    `likelihoods` are those of `log_likelihoods`. It raises `QpwmError` if a history loses every
+    particle.
+    """
+    start, transition = tables.start.cumulative(), tables.transition.cumulative()
+    rows, collapsed = [], []
     for h in range(len(histories)):
         steps = slice(*histories.offsets[h : h + 2])
         seen, actions = histories.observations[steps], histories.actions[steps]
@@ -44,7 +52,8 @@ def particle_posteriors(
         mass = _filter(start, transition, likelihoods, seen, actions, n_particles, rng)
         kept = np.flatnonzero(mass > _NEGLIGIBLE)
         rows.append(dict(zip(kept.tolist(), mass[kept] / mass[kept].sum(), strict=True)))
-        collapsed += [h] * (len(kept) == 0)
+        if len(kept) == 0:
+            collapsed.append(h)
     if collapsed:
         raise QpwmError(
             f"The particle filter lost every particle on {len(collapsed)} histories, such as "
@@ -54,6 +63,8 @@ def particle_posteriors(
 
 
 class Agreement(NamedTuple):
+    """How far a particle filter's posteriors lie from the exact ones."""
+
     mean_total_variation: float
     worst_total_variation: float
     collapses: int  # histories whose particles miss the exact posterior's states altogether
@@ -66,10 +77,15 @@ class Agreement(NamedTuple):
 
 
 def agreement(approximate: Categoricals, exact: Categoricals) -> Agreement:
-    rows = ((approximate.row(h), exact.row(h)) for h in range(len(exact)))
-    overlap = np.array([sum(min(p, b.get(state, 0)) for state, p in a.items()) for a, b in rows])
+    """Compare each history's approximate posterior with its exact one, by total variation."""
+    overlap = np.array([_shared_mass(approximate.row(h), exact.row(h)) for h in range(len(exact))])
     gaps = (1 - overlap).clip(0)
     return Agreement(float(gaps.mean()), float(gaps.max()), int((overlap == 0).sum()))
+
+
+def _shared_mass(first: dict[int, float], second: dict[int, float]) -> float:
+    """Give the probability that two distributions have in common: 1 minus their total variation."""
+    return sum(min(chance, second.get(state, 0)) for state, chance in first.items())
 
 
 @numba.njit(nogil=True)
@@ -82,21 +98,25 @@ def _filter(
     n: int,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """One history's posterior mass on every state; all zeros if no particle survives."""
-    successors, chances = transition
+    """Filter one history with `n` particles, and give its posterior mass on every state.
+
+    That is all zeros if no particle survives. `start` and `transition` are values with their
+    cumulative chances.
+    """
+    (start_states, start_cdf), (successors, successor_cdf) = start, transition
     mass = np.zeros(likelihoods.shape[1])
     n_actions = len(successors) // len(mass)
-    particles = _systematic(start[0][0], start[1][0], n, rng.random())
+    particles = _systematic_resample(start_states[0], start_cdf[0], n, rng.random())
     log_weights, weights = np.zeros(n), np.ones(n)
     for t in range(len(observations)):
         if weights.sum() ** 2 < n / 2 * (weights * weights).sum():  # the effective sample size
-            particles = _systematic(particles, weights.cumsum(), n, rng.random())
+            particles = _systematic_resample(particles, weights.cumsum(), n, rng.random())
             log_weights[:] = 0
         for i in range(n):
-            if t:
+            if t > 0:
                 row, column = particles[i] * n_actions + actions[t], 0
-                if chances[row, 0] < 1:
-                    column = int(np.searchsorted(chances[row], rng.random(), side="right"))
+                if successor_cdf[row, 0] < 1:
+                    column = int(np.searchsorted(successor_cdf[row], rng.random(), side="right"))
                 particles[i] = successors[row, column]
             log_weights[i] += likelihoods[observations[t], particles[i]]
         best = log_weights.max()
@@ -111,8 +131,10 @@ def _filter(
 
 
 @numba.njit(nogil=True)
-def _systematic(values: np.ndarray, cumulative: np.ndarray, n: int, offset: float) -> np.ndarray:
-    """n draws from one comb of evenly spaced quantiles."""
+def _systematic_resample(
+    values: np.ndarray, cumulative: np.ndarray, n: int, offset: float
+) -> np.ndarray:
+    """Draw `n` of the values, at evenly spaced quantiles of their cumulative weights."""
     drawn, j = np.empty(n, values.dtype), 0
     for i in range(n):
         while j < len(values) - 1 and cumulative[j] <= (i + offset) / n * cumulative[-1]:

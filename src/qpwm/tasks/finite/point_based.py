@@ -1,6 +1,7 @@
 """Point-based value iteration (Pineau, Gordon and Thrun, 2003), on beliefs that its policy visits.
 
-Each vector is at most the value of some policy, so their maximum is a lower bound at every stage.
+Each alpha vector is at most the value of some policy, so their maximum is a lower bound at every
+stage.
 """
 
 import numpy as np
@@ -13,9 +14,15 @@ MAX_POINTS, MAX_ENTRIES = 2048, 10_000_000  # entries of the vectors, or of the 
 WORK = 3e11  # about so many multiplications; a limit on time would make the result vary
 _FIRST_POINTS, _WALKERS, _PATIENCE = 32, 8, 100  # the last in steps of the walkers
 _SLOW, _OVERHEAD = 20, 3e6  # the work of a product outside BLAS, and of one action's calls
+_BELIEFS_AT_ONCE = 64
 
 
 class PointBased:
+    """A lower bound on a POMDP's optimal values, as alpha vectors backed up at a set of beliefs.
+
+    `points` starts with the first beliefs, and `improve` adds to it.
+    """
+
     def __init__(self, points: BeliefSet) -> None:
         self.points, self.iterations, self.residual = points, 0, np.inf
         self._pomdp = pomdp = points.pomdp
@@ -29,68 +36,85 @@ class PointBased:
             for _ in range(3 * self._steps):
                 vector[:] = pomdp.rewards[:, a] + pomdp.discount * (pomdp.transitions[a] @ vector)
         # The action values if the state were seen, which lead walkers to distant rewards.
-        self._seeing = pomdp.rewards
+        self._mdp_values = pomdp.rewards
         for _ in range(self._steps):
-            later = np.column_stack([t @ self._seeing.max(1) for t in pomdp.transitions])
-            self._seeing = pomdp.rewards + pomdp.discount * later
+            best = self._mdp_values.max(1)
+            later = np.column_stack([transition @ best for transition in pomdp.transitions])
+            self._mdp_values = pomdp.rewards + pomdp.discount * later
 
     def improve(self) -> None:
-        """Double the points and back them up, until they, the work or the room run out."""
+        """Raise the bound in rounds, each of which doubles the points and backs them up.
+
+        It stops when no new points are found, or the budget of work or of memory is spent.
+        """
         pomdp, wanted = self._pomdp, _FIRST_POINTS
         tolerance = 1e-7 * np.abs(pomdp.rewards).max()
-        self.points.close(_FIRST_POINTS // 2, MAX_ENTRIES)
+        self.points.add_reachable(_FIRST_POINTS // 2, MAX_ENTRIES)
         while self._work < WORK:
             before = len(self.points)
             self._explore(wanted)
             beliefs = self.points.beliefs[: min(wanted, len(self.points))]
-            ahead = [_densest(pomdp.branches(beliefs, a)) for a in range(pomdp.n_actions)]
-            entries = sum(one.beliefs.size for one in ahead)
+            ahead = self._branches_by_action(beliefs)
+            entries = sum(branches.beliefs.size for branches in ahead)
             entries += wanted * max(pomdp.n_states, pomdp.n_observations)
             stalled = len(self.points) < min(wanted, 1.1 * before)
-            last = wanted == MAX_POINTS or stalled or 2 * entries > MAX_ENTRIES
-            for _ in range(self._steps * (10 if last else 1)):
+            last_round = wanted == MAX_POINTS or stalled or 2 * entries > MAX_ENTRIES
+            for _ in range(self._steps * (10 if last_round else 1)):
                 self._back_up(beliefs, ahead)
                 if self.residual <= tolerance or self._work >= WORK:
                     break
-            if last:
+            if last_round:
                 return
             wanted *= 2
 
     def action_values(self, beliefs: csr_array) -> np.ndarray:
-        """A lower bound on Q*, by one step of look-ahead."""
-        actions, parts = range(self._pomdp.n_actions), []
-        for first in range(0, beliefs.shape[0], 64):
-            some = beliefs[first : min(first + 64, beliefs.shape[0])]
-            ahead = [_densest(self._pomdp.branches(some, a)) for a in actions]
-            parts.append(self._look_ahead(some, ahead)[0])
+        """Give a lower bound on Q* [beliefs, A], by one step of look-ahead."""
+        parts = []
+        for first in range(0, beliefs.shape[0], _BELIEFS_AT_ONCE):
+            batch = beliefs[first : min(first + _BELIEFS_AT_ONCE, beliefs.shape[0])]
+            parts.append(self._look_ahead(batch, self._branches_by_action(batch))[0])
         return np.concatenate(parts)
+
+    def _branches_by_action(self, beliefs: csr_array) -> list[Branches]:
+        """Give the posteriors that can follow these beliefs, for each action."""
+        actions = range(self._pomdp.n_actions)
+        return [_dense_if_faster(self._pomdp.branches(beliefs, action)) for action in actions]
 
     def _look_ahead(
         self, beliefs: csr_array, ahead: list[Branches]
     ) -> tuple[np.ndarray, list[np.ndarray]]:
-        """The action values, and for each action the best vector of each of its branches."""
+        """Value each action by its reward and the bound at the posteriors `ahead` of it.
+
+        It returns the action values, and for each action the best vector of each of its branches.
+        """
         values, best, columns = beliefs @ self._pomdp.rewards, [], self._vectors.T.copy()
-        for a, one in enumerate(ahead):
-            scores = one.beliefs @ columns
+        for a, branches in enumerate(ahead):
+            scores = branches.beliefs @ columns
             best.append(scores.argmax(1))
-            later = one.chances * scores[np.arange(len(scores)), best[-1]]
-            values[:, a] += self._pomdp.discount * np.bincount(one.parents, later, len(values))
-            products = one.beliefs.size * (1 if isinstance(one.beliefs, np.ndarray) else _SLOW / 4)
+            later = branches.chances * scores[np.arange(len(scores)), best[-1]]
+            values[:, a] += self._pomdp.discount * np.bincount(branches.parents, later, len(values))
+            is_dense = isinstance(branches.beliefs, np.ndarray)
+            products = branches.beliefs.size * (1 if is_dense else _SLOW / 4)
             self._work += _OVERHEAD + len(self._vectors) * (products + _SLOW * len(scores))
         return values, best
 
     def _back_up(self, beliefs: csr_array, ahead: list[Branches]) -> None:
-        pomdp, (values, best) = self._pomdp, self._look_ahead(beliefs, ahead)
+        """Replace the alpha vectors by one Bellman backup at each of these beliefs.
+
+        A belief whose value would not rise keeps its old vector.
+        """
+        pomdp = self._pomdp
+        values, best = self._look_ahead(beliefs, ahead)
         before = beliefs @ self._vectors.T
         gains, actions = values.max(1) - before.max(1), values.argmax(1)
         vectors = [self._vectors[np.unique(before[gains <= 0].argmax(1))]]
         states = np.arange(pomdp.n_states)
-        for a, (one, emission) in enumerate(zip(ahead, self._emissions, strict=True)):
-            # After an observation that a point rules out, any vector will do.
+        for a, (branches, emission) in enumerate(zip(ahead, self._emissions, strict=True)):
+            # A plan names the vector to follow after each observation. After one that the point
+            # rules out, any vector will do.
             plans = np.zeros((len(values), pomdp.n_observations), int)
-            plans[one.parents, one.observations] = best[a]
-            own = plans[(actions == a) & (gains > 0)]
-            plans = own[list({plan.tobytes(): i for i, plan in enumerate(own)}.values())]
+            plans[branches.parents, branches.observations] = best[a]
+            plans = _distinct_rows(plans[(actions == a) & (gains > 0)])
             later = np.zeros((len(plans), pomdp.n_states))
             for seen, chance in zip(emission.values.T, emission.probabilities.T, strict=True):
                 later += chance * self._vectors[plans[:, seen], states]
@@ -104,7 +128,11 @@ class PointBased:
         self.iterations, self.residual = self.iterations + 1, max(0.0, float(gains.max()))
 
     def _explore(self, wanted: int) -> None:
-        """Walk until there are so many points: by the bound, by `_seeing` and at random."""
+        """Add the beliefs that a few simulated walkers meet, until there are `wanted` points.
+
+        Half of the walkers act by the bound, and half by the values of a seen state (QMDP). Each
+        acts at random for another share of its steps.
+        """
         points, rng, pomdp = self.points, self._rng, self._pomdp
         nodes = rng.choice(points.roots, _WALKERS)
         for _ in range(_PATIENCE + wanted // 4):
@@ -113,24 +141,43 @@ class PointBased:
             beliefs = points.beliefs[nodes]
             ahead = [pomdp.branches(beliefs, a) for a in range(pomdp.n_actions)]
             actions = self._look_ahead(beliefs, ahead)[0].argmax(1)
-            actions[::2] = (beliefs @ self._seeing).argmax(1)[::2]
-            wander = rng.random(_WALKERS) < np.linspace(0, 1, _WALKERS) ** 2
-            actions[wander] = rng.integers(pomdp.n_actions, size=wander.sum())
+            actions[::2] = (beliefs @ self._mdp_values).argmax(1)[::2]
+            wanders = rng.random(_WALKERS) < np.linspace(0, 1, _WALKERS) ** 2
+            actions[wanders] = rng.integers(pomdp.n_actions, size=wanders.sum())
             # A walk that ends, or is cut, begins again at the start or at any point.
-            fresh = rng.choice(points.roots, _WALKERS), rng.integers(len(points), size=_WALKERS)
-            following, cut = np.where(wander, *fresh[::-1]), rng.random(_WALKERS) < 1 / self._steps
-            for action, one in enumerate(ahead):
-                draws = rng.random(_WALKERS)[one.parents]
-                above = one.chances.cumsum()
-                above -= (above - one.chances)[np.searchsorted(one.parents, one.parents)]
-                drawn = (above - one.chances <= draws) & (draws < above)
-                if len(at := np.flatnonzero(drawn & ((actions == action) & ~cut)[one.parents])):
-                    step = nodes[one.parents[at]], *(part[at] for part in one[1:])
-                    following[one.parents[at]] = points.add(Branches(*step), action)
+            any_root = rng.choice(points.roots, _WALKERS)
+            any_point = rng.integers(len(points), size=_WALKERS)
+            following = np.where(wanders, any_point, any_root)
+            cut = rng.random(_WALKERS) < 1 / self._steps
+            for action, branches in enumerate(ahead):
+                takes_action = (actions == action) & ~cut
+                drawn = _drawn_branches(branches, rng.random(_WALKERS))
+                rows = np.flatnonzero(drawn & takes_action[branches.parents])
+                if len(rows):
+                    taken = Branches(*(part[rows] for part in branches))
+                    walkers = taken.parents
+                    following[walkers] = points.add(taken._replace(parents=nodes[walkers]), action)
             nodes = following
 
 
-def _densest(found: Branches) -> Branches:
-    """With its beliefs as a plain array, if that multiplies faster."""
-    dense = found.beliefs.nnz * _SLOW / 4 > np.prod(found.beliefs.shape)
-    return found._replace(beliefs=found.beliefs.toarray()) if dense else found
+def _drawn_branches(branches: Branches, uniforms: np.ndarray) -> np.ndarray:
+    """Flag the one branch of each parent that its uniform number draws.
+
+    None is flagged if the number falls on the chance that the episode ends.
+    """
+    draws = uniforms[branches.parents]
+    first_sibling = np.searchsorted(branches.parents, branches.parents)
+    cumulative = branches.chances.cumsum()
+    cumulative -= (cumulative - branches.chances)[first_sibling]
+    return (cumulative - branches.chances <= draws) & (draws < cumulative)
+
+
+def _distinct_rows(rows: np.ndarray) -> np.ndarray:
+    """Drop the repeats among these rows, and keep the order in which they first appear."""
+    return rows[list({row.tobytes(): i for i, row in enumerate(rows)}.values())]
+
+
+def _dense_if_faster(branches: Branches) -> Branches:
+    """Convert the branches' beliefs to a dense array, if that would multiply faster."""
+    dense = branches.beliefs.nnz * _SLOW / 4 > np.prod(branches.beliefs.shape)
+    return branches._replace(beliefs=branches.beliefs.toarray()) if dense else branches

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -11,8 +10,7 @@ from qpwm.tasks.collection import behave, behaviour_shares
 from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.episodes import NO_ACTION, Policy
 from qpwm.tasks.finite.beliefs import BeliefGraph
-from qpwm.tasks.finite.pomdp import as_matrix
-from qpwm.tasks.finite.simulator import CustomTabular, Tabular
+from qpwm.tasks.finite.simulator import CustomTabular, Tabular, as_matrix
 from qpwm.tasks.finite.solver import solve_tables
 from qpwm.tasks.settings import ReplaySettings
 from qpwm.tasks.task import Search
@@ -21,41 +19,49 @@ _IMPATIENCE = 1 - 1e-9  # of equally safe routes, the optimum takes the shortest
 _CLOSURE = 1e-8  # and with nothing left to win, it ends the episode
 
 
-def planning(seen_in: Tabular, graph: BeliefGraph, scorer: "TableScorer", search: Search) -> Policy:
-    """The models' planner, on the true simulator."""
+def simulator_cem(
+    played: Tabular, graph: BeliefGraph, scorer: "TableScorer", search: Search
+) -> Policy:
+    """Make the policy that runs the models' planner on the true dynamics and the exact belief."""
 
     def plan(time: int, episodes: np.ndarray, nodes: list[int]) -> np.ndarray:
+        """Search for each episode's next action, from the belief at its node."""
         tables = graph.tables
         beliefs = as_matrix(Categoricals.of([graph.beliefs[n] for n in nodes]), tables.n_states)
         return search(partial(scorer.score, beliefs), tables.n_actions, episodes, time)
 
-    return _on_beliefs(seen_in, graph, plan)
+    return _filtering_policy(played, graph, plan)
 
 
-def optimal(seen_in: Tabular, graph: BeliefGraph) -> Policy:
+def optimal(played: Tabular, graph: BeliefGraph) -> Policy:
+    """Make the policy that has the best chance of success before the horizon, given its belief."""
     chances = success_chances(graph)
-    return _on_beliefs(seen_in, graph, lambda time, _, nodes: chances[time, nodes].argmax(1))
+    return _filtering_policy(played, graph, lambda time, _, nodes: chances[time, nodes].argmax(1))
 
 
 def success_chances(graph: BeliefGraph) -> np.ndarray:
-    """The best chance of success before the horizon, [time, belief, A], by backward induction."""
-    tables, onward = graph.tables, graph.complete()
+    """Find each action's best chance of success in time [time, belief, A] by backward induction."""
+    tables, transitions = graph.tables, graph.complete()
     wins = tables.after_step(np.where(tables.success, 1, _CLOSURE * tables.terminal))
     now = graph.distributions().expect(wins)
     chances = [now]
     for _ in range(tables.horizon - 1):
-        chances.append(now + _IMPATIENCE * (onward @ chances[-1].max(1)).reshape(now.shape))
+        chances.append(now + _IMPATIENCE * (transitions @ chances[-1].max(1)).reshape(now.shape))
     return np.stack(chances[::-1])
 
 
 class TableScorer:
-    """Scores plans as a perfect model would: true dynamics, then the replay's own value."""
+    """Scores plans as a perfect model would, by the true dynamics.
+
+    After a plan's last step it adds the value of the behaviour policies that fill the replay, since
+    that is the value which a model learns.
+    """
 
     def __init__(
         self, tables: Tabular, experts: np.ndarray, replay: ReplaySettings, discount: float
     ) -> None:
         self._tables, self._discount = tables, discount
-        self._transition = as_matrix(tables.transition, tables.n_states)
+        self._transition = tables.transition_matrix()
         shares, states = behaviour_shares(len(experts), replay), np.arange(tables.n_states)
         policies = [
             behave(tables, experts, replay.epsilon, np.full_like(states, which), states)
@@ -68,52 +74,72 @@ class TableScorer:
         self._leaf_value = values @ shares
 
     def score(self, beliefs: csr_array, plans: np.ndarray) -> np.ndarray:
-        """Beliefs [E, S] and plans [E, population, horizon] -> expected returns [E, population]."""
+        """Give the expected return [E, population] of each plan from its episode's belief.
+
+        `beliefs` are [E, S], and `plans` [E, population, horizon].
+        """
+        n_actions, rewards = self._tables.n_actions, self._tables.reward.ravel()
         mass = beliefs[np.repeat(np.arange(len(plans)), plans.shape[1])]
         returns = np.zeros(mass.shape[0])
         for depth, actions in enumerate(plans.reshape(len(returns), -1).T):
-            moves = mass.indices * self._tables.n_actions + np.repeat(actions, np.diff(mass.indptr))
-            acting = csr_array(
-                (mass.data, moves, mass.indptr), shape=(len(returns), self._tables.reward.size)
-            )
-            returns += self._discount**depth * (acting @ self._tables.reward.ravel())
-            mass = acting @ self._transition
+            # Each plan's chances over (state, action), with its action taken in every state.
+            columns = mass.indices * n_actions + np.repeat(actions, np.diff(mass.indptr))
+            joint = csr_array((mass.data, columns, mass.indptr), (len(returns), len(rewards)))
+            returns += self._discount**depth * (joint @ rewards)
+            mass = joint @ self._transition
         returns += self._discount ** plans.shape[2] * (mass @ self._leaf_value)
         return returns.reshape(plans.shape[:2])
 
 
-def _on_beliefs(
-    seen_in: Tabular, graph: BeliefGraph, choose: Callable[[int, np.ndarray, list[int]], np.ndarray]
+def _filtering_policy(
+    played: Tabular, graph: BeliefGraph, choose: Callable[[int, np.ndarray, list[int]], np.ndarray]
 ) -> Policy:
-    """Filters each episode's observations under the prior, and lets `choose` act on the result."""
-    in_prior = {frame.tobytes(): i for i, frame in enumerate(graph.tables.observations)}
-    last: dict[int, tuple[int, int]] = {}
+    """Make a policy that tracks each episode's belief in `graph`, and lets `choose` act on it.
+
+    Episodes run on the tables `played`, which may number their observations unlike the graph's.
+    `choose` takes the time, the running episodes and their nodes.
+    """
+    in_prior = graph.tables.observation_numbers()
+    previous: dict[int, tuple[int, int]] = {}  # each episode's last node and action
 
     def policy(time: int, episodes: np.ndarray, _: np.ndarray, frames: np.ndarray) -> np.ndarray:
-        nodes = [
-            graph.update(*last.get(e, (graph.BEFORE_START, NO_ACTION)), in_prior[frame.tobytes()])
-            for e, frame in zip(episodes.tolist(), seen_in.observations[frames], strict=True)
-        ]
+        """Update each running episode's belief by what it saw, and choose its action."""
+        nodes = []
+        for episode, frame in zip(episodes.tolist(), played.observations[frames], strict=True):
+            node, action = previous.get(episode, (graph.BEFORE_START, NO_ACTION))
+            nodes.append(graph.update(node, action, in_prior[frame.tobytes()]))
         actions = choose(time, episodes, nodes)
-        last.update(zip(episodes.tolist(), zip(nodes, actions.tolist(), strict=True), strict=True))
+        for episode, node, action in zip(episodes.tolist(), nodes, actions.tolist(), strict=True):
+            previous[episode] = node, action
         return actions
 
     return policy
 
 
-def greedy(tables: CustomTabular) -> Policy:
-    """Greedy in the discounted values, which is not quite optimal for a finite horizon."""
-    solution = solve_tables(tables)
-    pomdp = solution.known.pomdp
-    last: list[Any] = []  # the episodes that ran, their beliefs and their actions
+class SolverPolicy:
+    """The policy that takes the solver's best action at the exact belief.
 
-    def policy(time: int, episodes: np.ndarray, _: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    The solver's values are discounted, so this is not quite optimal for a finite horizon.
+    """
+
+    # Of the step before: the episodes that were running, their beliefs and their actions.
+    _episodes: np.ndarray
+    _beliefs: csr_array
+    _actions: np.ndarray
+
+    def __init__(self, tables: CustomTabular) -> None:
+        self._solution = solve_tables(tables)
+
+    def __call__(
+        self, time: int, episodes: np.ndarray, _: np.ndarray, seen: np.ndarray
+    ) -> np.ndarray:
+        """Update each running episode's belief by what it saw, and choose its action."""
+        pomdp = self._solution.known.pomdp
         if time == 0:
-            beliefs = pomdp.given(pomdp.start[0 * episodes], 0, seen)
+            beliefs = pomdp.first_beliefs(seen)
         else:
-            rows = np.searchsorted(last[0], episodes)
-            beliefs = pomdp.update(last[1][rows], last[2][rows], seen)
-        last[:] = episodes, beliefs, solution.action_values(beliefs).argmax(1)
-        return last[2]
-
-    return policy
+            rows = np.searchsorted(self._episodes, episodes)
+            beliefs = pomdp.update(self._beliefs[rows], self._actions[rows], seen)
+        self._episodes, self._beliefs = episodes, beliefs
+        self._actions = self._solution.action_values(beliefs).argmax(1)
+        return self._actions

@@ -11,21 +11,24 @@ from scipy.sparse import csr_array, diags_array, vstack
 from qpwm.errors import QpwmError
 from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.episodes import PackedHistories, ragged
-from qpwm.tasks.finite.simulator import CustomTabular, Tabular
+from qpwm.tasks.finite.simulator import CustomTabular, as_matrix
 
 
 class Branches(NamedTuple):
-    """One entry for each belief and each observation that can follow it."""
+    """The posteriors that can follow some beliefs: one for each belief and possible observation."""
 
-    parents: np.ndarray
-    observations: np.ndarray
-    chances: np.ndarray
-    beliefs: csr_array
+    parents: np.ndarray  # [n] the row of the belief that it follows, in rising order
+    observations: np.ndarray  # [n]
+    chances: np.ndarray  # [n] of that observation, given the parent
+    beliefs: csr_array  # [n, S]
 
 
 @dataclass(frozen=True)
 class Pomdp:
-    """Its counts, its names, `discount` and `belief` are public."""
+    """A POMDP as sparse matrices, with an exact Bayes filter. `read_pomdp` returns one.
+
+    Its counts, its names, `discount` and `belief` are public.
+    """
 
     states: Sequence[str]
     actions: Sequence[str]
@@ -38,10 +41,13 @@ class Pomdp:
 
     @classmethod
     def of(cls, tables: CustomTabular) -> "Pomdp":
-        """Terminal states emit nothing, so every belief is that of a running episode."""
+        """Convert a task's tables to a POMDP.
+
+        Terminal states emit nothing here, so every belief is that of a running episode.
+        """
         n_states, n_actions = tables.reward.shape
         running = diags_array(1.0 - tables.terminal)
-        emission = csr_array(running @ as_matrix(tables.emission, len(tables.observations)))
+        emission = csr_array(running @ tables.emission_matrix())
         emission.eliminate_zeros()
         return cls(
             [str(state) for state in range(n_states)],
@@ -49,7 +55,7 @@ class Pomdp:
             tables.observation_names,
             tables.discount,
             as_matrix(tables.start, n_states),
-            transitions_of(tables),
+            tables.transitions_by_action(),
             [emission] * n_actions,
             tables.reward,
         )
@@ -73,7 +79,7 @@ class Pomdp:
     def belief(
         self, actions: Sequence[int | str] = (), observations: Sequence[int | str] = ()
     ) -> np.ndarray:
-        """Each state's chance after these actions, each with the observation that followed it."""
+        """Give each state's chance after these actions and the observation that followed each."""
         if isinstance(actions, str) or isinstance(observations, str):
             raise QpwmError("Give lists of actions and observations, even if each has one entry.")
         if len(actions) != len(observations):
@@ -81,78 +87,81 @@ class Pomdp:
                 f"{len(actions)} actions need as many observations, not {len(observations)}."
             )
         belief = self.start
-        for step, (a, o) in enumerate(zip(actions, observations, strict=True), 1):
-            action, seen = number_of(a, self.actions), number_of(o, self.observations)
-            belief = self.given(belief @ self.transitions[action], action, np.array([seen]))
+        for step, (action, observation) in enumerate(zip(actions, observations, strict=True), 1):
+            taken, seen = number_of(action, self.actions), number_of(observation, self.observations)
+            belief = self._conditioned(belief @ self.transitions[taken], taken, np.array([seen]))
             if not belief.nnz:
                 raise QpwmError(
-                    f"Observation {o!r} cannot follow action {a!r} at step {step} of this history."
+                    f"Observation {observation!r} cannot follow action {action!r} at step {step} "
+                    "of this history."
                 )
         return belief.toarray()[0]
 
-    def given(self, predicted: csr_array, action: int, observations: np.ndarray) -> csr_array:
-        """Each row conditioned on its own observation; empty if that was impossible."""
-        likelihoods = csr_array(self.emissions[action].T)[observations]
-        return _normalised(csr_array(predicted.multiply(likelihoods)))[1]
+    def first_beliefs(self, observations: np.ndarray) -> csr_array:
+        """Give the belief [n, S] after each of these observations, seen before any action."""
+        starts = self.start[np.zeros(len(observations), int)]
+        return self._conditioned(starts, 0, observations)
 
     def update(self, beliefs: csr_array, actions: np.ndarray, seen: np.ndarray) -> csr_array:
-        """Each belief after its own action and observation."""
-        rows = [np.flatnonzero(actions == action) for action in range(self.n_actions)]
+        """Advance each belief [n, S] by Bayes' rule, with its action and its observation."""
+        rows_by_action = [np.flatnonzero(actions == action) for action in range(self.n_actions)]
         parts = [
-            self.given(beliefs[own] @ self.transitions[action], action, seen[own])
-            for action, own in enumerate(rows)
-            if len(own)
+            self._conditioned(beliefs[rows] @ self.transitions[action], action, seen[rows])
+            for action, rows in enumerate(rows_by_action)
+            if len(rows)
         ]
-        return vstack(parts, "csr")[np.argsort(np.concatenate(rows))]
+        return vstack(parts, "csr")[np.argsort(np.concatenate(rows_by_action))]
 
     def filtered(self, histories: PackedHistories) -> csr_array:
-        """The belief after each history of tables, all in step."""
-        order, ended = np.argsort(-histories.lengths, kind="stable"), []
-        starts, lengths = histories.offsets[order], histories.lengths[order]
-        beliefs = self.given(self.start[0 * order], 0, histories.observations[starts])
+        """Filter all the histories at once, and give the belief [H, S] at the end of each."""
+        longest_first = np.argsort(-histories.lengths, kind="stable")
+        starts, lengths = histories.offsets[longest_first], histories.lengths[longest_first]
+        beliefs, finished = self.first_beliefs(histories.observations[starts]), []
         for time in range(1, lengths[0]):
             steps = starts[lengths > time] + time
-            ended.append(beliefs[np.arange(len(steps), beliefs.shape[0])])
-            seen = histories.actions[steps], histories.observations[steps]
-            beliefs = self.update(beliefs[: len(steps)], *seen)
-        return vstack([beliefs, *reversed(ended)], "csr")[np.argsort(order)]
+            finished.append(beliefs[np.arange(len(steps), beliefs.shape[0])])
+            actions, seen = histories.actions[steps], histories.observations[steps]
+            beliefs = self.update(beliefs[: len(steps)], actions, seen)
+        return vstack([beliefs, *reversed(finished)], "csr")[np.argsort(longest_first)]
 
-    def split(self, predicted: csr_array, action: int) -> Branches:
-        """Each row conditioned on every observation that it allows."""
+    def branches(self, beliefs: csr_array, action: int) -> Branches:
+        """Give every posterior that can follow each belief after this action, with its chance."""
+        return self.by_observation(beliefs @ self.transitions[action], action)
+
+    def by_observation(self, predicted: csr_array, action: int) -> Branches:
+        """Condition each distribution [n, S] on every observation that it can emit.
+
+        The distributions are those that `action` has already led to.
+        """
         entries = predicted.tocoo()
-        joint = self.emissions[action][entries.col].tocoo()
-        events = entries.row[joint.row].astype(np.int64) * self.n_observations + joint.col
-        events, branch = np.unique(events, return_inverse=True)
-        weights = entries.data[joint.row] * joint.data, (branch, entries.col[joint.row])
-        chances, beliefs = _normalised(csr_array(weights, (len(events), self.n_states)))
+        emitted = self.emissions[action][entries.col].tocoo()  # a row for each of those entries
+        parents, states = entries.row[emitted.row], entries.col[emitted.row]
+        # An event is a parent together with an observation, as one number.
+        events, event_of_entry = np.unique(
+            parents.astype(np.int64) * self.n_observations + emitted.col, return_inverse=True
+        )
+        joint = entries.data[emitted.row] * emitted.data, (event_of_entry, states)
+        chances, beliefs = _normalised(csr_array(joint, (len(events), self.n_states)))
         kept = np.flatnonzero(chances)
         return Branches(*np.divmod(events[kept], self.n_observations), chances[kept], beliefs[kept])
 
-    def branches(self, beliefs: csr_array, action: int) -> Branches:
-        return self.split(beliefs @ self.transitions[action], action)
-
-
-def transitions_of(tables: Tabular) -> list[csr_array]:
-    """[S, S] for each action."""
-    moves = as_matrix(tables.transition, tables.n_states)
-    return [moves[action :: tables.n_actions] for action in range(tables.n_actions)]
-
-
-def as_matrix(rows: Categoricals, n_columns: int) -> csr_array:
-    row, entry = np.nonzero(rows.probabilities)
-    entries = rows.probabilities[row, entry], (row, rows.values[row, entry])
-    return csr_array(entries, shape=(len(rows), n_columns))
+    def _conditioned(self, predicted: csr_array, action: int, seen: np.ndarray) -> csr_array:
+        """Condition each distribution [n, S] on its observation. An impossible one empties it."""
+        likelihoods = csr_array(self.emissions[action].T)[seen]
+        return _normalised(csr_array(predicted.multiply(likelihoods)))[1]
 
 
 def as_categoricals(matrix: csr_array) -> Categoricals:
+    """Convert a sparse matrix of probabilities to one distribution for each row."""
     widths = np.diff(matrix.indptr)
-    shape, at = (len(widths), widths.max()), ragged(widths)
+    shape, cells = (len(widths), widths.max()), ragged(widths)
     values, probabilities = np.zeros(shape, np.int32), np.zeros(shape)
-    values[at], probabilities[at] = matrix.indices, matrix.data
+    values[cells], probabilities[cells] = matrix.indices, matrix.data
     return Categoricals(values, probabilities)
 
 
 def _normalised(weights: csr_array) -> tuple[np.ndarray, csr_array]:
+    """Scale each row to a sum of 1, in place, and return the former sums and the matrix."""
     weights.eliminate_zeros()
     weights.sort_indices()
     totals = weights.sum(axis=1)
@@ -160,10 +169,11 @@ def _normalised(weights: csr_array) -> tuple[np.ndarray, csr_array]:
     return totals, weights
 
 
-def number_of(one: int | str, names: Sequence[str]) -> int:
-    if isinstance(one, str) and one in names:
-        return names.index(one)
-    if isinstance(one, Integral) and 0 <= int(one) < len(names):
-        return int(one)
-    shown = ", ".join(names[:8]) + ", ..." * (len(names) > 8)
-    raise QpwmError(f"{one!r} is no number from 0 to {len(names) - 1}, and none of: {shown}.")
+def number_of(entry: int | str, names: Sequence[str]) -> int:
+    """Give the index among `names` of an action or observation, given by its name or its number."""
+    if isinstance(entry, str) and entry in names:
+        return names.index(entry)
+    if isinstance(entry, Integral) and 0 <= int(entry) < len(names):
+        return int(entry)
+    shown = ", ".join([*names[:8], "..."] if len(names) > 8 else names)
+    raise QpwmError(f"{entry!r} is no number from 0 to {len(names) - 1}, and none of: {shown}.")

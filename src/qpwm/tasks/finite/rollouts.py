@@ -20,7 +20,7 @@ _index: Any = numba.uint64  # an unsigned index spares numba's check for negativ
 
 
 class Draws(NamedTuple):
-    """A build's random numbers. All histories share them, so equal beliefs respond equally."""
+    """The rollouts' random numbers. All histories share them, so equal beliefs respond equally."""
 
     fork: np.ndarray  # [T, R], rising, so that one pass over a posterior serves all rollouts
     emission: np.ndarray  # [T, R, L]
@@ -28,6 +28,7 @@ class Draws(NamedTuple):
 
 
 def draws_for(tests: TestFamily, rollouts: int, key: int) -> Draws:
+    """Draw the random numbers for so many rollouts of each test."""
     n_tests, longest = tests.actions.shape
     test, rollout, step = np.ogrid[:n_tests, :rollouts, :longest]
     return Draws(
@@ -45,14 +46,16 @@ def build_responses(
     write: Callable[[slice, np.ndarray], None],
     threads: int = 1,
 ) -> int:
-    """Hand `write` the outcome frequencies [H, T, K + 1], chunk by chunk; return the steps taken.
+    """Roll the tests out from each posterior, and return the number of simulator steps taken.
 
-    The last column is "nothing seen". Each thread holds one chunk, so memory does not grow with H.
+    `write` is given the outcome frequencies [H, T, K + 1], chunk by chunk. The last column is
+    "nothing seen". Each thread holds one chunk, so memory does not grow with H.
     """
     transition, emission = tables.transition.cumulative(), tables.emission.cumulative()
     states, weights = posteriors.cumulative()
 
-    def build(rows: slice) -> int:
+    def build_chunk(rows: slice) -> int:
+        """Roll out and write one chunk of histories, and return the steps taken."""
         counts = np.zeros((len(states[rows]), len(tests.lengths), tests.n_outcomes + 1), np.int32)
         steps = _roll_out(
             (states[rows], weights[rows]),
@@ -66,11 +69,12 @@ def build_responses(
         write(rows, (counts / draws.fork.shape[1]).astype(np.float32))
         return steps
 
-    return by_chunk(build, len(posteriors), threads)
+    return by_chunk(build_chunk, len(posteriors), threads)
 
 
 @numba.njit(inline="always")
 def _draw(values: np.ndarray, cumulative: np.ndarray, row: int, u: float) -> int:
+    """Draw a value from one row of a table of distributions, by the uniform number `u`."""
     column = _index(0)
     for i in range(cumulative.shape[1] - 1):  # no branch to mispredict; no work if deterministic
         column += _index(cumulative[row, i] <= u)
@@ -87,6 +91,11 @@ def _roll_out(
     draws: Draws,
     counts: np.ndarray,
 ) -> int:
+    """Run every rollout of every test from each posterior, and return the steps taken.
+
+    Outcomes are tallied in `counts` [H, T, K + 1]. The first three arguments are values with their
+    cumulative chances.
+    """
     forks, fork_cdf = posteriors
     successors, successor_cdf = transition
     frames, frame_cdf = emission

@@ -23,6 +23,8 @@ _PIECE = re.compile(r".{1,1000000}\S*", re.DOTALL)  # a list of all words would 
 
 
 class Statement(NamedTuple):
+    """One statement of the file: its keyword `head`, and the span of text up to the next one."""
+
     path: Path
     text: str  # of the whole file
     head: str
@@ -31,13 +33,15 @@ class Statement(NamedTuple):
 
     @property
     def body(self) -> str:
+        """The statement's text after its keyword, as far as it is still to be read."""
         return self.text[self.start : self.stop]
 
     def words(self) -> Iterator[str]:
+        """Yield the words of the body one by one. A colon counts as a word."""
         return (word[0] for word in _WORD.finditer(self.text, self.start, self.stop))
 
     def error(self, cause: str, word: int | None = None) -> QpwmError:
-        """On the line of the word with this number, or else of the statement."""
+        """Make an error that names the line of the word so numbered, or else of the statement."""
         at = self.start
         if word is not None:
             for found in islice(_WORD.finditer(self.text, self.start, self.stop), word + 1):
@@ -46,14 +50,16 @@ class Statement(NamedTuple):
         return QpwmError(f"{self.path}, line {line}: {cause}")
 
     def number(self, low: float = -1e100, high: float = 1e100) -> float:
-        """As `numbers(1)`, but quick enough for a file of a million such lines."""
+        """Read the body as one number within bounds, quickly enough for a million such lines."""
         with suppress(ValueError):
-            if low <= (value := float(body := self.body)) <= high and "_" not in body:
+            body = self.body
+            value = float(body)
+            if low <= value <= high and "_" not in body:  # float() would accept 1_000
                 return value
         return self.numbers(1, low, high)[0]
 
     def numbers(self, count: int, low: float = -1e100, high: float = 1e100) -> np.ndarray:
-        """All that is left of the statement."""
+        """Read the body as exactly `count` numbers within bounds, or raise an error on its line."""
         if (values := self._plain_numbers(count)) is None:
             values = np.fromiter(islice(self._checked_numbers(), count + 1), float)
         if len(values) != count:
@@ -66,17 +72,23 @@ class Statement(NamedTuple):
         return values
 
     def _plain_numbers(self, count: int) -> np.ndarray | None:
+        """Read the body's numbers in bulk, or give None if it needs to be read word by word.
+
+        It stops soon after it has more than `count`.
+        """
         parts, left = [np.zeros(0)], count
         if not _NOT_NUMERIC.search(self.text, self.start, self.stop):
             with suppress(ValueError):
                 for piece in _PIECE.finditer(self.text, self.start, self.stop):
                     parts.append(np.array(piece[0].split(), float))
-                    if (left := left - len(parts[-1])) < 0:
+                    left -= len(parts[-1])
+                    if left < 0:
                         break
                 return np.concatenate(parts)
         return None
 
     def _checked_numbers(self) -> Iterator[float]:
+        """Yield the body's numbers one by one, and raise an error at a word that is none."""
         for i, word in enumerate(self.words()):
             if not _NUMBER.fullmatch(word):
                 raise self.error(f"a number or a keyword was expected, not {quoted(word)}.", i)
@@ -84,6 +96,7 @@ class Statement(NamedTuple):
 
 
 def statements(path: Path) -> Iterator[Statement]:
+    """Read a `.pomdp` file, drop its comments, and yield its statements in order."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise QpwmError(f"{path} is over the limit of {MAX_BYTES // 10**6} MB.")
@@ -105,4 +118,5 @@ def statements(path: Path) -> Iterator[Statement]:
 
 
 def quoted(word: str) -> str:
+    """Quote a word of the file for an error message, cut to 40 characters."""
     return repr(word if len(word) <= 40 else f"{word[:40]}...")
