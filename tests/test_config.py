@@ -134,13 +134,37 @@ def test_the_reference_preset_is_laptop_with_a_wider_sweep():
     assert reference.definitions["rnc"].selected_as == "rnc"
 
 
-def test_a_condition_of_ones_own_takes_nothing_from_a_newer_one_of_its_name():
-    mine = {"tr-control": {"objective": "tr", "coefficient": 1}, "rnc-warm": {"like": "rnc"}}
-    found = load_settings(
-        {"definitions": mine | {"stress-control": {"coefficient": 2}}}
-    ).definitions
-    assert (found["tr-control"].targets, found["rnc-warm"].objective) == ("plain", "rnc")
-    assert found["stress-control"].targets == "control"
+@pytest.mark.parametrize(
+    ("name", "keys", "taken"),
+    [
+        ("tr-control", {"objective": "tr", "coefficient": 1}, "targets"),
+        ("Base-Conv", {"like": "Base"}, "backbone"),
+        ("rnc-warm", {"like": "rnc", "coefficient": 2}, "objective"),
+        ("qp-stress", {"like": "qp", "objective": "qp-l1"}, "coefficient"),
+    ],
+)
+def test_a_whole_definition_takes_nothing_unasked_from_a_built_in_one(name, keys, taken):
+    with pytest.raises(QpwmError, match=f"definitions.{name.lower()} .* would take its {taken} "):
+        load_settings({"definitions": {name: keys}})
+
+
+def test_keys_under_a_built_in_name_change_that_condition():
+    changes = {
+        "stress-control": {"coefficient": 2},
+        "tdmpc-qp": {"objective": "qp-l1"},
+        "tr-control": {"objective": "tr", "coefficient": 1, "targets": "plain"},
+    }
+    found = load_settings({"definitions": changes}).definitions
+    assert (found["stress-control"].targets, found["stress-control"].coefficient) == ("control", 2)
+    assert (found["tdmpc-qp"].objective, found["tdmpc-qp"].backbone) == ("qp-l1", "tdmpc")
+    assert found["tr-control"].targets == "plain"
+
+
+def test_a_tasks_arguments_are_merged_key_by_key():
+    first = {"source": "CartPole-v1", "arguments": {"pay": {"a": 1, "0.5": 2}, "N": 3, "n": {}}}
+    second = {"arguments.pay.a": 4, "arguments": {"n": None}}
+    task = load_settings({"tasks.mine": first}, {"tasks.mine": second}).tasks["mine"]
+    assert task.arguments == {"pay": {"a": 4, "0.5": 2}, "N": 3, "n": None}
 
 
 def test_a_swept_condition_must_suit_the_sweeps_domains():

@@ -10,6 +10,7 @@ class QpwmError(ValueError):
 
 
 def check_whole(name: str, value: object, least: int, most: int | None = None) -> None:
+    """Raise QpwmError unless the argument `name` is a whole number from `least` to `most`."""
     if not isinstance(value, Integral) or int(value) < least:
         raise QpwmError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     if most is not None and int(value) > most:
@@ -17,7 +18,7 @@ def check_whole(name: str, value: object, least: int, most: int | None = None) -
 
 
 def nearest(name: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the choice closest to a mistyped name, then all of them."""
+    """Word the advice for a mistyped name: the closest choice, and then all of them."""
     names = list(choices)
     begun = [choice for choice in names if choice.startswith(name.lower())]
     closest = get_close_matches(name.lower(), begun or names, n=1, cutoff=0)[0]

@@ -1,4 +1,4 @@
-"""Settings as people write them: YAML files, and the many spellings of a value."""
+"""Read YAML as people type it, and match a name however it is spelt."""
 
 import re
 from collections.abc import Iterable
@@ -10,23 +10,29 @@ from yaml.reader import ReaderError
 
 from qpwm.errors import QpwmError
 
-YAML_ADVICE = "Use plain spaces, not tabs or no-break ones, and put quotes around text with signs."
 _TAG = "tag:yaml.org,2002:"
-# Every other setting has a type of its own, which says how to read its text.
+# The keys whose values take YAML's own types. Every other value has a type that we know.
 _TASK_ARGUMENT = re.compile(r"tasks\.[^.]*\.(arguments|splits\.[^.]*)\.", re.IGNORECASE)
 
 
 class _Loader(yaml.SafeLoader):
-    """PyYAML would keep the last of two equal keys, and read 010 as 8 and 48:00 as 2,880."""
+    """A YAML loader that leaves numbers and truth values as text, and refuses a repeated key.
+
+    PyYAML's would turn a folder named 1.10 into 1.1, drop the zero that shows the precision of a
+    memo's 12.50, read 010 as 8 and 48:00 as 2,880, and keep the last of two equal keys.
+    """
 
     def construct_whole_number(self, node: yaml.ScalarNode) -> int | str:
-        plain = re.fullmatch(r"[-+]?(0|[1-9][\d_]*)", node.value)
-        return self.construct_yaml_int(node) if plain else node.value
+        """Read a whole number in base 10. One that YAML puts in another base stays text."""
+        is_decimal = re.fullmatch(r"[-+]?(0|[1-9][\d_]*)", node.value)
+        return self.construct_yaml_int(node) if is_decimal else node.value
 
     def construct_text(self, node: yaml.ScalarNode) -> str:
+        """Return a value as it was typed."""
         return node.value
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        """Parse a mapping, and refuse it if it sets a key twice."""
         node = super().compose_mapping_node(anchor)
         lines: dict[str, int] = {}
         for key, _ in node.value:
@@ -39,16 +45,19 @@ class _Loader(yaml.SafeLoader):
                 lines[key.value] = line
         return node
 
-    def typed(self, node: yaml.Node, key: str) -> Any:
-        """Values stay as they were typed, or a folder named 1.10 would become 1.1."""
+    def construct_as_typed(self, node: yaml.Node, prefix: str) -> Any:
+        """Turn a node into dicts, lists, text and None. `prefix` is its dotted key, as in `a.b.`
+
+        Only a task's arguments become numbers or truth values, since nothing else says their type.
+        """
         if isinstance(node, yaml.MappingNode):
             self.flatten_mapping(node)
-            pairs = ((self.construct_scalar(name), value) for name, value in node.value)
-            return {name: self.typed(value, f"{key}{name}.") for name, value in pairs}
+            pairs = ((self.construct_scalar(key), value) for key, value in node.value)
+            return {key: self.construct_as_typed(value, f"{prefix}{key}.") for key, value in pairs}
         if isinstance(node, yaml.SequenceNode):
-            return [self.typed(item, key) for item in node.value]
-        guessed = node.tag.removeprefix(_TAG) in ("bool", "int", "float")
-        if guessed and not _TASK_ARGUMENT.match(key):
+            return [self.construct_as_typed(item, prefix) for item in node.value]
+        type_is_guessed = node.tag.removeprefix(_TAG) in ("bool", "int", "float")
+        if type_is_guessed and not _TASK_ARGUMENT.match(prefix):
             return node.value
         return self.construct_object(node)
 
@@ -62,55 +71,66 @@ _Loader.add_implicit_resolver(  # YAML 1.1 lacks 1e-3
 
 
 def read_argument(pair: str) -> dict[str, Any]:
-    """KEY=VALUE, whose value is YAML. A folder's name is not: it may hold a # or a colon."""
+    """Read one KEY=VALUE of `--config` as {key: value}.
+
+    The value is YAML, except for `results`: a folder's name may hold a # or a colon.
+    """
     found = re.fullmatch(r"""([A-Za-z][\w-]*\w(?:\.[\w.-]+)?)=(['"]?)(.*)\2""", pair, re.DOTALL)
     if not found:
         raise QpwmError(f"--config takes KEY=VALUE, not '{pair}'. Put targets before it.")
     key, _, text = found.groups()
-    return {key: (text or None) if key.lower() == "results" else _read(text, pair, f"{key}.")}
+    if key.lower() == "results":
+        return {key: text or None}
+    return {key: parse_yaml(text, pair, f"{key}.")}
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    try:
-        values = _read(path.read_bytes(), str(path)) or {}
-    except OSError as error:
-        raise QpwmError(f"{path} cannot be read ({error.strerror}). Check the path.") from None
+    """Read a YAML file of settings as a dict, with its numbers and truth values still as text."""
+    values = parse_yaml(read_bytes(path), str(path)) or {}
     if not isinstance(values, dict):
         raise QpwmError(f"{path} must hold 'key: value' lines, like config/config.yaml.")
     return values
 
 
-def _read(text: str | bytes, source: str, key: str = "") -> Any:
+def read_bytes(path: Path) -> bytes:
+    """Read a file that the user named, or raise a QpwmError that says why it cannot be read."""
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise QpwmError(f"{path} cannot be read ({error.strerror}). Check the path.") from None
+
+
+def parse_yaml(text: str | bytes, source: str, prefix: str = "") -> Any:
+    """Parse YAML, leaving its numbers and truth values as text. Errors name the `source`.
+
+    If the text is the value of one setting, `prefix` is that setting's key and a dot.
+    """
     try:
         loader = _Loader(text)
-        return (node := loader.get_single_node()) and loader.typed(node, key)
+        node = loader.get_single_node()
+        return None if node is None else loader.construct_as_typed(node, prefix)
     except QpwmError as error:
-        raise QpwmError(f"In {source}, {error} Keep one, with all that you meant in it.") from None
+        raise QpwmError(f"{source}: {error} Keep one, with all that you meant in it.") from None
     except ReaderError as error:
         raise QpwmError(
             f"{source} is not UTF-8 text, at position {error.position}. Save it as UTF-8."
         ) from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise QpwmError(f"{source} cannot be read as YAML: {error}\n{YAML_ADVICE}") from None
+        raise QpwmError(
+            f"{source} cannot be read as YAML: {error}\n"
+            "Use plain spaces, not tabs or no-break ones, and put quotes around text with signs."
+        ) from None
 
 
 def known_spelling(name: Any, valid: Iterable[str]) -> Any:
-    """`BD-S` is `bds`: capitals and punctuation do not count, if that leaves one match."""
-    same = [one for one in valid if _bare(one) == _bare(str(name))]
-    return same[0] if isinstance(name, str) and len(same) == 1 else name
+    """Return the valid name that `name` means, as `bds` for `BD-S`, or else `name` unchanged.
+
+    Capitals and punctuation do not count, provided that exactly one valid name then matches.
+    """
+    matches = [known for known in valid if _letters(known) == _letters(str(name))]
+    return matches[0] if isinstance(name, str) and len(matches) == 1 else name
 
 
-def as_list(value: Any) -> list[Any]:
-    """One item, or several with commas between them."""
-    return [item.strip() for item in value.split(",")] if isinstance(value, str) else [value]
-
-
-def as_count(value: Any) -> Any:
-    """The validator would not take `2e5` or `200.` for a whole number."""
-    if isinstance(value, str) and re.fullmatch(r"\d+(\.|(\.\d*)?[eE]\+?\d{1,2})", value):
-        return float(value)
-    return value
-
-
-def _bare(name: str) -> str:
+def _letters(name: str) -> str:
+    """Reduce a name to its letters, in lower case, and its digits."""
     return re.sub(r"[\W_]", "", name.lower())

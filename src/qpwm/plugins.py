@@ -1,4 +1,7 @@
-"""Code in a user's own file, named as `file.py:Name`."""
+"""Tell what a user's `source` names, and load code that is named as `file.py:Name`.
+
+A source is such code, a Gymnasium id, or a .pomdp file.
+"""
 
 import ast
 import re
@@ -16,26 +19,28 @@ from qpwm.errors import QpwmError, nearest
 
 
 def is_code(source: str) -> bool:
+    """Say whether a source names Python code, as `file.py:Name` or `file.py`."""
     return bool(re.search(r"\.py(:\w*)?$", source))
 
 
 def is_id(source: str) -> bool:
-    """Whether it can only be a Gymnasium id, such as CartPole-v1 or my_package:Mine-v0."""
+    """Say whether a source can only be a Gymnasium id, such as CartPole-v1 or my_pkg:Mine-v0."""
     plain = re.fullmatch(r"([\w.]+:)?(\w+/)?[\w-]+([\w.-]*-v\d+)?( #\d+)?|<lambda> #\d+", source)
     return bool(plain) and not is_code(source) and not Path(source).is_file()
 
 
 def is_pomdp(source: str) -> bool:
+    """Say whether a source is taken for a .pomdp file: it is neither code nor a Gymnasium id."""
     return not is_code(source) and not is_id(source)
 
 
 def file_of(source: str) -> Path:
-    """Of `file.py:Name`, or of any other file."""
+    """Return the path of the file that a source names, without any `:Name`."""
     return Path(re.sub(r"(?<=\.py):\w*$", "", source)).expanduser()
 
 
 def check_source(source: str) -> None:
-    """All that can be checked without running the file."""
+    """Raise QpwmError if a source's file is missing, or if code lacks its `:Name`."""
     file = file_of(source)
     if not file.is_file():
         raise QpwmError(f"There is no file {file}. Paths start from {Path.cwd()}.")
@@ -44,14 +49,20 @@ def check_source(source: str) -> None:
 
 
 def checksum(source: str) -> int:
+    """Hash the contents of a source's files, so that an edit to any of them is noticed."""
     return crc32(b"".join(file.read_bytes() for file in files_of(source)))
 
 
 def files_of(source: str) -> list[Path]:
-    """Its file, and for code all beside it that it imports, however indirectly. An id has none."""
-    files = [] if is_id(source) else [file_of(source)]
-    for file in files if is_code(source) else ():  # the list grows as the search goes
-        for name in _imports(file):
+    """List the files that a source depends on. A Gymnasium id has none.
+
+    For code, they are its file and all beside it that it imports, however indirectly.
+    """
+    if not is_code(source):
+        return [] if is_id(source) else [file_of(source)]
+    files = [file_of(source)]
+    for file in files:  # the list grows as the search goes
+        for name in _imported_paths(file):
             for folder in (files[0].parent, file.parent):
                 for path in (folder / f"{name}.py", folder / name / "__init__.py"):
                     if path.is_file() and not any(map(path.samefile, files)):
@@ -59,34 +70,40 @@ def files_of(source: str) -> list[Path]:
     return files
 
 
-def _imports(file: Path) -> Iterator[str]:
-    """Every module that a statement may name, as a path without its suffix."""
+def _imported_paths(file: Path) -> Iterator[str]:
+    """Yield each module that a file's imports may name, as a relative path with no suffix."""
     try:
         nodes = list(ast.walk(ast.parse(file.read_bytes())))
     except (SyntaxError, ValueError):  # running it will say what is wrong
         return
     for node in (node for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)):
-        above = [".."] * (getattr(node, "level", 0) - 1) + (
-            getattr(node, "module", "") or ""
-        ).split(".")
+        package = []
+        if isinstance(node, ast.ImportFrom):
+            package = [".."] * (node.level - 1) + (node.module.split(".") if node.module else [])
         for alias in node.names:
-            parts = [*filter(None, above), *alias.name.split(".")]
+            parts = [*package, *alias.name.split(".")]
             yield from ("/".join(parts[: n + 1]) for n in range(len(parts)))
 
 
 def load_object(source: str) -> Any:
+    """Run the file of `file.py:Name`, and return what it defines under that name."""
     check_source(source)
-    module, name = _module(file_of(source).resolve(), checksum(source)), source.rpartition(":")[2]
+    module = _import_file(file_of(source).resolve(), checksum(source))
+    name = source.rpartition(":")[2]
     if not hasattr(module, name):
-        names = [one for one in vars(module) if not one.startswith("_")]
+        names = [defined for defined in vars(module) if not defined.startswith("_")]
         advice = nearest(name, names) if names else "It is empty."
         raise QpwmError(f"{file_of(source)} defines no '{name}'. {advice}")
     return getattr(module, name)
 
 
 @cache
-def _module(file: Path, edition: int) -> ModuleType:
-    """Under a name that hides no other module, and able to import the files beside it."""
+def _import_file(file: Path, contents_checksum: int) -> ModuleType:
+    """Import a user's file, under a name that hides no other module.
+
+    It can import the files beside it. The checksum only keys the cache, so an edited file runs
+    again.
+    """
     spec = spec_from_file_location(f"_custom_{file.stem}_{crc32(bytes(file))}", file)
     assert spec and spec.loader
     sys.modules[spec.name] = module = module_from_spec(spec)
@@ -99,10 +116,13 @@ def _module(file: Path, edition: int) -> ModuleType:
 
 
 def asked_for(source: str, call: Callable[..., Any], offered: Any) -> list[str]:
-    """Those of its parameters that we can fill. Any other must have a default."""
+    """List the parameters of a user's function or class that are among those `offered`.
+
+    Raises QpwmError if it has any other parameter with no default.
+    """
     parameters = signature(call).parameters
-    for name, one in parameters.items():
-        named = one.kind not in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
-        if named and name not in offered and one.default is Parameter.empty:
+    for name, parameter in parameters.items():
+        named = parameter.kind not in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+        if named and name not in offered and parameter.default is Parameter.empty:
             raise QpwmError(f"{source} asks for '{name}'. {nearest(name, offered)}")
     return [name for name in parameters if name in offered]

@@ -5,10 +5,13 @@ from typing import Any, ClassVar, Literal
 
 
 def within(default: Any = MISSING, **bounds: float) -> Any:
+    """Declare a setting's range, by pydantic's names for bounds, and its default if it has one."""
     return field(default=default, metadata=bounds)
 
 
 class Strict:
+    """The base of all settings: it tells pydantic to refuse unknown keys, NaN and infinity."""
+
     __pydantic_config__: ClassVar = {
         "extra": "forbid",
         "allow_inf_nan": False,
@@ -18,7 +21,7 @@ class Strict:
 
 @dataclass(frozen=True)
 class TaskSettings(Strict):
-    """A custom task: see docs/your-task.md."""
+    """A user's task, and how it is played and tested. docs/your-task.md explains each key."""
 
     source: str
     arguments: dict[str, Any] = field(default_factory=dict)
@@ -35,13 +38,21 @@ class TaskSettings(Strict):
     edition: ClassVar[int] = 2
 
     def compiled_from(self) -> dict[str, Any]:
-        """Without what only later stages read, or a newer key's default: either would rerun all."""
-        left_out = "splits", "policy", *["tests"] * (self.tests == "control")
-        return {k: v for k, v in asdict(self).items() if k not in left_out}
+        """Return the settings that the task's compiled store depends on, and records.
+
+        `splits` and `policy` are read only by later stages, and the default `tests` is not
+        recorded.
+        """
+        left_out = ["splits", "policy"]
+        if self.tests == "control":
+            left_out.append("tests")
+        return {key: value for key, value in asdict(self).items() if key not in left_out}
 
 
 @dataclass(frozen=True)
 class ReplaySettings(Strict):
+    """How many episodes are played to make the training data, and how randomly."""
+
     fraction: float = within(gt=0, le=1)
     random_share: float = within(ge=0, le=1)
     epsilon: float = within(ge=0, le=1)
@@ -49,23 +60,30 @@ class ReplaySettings(Strict):
 
 @dataclass(frozen=True)
 class HistorySettings(Strict):
+    """How many histories are drawn for training, and how many are held out."""
+
     train: int = within(ge=2, le=100_000)
     heldout: int = within(ge=2, le=50_000)  # some audits compare every two
 
 
 @dataclass(frozen=True, kw_only=True)
 class ResponseSettings(Strict):
+    """How a history's response to a test is estimated: exactly, or from rollouts."""
+
     rollouts: int = within(ge=1, le=10_000)
     pseudocount: float = within(ge=0)
     exact: bool
 
     @property
     def smoothing(self) -> float:
+        """The pseudocount as a share of the rollouts, to add to each outcome's frequency."""
         return self.pseudocount / self.rollouts
 
 
 @dataclass(frozen=True)
 class OracleSettings(Strict):
+    """The sample sizes for fitting optimal values, where they cannot be solved exactly."""
+
     states: int = within(ge=2)
     masses: int = within(ge=1, le=10_000)
     returns: int = within(ge=1, le=10_000)

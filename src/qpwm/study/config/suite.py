@@ -1,8 +1,8 @@
-"""The paper's six tasks and six methods. Built-in tasks may be more: see `qpwm.envs`."""
+"""The paper's six tasks and six methods. `qpwm.envs` has more built-in tasks than these."""
 
 SUITE = "gridworld", "keybox", "cartpole", "visual-gridworld", "miniworld", "minigrid"
 WITH_ORACLE = "gridworld", "keybox", "cartpole"
 WITH_CUE = "gridworld", "keybox", "visual-gridworld", "miniworld", "minigrid"
-# These get what QP gets, or more, and ask for no geometry.
+# The baselines that are given as much information as QP, or more, but do not shape distances.
 INFORMED = {"tr": "TR", "md": "MD", "bds": "BD-S"}
 METHODS = "base", "rnc", "tr", "md", "bds", "qp"

@@ -1,8 +1,10 @@
-"""What is wrong with settings whose every value is valid alone."""
+"""Find what is wrong with settings whose every value has the right type and range.
+
+Each check yields one sentence for each problem, which names the key and the fix.
+"""
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import fields, is_dataclass
 from os.path import expanduser
 from typing import Any
 
@@ -11,99 +13,137 @@ from qpwm.errors import QpwmError, nearest
 from qpwm.plugins import check_source, is_code, is_id, is_pomdp
 from qpwm.study.agent.models import BACKBONES
 from qpwm.study.agent.objectives import OBJECTIVES, is_supervised
-from qpwm.study.config.settings import REFERENCE_POLICIES, TARGETS, Settings
+from qpwm.study.config.settings import REFERENCE_POLICIES, SECTIONS, TARGETS, Settings
+from qpwm.tasks.settings import TaskSettings
 
+# The objectives and the transforms of targets that a user's task cannot take.
 _FOR_THE_SUITE = {"ph", "tr-mean", "realised", "spurious", "spurious-equal-energy", "control"}
 _NAME = r"[a-z][a-z0-9-]*"
 
 
+def refuse(problems: Iterable[str]) -> None:
+    """Raise one QpwmError that lists the problems with the settings, if there are any."""
+    if found := list(problems):
+        raise QpwmError("\n  ".join(["The settings are not valid:", *found])) from None
+
+
 def unknown_names(key: str, names: Iterable[str], valid: Iterable[str]) -> Iterator[str]:
+    """Yield a problem for each of a setting's names that is not valid, with the nearest that is."""
     choices = list(valid)
     for name in names:
         if name not in choices:
             yield f"{key} cannot be '{name}'. {nearest(name, choices)}"
 
 
-def conflicts(s: Settings) -> Iterator[str]:
-    lists = {"": s} | {f"{f.name}.": getattr(s, f.name) for f in fields(s) if is_dataclass(f.type)}
-    names: dict[str, list[Any]] = {}
-    domains = [*ENVS, *s.tasks]
-    for kind, valid in {"domains": domains, "conditions": list(s.definitions)}.items():
-        for prefix, section in lists.items():
-            names[prefix + kind] = getattr(section, kind, [])
-            yield from unknown_names(prefix + kind, names[prefix + kind], valid)
-    yield from unknown_names("selection.published", s.selection.published, s.definitions)
-    yield from unknown_names("selection.defaults", s.selection.defaults, s.definitions)
-    yield from unknown_names("quickstart.domain", [s.quickstart.domain], domains)
-    yield from unknown_names("sensitivity.domain", [s.sensitivity.domain], ENVS)
-    yield from unknown_names("coverage.domains", set(s.coverage.domains) & set(s.tasks), ENVS)
-    for name in s.tasks:
-        yield from _ill_posed(s, name)
-    for name in s.definitions:
-        yield from _ill_defined(s, name)
-    if s.coefficients == "selected":
-        used = s.definitions.keys() & {*s.conditions}
-        names["selection.conditions"] = [s.definitions[name].selected_as for name in used]
-    for prefix in lists:
-        longer = [d for d in names[f"{prefix}domains"] if d in MANY_GOALS]
-        if s.coverage.longer > 1 and 0 < len(longer) < len(names[f"{prefix}domains"]):
+def conflicts(settings: Settings) -> Iterator[str]:
+    """Yield every problem that lies between settings, or in a name or a path that one gives."""
+    yield from _name_problems(settings)
+    for name, task in settings.tasks.items():
+        yield from _task_problems(name, task)
+    for name in settings.definitions:
+        yield from _definition_problems(settings, name)
+    yield from _comparison_problems(settings)
+    yield from _list_problems(settings)
+    yield from _size_problems(settings)
+    yield from _path_problems("results", settings.results)
+
+
+def _lists_named(settings: Settings, name: str) -> dict[str, list[str]]:
+    """Collect every list of `domains`, or of `conditions`, by its full key in the settings."""
+    lists = {name: getattr(settings, name)}
+    for section in SECTIONS:
+        if hasattr(getattr(settings, section), name):
+            lists[f"{section}.{name}"] = getattr(getattr(settings, section), name)
+    return lists
+
+
+def _name_problems(settings: Settings) -> Iterator[str]:
+    """Yield a problem for each domain or condition that is named and does not exist."""
+    domains, conditions = [*ENVS, *settings.tasks], settings.definitions
+    for key, names in _lists_named(settings, "domains").items():
+        yield from unknown_names(key, names, domains)
+    for key, names in _lists_named(settings, "conditions").items():
+        yield from unknown_names(key, names, conditions)
+    yield from unknown_names("selection.published", settings.selection.published, conditions)
+    yield from unknown_names("selection.defaults", settings.selection.defaults, conditions)
+    yield from unknown_names("quickstart.domain", [settings.quickstart.domain], domains)
+    # These two take built-in tasks alone.
+    yield from unknown_names("sensitivity.domain", [settings.sensitivity.domain], ENVS)
+    custom = set(settings.coverage.domains) & set(settings.tasks)
+    yield from unknown_names("coverage.domains", custom, ENVS)
+
+
+def _comparison_problems(settings: Settings) -> Iterator[str]:
+    """Yield a problem wherever a section's domains and conditions do not go together."""
+    conditions: dict[str, list[Any]] = _lists_named(settings, "conditions")
+    if settings.coefficients == "selected":  # the sweep trains its methods on its own domains
+        reported = settings.definitions.keys() & set(settings.conditions)
+        swept = [settings.definitions[name].selected_as for name in reported]
+        conditions["selection.conditions"] = swept
+    for key, domains in _lists_named(settings, "domains").items():
+        longer = [domain for domain in domains if domain in MANY_GOALS]
+        if settings.coverage.longer > 1 and 0 < len(longer) < len(domains):
             yield (
-                f"{prefix}domains mixes two lengths of training. Set coverage.longer to 1, "
+                f"{key} mixes two lengths of training. Set coverage.longer to 1, "
                 f"or run {', '.join(longer)} apart."
             )
-        fitted = list(filter(fits_oracle, names[f"{prefix}domains"]))
-        tasks = [d for d in names[f"{prefix}domains"] if d in s.tasks]
-        for name in set(names[f"{prefix}conditions"]) & set(s.definitions):
-            own = s.definitions[name]
-            if fitted and own.targets.startswith(("spurious", "control")):
-                yield f"{name} needs an exact oracle. Take {fitted[0]} out of {prefix}domains."
-            if tasks and {own.objective, own.targets} & _FOR_THE_SUITE:
-                yield f"{name} is for the paper's tasks. Take {tasks[0]} out of {prefix}domains."
-            blind = [d for d in names[f"{prefix}domains"] if d in ENVS and not codes(d)]
-            if blind and own.backbone == "rssm-conv":
-                yield f"{name} needs images. Take {blind[0]} out of {prefix}domains."
-    names["selection.conditions"] = []
+        fitted = [domain for domain in domains if fits_oracle(domain)]
+        custom = [domain for domain in domains if domain in settings.tasks]
+        without_images = [domain for domain in domains if domain in ENVS and not codes(domain)]
+        names = conditions.get(key.replace("domains", "conditions"), [])
+        for name in set(names) & set(settings.definitions):
+            condition = settings.definitions[name]
+            if fitted and condition.targets.startswith(("spurious", "control")):
+                yield f"{name} needs an exact oracle. Take {fitted[0]} out of {key}."
+            if custom and {condition.objective, condition.targets} & _FOR_THE_SUITE:
+                yield f"{name} is for the paper's tasks. Take {custom[0]} out of {key}."
+            if without_images and condition.backbone == "rssm-conv":
+                yield f"{name} needs images. Take {without_images[0]} out of {key}."
 
+
+def _list_problems(settings: Settings) -> Iterator[str]:
+    """Yield a problem for each repeated or negative item, and for seeds in both lists."""
     numbers: dict[str, list[Any]] = {
-        "seeds": s.seeds,
-        "tuning_seeds": s.tuning_seeds,
-        "sensitivity.kl_weights": s.sensitivity.kl_weights,
-        "selection.candidates": s.selection.candidates,
-        "dose_response.coefficients": s.dose_response.coefficients,
+        "seeds": settings.seeds,
+        "tuning_seeds": settings.tuning_seeds,
+        "sensitivity.kl_weights": settings.sensitivity.kl_weights,
+        "selection.candidates": settings.selection.candidates,
+        "dose_response.coefficients": settings.dose_response.coefficients,
     }
+    names = _lists_named(settings, "domains") | _lists_named(settings, "conditions")
     for key, values in (names | numbers).items():
         if len(set(values)) < len(values):
             yield f"{key} lists a value twice: {values}."
         if key in numbers and min(numbers[key]) < 0:
             yield f"{key} cannot be negative: {values}."
-    if shared := sorted(set(s.seeds) & set(s.tuning_seeds)):
+    if shared := sorted(set(settings.seeds) & set(settings.tuning_seeds)):
         yield (
             f"seeds and tuning_seeds share {shared}. Reported models must not be tuned on: "
             "change one of the lists."
         )
 
-    all_pairs = s.histories.heldout * (s.histories.heldout - 1) // 2
-    oracle_states = s.oracle.states if set(s.domains) - set(s.tasks) else 0  # for CartPole alone
+
+def _size_problems(settings: Settings) -> Iterator[str]:
+    """Yield a problem for each count that exceeds the one it is drawn from."""
+    planner, training, histories = settings.planner, settings.training, settings.histories
+    all_pairs = histories.heldout * (histories.heldout - 1) // 2
+    smaller_part = min(histories.train, histories.heldout)
+    has_built_in_task = bool(set(settings.domains) - set(settings.tasks))
+    oracle_states = settings.oracle.states if has_built_in_task else 0  # for CartPole alone
     for key, value, limit_name, limit in [
-        ("planner.elites", s.planner.elites, "planner.population", s.planner.population),
-        ("training.snapshots", s.training.snapshots, "training.updates", s.training.updates),
-        ("pairs.heldout", s.pairs.heldout, "the pairs of histories.heldout", all_pairs),
-        (
-            "shards",
-            s.shards,
-            "the histories of a part",
-            min(s.histories.train, s.histories.heldout),
-        ),
-        ("oracle.states", oracle_states, "histories.heldout", s.histories.heldout),
+        ("planner.elites", planner.elites, "planner.population", planner.population),
+        ("training.snapshots", training.snapshots, "training.updates", training.updates),
+        ("pairs.heldout", settings.pairs.heldout, "the pairs of histories.heldout", all_pairs),
+        ("shards", settings.shards, "the histories of a part", smaller_part),
+        ("oracle.states", oracle_states, "histories.heldout", histories.heldout),
     ]:
         if value > limit:
             yield f"{key} ({value}) cannot exceed {limit_name} ({limit})."
-    yield from _unusable("results", s.results)
 
 
-def _unusable(key: str, path: str) -> Iterator[str]:
-    """Snakemake has no way to escape what it reads in a path."""
-    whole = expanduser(path)  # noqa: PTH111, since Path raises for an unknown user
+def _path_problems(key: str, path: str) -> Iterator[str]:
+    """Yield a problem for each thing in a path that Snakemake would misread, and cannot escape."""
+    expanded = expanduser(path)  # noqa: PTH111, since Path raises for an unknown user
     for pattern, cause in {
         r"[{}]": "hold braces, which Snakemake reads as wildcards",
         r"<[a-z][a-z0-9_]*>": "hold a word between < and >, which Snakemake reads as a variable",
@@ -111,13 +151,14 @@ def _unusable(key: str, path: str) -> Iterator[str]:
         r"^(\./+)*-": "begin with a hyphen, which jobs read as an option",
         r"^(\./+)*~": "begin with ~ and a name that is no user's",
     }.items():
-        if re.search(pattern, whole):
+        if re.search(pattern, expanded):
             yield f"{key} cannot {cause}: {path!r}. Use another name."
 
 
-def _unreadable(key: str, source: str) -> Iterator[str]:
-    if unusable := list(_unusable(key, source)):
-        yield from unusable
+def _source_problems(key: str, source: str) -> Iterator[str]:
+    """Yield what is wrong with a user's file or `file.py:Name`, without running it."""
+    if problems := list(_path_problems(key, source)):
+        yield from problems
         return
     try:
         check_source(source)
@@ -125,15 +166,15 @@ def _unreadable(key: str, source: str) -> Iterator[str]:
         yield f"{key}: {error}"
 
 
-def _ill_posed(s: Settings, name: str) -> Iterator[str]:
+def _task_problems(name: str, task: TaskSettings) -> Iterator[str]:
+    """Yield what is wrong with one entry of `tasks`: its name, source, splits or policy."""
     if not re.fullmatch(_NAME, name) or name in ENVS or name.startswith(("suite", "chosen-")):
         yield (
             f"tasks cannot name a task '{name}'. Use lower-case letters, digits and hyphens, "
             "and no name of a built-in task or of their means."
         )
-    task = s.tasks[name]
     if not is_id(task.source):
-        yield from _unreadable(f"tasks.{name}.source", task.source)
+        yield from _source_problems(f"tasks.{name}.source", task.source)
     for key in ("arguments", "splits"):
         if getattr(task, key) and is_pomdp(task.source):
             yield f"tasks.{name}.{key} are for an environment, not a .pomdp file. Remove them."
@@ -146,42 +187,47 @@ def _ill_posed(s: Settings, name: str) -> Iterator[str]:
         elif task.arguments | arguments == task.arguments:
             yield f"tasks.{name}.splits.{split} holds nothing out. Give it other arguments."
     if task.policy is not None:
-        yield from _unreadable(f"tasks.{name}.policy", task.policy)
+        yield from _source_problems(f"tasks.{name}.policy", task.policy)
         if not is_code(task.policy):
             yield f"tasks.{name}.policy must be given as file.py:Name, not {task.policy}."
 
 
-def _ill_defined(s: Settings, name: str) -> Iterator[str]:
-    own, key = s.definitions[name], f"definitions.{name}"
-    in_file = is_code(objective := own.objective or "")
+def _definition_problems(settings: Settings, name: str) -> Iterator[str]:
+    """Yield what is wrong with one entry of `definitions`: its name, or how its parts combine."""
+    condition, key = settings.definitions[name], f"definitions.{name}"
     if not re.fullmatch(_NAME, name) or name in REFERENCE_POLICIES or "-minus-" in name:
         yield (
             f"definitions cannot name a condition '{name}'. Use lower-case letters, digits "
             "and hyphens, with no '-minus-' and no reference policy's name."
         )
-    if unknown := [
-        *(
-            _unreadable(f"{key}.objective", objective)
-            if in_file
-            else unknown_names(f"{key}.objective", filter(None, [objective]), OBJECTIVES)
-        ),
-        *(
-            _unreadable(f"{key}.backbone", own.backbone)
-            if is_code(own.backbone)
-            else unknown_names(f"{key}.backbone", [own.backbone], BACKBONES)
-        ),
-        *unknown_names(f"{key}.targets", [own.targets], TARGETS),
-        *unknown_names(f"{key}.selected_as", filter(None, [own.selected_as]), s.definitions),
-    ]:
+    if unknown := list(_unknown_parts(settings, name)):
         yield from unknown
         return
+    objective = condition.objective or ""
     reads = OBJECTIVES[objective].reads if objective in OBJECTIVES else "replay"
-    if not in_file and reads not in TARGETS[own.targets]:
+    if not is_code(objective) and reads not in TARGETS[condition.targets]:
         valid = ", ".join(targets for targets, changes in TARGETS.items() if reads in changes)
         yield f"{key}.targets would change nothing that its objective reads. Valid: {valid}."
-    if own.objective == "bisimulation" and own.backbone not in BACKBONES:
+    if objective == "bisimulation" and condition.backbone not in BACKBONES:
         yield f"{key}: bisimulation needs the next-state distribution of rssm or tdmpc."
-    if own.sampler != "stratified" and not is_supervised(own.objective):
+    if condition.sampler != "stratified" and not is_supervised(condition.objective):
         yield f"{key}.sampler would change nothing: its objective samples no histories."
-    if own.objective and own.like and own.coefficient == 0:
+    if objective and condition.like and condition.coefficient == 0:
         yield f"{key} has an objective and the coefficient 0. Give it a coefficient."
+
+
+def _unknown_parts(settings: Settings, name: str) -> Iterator[str]:
+    """Yield a problem for each part of a condition that names nothing that exists."""
+    condition, key = settings.definitions[name], f"definitions.{name}"
+    files = condition.files()
+    for part, source in files.items():
+        yield from _source_problems(f"{key}.{part}", source)
+    if condition.objective and "objective" not in files:
+        yield from unknown_names(f"{key}.objective", [condition.objective], OBJECTIVES)
+    if "backbone" not in files:
+        yield from unknown_names(f"{key}.backbone", [condition.backbone], BACKBONES)
+    yield from unknown_names(f"{key}.targets", [condition.targets], TARGETS)
+    if condition.selected_as:
+        yield from unknown_names(
+            f"{key}.selected_as", [condition.selected_as], settings.definitions
+        )

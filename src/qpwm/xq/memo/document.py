@@ -70,8 +70,9 @@ def read_memo(source: str | PathLike[str] | Mapping[str, Any]) -> Memo:
         return _memo(source)
     if not isinstance(source, str | PathLike):
         raise QpwmError(f"A memo is a path or a mapping, not {reprlib.repr(source)}.")
+    raw = load_text(Path(source))
     try:
-        return _memo(load_text(Path(source)))
+        return _memo(raw)
     except QpwmError as error:
         raise QpwmError(f"{source}: {error}") from None
 

@@ -6,19 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
-from yaml.reader import ReaderError
 
 from qpwm.errors import QpwmError, nearest
-from qpwm.parsing import YAML_ADVICE, known_spelling
+from qpwm.parsing import known_spelling, parse_yaml, read_bytes
 from qpwm.xq.memo.figures import Figure, Kind, read_figure
-
-
-class _Loader(yaml.BaseLoader):
-    """Leaves every value as text, because 12.50 says more about its precision than 12.5."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        return _unique(self.construct_pairs(node, deep))
 
 
 def _unique(pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
@@ -31,19 +22,16 @@ def _unique(pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
 
 
 def load_text(path: Path) -> Any:
-    is_json = path.suffix.lower() == ".json"
+    """Read a memo's YAML or JSON file. Decimals stay text, since 12.50 says more than 12.5."""
+    contents = read_bytes(path)
+    if path.suffix.lower() != ".json":
+        return parse_yaml(contents, str(path))
     try:
-        if is_json:
-            return json.loads(path.read_bytes(), parse_float=str, object_pairs_hook=_unique)
-        return yaml.load(path.read_bytes(), _Loader)
-    except QpwmError:
-        raise
-    except (UnicodeDecodeError, ReaderError):
-        raise QpwmError("is not UTF-8 text. Save it as UTF-8.") from None
-    except yaml.YAMLError as error:
-        raise QpwmError(f"cannot be read as YAML: {error}\n{YAML_ADVICE}") from None
-    except (OSError, ValueError, RecursionError) as error:
-        raise QpwmError(f"cannot be read as {'JSON' if is_json else 'YAML'}: {error}") from None
+        return json.loads(contents, parse_float=str, object_pairs_hook=_unique)
+    except UnicodeDecodeError:
+        raise QpwmError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise QpwmError(f"{path}: it cannot be read as JSON: {error}") from None
 
 
 def _is_blank(value: Any) -> bool:
