@@ -1,28 +1,30 @@
-"""Checking the values of the arrays that users hand to the statistics and the losses."""
+"""Check and convert the arrays that users hand to the statistics and the losses."""
 
-import re
 from typing import Any
 
 import numpy as np
 
 from qpwm.errors import QpwmError
+from qpwm.metrics.labels import series_name
 
-# Of squared distances, as a share of the largest. It covers a step of bfloat16, and `torch.cdist`,
-# whose error is in the squares.
+# The error allowed in a squared distance, as a share of the largest. It covers a step of bfloat16,
+# and `torch.cdist`, whose error is in the squares.
 _ROUNDING = 0.02
 _MOST_LAYERS = 8  # of a recurrent network. More are as likely a window of its steps
 
 
 def finite_array(values: Any, name: str) -> np.ndarray:
-    """Float64 from a list, an array, a table or a tensor on any device."""
+    """Convert a list, an array, a table or a tensor on any device to finite float64 values.
+
+    Anything else raises a QpwmError that calls the argument `name`.
+    """
     try:
         if hasattr(values, "detach"):
             values = values.detach().cpu()  # first, since an Apple GPU has no double precision
             values = (values if values.is_complex() else values.double()).numpy(force=True)
         array = np.asarray(_masked_as_nan(values))
-        if (
-            array.dtype.kind in "cmM"
-        ):  # numpy would drop an imaginary part, and count a time's units
+        # Numpy would drop an imaginary part, and count a time's units.
+        if array.dtype.kind in "cmM":
             raise TypeError(f"it holds {array.dtype}")
         array = array.astype(float, copy=False)
     except (RuntimeError, TypeError, ValueError) as error:
@@ -39,29 +41,33 @@ def finite_array(values: Any, name: str) -> np.ndarray:
 
 
 def _masked_as_nan(values: Any) -> Any:
+    """Put NaN in place of masked values, whose mask `np.asarray` would drop."""
     if isinstance(values, list | tuple):
-        return [_masked_as_nan(one) for one in values]
+        return [_masked_as_nan(item) for item in values]
     if isinstance(values, np.ma.MaskedArray):
         return np.where(values.mask, np.nan, values.data)
     return values
 
 
 def latent_array(latents: Any) -> np.ndarray:
-    """Of a table, only if its columns are one numbered series: an id or a length is no latent."""
+    """Convert latents to finite float64 values.
+
+    A table's columns must be one numbered series, as z0, z1, since an id or a length is no latent.
+    """
     series: dict[str, Any] = {}
     for column in getattr(latents, "columns", ()):
-        series.setdefault(re.sub(r"\d+", "", str(column)), column)
+        series.setdefault(series_name(column), column)
     if len(series) > 1:
         raise QpwmError(
             f"latents has unlike columns, such as {list(series.values())[:5]}, and each would "
-            "become a dimension. Select the latent's own, and pass latents[columns].to_numpy()."
+            "become a dimension. Select the latent's, and pass latents[columns].to_numpy()."
         )
     return finite_array(latents, "latents")
 
 
 def state_parts(latents: Any) -> list[Any]:
     """Split a state that comes as several arrays, like an LSTM's (h, c). Any other is one part."""
-    if isinstance(latents, list | tuple) and any(getattr(one, "ndim", 0) > 1 for one in latents):
+    if isinstance(latents, list | tuple) and any(getattr(part, "ndim", 0) > 1 for part in latents):
         return list(latents)
     return [latents]
 
@@ -75,7 +81,7 @@ def flat_layers(name: str, parts: list[Any], rows: int, steps: int | None = None
     """
     if len(parts) == 1 and parts[0].ndim == 4 and len(parts[0]) == 2 != rows:
         parts = list(parts[0])  # (h, c), saved as one array
-    first, pair = parts[0], len(parts) == 2
+    first, is_pair = parts[0], len(parts) == 2
     if len(parts) == 1 and (first.ndim != 3 or first.shape[1] != rows):
         return parts
     leading = first.shape[:-1]
@@ -85,10 +91,10 @@ def flat_layers(name: str, parts: list[Any], rows: int, steps: int | None = None
             f"not the parts of one state, each [{rows}, Z] or [layers, {rows}, Z]. Give each "
             "history's latent after its last step alone, such as an LSTM's (h, c) with no output."
         )
-    layers = (len(first) if first.ndim == 3 else 1) * (1 if pair else len(parts))
+    layers = (len(first) if first.ndim == 3 else 1) * (1 if is_pair else len(parts))
     # Steps may be counted with the first observation or without.
-    like_steps = not pair if steps is None else layers >= steps - 1
-    if layers > 1 and (like_steps or layers > _MOST_LAYERS or (layers == rows and not pair)):
+    may_be_steps = not is_pair if steps is None else layers >= steps - 1
+    if layers > 1 and (may_be_steps or layers > _MOST_LAYERS or (layers == rows and not is_pair)):
         raise QpwmError(
             f"{name} holds {layers} arrays of [{rows}, {first.shape[-1]}], which may be layers or "
             "steps. If they are layers, join them, as torch.cat(list(h), -1) does. If not, give "
@@ -98,7 +104,10 @@ def flat_layers(name: str, parts: list[Any], rows: int, steps: int | None = None
 
 
 def matrix_faults(distances: Any) -> tuple[Any, Any]:
-    """Whether an array or a tensor [..., B, B] has a diagonal, and whether it is asymmetric."""
+    """Say whether distances [..., B, B] are not 0 on the diagonal, and whether not symmetric.
+
+    They may be an array or a tensor. Both answers allow for rounding.
+    """
     squares = (distances / distances.max()) ** 2
     diagonal, asymmetry = squares.diagonal(0, -2, -1), abs(squares - squares.mT)
     return (diagonal > _ROUNDING).any(), (asymmetry > _ROUNDING).any()

@@ -1,5 +1,9 @@
-"""Arrays are matched by position. Labels from pandas or xarray that say otherwise are refused."""
+"""Check the labels of pandas and xarray inputs.
 
+Arrays are matched by position, so labels that say otherwise are refused.
+"""
+
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,17 +13,25 @@ _BY_POSITION = "or pass .to_numpy() to match by position."
 
 
 def labels(values: Any, axis: int) -> Any:
-    """A pandas `Index`, or None for an array without labels."""
+    """Return the labels along an axis as a pandas `Index`, or None if the array has none."""
     if hasattr(values, "get_index"):
         return values.get_index(values.dims[axis])
     return values.axes[axis] if hasattr(values, "iloc") else None
 
 
+def series_name(label: Any) -> str:
+    """Name the numbered series that a column belongs to: z0 and z1 are both of `z#`."""
+    return re.sub(r"\d+", "#", str(label))
+
+
 def check_matched(ndim: int, **both: Any) -> None:
-    """Of two arrays of one shape. Each may be a list of tables, or of series."""
-    nested = any(isinstance(one, list | tuple) for one in both.values())
+    """Refuse two arrays of one shape whose labels differ along any of their `ndim` axes.
+
+    Each is passed under its name for messages, and may be a list of tables or of series.
+    """
+    nested = any(isinstance(values, list | tuple) for values in both.values())
     for axis in range(min(ndim, 1) if nested else ndim):
-        check_labels(**{name: labels(one, axis) for name, one in both.items()})
+        check_labels(**{name: labels(values, axis) for name, values in both.items()})
     if nested and ndim > 1:
         for i, parts in enumerate(zip(*map(_rows, both.values()), strict=True)):
             named = zip(both, parts, strict=True)
@@ -27,24 +39,33 @@ def check_matched(ndim: int, **both: Any) -> None:
 
 
 def _rows(values: Any) -> Iterator[Any]:
-    """A table itself iterates over its columns' names."""
+    """Iterate over the rows of an array, a list or a table. A table itself would give names."""
     return (getattr(values, "iloc", values)[i] for i in range(len(values)))
 
 
 def check_labels(**both: Any) -> None:
-    """Of two axes that must line up."""
-    (first, a), (second, b) = both.items()
-    if a is None or b is None:
-        name, other, own = (first, second, a) if b is None else (second, first, b)
+    """Refuse the labels of two axes, each passed under its name, unless they line up.
+
+    If only one axis has labels, they must ascend.
+    """
+    (first, first_labels), (second, second_labels) = both.items()
+    if first_labels is None or second_labels is None:
+        name, other = (first, second) if second_labels is None else (second, first)
+        present = both[name]
         # Text has no order of its own, so it cannot show that it was shuffled.
-        if own is not None and own.inferred_type != "string" and not own.is_monotonic_increasing:
+        if (
+            present is not None
+            and present.inferred_type != "string"
+            and not present.is_monotonic_increasing
+        ):
             raise QpwmError(
                 f"The labels of {name} are not in ascending order, and {other} has none to match "
                 f"them with. Sort them if its rows ascend, {_BY_POSITION}"
             )
-    elif not a.equals(b) and a.tolist() != b.tolist():  # `equals` is strict about nullable types
-        odd = sorted(map(repr, set(a.tolist()) ^ set(b.tolist())))
-        cause = f"{odd[0]} is in only one" if odd else "they come in another order"
+    # `equals` alone is too strict about nullable types.
+    elif not first_labels.equals(second_labels) and first_labels.tolist() != second_labels.tolist():
+        unshared = sorted(map(repr, set(first_labels.tolist()) ^ set(second_labels.tolist())))
+        cause = f"{unshared[0]} is in only one" if unshared else "they come in another order"
         raise QpwmError(
             f"The labels of {first} and {second} differ: {cause}. Give both the same rows and "
             f"columns in the same order, as .reindex_like() does, {_BY_POSITION}"

@@ -16,6 +16,8 @@ _NUMBERED = re.compile(r"(.*?)(\d{1,9})(\D*)", re.S)
 
 @dataclass(frozen=True, eq=False)
 class Column:
+    """One column of a user's file, with a value for each history."""
+
     name: str  # its place, from 1, if the file gives it none
     values: np.ndarray  # [H]
     fault: str = ""  # why it is not [H] numbers, which matters only if it is used
@@ -23,27 +25,34 @@ class Column:
 
     @cached_property
     def whole(self) -> bool:
+        """Whether it holds only whole numbers, apart from any that are missing."""
         return not self.fault and np.array_equal(self.values, self.values.round(), equal_nan=True)
 
 
-def stem(name: str) -> tuple[str, int]:
-    """A name with # for its last number, and that number."""
+def _stem(name: str) -> tuple[str, int]:
+    """Split a name at its last number: z12 gives ("z#", 12). Without one, the number is 0."""
     found = _NUMBERED.fullmatch(name)
     return (f"{found[1]}#{found[3]}", int(found[2])) if found else (name, 0)
 
 
 def listed(columns: Iterable[Column]) -> str:
-    """As `select` reads it."""
+    """Write columns' names in the notation that `select` reads, with runs as in z0..z3."""
+
+    def run_of(placed: tuple[int, Column]) -> tuple[str, int]:
+        """Give the same key to neighbours whose numbers rise with their places."""
+        place, column = placed
+        family, number = _stem(column.name)
+        return family, number - place
+
     words = []
-    runs = groupby(enumerate(columns), lambda c: (stem(c[1].name)[0], stem(c[1].name)[1] - c[0]))
-    for _, run in runs:
+    for _, run in groupby(enumerate(columns), run_of):
         names = [column.name for _, column in run]
         words += [f"{names[0]}..{names[-1]}"] if len(names) > 2 else names
     return ",".join(words)
 
 
 def select(path: Path, table: list[Column], words: str) -> list[Column]:
-    """Each column once, in the file's order."""
+    """Return the columns that `words` names, as in z0..z3,code: once each, in file order."""
     chosen = set()
     for word in map(str.strip, words.split(",")):
         if not (found := _matching(table, word)):
@@ -53,13 +62,14 @@ def select(path: Path, table: list[Column], words: str) -> list[Column]:
 
 
 def _matching(table: list[Column], word: str) -> list[Column]:
+    """Find the columns that one word names: a column, an array, a range or a pattern with *."""
     if exact := [column for column in table if word and word in (column.name, column.array)]:
         return exact
     if ".." not in word:
         pattern = re.compile(".*".join(map(re.escape, word.split("*"))), re.S)
         return [column for column in table if pattern.fullmatch(column.name)]
     # By number and not by place, since sorting puts z10 between z1 and z2.
-    (family, low), (other, high) = (stem(end.strip()) for end in word.split("..", 1))
-    numbers = {c: stem(c.name)[1] for c in table if stem(c.name)[0] == family == other}
+    (family, low), (last_family, high) = (_stem(end.strip()) for end in word.split("..", 1))
+    numbers = {c: _stem(c.name)[1] for c in table if _stem(c.name)[0] == family == last_family}
     found = [column for column, number in numbers.items() if low <= number <= high]
     return found if len({numbers[column] for column in found}) == high - low + 1 else []
