@@ -44,10 +44,12 @@ Call one as <tool_call>{"name": "NAME", "arguments": {...}}</tool_call>{{ end }}
 
 
 def ollama(*arguments: str) -> bool:
+    """Run an ollama command quietly, and say whether it succeeded."""
     return subprocess.run(["ollama", *arguments], capture_output=True, check=False).returncode == 0
 
 
 def create() -> None:
+    """Download the weights, and have Ollama quantise and keep them."""
     with TemporaryDirectory(dir=CACHE) as folder:
         files = ["config.json", "*token*.json", "model.safetensors"]
         snapshot_download(MODEL, allow_patterns=files, local_dir=folder)
@@ -56,6 +58,7 @@ def create() -> None:
 
 
 def main() -> None:
+    """Start Ollama, create the model if it is missing, and serve until interrupted."""
     if not shutil.which("ollama"):
         sys.exit("ollama is not on the PATH. Try: conda install -c conda-forge ollama")
     os.environ.update(SETTINGS)

@@ -11,6 +11,7 @@ from qpwm.xq import Intervention, Model
 
 
 def sampler(inputs, do, n, rng):
+    """Simulate `n` days at the shop, with any variables in `do` set from outside."""
     # Draw the same numbers whatever is set, so that runs can be compared draw for draw.
     for_sun, for_terrace, luck = rng.random(n), rng.random(n), rng.lognormal(0, 0.2, n)
     sun = np.broadcast_to(do.get("sun", for_sun < 0.5), n)
@@ -21,6 +22,7 @@ def sampler(inputs, do, n, rng):
 
 
 def takings(samples):
+    """Return the mean takings of a day, which is what the model predicts."""
     return samples["takings"].mean()
 
 
@@ -50,7 +52,7 @@ sound = Model(
 
 
 def fudged(inputs, do, n, rng):
-    """`mood` moves the answer, and no mechanism says by how much it should."""
+    """Simulate the shop with a free knob: no mechanism says how far `mood` should move it."""
     return sampler(inputs | {"footfall": inputs["footfall"] * inputs["mood"] ** 0.5}, do, n, rng)
 
 

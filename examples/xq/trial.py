@@ -41,12 +41,16 @@ Scores = dict[Case, dict]
 
 
 def records(log: Path) -> list[dict]:
+    """Read a log's whole lines as records. A log that does not exist has none."""
     lines = log.read_text().split("\n")[:-1] if log.exists() else []  # but one that was cut short
     return [json.loads(line) for line in lines]
 
 
 def ended(log: Path) -> bool:
-    """By a score, or by a fault of a model's. An interruption or a server's fault is neither."""
+    """Say whether a case is over: it has a score, or a model's fault stopped it.
+
+    After an interruption or a server's fault it is not, and is run again.
+    """
     last = ({}, *records(log))[-1]
     finished = last.get("name") == "finish" and "error" not in last["result"]
     reason = last.get("reason", "")
@@ -56,6 +60,7 @@ def ended(log: Path) -> bool:
 
 
 def judge(case: Case, log: Path, **options: Any) -> None:
+    """Judge one case afresh. A model's fault is printed, and any other is raised."""
     log.unlink(missing_ok=True)
     try:
         xq.judge_memo(MEMOS / f"{case[1]}-{case[2]}.md", log, **options)
@@ -68,17 +73,22 @@ def judge(case: Case, log: Path, **options: Any) -> None:
 
 
 def differences(scores: Scores, pairs: Iterable[tuple[Case, Case]], component: str) -> list[float]:
+    """List how far a component's score moved within each pair, where both were scored."""
     both = ([scores.get(case, {}).get(component) for case in pair] for pair in pairs)
     return [round(b - a, 9) for a, b in both if a is not None and b is not None]
 
 
 def tally(moves: list[float]) -> str:
+    """Count the moves that are down, none and up, as "3 / 2 / 0"."""
     counts = sum(m < 0 for m in moves), moves.count(0), sum(m > 0 for m in moves)
     return " / ".join(map(str, counts)) if moves else "-"
 
 
 def table(scores: Scores, runs: range) -> Iterator[str]:
-    """Each tally is lower / equal / higher. Other flaws are the null: they should not count."""
+    """Yield the lines of the table of how each component answers to the flaws.
+
+    Each tally is lower / equal / higher. Other flaws are the null: they should not count.
+    """
     yield "| Component | Sound memos | Its flaws | Other flaws | Second run | Gap |"
     yield "|---|---|---|---|---|---|"
     repeats = [
@@ -88,31 +98,36 @@ def table(scores: Scores, runs: range) -> Iterator[str]:
         cells = []
         for meant in (True, False):
             flaws = [flaw for flaw, lowered in FLAWS.items() if (component in lowered) == meant]
-            pairs = [((*one, "sound"), (*one, "flawed")) for one in product(runs, flaws)]
+            pairs = [((*case, "sound"), (*case, "flawed")) for case in product(runs, flaws)]
             cells.append(tally(differences(scores, pairs, component)))
-        sound = [one.get(component) for case, one in scores.items() if case[2] == "sound"]
+        sound = [report.get(component) for case, report in scores.items() if case[2] == "sound"]
         again = differences(scores, repeats, component)
-        row = component, mean(sound), *cells, tally(again), mean(map(abs, again))
+        row = component, shown_mean(sound), *cells, tally(again), shown_mean(map(abs, again))
         yield f"| {' | '.join(row)} |"
 
 
 def by_flaw(scores: Scores, runs: range) -> Iterator[str]:
-    """A component can fall for the wrong reason, so this follows the planted finding alone."""
+    """Yield the lines of the table that follows each planted finding alone.
+
+    A whole component can fall for the wrong reason.
+    """
     yield "| Flaw | Sound memos finished | Flawed ones | Its own finding |"
     yield "|---|---|---|---|"
     for flaw, subject in PLANTED.items():
-        own = {
-            case: {f["subject"].lower(): f["score"] for f in one["findings"]}
-            for case, one in scores.items()
+        findings = {
+            case: {f["subject"].lower(): f["score"] for f in report["findings"]}
+            for case, report in scores.items()
             if case[1] == flaw
         }
-        finished = (f"{sum(case[2] == kind for case in own)} of {len(runs)}" for kind in KINDS)
+        finished = (f"{sum(case[2] == kind for case in findings)} of {len(runs)}" for kind in KINDS)
         pairs = [((run, flaw, "sound"), (run, flaw, "flawed")) for run in runs]
-        yield f"| {flaw} | {' | '.join(finished)} | {tally(differences(own, pairs, subject))} |"
+        moves = tally(differences(findings, pairs, subject))
+        yield f"| {flaw} | {' | '.join(finished)} | {moves} |"
 
 
-def mean(values: Iterable[float | None]) -> str:
-    measured = [one for one in values if one is not None]
+def shown_mean(values: Iterable[float | None]) -> str:
+    """Format the mean of the values that were measured, or a dash if none was."""
+    measured = [value for value in values if value is not None]
     return f"{fmean(measured):.2f}" if measured else "-"
 
 
@@ -125,6 +140,7 @@ def main(
     runs: Annotated[int, typer.Option(min=1)] = 2,
     jobs: Annotated[int, typer.Option(min=1, help="Cases at a time.")] = 4,
 ) -> None:
+    """Have a judge score each sound and flawed memo, and print whether it saw the flaws."""
     numbers = range(1, runs + 1)
     logs = {c: folder / "{1}-{2}-{0}.jsonl".format(*c) for c in product(numbers, FLAWS, KINDS)}
     for log in logs.values():
@@ -142,8 +158,8 @@ def main(
     for case, log in logs.items():
         if records(log)[-1]["event"] != "stopped":
             scores[case] = xq.replay_log(log).as_dict()
-    sound = [one for case, one in scores.items() if case[2] == "sound"]
-    clean = sum(one["S"] == one["CC_static"] == 1 for one in sound)
+    sound = [report for case, report in scores.items() if case[2] == "sound"]
+    clean = sum(report["S"] == report["CC_static"] == 1 for report in sound)
     print(f"{model} finished {len(scores)} of {len(logs)} cases.")
     print(f"It raised no false alarm on {clean} of {len(sound)} sound ones.")
     print("", *table(scores, numbers), "", *by_flaw(scores, numbers), "", sep="\n")

@@ -41,14 +41,15 @@ def model(
         raise QpwmError(f"Name the model as FILE.py:NAME, not {source}. For a memo: qpwm xq memo.")
     if plot:
         check_plot(plot)
-    scoring = Scoring(subject := load_object(source), samples, seed)
-    _show(scoring.report(), as_json)
+    loaded = load_object(source)
+    scoring = Scoring(loaded, samples, seed)
+    _print_report(scoring.report(), as_json)
     if plot:
         from qpwm.storage.files import writing
         from qpwm.xq.model.plot import budget_figure
 
         with writing(plot) as scratch:
-            budget_figure(scoring.curve(), subject.tolerance).savefig(scratch, dpi=150)
+            budget_figure(scoring.curve(), loaded.tolerance).savefig(scratch, dpi=150)
 
 
 @app.command()
@@ -59,7 +60,7 @@ def memo(
     """Check a structured memo's numbers, with no language model."""
     from qpwm.xq import score_memo
 
-    _show(score_memo(file), as_json)
+    _print_report(score_memo(file), as_json)
 
 
 @app.command()
@@ -85,7 +86,7 @@ def judge(
     from qpwm.xq import judge_memo
 
     failed = False
-    for file, log in _logs_of(files, logs).items():
+    for file, log in _log_paths(files, logs).items():
         try:
             report = judge_memo(
                 file,
@@ -102,7 +103,7 @@ def judge(
             print(f"Error: {file}: {error}", file=sys.stderr)
             failed = True
         else:
-            _show(report, as_json, memo=str(file), log=str(log))
+            _print_report(report, as_json, memo=str(file), log=str(log))
     raise Exit(failed)
 
 
@@ -114,11 +115,11 @@ def replay(
     """Score a judged case again from its log, offline."""
     from qpwm.xq import replay_log
 
-    _show(replay_log(log), as_json)
+    _print_report(replay_log(log), as_json)
 
 
-def _logs_of(files: list[Path], folder: Path) -> dict[Path, Path]:
-    """Refuses a clash before any case is paid for."""
+def _log_paths(files: list[Path], folder: Path) -> dict[Path, Path]:
+    """Name each memo's log in the folder, and refuse a clash before any case is paid for."""
     owners: dict[str, Path] = {}
     for file in files:
         if (other := owners.setdefault(file.stem, file)) != file:
@@ -126,6 +127,7 @@ def _logs_of(files: list[Path], folder: Path) -> dict[Path, Path]:
     return {file: folder / f"{stem}.jsonl" for stem, file in owners.items()}
 
 
-def _show(report: "Report", as_json: bool, **about: str) -> None:
+def _print_report(report: "Report", as_json: bool, **about: str) -> None:
+    """Print a report as a table or as a line of JSON, headed by what it is `about`."""
     heading = "".join(f"{name}: {value}\n" for name, value in about.items())
     print(json.dumps(about | report.as_dict()) if as_json else f"{heading}{report}", flush=True)

@@ -70,6 +70,7 @@ def _stacks_by_field(section: Any, stack: _Stack) -> dict[str, _Stack]:
     names = [field.name for field in fields(section)]
 
     def spelling(key: str, _: Iterable[str]) -> str:
+        """Return the field's name that a key means, or else the key as it is."""
         # A mark before a key may be meant to indent it, or to comment it out.
         return known_spelling(key, names) if key[:1].isalpha() else key
 

@@ -9,15 +9,21 @@ from qpwm.xq.judge.log import Log
 
 
 class Chat:
+    """One conversation with the judge or the forecaster, whose replies go to the log."""
+
     def __init__(self, role: str, reader: Reader, log: Log, system: str) -> None:
         self.role, self.reader, self.log, self.system = role, reader, log, system
         self.history: list[Any] = []
 
     def say(self, text: str) -> None:
+        """Add a user's message to the conversation, without sending it yet."""
         self.history.append({"role": "user", "content": text})
 
     def reply(self, schemas: Schemas, **how: Any) -> Reply:
-        """Only a complete one: the calls in any other may be cut short, and are never run."""
+        """Get the model's next complete reply, offering it these tools, or stop the case.
+
+        A reply that was cut off is asked for again with more room. Its calls are never run.
+        """
         for limit in self.reader.endpoint.token_limits:
             reply = self.reader.send(Prompt(self.system, [*self.history], schemas), limit, **how)
             asked = [call.name for call in reply.calls]

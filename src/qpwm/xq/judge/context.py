@@ -1,4 +1,4 @@
-"""Checking, by a server's own counts of tokens, that it reads the whole of every prompt.
+"""Check, by a server's own counts of tokens, that it reads the whole of every prompt.
 
 A server whose context is too small may answer all the same. It cuts the prompt's start or its
 middle, drops whole messages, or forgets the start while it writes, and its reply does not say so.
@@ -22,12 +22,14 @@ _SHORTEST_REPLY = 16  # the least limit that the Responses API takes
 
 
 class Prompt(NamedTuple):
+    """All that a model reads for one reply: its instructions, the conversation and the tools."""
+
     system: str
     history: list[Any]  # whose first message holds the memo
     tools: Schemas
 
     def size(self) -> int:
-        """Return its length in bytes."""
+        """Return the conversation's length in bytes."""
         return len(json.dumps(self.history, ensure_ascii=False).encode())
 
     def follows_results(self) -> bool:
@@ -39,6 +41,7 @@ class Prompt(NamedTuple):
         return not (last.get("role") == "user" and isinstance(last["content"], str))
 
     def without(self, memo: str) -> "Prompt":
+        """Return the same prompt with the memo taken out of its first message."""
         first, *rest = self.history
         emptied = first | {"content": first["content"].replace(memo, ".", 1)}  # none may be blank
         return self._replace(history=[emptied, *rest])
@@ -53,7 +56,7 @@ class Prompt(NamedTuple):
 
 
 class Reader:
-    """A model in one role, which is given the memo in every prompt and must read all of each."""
+    """Sends one model its prompts, each with the memo, and checks that the server read all."""
 
     def __init__(self, endpoint: Endpoint, memo: str) -> None:
         self.endpoint, self._memo = endpoint, prompts.fenced("memo", memo)
@@ -93,9 +96,13 @@ class Reader:
 
     @cached_property
     def _memo_tokens(self) -> int:
-        """The memo's length. If a half is cut too, that is too low, but more than would fit."""
+        """The memo's length in tokens, by the server's counts of its two halves.
+
+        If a half is cut too, this is too low, but still more than would fit.
+        """
 
         def count(text: str) -> int:
+            """Count the tokens of the shortest prompt that holds this text."""
             message = {"role": "user", "content": f"{text}\n{prompts.PROBE}".lstrip()}
             return self._count(Prompt(prompts.PROBE, [message], {}), _SHORTEST_REPLY)
 
@@ -103,23 +110,27 @@ class Reader:
         return count(self._memo[:middle]) + count(self._memo[middle:]) - 2 * count("")
 
     def _count(self, prompt: Prompt, limit: int) -> int:
+        """Send a prompt only to learn how many of its tokens the server read."""
         return self._tokens_read(self.endpoint.send(*prompt, limit))
 
     def _tokens_read(self, reply: Reply) -> int:
+        """Return the server's count of the tokens that it read, or stop the case if it has none."""
         if not reply.usage.read:
-            raise self._stopped(
+            raise self._stop_error(
                 "does not report how many tokens it read, so it may have cut the memo. "
                 "Use a server, or a version of it, whose replies have their `usage`."
             )
         return reply.usage.read
 
     def _require(self, read: int, least: int) -> None:
+        """Stop the case if the server read fewer tokens than the least that were sent."""
         if read < least:
-            raise self._stopped(
+            raise self._stop_error(
                 f"read {read:,} tokens where at least {least:,} were due, so its context does not "
                 "hold the whole prompt and its reply. Give it a longer context (for Ollama, set "
                 "OLLAMA_CONTEXT_LENGTH), use another model, or shorten the memo."
             )
 
-    def _stopped(self, fault: str) -> Stopped:
+    def _stop_error(self, fault: str) -> Stopped:
+        """Make the error that stops the case for a fault of this model's server."""
         return Stopped(f"{self.endpoint.model} at {self.endpoint.host} {fault}")

@@ -1,4 +1,4 @@
-"""A model at an address: its official client, its key, and what its failures mean."""
+"""Reach a model at an address, through its official client, and say what its failures mean."""
 
 import os
 import re
@@ -22,6 +22,8 @@ _SHORTEST_SECRET = 8  # a local server's placeholder, like "x", would be struck 
 
 
 class Provider(NamedTuple):
+    """How to reach the models whose names have one prefix, such as `anthropic:`."""
+
     client: str  # its class, and in lower case its package
     key_variable: str
     api: Callable[[], apis.Api] | None  # None if it depends on the server
@@ -37,14 +39,21 @@ PROVIDERS = {
 
 
 class Limits(NamedTuple):
+    """The most time and tokens that one reply may take. With no tokens, TOKEN_LIMITS apply."""
+
     seconds: float
     tokens: int | None = None
 
 
 class Endpoint:
+    """One model at one server, to which requests are sent."""
+
     def __init__(self, model: str, base_url: str | None, limits: Limits, key: str = "") -> None:
-        """`key` names the variable that holds the key, if that is not the provider's usual one."""
-        provider, self._name = _provider(model), model.partition(":")[2]
+        """Make the client for a model named as PROVIDER:NAME.
+
+        `key` names the variable that holds the key, if that is not the provider's usual one.
+        """
+        provider, self._name = _provider_of(model), model.partition(":")[2]
         timeout, tokens = limits
         if not 0 < timeout < float("inf"):
             raise QpwmError(f"The timeout must be a number of seconds above 0, not {timeout}.")
@@ -54,10 +63,10 @@ class Endpoint:
         self.token_limits = (tokens,) if tokens else TOKEN_LIMITS
         self.local = not provider.key_variable
         self._variable = key or provider.key_variable
-        self._library = _library(provider.client.lower())
+        self._library = _import_client(provider.client.lower())
         options = {
-            "api_key": _key(self._variable) if self._variable else "none",
-            "base_url": _checked((base_url or LOCAL_URL) if self.local else base_url),
+            "api_key": _read_key(self._variable) if self._variable else "none",
+            "base_url": _checked_url((base_url or LOCAL_URL) if self.local else base_url),
         }
         if self.local:  # a proxy would take the memo off the machine
             options["http_client"] = self._library.DefaultHttpxClient(trust_env=False)
@@ -69,16 +78,18 @@ class Endpoint:
         self.may_cut = not (at_openai or self.host == "api.anthropic.com")
 
     def close(self) -> None:
+        """Close the client's connections."""
         self._client.close()
 
     def send(
         self, system: str, history: list[Any], tools: Schemas, limit: int, **how: Any
     ) -> Reply:
+        """Get one reply of up to `limit` tokens, with API keys struck out, or stop the case."""
         request = Request(self._name, system, history, tools, limit, self._timeout, **how)
         try:
             reply = self.api.send(self._client, request)
         except self._library.APIError as error:
-            fault = self._explained(error, limit)
+            fault = self._explain(error, limit)
         except ErrorBody as error:
             fault = f"answered with an error: {redacted(str(error))[:500]!r}"
         except (AttributeError, LookupError, TypeError, ValueError):
@@ -90,7 +101,8 @@ class Endpoint:
         # Out here, the client's error and the key in its request are not chained to this one.
         raise Stopped(f"{self.model} at {self.host} {fault}")
 
-    def _explained(self, error: Any, limit: int) -> str:
+    def _explain(self, error: Any, limit: int) -> str:
+        """Word a client's error as a cause and a fix, to follow the model's name."""
         tries = f"in {RETRIES + 1} tries"
         if isinstance(error, self._library.APITimeoutError):
             return f"did not answer within {self._timeout:g} s, {tries}. Raise the timeout."
@@ -114,29 +126,38 @@ class Endpoint:
 def endpoints(
     judge: str, base_url: str | None, forecaster: str, forecaster_url: str | None, limits: Limits
 ) -> tuple[Endpoint, Endpoint]:
-    """One provider means one server, unless there is a second URL. That gets its own key."""
-    keys = _provider(judge).key_variable, _provider(forecaster).key_variable
+    """Make the judge's endpoint and the forecaster's.
+
+    With one provider they share a server, unless the forecaster has a URL. That gets a separate
+    key.
+    """
+    keys = _provider_of(judge).key_variable, _provider_of(forecaster).key_variable
     same_api = keys[0] == keys[1]
     elsewhere = same_api and keys[1] and forecaster_url not in (None, base_url)
-    key = FORECASTER_KEY if forecaster_url and (elsewhere or os.environ.get(FORECASTER_KEY)) else ""
+    has_second_key = forecaster_url and (elsewhere or os.environ.get(FORECASTER_KEY))
+    key = FORECASTER_KEY if has_second_key else ""
     url = forecaster_url or (base_url if same_api else None)
     return Endpoint(judge, base_url, limits), Endpoint(forecaster, url, limits, key)
 
 
 def redacted(value: Any) -> Any:
-    """Any JSON value, without the keys."""
+    """Return a JSON value with every API key from the environment struck out of its text."""
     if isinstance(value, dict):
         return {redacted(name): redacted(item) for name, item in value.items()}
     if isinstance(value, list):
         return [redacted(item) for item in value]
     if isinstance(value, str):
-        for variable in (FORECASTER_KEY, *(one.key_variable for one in PROVIDERS.values())):
+        for variable in (
+            FORECASTER_KEY,
+            *(provider.key_variable for provider in PROVIDERS.values()),
+        ):
             if len(key := os.environ.get(variable, "").strip()) >= _SHORTEST_SECRET:
                 value = value.replace(key, "[key]")
     return value
 
 
-def _provider(model: str) -> Provider:
+def _provider_of(model: str) -> Provider:
+    """Look up the provider of a model that is named as PROVIDER:NAME."""
     provider, _, name = model.partition(":")
     if provider not in PROVIDERS or not name:
         raise QpwmError(
@@ -145,7 +166,8 @@ def _provider(model: str) -> Provider:
     return PROVIDERS[provider]
 
 
-def _library(provider: str) -> Any:
+def _import_client(provider: str) -> Any:
+    """Import a provider's client package, or say how to install it."""
     try:
         return import_module(provider)
     except ImportError:
@@ -155,7 +177,8 @@ def _library(provider: str) -> Any:
         ) from None
 
 
-def _key(variable: str) -> str:
+def _read_key(variable: str) -> str:
+    """Read an API key from an environment variable, and refuse one that is missing or garbled."""
     if not (key := os.environ.get(variable, "").strip()):
         raise QpwmError(
             f"Set {variable}. For a server that needs no key, name the model local:NAME."
@@ -165,7 +188,8 @@ def _key(variable: str) -> str:
     return key
 
 
-def _checked(url: str | None) -> str | None:
+def _checked_url(url: str | None) -> str | None:
+    """Return a base URL, or None, unchanged. Refuse one that is not an HTTP address."""
     try:
         parts = urlsplit(url or "")
         if url is None or (

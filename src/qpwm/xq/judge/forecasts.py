@@ -1,4 +1,7 @@
-"""The interventional step of CC: reading a re-forecast, and scoring it against the mechanism."""
+"""Read a forecast made after an intervention, and score it against the memo's mechanism.
+
+This is the interventional step of CC.
+"""
 
 import re
 
@@ -7,7 +10,10 @@ from qpwm.xq.memo.figures import Figure, close, read_figure
 
 
 def read_price(answer: str) -> Figure | None:
-    """The last line with a digit must be PRICE: and a price, whatever Markdown is around it."""
+    """Read the price that ends a forecaster's answer, or return None if there is none.
+
+    The last line with a digit must be PRICE: and a price, whatever Markdown is around it.
+    """
     lines = [line for line in re.sub("[*`]", "", answer).splitlines() if re.search(r"\d", line)]
     if not (found := lines and re.match(r"(?i)\W*price:(.*)", lines[-1])):
         return None
@@ -20,12 +26,13 @@ def read_price(answer: str) -> Figure | None:
 
 
 def tracking(start: float, implied: float, forecast: Figure) -> float:
-    """0 for a move in the wrong direction; otherwise the smaller move over the larger."""
+    """Score from 0 to 1 how well a forecast follows the move from `start` to the `implied` price.
+
+    A move in the wrong direction scores 0. Any other scores the smaller move over the larger.
+    """
     ratio = (forecast.value - start) / (implied - start)
     if ratio <= 0:
         return 0.0
-    return (
-        1.0
-        if close(Figure(implied), Figure(forecast.value, forecast.doubt))
-        else min(ratio, 1 / ratio)
-    )
+    if close(Figure(implied), Figure(forecast.value, forecast.doubt)):
+        return 1.0
+    return min(ratio, 1 / ratio)

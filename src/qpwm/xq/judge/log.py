@@ -28,10 +28,13 @@ Record = dict[str, Any]
 
 
 class Log:
+    """Writes a case's records to an open file, each chained by its digest to those before."""
+
     def __init__(self, file: TextIO) -> None:
         self._file, self._digest = file, ""
 
     def write(self, event: str, **fields: Any) -> None:
+        """Append one record and flush it, so that an interrupted case keeps all that it had."""
         record = {"event": event, **fields}
         self._digest = _digest(self._digest, record)
         try:
@@ -42,6 +45,7 @@ class Log:
 
 @contextmanager
 def new_log(path: Path, **header: Any) -> Iterator[Log]:
+    """Open a new log and write its header. An existing file is never overwritten."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as file:
@@ -55,12 +59,12 @@ def new_log(path: Path, **header: Any) -> Iterator[Log]:
 
 
 def read_log(path: Path) -> list[Record]:
-    """The header, then the other records. None has changed since it was written."""
+    """Read a log's records, the header first, and refuse it if any was altered or cut."""
     try:
         lines = path.read_bytes().rstrip().splitlines()
     except OSError as error:
         raise QpwmError(f"{path} cannot be read ({error}).") from None
-    records = [_parsed(line) for line in lines]
+    records = [_parse_record(line) for line in lines]
     _check_header(path, records[0] if records else {})
     digest = ""
     for number, record in enumerate(records, 1):
@@ -73,6 +77,7 @@ def read_log(path: Path) -> list[Record]:
 
 
 def _check_header(path: Path, header: Record) -> None:
+    """Refuse a file that is not a judge's log, or whose format is newer than ours."""
     if header.get("format") != FORMAT or not isinstance(header.get("version"), int):
         raise QpwmError(f"{path} is not a log of qpwm xq judge. Check the path.")
     if header["version"] > VERSION:
@@ -82,7 +87,8 @@ def _check_header(path: Path, header: Record) -> None:
         )
 
 
-def _parsed(line: bytes) -> Record:
+def _parse_record(line: bytes) -> Record:
+    """Parse one line of a log. A line that is not a JSON object gives an empty record."""
     try:
         record = json.loads(line)
     except (ValueError, RecursionError):
@@ -91,4 +97,5 @@ def _parsed(line: bytes) -> Record:
 
 
 def _digest(previous: str, record: Record) -> str:
+    """Hash a record together with the digest of the one before it."""
     return sha256((previous + json.dumps(record, sort_keys=True)).encode()).hexdigest()[:16]

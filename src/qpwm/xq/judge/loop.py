@@ -1,4 +1,4 @@
-"""A live case: the judge's turns, and the forecaster's answers to its interventions."""
+"""Judge a memo live: the judge's turns, and the forecaster's answers to its interventions."""
 
 from contextlib import closing
 from datetime import UTC, datetime
@@ -21,7 +21,7 @@ from qpwm.xq.memo.static import MemoReport
 MAX_TURNS = 100  # a judge that makes one call a turn needs about 45 for three scenarios
 MAX_IDLE_TURNS = 5  # in a row, with no call accepted
 MAX_MEMO = 200_000  # characters
-_TRY = "Try another model, or --guided if it is a small one at a Chat Completions server."
+_ADVICE = "Try another model, or --guided if it is a small one at a Chat Completions server."
 
 
 def judge_memo(
@@ -48,14 +48,14 @@ def judge_memo(
             a reply that is cut off or ends in an unknown way, a fault that four retries do not
             clear, five turns or tries with nothing valid, or 100 turns in all.
     """
-    text = redacted(_read(Path(memo)))
+    text = redacted(_read_prose(Path(memo)))
     limits = Limits(timeout, max_tokens)
     judge, author = endpoints(model, base_url, forecaster or model, forecaster_base_url, limits)
     guided = judge.local if guided is None else guided
     if guided and not isinstance(judge.api, ChatCompletions):
         raise QpwmError("Only a judge named local:NAME or openai-chat:NAME can be guided.")
     system = prompts.GUIDED if guided else prompts.JUDGE
-    closing_words = prompts.PRICE_ALONE * (guided and author.local)
+    closing_words = prompts.PRICE_ALONE if guided and author.local else ""
     header = {
         "case": Path(memo).name,
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -70,11 +70,14 @@ def judge_memo(
     judging, forecasting = Reader(judge, text), Reader(author, text)
 
     def confirm() -> None:
+        """Stop the case unless both models' servers had room for all that they were sent."""
         judging.confirm()
         forecasting.confirm()
 
     with closing(judge), closing(author), new_log(Path(log), **header) as record:
-        audit = Audit(text, partial(_forecast, forecasting, record, text, closing_words), confirm)
+        audit = Audit(
+            text, partial(_ask_forecaster, forecasting, record, text, closing_words), confirm
+        )
         new_chat = partial(Chat, "judge", judging, record, system)
         try:
             if guided:
@@ -87,6 +90,7 @@ def judge_memo(
 
 
 def _converse(chat: Chat, audit: Audit, log: Log, memo: str) -> MemoReport:
+    """Let the judge call tools turn by turn until it finishes the audit, and return the report."""
     chat.say(prompts.fenced("memo", memo))
     schemas, idle = tools.schemas(), 0
     for _ in range(MAX_TURNS):
@@ -103,12 +107,18 @@ def _converse(chat: Chat, audit: Audit, log: Log, memo: str) -> MemoReport:
             chat.say(prompts.USE_TOOLS)
         idle = idle + 1 if all("error" in result for _, result in results) else 0
         if idle == MAX_IDLE_TURNS:
-            raise Stopped(f"The judge made no valid call in {idle} turns. {_TRY}")
-    raise Stopped(f"The judge did not finish in {MAX_TURNS} turns. {_TRY}")
+            raise Stopped(f"The judge made no valid call in {idle} turns. {_ADVICE}")
+    raise Stopped(f"The judge did not finish in {MAX_TURNS} turns. {_ADVICE}")
 
 
-def _forecast(author: Reader, log: Log, memo: str, ending: str, scenario: str, change: str) -> str:
-    """Each in a new conversation, so that one answer cannot anchor the next."""
+def _ask_forecaster(
+    author: Reader, log: Log, memo: str, ending: str, scenario: str, change: str
+) -> str:
+    """Ask the forecaster for a scenario's price after a change, and return its answer.
+
+    An answer with no price is asked for once more. Each question starts a new conversation, so that
+    one answer cannot anchor the next.
+    """
     log.write("question", scenario=scenario, change=change)
     chat = Chat("forecaster", author, log, prompts.FORECASTER)
     chat.say(prompts.question(memo, scenario, change) + ending)
@@ -118,7 +128,8 @@ def _forecast(author: Reader, log: Log, memo: str, ending: str, scenario: str, c
     return chat.reply({}).text
 
 
-def _read(path: Path) -> str:
+def _read_prose(path: Path) -> str:
+    """Read a memo's text, and refuse a file that is empty, too long or not text."""
     try:
         text = path.read_text(encoding="utf-8-sig")
     except (OSError, ValueError) as error:

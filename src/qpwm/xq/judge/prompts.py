@@ -50,7 +50,8 @@ FAMILIES = {
 }
 
 
-def _posed(name: str, working: str, family: str) -> str:
+def _intervention_question(name: str, working: str, family: str) -> str:
+    """Word the question that asks a guided judge for an intervention, for the worked example."""
     return STEPS["intervention"].format(name=name, working=working, kind=FAMILIES[family])
 
 
@@ -83,13 +84,13 @@ has a chance of 83% and a fall of 17%, and returns run from -58.6% to 57.1%.
 {{"scenarios":["slump"]}}
 {STEPS["bridge"].format(name="slump", price="$27.30")}
 {{"calculation":"$3.90 * 7x"}}
-{_posed("slump", "$3.90 * 7x", "between-scenario")}
+{_intervention_question("slump", "$3.90 * 7x", "between-scenario")}
 {{"change":"The multiple is now 9x.","calculation":"$3.90 * 9x"}}
-{_posed("steady", "$5.60 * 14x", "compound")}
+{_intervention_question("steady", "$5.60 * 14x", "compound")}
 {{"change":"EPS is 10% higher and the multiple 15x.","calculation":"$5.60 * 1.1 * 15x"}}
-{_posed("boom", "$6.10 * 17x", "fixed-input")}
+{_intervention_question("boom", "$6.10 * 17x", "fixed-input")}
 {{"change":"There are 10% more shares.","calculation":"$6.10 / 1.1 * 17x"}}
-{_posed("slump", "$3.90 * 7x", "mechanism-inversion")}
+{_intervention_question("slump", "$3.90 * 7x", "mechanism-inversion")}
 {{"change":"Less building now helps, and EPS doubles.","calculation":"$3.90 * 2 * 7x"}}"""
 
 FORECASTER = """\
@@ -109,11 +110,15 @@ GIVE_PRICE = "End with a line that holds one number and nothing else, in the for
 
 
 def fenced(name: str, text: str) -> str:
-    """A text cannot hold its own hash, so it cannot close the fence."""
+    """Put a text from elsewhere between tags that end in its hash.
+
+    A text cannot hold its own hash, so it cannot close the fence.
+    """
     tag = f"{name}-{sha256(text.encode()).hexdigest()[:16]}"
     return f"<{tag}>\n{text}\n</{tag}>"
 
 
 def question(memo: str, scenario: str, change: str) -> str:
+    """Word the forecaster's question: the memo, and a change to one of its scenarios."""
     intervention = f"Scenario: {scenario}\nChange: {change}"
     return f"{fenced('memo', memo)}\n\n{fenced('intervention', intervention)}"

@@ -1,4 +1,4 @@
-"""A logged case, scored again offline."""
+"""Score a logged case again, offline."""
 
 from os import PathLike
 from pathlib import Path
@@ -17,13 +17,14 @@ def replay_log(log: str | PathLike[str]) -> MemoReport:
     except (LookupError, TypeError):
         raise QpwmError(f"{log} was altered: a record or one of its fields is missing.") from None
     if not report:
-        reasons = [one.get("reason") for one in records if one["event"] == "stopped"]
+        reasons = [record.get("reason") for record in records if record["event"] == "stopped"]
         why = reasons[0] if reasons else "The run was interrupted, or the file was cut."
         raise QpwmError(f"{log} is unfinished, and has no score. {why}")
     return report
 
 
 def _rerun(log: object, memo: str, records: list[Record]) -> MemoReport | None:
+    """Repeat a log's calls in a new audit, and return its report, or None if it is unfinished."""
     answers: list[str] = []
     audit = Audit(memo, lambda scenario, change: answers.pop())
     for number, record in enumerate(records, 2):

@@ -1,4 +1,4 @@
-"""What the judge may call. Each docstring and description here is sent to it."""
+"""The tools that the judge may call. Each class's docstring and descriptions are sent to it."""
 
 from typing import Annotated, Any, Literal, get_args
 
@@ -27,9 +27,13 @@ Evaluation = Annotated[str, Field(description="The id that evaluate returned, li
 
 
 class Tool(BaseModel):
+    """The base of every tool's arguments. It refuses any that the tool does not take."""
+
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, str_strip_whitespace=True)
 
 
+# One of the memo's scenarios, with the judge's band on its probability. A docstring here would
+# change the schema that the judge is sent.
 class Scenario(Tool):
     name: Text
     price: Quoted
@@ -132,22 +136,26 @@ TOOLS: dict[str, type[Tool]] = {
 
 
 def schemas() -> dict[str, tuple[str, dict[str, Any]]]:
-    """Each tool's description, and the JSON schema of its arguments."""
+    """Return each tool's description and the JSON schema of its arguments, by its name."""
     found = {name: tool.model_json_schema() for name, tool in TOOLS.items()}
     return {
-        name: (" ".join(one.pop("description").split()), _without_lengths(one))
-        for name, one in found.items()
+        name: (" ".join(schema.pop("description").split()), _without_lengths(schema))
+        for name, schema in found.items()
     }
 
 
 def _without_lengths(schema: Any) -> Any:
-    """llama.cpp cannot make a grammar of a maxLength of 2,000. `parse_call` checks them."""
+    """Drop every maxLength from a JSON schema. `parse_call` still checks the lengths.
+
+    The server of llama.cpp cannot make a grammar of a maxLength of 2,000.
+    """
     if not isinstance(schema, dict):
         return schema
     return {key: _without_lengths(value) for key, value in schema.items() if key != "maxLength"}
 
 
 def parse_call(name: str, arguments: Any) -> Tool:
+    """Check a call's arguments against its tool, or raise a QpwmError that the judge can act on."""
     if name not in TOOLS:
         raise QpwmError(f"There is no such tool. {nearest(name, TOOLS)}")
     if not isinstance(arguments, dict):
@@ -155,5 +163,5 @@ def parse_call(name: str, arguments: Any) -> Tool:
     try:
         return TOOLS[name].model_validate(arguments)
     except ValidationError as error:
-        faults = (f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors())
+        faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
         raise QpwmError("; ".join(faults)) from None

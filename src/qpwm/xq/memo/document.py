@@ -14,6 +14,7 @@ from qpwm.parsing import known_spelling
 from qpwm.xq.memo.fields import Fields, load_text
 from qpwm.xq.memo.figures import Figure
 
+# Whether each recommendation is to buy (1), hold (0) or sell (-1).
 SIGNS = {
     **dict.fromkeys(["buy", "strong buy", "long", "overweight", "outperform"], 1),
     **dict.fromkeys(["hold", "neutral", "equal weight", "market perform"], 0),
@@ -22,18 +23,18 @@ SIGNS = {
 _SEVERITIES = {"worst": 2, "bear": 1, "downside": 1, "base": 0}
 _SEVERITIES |= {"bull": -1, "upside": -1, "best": -2}
 
-_MEMO = (
+_MEMO_KEYS = (
     *("company", "notes", "spot", "target", "bridge", "weighted_value", "expected_return"),
     *("recommendation", "return_band", "direction", "scenarios"),
 )
-_SCENARIO = "name", "notes", "severity", "probability", "band", "price", "bridge"
-_BRIDGE = "metric", "multiple", "net_debt", "shares"
+_SCENARIO_KEYS = "name", "notes", "severity", "probability", "band", "price", "bridge"
+_BRIDGE_KEYS = "metric", "multiple", "net_debt", "shares"
 _BUCKETS = "up", "flat", "down"
 
 
 @dataclass(frozen=True)
 class Bridge:
-    """price = (metric * multiple - net_debt) / shares"""
+    """How a price follows from a valuation: (metric * multiple - net_debt) / shares."""
 
     metric: Figure
     multiple: Figure
@@ -43,6 +44,8 @@ class Bridge:
 
 @dataclass(frozen=True)
 class Scenario:
+    """One future that a memo considers, with its probability and the share price in it."""
+
     name: str
     severity: float  # higher is worse
     probability: Figure
@@ -53,6 +56,8 @@ class Scenario:
 
 @dataclass(frozen=True)
 class Memo:
+    """The numbers of a structured investment memo. docs/xq-memos.md explains each field."""
+
     spot: Figure
     target: Figure
     bridge: Bridge | None
@@ -66,47 +71,54 @@ class Memo:
 
 
 def read_memo(source: str | PathLike[str] | Mapping[str, Any]) -> Memo:
+    """Read and check a structured memo, from a YAML or JSON file or from a mapping."""
     if isinstance(source, Mapping):
-        return _memo(source)
+        return _parse_memo(source)
     if not isinstance(source, str | PathLike):
         raise QpwmError(f"A memo is a path or a mapping, not {reprlib.repr(source)}.")
     raw = load_text(Path(source))
     try:
-        return _memo(raw)
+        return _parse_memo(raw)
     except QpwmError as error:
         raise QpwmError(f"{source}: {error}") from None
 
 
 def sum_to_one(probabilities: Iterable[Figure]) -> bool:
-    """If they do so as written, they were chosen and not rounded, and so are exact."""
-    return isclose(fsum(one.value for one in probabilities), 1)
+    """Say whether probabilities sum to 1 as written, in which case they count as exact."""
+    return isclose(fsum(probability.value for probability in probabilities), 1)
 
 
-def _memo(raw: Any) -> Memo:
-    fields = Fields(raw, "", _MEMO, {})
-    direction = fields.within("direction", [*_BUCKETS, "flat_within"])
+def _parse_memo(raw: Any) -> Memo:
+    """Build a memo from the mapping that its file holds."""
+    fields = Fields(raw, "", _MEMO_KEYS, {})
+    direction = fields.section("direction", [*_BUCKETS, "flat_within"])
     return Memo(
         spot=fields.positive("spot"),
         target=fields.price("target"),
-        bridge=_bridge(fields),
+        bridge=_parse_bridge(fields),
         weighted_value=fields.optional("weighted_value", "amount"),
         expected_return=fields.optional("expected_return", "return"),
-        recommendation=_recommendation(fields),
+        recommendation=_parse_recommendation(fields),
         return_band=fields.band("return_band", "return"),
         direction={k: p for k in _BUCKETS if (p := direction.optional(k, "probability"))},
         flat_within=_flat_within(direction),
-        scenarios=_scenarios(fields),
+        scenarios=_parse_scenarios(fields),
     )
 
 
 def _flat_within(direction: Fields) -> float:
+    """Read the largest return, up or down, that counts as flat.
+
+    It is required only if the memo gives a flat price a chance above 0.
+    """
     flat = direction.optional("flat", "probability")
     if "flat_within" in direction.values or (flat and flat.value):
         return abs(direction.figure("flat_within", "return").value)
     return 0.0
 
 
-def _recommendation(fields: Fields) -> str | None:
+def _parse_recommendation(fields: Fields) -> str | None:
+    """Read the memo's recommendation as one of the words in SIGNS, or None if it has none."""
     if "recommendation" not in fields.values:
         return None
     word = known_spelling(str(fields.values["recommendation"]), SIGNS)
@@ -115,8 +127,9 @@ def _recommendation(fields: Fields) -> str | None:
     return word
 
 
-def _bridge(owner: Fields) -> Bridge | None:
-    fields = owner.within("bridge", _BRIDGE)
+def _parse_bridge(owner: Fields) -> Bridge | None:
+    """Read the bridge of a memo or a scenario, or return None if it has none."""
+    fields = owner.section("bridge", _BRIDGE_KEYS)
     if not fields.values:
         return None
     return Bridge(
@@ -127,26 +140,32 @@ def _bridge(owner: Fields) -> Bridge | None:
     )
 
 
-def _scenarios(memo: Fields) -> list[Scenario]:
+def _parse_scenarios(memo: Fields) -> list[Scenario]:
+    """Read a memo's scenarios, and sort them from the worst to the best."""
     listed = memo.required("scenarios")
     if not isinstance(listed, list | tuple) or len(listed) < 2:
         raise QpwmError("scenarios must list at least 2, each with a name, probability and price.")
     rows = [
-        Fields(raw, f"scenarios[{k}]", _SCENARIO, memo.currencies) for k, raw in enumerate(listed)
+        Fields(raw, f"scenarios[{k}]", _SCENARIO_KEYS, memo.currencies)
+        for k, raw in enumerate(listed)
     ]
     for key in ("severity", "band"):
         lacking = [row for row in rows if key not in row.values]
         if 0 < len(lacking) < len(rows):
             raise QpwmError(f"{lacking[0].prefix}{key} is missing. Give it for all or for none.")
-    scenarios = sorted(map(_scenario, rows), key=lambda one: -one.severity)
-    if len({one.severity for one in scenarios}) < len(scenarios):
+    scenarios = sorted(map(_parse_scenario, rows), key=lambda scenario: -scenario.severity)
+    if len({scenario.severity for scenario in scenarios}) < len(scenarios):
         raise QpwmError("two scenarios are equally severe. Give each its own severity.")
-    if sum_to_one(one.probability for one in scenarios):
-        return [replace(s, probability=s.probability._replace(rounding=0.0)) for s in scenarios]
+    if sum_to_one(scenario.probability for scenario in scenarios):
+        return [
+            replace(scenario, probability=scenario.probability._replace(rounding=0.0))
+            for scenario in scenarios
+        ]
     return scenarios
 
 
-def _scenario(fields: Fields) -> Scenario:
+def _parse_scenario(fields: Fields) -> Scenario:
+    """Build one scenario from its fields."""
     name = str(fields.required("name")).strip()
     return Scenario(
         name,
@@ -154,12 +173,15 @@ def _scenario(fields: Fields) -> Scenario:
         fields.figure("probability", "probability"),
         fields.band("band", "probability"),
         fields.price("price"),
-        _bridge(fields),
+        _parse_bridge(fields),
     )
 
 
 def _severity(fields: Fields, name: str) -> float:
-    """Never from the order of the list: memos run from bear to bull as often as the other way."""
+    """Return how bad a scenario is: its stated severity, or else what its name says, as `bear`.
+
+    Its place in the list is never used: memos run from bear to bull as often as the other way.
+    """
     if given := fields.optional("severity", "amount"):
         return given.value
     word = known_spelling(re.sub("(?i)(case|scenario)$", "", name), _SEVERITIES)

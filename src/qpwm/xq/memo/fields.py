@@ -1,4 +1,4 @@
-"""A memo's file as mappings of text, whose fields are read with errors that name them."""
+"""Read a memo's file, and take its fields with errors that name them."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,7 +12,8 @@ from qpwm.parsing import known_spelling, parse_yaml, read_bytes
 from qpwm.xq.memo.figures import Figure, Kind, read_figure
 
 
-def _unique(pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
+def _dict_without_repeats(pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
+    """Make a dict of (key, value) pairs, and refuse a key that comes twice."""
     values = {}
     for key, value in pairs:
         if str(key) in values:
@@ -27,7 +28,7 @@ def load_text(path: Path) -> Any:
     if path.suffix.lower() != ".json":
         return parse_yaml(contents, str(path))
     try:
-        return json.loads(contents, parse_float=str, object_pairs_hook=_unique)
+        return json.loads(contents, parse_float=str, object_pairs_hook=_dict_without_repeats)
     except UnicodeDecodeError:
         raise QpwmError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
@@ -35,55 +36,70 @@ def load_text(path: Path) -> Any:
 
 
 def _is_blank(value: Any) -> bool:
+    """Say whether a field was left empty or null, and so counts as not given."""
     return value is None or (isinstance(value, str) and value in ("", "null", "~"))
 
 
 class Fields:
-    """One mapping of the memo. It knows where it stands, so that an error can name the field."""
+    """One mapping of a memo, such as a scenario, from which figures are read by key.
+
+    It knows `where` it stands in the memo, so that an error can name the field.
+    """
 
     def __init__(self, raw: Any, where: str, keys: Sequence[str], currencies: dict[str, str]):
         if not isinstance(raw, Mapping):
             raise QpwmError(f"{where or 'a memo'} must hold keys among {', '.join(keys)}.")
-        self.prefix, self.currencies = f"{where}." if where else "", currencies
-        given = _unique((known_spelling(key, keys), value) for key, value in raw.items())
-        for key in (key for key in given if key not in keys):
-            split = "Inside { }, put quotes around a number with a comma."
-            advice = split if key[:1].isdigit() else nearest(key, keys)
-            raise QpwmError(f"'{self.prefix}{key}' is not a field. {advice}")
+        self.prefix = f"{where}." if where else ""
+        self.currencies = currencies  # the first field in each, shared by the whole memo
+        given = _dict_without_repeats(
+            (known_spelling(key, keys), value) for key, value in raw.items()
+        )
+        for key in given:
+            if key not in keys:
+                split = "Inside { }, put quotes around a number with a comma."
+                advice = split if key[:1].isdigit() else nearest(key, keys)
+                raise QpwmError(f"'{self.prefix}{key}' is not a field. {advice}")
         self.values = {k: v for k, v in given.items() if not _is_blank(v)}
 
     def required(self, key: str) -> Any:
+        """Return a field's value as it was written, and refuse the memo if it lacks one."""
         if key not in self.values:
             raise QpwmError(f"{self.prefix}{key} is missing.")
         return self.values[key]
 
-    def within(self, key: str, keys: Sequence[str]) -> "Fields":
+    def section(self, key: str, keys: Sequence[str]) -> "Fields":
+        """Return the mapping under a key, which may hold these `keys`. It is empty if absent."""
         return Fields(self.values.get(key, {}), self.prefix + key, keys, self.currencies)
 
     def figure(self, key: str, kind: Kind) -> Figure:
+        """Read a required field as a number of this kind, in the memo's single currency."""
         field = self.prefix + key
         figure = read_figure(self.required(key), field, kind)
         if figure.currency:
             self.currencies.setdefault(figure.currency, field)
         if len(self.currencies) > 1:
-            both = " and ".join(f"{where} is in {one}" for one, where in self.currencies.items())
+            both = " and ".join(f"{where} is in {code}" for code, where in self.currencies.items())
             raise QpwmError(f"{both}. Use one currency.")
         return figure
 
     def optional(self, key: str, kind: Kind) -> Figure | None:
+        """Read a field as a number of this kind, or return None if it is not given."""
         return self.figure(key, kind) if key in self.values else None
 
     def positive(self, key: str) -> Figure:
+        """Read a required amount that must be above 0."""
         if (figure := self.figure(key, "amount")).value <= 0:
             raise QpwmError(f"{self.prefix}{key} must be above 0, not {figure}.")
         return figure
 
     def price(self, key: str) -> Figure:
+        """Read a required amount that may be 0, but not negative."""
         if (figure := self.figure(key, "amount")).value < 0:
             raise QpwmError(f"{self.prefix}{key} is a price, and cannot be {figure}.")
         return figure
 
     def band(self, key: str, kind: Kind) -> tuple[float, float] | None:
+        """Read a field as a range (low, high), or return None if it is not given."""
         if (ends := self.values.get(key)) is None:
             return None
         field = self.prefix + key

@@ -1,4 +1,4 @@
-"""Definition 11 for a narrative: how much of the probability simplex its bands leave open."""
+"""Measure how much of the probability simplex a memo's bands leave open (Definition 11)."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -14,36 +14,47 @@ MAX_SUMS = 2**16
 
 
 def simplex_fraction(bands: Bands) -> float:
-    """The share f of all distributions on K scenarios that have every probability in its band."""
-    return float(_fraction(bands))
+    """Return the share f of all distributions on K scenarios that keep within the bands.
+
+    `bands` holds the lowest and highest probability of each scenario.
+    """
+    return float(_exact_fraction(bands))
 
 
 def residual_noise_control(bands: Bands) -> float | None:
-    """R = 1 - f^(1/(K-1)). None if f is 0, or bands that contradict each other would earn a 1."""
-    if not (f := _fraction(bands)):
+    """Compute R = 1 - f^(1/(K-1)), where f is the share of distributions within the K bands.
+
+    It is None if f is 0, or bands that contradict each other would earn a 1.
+    """
+    if not (f := _exact_fraction(bands)):
         return None
     log_f = log(f.numerator) - log(f.denominator)  # as a float, f itself can underflow
     return abs(expm1(log_f / (len(bands) - 1)))
 
 
-def _fraction(bands: Bands) -> Fraction:
-    """Inclusion and exclusion over the sets J of scenarios that exceed their bands:
+def _exact_fraction(bands: Bands) -> Fraction:
+    """Compute exactly the share f of distributions that keep within the bands.
+
+    It is an inclusion and exclusion over the sets J of scenarios that exceed their bands:
 
         f = sum_J (-1)^|J| max(0, 1 - sum of all lows - sum of the widths in J)^(K-1)
 
     The terms cancel almost entirely when bands are narrow, so they are summed as integers.
     """
-    exact = _checked(bands)
+    exact = _exact_bands(bands)
     unit = lcm(*(end.denominator for band in exact for end in band))
     room = int(unit * (1 - sum(low for low, _ in exact)))
     widths = sorted(int(unit * (high - low)) for low, high in exact)
     half, power = len(widths) // 2, len(widths) - 1
     first, second = _signed_sums(widths[:half], room), _signed_sums(widths[half:], room)
-    return Fraction(_paired(first, second, room, power), unit**power)
+    return Fraction(_sum_over_pairs(first, second, room, power), unit**power)
 
 
 def _signed_sums(widths: list[int], room: int) -> list[tuple[int, int]]:
-    """Each subset's sum below `room`, in order, with the total of (-1)^size over its subsets."""
+    """List in order each sum below `room` that a subset of the widths has, with its sign.
+
+    The sign is the total of (-1)^size over the subsets with that sum.
+    """
     signs = Counter({0: 1})
     for width in widths:
         signs.subtract({total + width: n for total, n in signs.items() if total + width < room})
@@ -52,10 +63,10 @@ def _signed_sums(widths: list[int], room: int) -> list[tuple[int, int]]:
     return sorted(signs.items())
 
 
-def _paired(
+def _sum_over_pairs(
     first: list[tuple[int, int]], second: list[tuple[int, int]], room: int, power: int
 ) -> int:
-    """The sum of sign_a sign_b max(0, room - a - b)^power over pairs, without visiting each pair.
+    """Sum sign_a sign_b max(0, room - a - b)^power over pairs, without visiting each pair.
 
     By the binomial theorem it needs only the moments of the b below room - a, and those grow as a
     falls. That takes 2^(K/2) steps where the plain sum takes 2^K.
@@ -77,7 +88,8 @@ def _paired(
     return total
 
 
-def _checked(bands: Bands) -> list[tuple[Fraction, Fraction]]:
+def _exact_bands(bands: Bands) -> list[tuple[Fraction, Fraction]]:
+    """Check the bands, and return their ends as exact fractions."""
     try:
         pairs = [(low, high) for low, high in bands]
     except (TypeError, ValueError):

@@ -1,4 +1,4 @@
-"""The operational estimators that need no language model: S, the static step of CC, and R."""
+"""Score a structured memo by the rules that need no language model: S, static CC, and R."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,25 +20,28 @@ HOLD_WITHIN = 0.1  # the largest expected return, up or down, that agrees with a
 
 @dataclass(frozen=True, kw_only=True)
 class MemoReport(Report):
-    """A report with the two steps of CC. Without the second, CC is only an upper bound."""
+    """A memo's report, which has CC's two steps apart: the static checks and the interventions.
+
+    Without the second, CC is only an upper bound.
+    """
 
     CC_static: float | None
     CC_interventional: float | None
 
-    def __str__(self) -> str:
+    def _lines(self) -> Iterator[str]:
+        """Yield the printed report, and mark a CC that lacks its interventional step."""
         static_only = self.CC is not None and self.CC_interventional is None
-        return "\n".join(
-            line + " (static only: an upper bound)" * (static_only and line.startswith("CC "))
-            for line in super().__str__().split("\n")
-        )
+        for line in super()._lines():
+            is_bound = static_only and line.startswith("CC ")
+            yield f"{line} (static only: an upper bound)" if is_bound else line
 
 
 def score_memo(memo: str | PathLike[str] | Mapping[str, Any]) -> MemoReport:
     """Score a structured memo: a YAML or JSON file, or a mapping. HtV, XQ and A stay None."""
-    read = read_memo(memo)
-    headlines = [Finding("S", name, *verdict) for name, verdict in _headlines(read)]
-    checks = [Finding("CC", name, *check(read)) for name, check in CHECKS.items()]
-    noise = _residual_noise(read)
+    parsed = read_memo(memo)
+    headlines = [Finding("S", name, *verdict) for name, verdict in _headlines(parsed)]
+    checks = [Finding("CC", name, *check(parsed)) for name, check in CHECKS.items()]
+    noise = _residual_noise(parsed)
     unjudged = (
         Finding("CC", "interventions", None, "need a judge and the forecaster"),
         Finding("HtV", "smallest edit", None, "needs a judge"),
@@ -57,7 +60,7 @@ def score_memo(memo: str | PathLike[str] | Mapping[str, Any]) -> MemoReport:
 
 
 def bands_finding(names: Sequence[str], stated: Sequence[Figure], bands: Bands) -> Finding:
-    """R, or the reason why these bands do not measure it."""
+    """Score R from the bands around the scenarios' probabilities, or say why they cannot."""
     for name, probability, (low, high) in zip(names, stated, bands, strict=True):
         if not low <= probability.value <= high:
             return Finding("R", "bands", None, f"{name}'s {probability} is outside its band")
@@ -70,7 +73,10 @@ def bands_finding(names: Sequence[str], stated: Sequence[Figure], bands: Bands) 
 def recommendation_verdict(
     sign: int, expected: float, band: tuple[float, float], flat_within: float = 0.0
 ) -> tuple[bool, str]:
-    """Whether the expected return lies in the band, and is one to buy (1), hold (0) or sell on."""
+    """Check a recommendation against the expected return, and say what was found.
+
+    The return must lie in the band, and be one to buy (`sign` 1), hold (0) or sell (-1) on.
+    """
     low, high = band
     expected = round(expected, 12)  # 110 / 100 - 1 is not above 10%
     inside = low - MAX_ROUNDING <= expected <= high + MAX_ROUNDING
@@ -80,13 +86,15 @@ def recommendation_verdict(
 
 
 def _residual_noise(memo: Memo) -> Finding:
-    if not (bands := [one.band for one in memo.scenarios if one.band]):
+    """Score R, residual-noise control, from the bands that the memo states."""
+    if not (bands := [scenario.band for scenario in memo.scenarios if scenario.band]):
         return Finding("R", "bands", None, "the scenarios have none")
-    names = [one.name for one in memo.scenarios]
-    return bands_finding(names, [one.probability for one in memo.scenarios], bands)
+    names = [scenario.name for scenario in memo.scenarios]
+    return bands_finding(names, [scenario.probability for scenario in memo.scenarios], bands)
 
 
 def _headlines(memo: Memo) -> Iterator[tuple[str, Verdict]]:
+    """Recompute each headline number from the memo's others, and yield its name and verdict."""
     weighted = _weighted_price(memo)
     source = _bridged_price(memo.bridge) if memo.bridge else weighted
     yield "target price", _matches(memo.target, source)
@@ -97,60 +105,78 @@ def _headlines(memo: Memo) -> Iterator[tuple[str, Verdict]]:
         yield "expected return", _matches(memo.expected_return, *returns)
     for bucket, stated in memo.direction.items():
         yield f"probability of {bucket}", _matches(stated, _bucket_probability(memo, bucket))
-    for one in memo.scenarios:
-        if one.bridge:
-            yield f"{one.name} bridge", _matches(one.price, _bridged_price(one.bridge))
+    for scenario in memo.scenarios:
+        if scenario.bridge:
+            yield (
+                f"{scenario.name} bridge",
+                _matches(scenario.price, _bridged_price(scenario.bridge)),
+            )
 
 
 def _matches(stated: Figure, *reconstructions: Figure) -> Verdict:
-    """1 if any reconstruction gives the stated number."""
+    """Score 1 if any reconstruction gives the stated number within rounding, and 0 if none does."""
     best = min(reconstructions, key=lambda r: (not close(r, stated), abs(r.value - stated.value)))
     shown = best._replace(is_rate=stated.is_rate)
     return float(close(best, stated)), f"stated {stated}, computed {shown}"
 
 
 def _weighted_price(memo: Memo) -> Figure:
-    terms = [derive(mul, one.probability, one.price) for one in memo.scenarios]
+    """Compute the mean of the scenarios' prices, weighted by their probabilities."""
+    terms = [derive(mul, scenario.probability, scenario.price) for scenario in memo.scenarios]
     return _total(terms)
 
 
 def _bridged_price(bridge: Bridge) -> Figure:
+    """Compute the price that a bridge gives."""
     inputs = bridge.metric, bridge.multiple, bridge.net_debt, bridge.shares
     return derive(lambda metric, times, debt, shares: (metric * times - debt) / shares, *inputs)
 
 
 def _return_at(price: Figure, memo: Memo) -> Figure:
+    """Compute the return from the memo's spot price to this price."""
     return derive(lambda price, spot: price / spot - 1, price, memo.spot)
 
 
 def _bucket_probability(memo: Memo, bucket: str) -> Figure:
-    def bucket_of(price: Figure) -> str:
-        upside = round(_return_at(price, memo).value, 12)  # 105 / 100 - 1 is not above 5%
-        return "flat" if abs(upside) <= memo.flat_within else "up" if upside > 0 else "down"
+    """Add up the probabilities of the scenarios whose price is `up`, `flat` or `down`."""
 
-    return _total([one.probability for one in memo.scenarios if bucket_of(one.price) == bucket])
+    def bucket_of(price: Figure) -> str:
+        """Say whether a price is up, flat or down from the spot price."""
+        upside = round(_return_at(price, memo).value, 12)  # 105 / 100 - 1 is not above 5%
+        if abs(upside) <= memo.flat_within:
+            return "flat"
+        return "up" if upside > 0 else "down"
+
+    return _total(
+        [scenario.probability for scenario in memo.scenarios if bucket_of(scenario.price) == bucket]
+    )
 
 
 def _total(terms: list[Figure]) -> Figure:
-    return Figure(fsum(one.value for one in terms), fsum(one.rounding for one in terms))
+    """Add figures, and their roundings."""
+    return Figure(fsum(term.value for term in terms), fsum(term.rounding for term in terms))
 
 
 def _probabilities_sum_to_one(memo: Memo) -> Verdict:
-    total = _total([one.probability for one in memo.scenarios])._replace(is_rate=True)
+    """Check that the scenarios' probabilities sum to 1, within their rounding."""
+    total = _total([scenario.probability for scenario in memo.scenarios])._replace(is_rate=True)
     return float(close(total, Figure(1))), f"they sum to {total}"
 
 
 def _target_is_weighted_price(memo: Memo) -> Verdict:
+    """Check that the target is the probability-weighted mean of the scenarios' prices."""
     return _matches(memo.target, _weighted_price(memo))
 
 
 def _return_follows_target(memo: Memo) -> Verdict:
+    """Check that the expected return is that from the spot price to the target."""
     if not memo.expected_return:
         return None, "needs expected_return"
     return _matches(memo.expected_return, _return_at(memo.target, memo))
 
 
 def _directions_match_scenarios(memo: Memo) -> Verdict:
+    """Check that the stated chances of up, flat and down are those of the scenarios."""
     if not memo.direction:
         return None, "needs direction"
     verdicts = {k: _matches(p, _bucket_probability(memo, k)) for k, p in memo.direction.items()}
@@ -159,15 +185,19 @@ def _directions_match_scenarios(memo: Memo) -> Verdict:
 
 
 def _prices_in_order(memo: Memo) -> Verdict:
+    """Check that no worse scenario has a higher price than the next better one."""
     wrong = [
         f"{worse.name} at {worse.price} is above {better.name} at {better.price}"
         for worse, better in pairwise(memo.scenarios)
         if worse.price.value > better.price.value
     ]
-    return float(not wrong), "; ".join(wrong) or " <= ".join(one.name for one in memo.scenarios)
+    return float(not wrong), "; ".join(wrong) or " <= ".join(
+        scenario.name for scenario in memo.scenarios
+    )
 
 
 def _recommendation_in_band(memo: Memo) -> Verdict:
+    """Check that the expected return lies in the memo's band, and suits its recommendation."""
     if not (memo.recommendation and memo.return_band):
         return None, "needs recommendation and return_band"
     expected = memo.expected_return or _return_at(memo.target, memo)

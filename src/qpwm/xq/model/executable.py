@@ -1,4 +1,4 @@
-"""Definitions 8 to 11, for a model that can be run."""
+"""Score the explanation quality of a model that can be run: the paper's Definitions 8 to 11."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -22,6 +22,8 @@ _BUDGETS = 5  # each a quarter of the next
 
 
 class Budget(NamedTuple):
+    """What a number of samples costs in time, and the standard error of the summary with it."""
+
     samples: int
     seconds: float  # the median of a run
     se: float
@@ -37,67 +39,85 @@ def score_model(model: Model, samples: int = 10_000, seed: int = 0) -> Report:
 
 
 def budget_curve(model: Model, samples: int = 10_000, seed: int = 0) -> list[Budget]:
-    """Latency and residual Monte Carlo error, at budgets that rise fourfold up to `samples`."""
+    """Measure latency and Monte Carlo error, at budgets that rise fourfold up to `samples`."""
     return Scoring(model, samples, seed).curve()
 
 
 class Scoring:
-    """For a caller that wants several of these: what they share is run once."""
+    """Gives a model's report, elasticities and budget curve, and runs what they share once."""
 
     def __init__(self, model: Model, samples: int, seed: int) -> None:
         self._runs = _checked_runs(model, samples, seed)
 
     @cached_property
     def elasticities(self) -> dict[str, Elasticity]:
+        """Each input's elasticity, by its name. There are none if the model states no bands."""
         model = self._runs.model
         return {name: elasticity(self._runs, name) for name in model.inputs if model.bands}
 
     @cached_property
     def _whole_budget(self) -> Budget:
-        return _replicated(self._runs)
+        """The time and standard error with the full number of samples."""
+        return _measure_budget(self._runs)
 
     def report(self) -> Report:
+        """Score all four components, as `score_model` does."""
         runs = self._runs
         baseline, inputs = runs.sample({})
-        summary, broken = runs.summary(baseline), runs.broken(baseline, inputs)
+        summary, broken = runs.summary(baseline), runs.broken_invariants(baseline, inputs)
         findings = (
             *stiffness(runs.model, self.elasticities),
             *_consistency(runs, baseline, broken),
             *_hardness(runs, summary, broken),
             _noise_control(runs, summary, self._whole_budget.se),
         )
-        S, CC, HtV, R = (mean_score(f for f in findings if f.component == c) for c in COMPONENTS)
+        S, CC, HtV, R = (
+            mean_score(finding for finding in findings if finding.component == component)
+            for component in COMPONENTS
+        )
         return Report(S, CC, HtV, R, findings)
 
     def curve(self) -> list[Budget]:
-        *less, _ = sorted({max(2, self._runs.n // 4**i) for i in range(_BUDGETS)})
-        return [*(_replicated(replace(self._runs, n=n)) for n in less), self._whole_budget]
+        """Measure time and error at rising numbers of samples, as `budget_curve` does."""
+        *smaller, _ = sorted({max(2, self._runs.n // 4**i) for i in range(_BUDGETS)})
+        return [*(_measure_budget(replace(self._runs, n=n)) for n in smaller), self._whole_budget]
 
 
 def _consistency(runs: Runs, baseline: Samples, broken: list[str]) -> Iterator[Finding]:
+    """Score CC: yield a finding for each intervention, which passes if it breaks nothing.
+
+    `broken` names the invariants that fail with no intervention.
+    """
     model = runs.model
     for name in broken:
         yield Finding("CC", "with no intervention", None, f"breaks '{name}'")
-    for one in model.interventions:
-        after, inputs = runs.sample(one.do)
-        own = [
-            name for name, check in one.checks.items() if not holds(name, check(after, baseline))
+    for intervention in model.interventions:
+        after, inputs = runs.sample(intervention.do)
+        failed_checks = [
+            name
+            for name, check in intervention.checks.items()
+            if not holds(name, check(after, baseline))
         ]
-        rules = identities(model, one.do, after, baseline)
-        faults = [f"breaks '{name}'" for name in (*runs.broken(after, inputs), *own)]
+        rules = identities(model, intervention.do, after, baseline)
+        faults = [
+            f"breaks '{name}'" for name in (*runs.broken_invariants(after, inputs), *failed_checks)
+        ]
         faults += [fault for found in rules.values() for fault in found]
         if not isfinite(runs.summary(after)):
             faults.append("the summary is not finite")
-        tested = [*(f"'{name}'" for name in (*model.invariants, *one.checks)), *rules]
+        tested = [*(f"'{name}'" for name in (*model.invariants, *intervention.checks)), *rules]
         if faults:
-            yield Finding("CC", str(one), 0.0, "; ".join(faults))
+            yield Finding("CC", str(intervention), 0.0, "; ".join(faults))
         elif set(tested) - {HELD}:
-            yield Finding("CC", str(one), 1.0, f"passes {', '.join(tested)}")
+            yield Finding("CC", str(intervention), 1.0, f"passes {', '.join(tested)}")
         else:
-            yield Finding("CC", str(one), None, "nothing could refute it: add invariants or checks")
+            yield Finding(
+                "CC", str(intervention), None, "nothing could refute it: add invariants or checks"
+            )
 
 
 def _hardness(runs: Runs, summary: float, broken: list[str]) -> Iterator[Finding]:
+    """Score HtV: yield, for each other outcome, the size of the smallest edit that fits it."""
     model, search = runs.model, Search(runs, broken)
     for outcome in list(model.alternatives) or [summary / 2, 2 * summary]:
         subject, edit = f"{outcome:.4g} in place of {summary:.4g}", search.nearest(outcome)
@@ -112,6 +132,7 @@ def _hardness(runs: Runs, summary: float, broken: list[str]) -> Iterator[Finding
 
 
 def _noise_control(runs: Runs, summary: float, se: float) -> Finding:
+    """Score R: one less the summary's standard error as a share of the tolerance, at least 0."""
     tolerance = runs.model.tolerance
     if se == 0 and runs.ignores_rng():
         larger = replace(runs, n=2 * runs.n + 1)
@@ -119,13 +140,15 @@ def _noise_control(runs: Runs, summary: float, se: float) -> Finding:
             detail = "the answer depends on n and not on `rng`, so its error is unknown"
             return Finding("R", f"{runs.n:,} samples", None, detail)
     detail = f"standard error {se:.3g}, against a tolerance of {tolerance:g}"
-    return Finding(
-        "R", f"{runs.n:,} samples", 1 - se / tolerance if se < tolerance else 0.0, detail
-    )
+    score = 1 - se / tolerance if se < tolerance else 0.0
+    return Finding("R", f"{runs.n:,} samples", score, detail)
 
 
-def _replicated(runs: Runs) -> Budget:
-    """Whole runs, not a bootstrap, so that draws which depend on one another are no problem."""
+def _measure_budget(runs: Runs) -> Budget:
+    """Repeat a run, to measure its median time and the standard error of its summary.
+
+    These are whole runs and not a bootstrap, so draws may depend on one another.
+    """
     summaries, seconds = [], []
     for replicate in range(REPLICATES):
         began = perf_counter()
@@ -137,6 +160,7 @@ def _replicated(runs: Runs) -> Budget:
 
 
 def _checked_runs(model: Model, samples: int, seed: int) -> Runs:
+    """Prepare to run a model, and refuse it unless it repeats itself and samples its graph."""
     if not isinstance(model, Model):
         raise QpwmError(f"A qpwm.xq.Model is needed, not a {type(model).__name__}.")
     check_whole("samples", samples, 2, 10**8)

@@ -1,4 +1,4 @@
-"""The identities of the do-calculus that a causal graph implies, tested on samples.
+"""Test on samples the identities of the do-calculus that a causal graph implies.
 
 Under `do`, a variable keeps the value that it was set to, and those that do not descend from it
 keep their distribution (rule 3, by Kolmogorov-Smirnov); a model that conditions moves them. If one
@@ -19,7 +19,7 @@ _MAX_STRATA, _MIN_DRAWS = 50, 30  # of the adjustment formula, and in each of th
 
 
 def identities(model: Model, do: Inputs, after: Samples, before: Samples) -> dict[str, list[str]]:
-    """Each that can be tested, with its violations.
+    """Test an intervention's samples by each identity that applies, and list its violations.
 
     Nothing is known of an input that the graph leaves out, so it may affect any variable.
     """
@@ -34,7 +34,7 @@ def identities(model: Model, do: Inputs, after: Samples, before: Samples) -> dic
         found["rule 3"] = [
             f"{name} moved, though it does not descend from what was set (rule 3)"
             for name in spared
-            if _differ(after[name], before[name])
+            if _differ_in_distribution(after[name], before[name])
         ]
     if len(do) == len(variables) == 1 and (effects := sorted(affected - set(do))):
         ((cause, value),) = do.items()
@@ -43,27 +43,34 @@ def identities(model: Model, do: Inputs, after: Samples, before: Samples) -> dic
             found["rule 2"] = [
                 f"{name} is not what adjusting for the parents of {cause} gives (rule 2)"
                 for name in effects
-                if _misadjusted(after[name], before[name], *strata)
+                if _contradicts_adjustment(after[name], before[name], *strata)
             ]
     return found
 
 
 def _descendants(parents: Mapping[str, Sequence[str]], found: set[str]) -> set[str]:
-    """Themselves included."""
-    while more := {name for name, own in parents.items() if found & set(own)} - found:
+    """Return these nodes together with all that descend from them."""
+    while more := {name for name, causes in parents.items() if found & set(causes)} - found:
         found = found | more
     return found
 
 
-def _differ(a: np.ndarray, b: np.ndarray) -> bool:
-    """In distribution. Common random numbers often make them equal, draw for draw."""
+def _differ_in_distribution(a: np.ndarray, b: np.ndarray) -> bool:
+    """Say whether two samples come from different distributions, by Kolmogorov-Smirnov.
+
+    The test is skipped where common random numbers make them equal, draw for draw.
+    """
     if a.shape == b.shape and np.allclose(a, b, rtol=1e-9, atol=0):
         return False
     return not ks_2samp(a.astype(float), b.astype(float), method="asymp").pvalue >= LEVEL
 
 
 def _strata(parents: list[np.ndarray], seen: np.ndarray) -> tuple[np.ndarray, list] | None:
-    """Each one's share, and its draws in which the value was seen; None if there are too few."""
+    """Group the draws by their parents' values, for the adjustment formula.
+
+    Returns each stratum's share, and those of its draws in which the cause was `seen` at the value
+    that is set. It is None if the strata are too many, or one has too few such draws.
+    """
     rows = np.column_stack([np.zeros(len(seen)), *parents])
     _, stratum, counts = np.unique(rows, axis=0, return_inverse=True, return_counts=True)
     if len(counts) > _MAX_STRATA:
@@ -72,12 +79,14 @@ def _strata(parents: list[np.ndarray], seen: np.ndarray) -> tuple[np.ndarray, li
     return (counts / len(seen), members) if min(map(len, members)) >= _MIN_DRAWS else None
 
 
-def _misadjusted(after: np.ndarray, before: np.ndarray, shares: np.ndarray, members: list) -> bool:
-    """E[Y | do(x)] against the sum of P(parents) E[Y | x, parents], by a z-test."""
-    means = np.array([before[own].mean() for own in members])
+def _contradicts_adjustment(
+    after: np.ndarray, before: np.ndarray, shares: np.ndarray, members: list
+) -> bool:
+    """Say whether E[Y | do(x)] differs from the sum of P(parents) E[Y | x, parents], by z-test."""
+    means = np.array([before[draws].mean() for draws in members])
     # A stratum in which a rare outcome never came up must not count as certain.
     floor = np.ptp(np.append(after, before).astype(float)) ** 2
-    errors = [(before[own].var() + floor / len(own)) / len(own) for own in members]
+    errors = [(before[draws].var() + floor / len(draws)) / len(draws) for draws in members]
     expected = shares @ means
     variance = shares**2 @ errors + (after.var() + shares @ (means - expected) ** 2) / len(after)
     gap = abs(after.mean() - expected)

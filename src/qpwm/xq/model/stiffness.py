@@ -1,7 +1,8 @@
-"""Definition 8: each input's elasticity, by central differences on common random numbers.
+"""Score stiffness (Definition 8): whether each input's elasticity lies in its stated band.
 
-It is the mean of five differences of 2%, which is exact for a power law, however noisy. The step
-shrinks, to .03% at least, while the sampler fails or a shorter one gives another answer.
+An elasticity is the mean of five central differences of 2%, on common random numbers. That is exact
+for a power law, however noisy. The step shrinks, to .03% at least, while the sampler fails or a
+shorter one gives another answer.
 """
 
 from collections.abc import Iterator, Mapping
@@ -20,14 +21,19 @@ _ROUNDING = 1e-9
 
 
 class Elasticity(NamedTuple):
+    """The percent by which the summary moves for 1% of an input, and its standard error."""
+
     value: float  # NaN if the summary reaches 0 or changes its sign within every step
     se: float
 
 
 def stiffness(model: Model, elasticities: Mapping[str, Elasticity]) -> Iterator[Finding]:
+    """Score S: yield a finding for each input, which passes if its elasticity is in its band."""
     for name, (value, se) in elasticities.items():
         band = model.bands.get(name)
-        detail, inside = f"elasticity {value:z.3f}" + f" +- {se:.3f}" * (se >= 0.0005), False
+        detail, inside = f"elasticity {value:z.3f}", False
+        if se >= 0.0005:
+            detail += f" +- {se:.3f}"
         if band is None:
             detail += ", and no band"
         else:
@@ -41,11 +47,14 @@ def stiffness(model: Model, elasticities: Mapping[str, Elasticity]) -> Iterator[
 
 
 def elasticity(runs: Runs, name: str) -> Elasticity:
-    """At the longest step that the next does not contradict: a shorter one is noisier."""
+    """Estimate the summary's elasticity in the input `name`.
+
+    It takes the longest step that the next does not contradict, since a shorter one is noisier.
+    """
     found, failure = None, None
     for step in STEPS:
         try:
-            finer = _at_step(runs, name, step)
+            finer = _elasticity_at_step(runs, name, step)
         except (ArithmeticError, TypeError, ValueError) as error:  # such as a chance above 1
             failure = error
             continue
@@ -60,8 +69,10 @@ def elasticity(runs: Runs, name: str) -> Elasticity:
     return found
 
 
-def _at_step(runs: Runs, name: str, step: float) -> Elasticity:
-    ends, slopes = [{name: runs.model.inputs[name] * exp(h)} for h in (-step, step)], []
+def _elasticity_at_step(runs: Runs, name: str, step: float) -> Elasticity:
+    """Estimate an elasticity by central differences of one step in the input's logarithm."""
+    ends = [{name: runs.model.inputs[name] * exp(h)} for h in (-step, step)]
+    slopes = []
     for replicate in range(_REPLICATES):
         low, high = (runs.summary(runs.sample(end, replicate)[0]) for end in ends)
         slopes.append(log(high / low) / (2 * step) if 0 < low * high < inf else nan)
