@@ -1,3 +1,18 @@
+# The optimal values of the held-out histories, and every audit in the registry.
+
+from qpwm.study.reports.registry import AUDITS
+
+
+def audited_stores(audit):
+    """Give the input function for the stores that an audit reads, the domain's task first."""
+    return lambda w: store_files(w.domain, ["task", *AUDITS[audit].stores(w.domain)])
+
+
+def audited_files(audit, name):
+    """Give the input function for one file of each run that an audit reads."""
+    return lambda w: run_files(targets.audited_runs(settings, audit, w.domain), name)
+
+
 rule oracle:
     input:
         rules.compile.output.task,
@@ -14,39 +29,37 @@ rule oracle:
         **asks("oracle/{domain}"),
     params:
         script=script("oracle"),
-        settings=lambda w: [as_json(settings.oracle)] * fits_oracle(w.domain),
+        settings=lambda w: [as_json(settings.oracle)] if fits_oracle(w.domain) else [],
     shell:
         "python {params.script:q} {input:q} {output:q} {params.settings:q} > {log:q} 2>&1"
 
 
-# One job per audit and domain. Audits that are stored under one name share it.
-JOBS = {targets.stored_name(name): name for name in reversed(AUDITS) if not AUDITS[name].pooled}
-for kind, audit in JOBS.items():
+# Each audit has one job on each domain.
+for audit in AUDITS:
 
     rule:
         name:
-            f"audit_{kind}"
+            f"audit_{audit}"
         input:
-            lambda w, audit=audit: store_files(
-                w.domain, ["task", *audit_on(audit, w.domain).reads(w.domain)]
-            ),
+            audited_stores(audit),
             models=audited_files(audit, "model.safetensors"),
             heads=audited_files(audit, "head.safetensors"),
         output:
-            f"{RESULTS}/audits/{kind}/{{domain}}.parquet",
+            f"{RESULTS}/audits/{audit}/{{domain}}.parquet",
         log:
-            log_of(f"audit/{kind}/{{domain}}"),
+            log_of(f"audit/{audit}/{{domain}}"),
         benchmark:
-            benchmark_of(f"audit/{kind}/{{domain}}")
+            benchmark_of(f"audit/{audit}/{{domain}}")
         conda:
             ENVIRONMENT
         resources:
-            **asks(f"audit/{kind}/{{domain}}"),
+            **asks(f"audit/{audit}/{{domain}}"),
         params:
-            script=audit_script(audit),
+            script=script("audit"),
+            audit=audit,
             data=data_folder,
-            arguments=lambda w, audit=audit: audit_on(audit, w.domain).arguments(settings),
+            arguments=AUDITS[audit].arguments(settings),
             runs=lambda wildcards, input: [str(Path(model).parent) for model in input.models],
         shell:
-            "python {params.script:q} {params.data:q} {output:q} {params.arguments:q}"
-            " {params.runs:q} > {log:q} 2>&1"
+            "python {params.script:q} {params.audit} {params.data:q} {output:q}"
+            " {params.arguments:q} {params.runs:q} > {log:q} 2>&1"

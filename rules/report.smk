@@ -1,31 +1,62 @@
-# The study's rules are named after their targets; the quickstart has its own, over fewer runs.
+# Every table and figure in the registry, the episodes, the GIFs and the page.
+
+from qpwm.study.config.loading import TEMPLATES
+from qpwm.study.reports.declarations import Report
+from qpwm.study.reports.registry import REPORTS
+
+PAGE = Report(
+    "The whole report",
+    "One page with the answers, the verdicts, and every table and figure.",
+    section="Claims",
+)
+# The study's rules are named after their targets. The quickstart has more, over fewer runs.
 SCOPES = {"": settings, "quickstart/": layout.quickstart(settings)}
-INPUTS = {
-    ("", name): inputs_of(settings, name) for name in (*targets.REPORTS, *targets.COMPARISONS)
-}
-INPUTS |= {
-    ("quickstart/", name): inputs_of(SCOPES["quickstart/"], name)
-    for name in QUICKSTART
-    if name in targets.REPORTS
-}
+SCOPED_TARGETS = [("", target) for target in REPORTS]
+SCOPED_TARGETS += [("quickstart/", target) for target in targets.QUICKSTART if target in REPORTS]
 
 
-for (scope, target), files in INPUTS.items():
+def rule_name(scope, target):
+    """Name a target's rule: table_main, or quickstart_table_main in the scope "quickstart/"."""
+    return "_".join(Path(scope, target).parts)
+
+
+def first_output(wildcards, output):
+    """Give a job's first output, beside which its script puts the others."""
+    return output[0]
+
+
+def shown_outputs(target, declared, scope=""):
+    """List a target's outputs, with its PNG or HTML marked for `snakemake --report`."""
+    marks = {
+        "category": "Quickstart" if scope else declared.section,
+        "labels": {"title": declared.title},
+        "caption": str(TEMPLATES / "caption.rst"),
+    }
+    files = outputs_of([target], scope)
+    return [report(file, **marks) if file.endswith((".png", ".html")) else file for file in files]
+
+
+def caption_text(declared):
+    """Give the param that caption.rst shows. As a function of the outputs, it reruns nothing."""
+    return lambda wildcards, output: declared.guide
+
+
+for scope, target in SCOPED_TARGETS:
 
     rule:
         name:
             rule_name(scope, target)
         input:
-            in_results(files),
+            in_results(targets.inputs_of(SCOPES[scope], target)),
         output:
-            outputs_to_show(target, scope),
+            shown_outputs(target, REPORTS[target], scope),
         log:
             log_of(scope + target),
         benchmark:
             benchmark_of(scope + target)
         group:
             # A group waits for all of its inputs.
-            None if target in ("table_main", *targets.COMPARISONS) else "reports"
+            None if target == "table_main" or targets.is_summary(target) else "reports"
         conda:
             ENVIRONMENT
         resources:
@@ -33,7 +64,7 @@ for (scope, target), files in INPUTS.items():
         params:
             script=script("report"),
             out=first_output,
-            guide=guide_to(target),
+            guide=caption_text(REPORTS[target]),
             target=target,
             arguments=[settings.preset, settings.evaluation.replicates],
         shell:
@@ -41,13 +72,13 @@ for (scope, target), files in INPUTS.items():
             " > {log:q} 2>&1"
 
 
-for scope, own in SCOPES.items():
+for scope in SCOPES:
 
     rule:
         name:
             rule_name(scope, "episodes")
         input:
-            in_results(inputs_of(own, "episodes")),
+            in_results(targets.inputs_of(SCOPES[scope], "episodes")),
         output:
             f"{RESULTS}/{scope}episodes.parquet",
         log:
@@ -65,59 +96,6 @@ for scope, own in SCOPES.items():
             preset=settings.preset,
         shell:
             "python {params.script:q} {output:q} {params.preset} {input:q} > {log:q} 2>&1"
-
-
-for target in targets.DATA_REPORTS:
-
-    rule:
-        name:
-            target
-        input:
-            in_results(inputs_of(settings, target)),
-        output:
-            outputs_to_show(target),
-        log:
-            log_of(target),
-        benchmark:
-            benchmark_of(target)
-        group:
-            "reports"
-        conda:
-            ENVIRONMENT
-        resources:
-            **asks(target),
-        params:
-            script=audit_script(target.removeprefix("table_")),
-            out=first_output,
-            guide=guide_to(target),
-            preset=settings.preset,
-            data=lambda wildcards, input: [
-                str(Path(one).parent) for one in input if Path(one).stem == "task"
-            ],
-        shell:
-            "python {params.script:q} {params.out:q} {params.preset} {params.data:q} > {log:q} 2>&1"
-
-
-rule table_compute:
-    input:
-        in_results(inputs_of(settings, "table_compute")),
-    output:
-        outputs_to_show("table_compute"),
-    log:
-        log_of("table_compute"),
-    benchmark:
-        benchmark_of("table_compute")
-    conda:
-        ENVIRONMENT
-    resources:
-        **asks("table_compute"),
-    params:
-        script=script("table_compute"),
-        out=first_output,
-        guide=guide_to("table_compute"),
-        preset=settings.preset,
-    shell:
-        "python {params.script:q} {params.out:q} {params.preset} > {log:q} 2>&1"
 
 
 rule animation:
@@ -151,10 +129,10 @@ rule animations:
 
 rule report:
     input:
-        in_results(inputs_of(settings, "report")),
+        in_results(targets.inputs_of(settings, "report")),
         lambda _: in_results(layout.animation_files(settings)),
     output:
-        outputs_to_show("report"),
+        shown_outputs("report", PAGE),
     log:
         log_of("report"),
     benchmark:
@@ -165,6 +143,6 @@ rule report:
         **asks("report"),
     params:
         script=script("page"),
-        guide=guide_to("report"),
+        guide=caption_text(PAGE),
     shell:
         "python {params.script:q} {output:q} {input:q} > {log:q} 2>&1"

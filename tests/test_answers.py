@@ -10,11 +10,13 @@ import pytest
 from qpwm.metrics.bootstrap import Interval, paired_bootstrap
 from qpwm.metrics.few_seeds import widened
 from qpwm.study.claims.answers import Leads, alignment_helps, beyond_a_probe, by_dose, what_to_use
-from qpwm.study.reports import probe
-from qpwm.study.reports.dose_response import dose_response_table
-from qpwm.study.reports.forest import Mark, forest
-from qpwm.study.reports.leads import leads_table
+from qpwm.study.reports.files import load_rows
+from qpwm.study.reports.page.forest import Mark, forest
 from qpwm.study.reports.results import Results
+from qpwm.study.reports.shared.leads import LEAD_COLUMNS
+from qpwm.study.reports.tables import probe
+from qpwm.study.reports.tables.dose_response import table as dose_response_table
+from qpwm.study.reports.tables.leads import table as leads_table
 from tests.test_probe_audit import made_up as probed
 
 TASKS, METHODS = ["keybox", "gridworld", "ring"], ["base", "tr", "md", "qp-stress"]
@@ -110,6 +112,20 @@ def test_only_the_doses_that_align_answer_and_shuffled_targets_are_a_rival():
     behind = said({"qp-stress": 0.3, "stress-shuffled": 0.6})
     assert behind.startswith("No. ") and behind.endswith("clearly ahead of tr in success on shift.")
     assert not said({"qp-stress": 0.4}, aligned=[])
+
+
+def test_a_table_of_leads_from_before_its_columns_gives_the_same_answers(tmp_path):
+    def stored(rows):
+        rows.to_csv(tmp_path / "rows.csv", index=False)
+        return load_rows(tmp_path / "rows.csv")
+
+    gains = {"qp-stress": 0.4, ("ring", "tr"): 0.5}
+    for rows, answer in [
+        (leads_table(made_up(gains)).rows, lambda rows: [what_to_use(Leads(rows), {})]),
+        (dose_response_table(dosed(gains)).rows, by_dose),
+    ]:
+        (today,) = answer(stored(rows))
+        assert today.figure and answer(stored(rows.drop(columns=LEAD_COLUMNS[7:]))) == [today]
 
 
 def test_a_mean_over_doses_draws_the_same_seeds_and_episodes_for_each():

@@ -11,7 +11,7 @@ from qpwm import QpwmError
 from qpwm.metrics.correlation import association
 from qpwm.metrics.selection import best_candidate
 from qpwm.study.controls import spurious
-from qpwm.study.reports import reliability, target_fit
+from qpwm.study.reports.tables import reliability, target_fit
 from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.responses.pairing import heldout_pairs
 from qpwm.tasks.responses.pairs import HeldoutPairs

@@ -7,7 +7,7 @@ import pytest
 from qpwm import QpwmError, select_tests
 from qpwm.metrics.calibration import miss_rate
 from qpwm.metrics.test_selection import greedy_order
-from qpwm.study.reports import test_selection as families_audit
+from qpwm.study.reports.tables import test_selection as families_audit
 
 
 def test_it_finds_the_two_tests_that_control_needs_among_decoys():

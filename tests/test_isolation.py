@@ -9,8 +9,7 @@ import pytest
 from qpwm import QpwmError
 from qpwm.envs import ENVS
 from qpwm.study.config.loading import load_settings
-from qpwm.study.reports.isolation import Stored, audit
-from qpwm.study.reports.isolation import table as isolation_table
+from qpwm.study.reports.tables.isolation import Stored, find_leaks, leak_table
 from qpwm.tasks.collection import collect_histories, collect_replay
 from qpwm.tasks.episodes import FrameCodes
 from qpwm.tasks.finite.compiler import compile_task
@@ -30,7 +29,7 @@ def stored(name, task):
 
 
 def leaks(data):
-    return {place for place, check in audit(data).items() if check.leaks}
+    return {place for place, check in find_leaks(data).items() if check.leaks}
 
 
 @cache
@@ -48,19 +47,19 @@ def leaky_task(name):
 
 @pytest.mark.parametrize("name", ENVS)
 def test_clean_data_passes(name):
-    checks = audit(stored(name, task_of(name)))
+    checks = find_leaks(stored(name, task_of(name)))
     assert all(check.checked and not check.leaks for check in checks.values())
     assert len(checks) == 6 + (ENVS[name].inference == "vae")
 
 
 @pytest.mark.parametrize("name", ENVS)
 def test_a_training_split_with_the_held_out_value_fails_everywhere(name):
-    checks = audit(stored(name, leaky_task(name)))
+    checks = find_leaks(stored(name, leaky_task(name)))
     clean = {place for place, check in checks.items() if not check.leaks}
     # MiniWorld's target is the object's booth, and every booth holds it in training.
     assert clean == ({"bds-targets"} if name == "miniworld" else set())
     with pytest.raises(QpwmError, match=f"leaked into {name} replay"):
-        isolation_table({name: checks}, "smoke", 0)
+        leak_table({name: checks}, "smoke", 0)
 
 
 def test_a_probe_that_sets_the_held_out_goal_is_caught():
@@ -83,4 +82,4 @@ def test_one_held_out_frame_shown_to_the_vae_is_caught():
     known = np.array([any(np.array_equal(frame, other) for other in clean) for frame in bank])
     for frames, expected in [(np.flatnonzero(known), 0), (np.arange(len(bank)), 1)]:
         codes = FrameCodes(np.zeros(0), frames)
-        assert audit(replace(data, codes=codes))["vae-frames"].leaks == expected
+        assert find_leaks(replace(data, codes=codes))["vae-frames"].leaks == expected

@@ -11,7 +11,7 @@ from qpwm.envs.gridworld import MOVES
 from qpwm.study.agent.models.backbone import InferenceModel
 from qpwm.study.agent.planning.planner import Planner
 from qpwm.study.config.settings import PlannerSettings
-from qpwm.study.reports.memory import memory_curve, memory_trial, probe_accuracy
+from qpwm.study.reports.tables.memory import memory_curve, memory_trial, probe_accuracy
 from qpwm.tasks.settings import ResponseSettings
 from qpwm.tasks.simulator import NO_BOUNDS
 from tests.conftest import FINITE, task_of

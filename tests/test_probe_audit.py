@@ -10,8 +10,8 @@ from scipy.stats import rankdata
 from qpwm import QpwmError
 from qpwm.metrics.correlation import over_methods
 from qpwm.study.config.loading import load_settings
-from qpwm.study.reports import probe
 from qpwm.study.reports.results import Results
+from qpwm.study.reports.tables import probe
 from qpwm.study.workflow.targets import in_all
 
 

@@ -1,4 +1,4 @@
-"""Tabular from made-up runs whose figures can be checked on paper."""
+"""Tables from made-up runs whose figures can be checked on paper."""
 
 from dataclasses import replace
 from itertools import product
@@ -8,16 +8,16 @@ import pytest
 
 from qpwm import QpwmError
 from qpwm.study.config.suite import SUITE
-from qpwm.study.reports.association import table as association_table
-from qpwm.study.reports.calibration import table as calibration_table
-from qpwm.study.reports.compute import compute_table
-from qpwm.study.reports.losses import losses_table
-from qpwm.study.reports.main import main_table
-from qpwm.study.reports.memory import table as memory_table
 from qpwm.study.reports.results import Results
-from qpwm.study.reports.sensitivity import sensitivity_table
 from qpwm.study.reports.table import Table
-from qpwm.study.reports.variants import controls_table
+from qpwm.study.reports.tables.association import table as association_table
+from qpwm.study.reports.tables.calibration import table as calibration_table
+from qpwm.study.reports.tables.compute import table as compute_table
+from qpwm.study.reports.tables.controls import table as controls_table
+from qpwm.study.reports.tables.losses import table as losses_table
+from qpwm.study.reports.tables.main import table as main_table
+from qpwm.study.reports.tables.memory import table as memory_table
+from qpwm.study.reports.tables.sensitivity import table as sensitivity_table
 
 
 def made_up(solved, seeds=(1, 2), domain="keybox"):

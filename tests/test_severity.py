@@ -10,8 +10,8 @@ from qpwm import QpwmError
 from qpwm.envs import ENVS, LADDER
 from qpwm.envs.ring import Ring
 from qpwm.envs.severity import grades_of, levels
-from qpwm.study.reports import severity
 from qpwm.study.reports.results import Results
+from qpwm.study.reports.tables import severity
 from tests.conftest import domain_of, splits_of, task_of
 
 

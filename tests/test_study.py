@@ -27,6 +27,8 @@ from qpwm.study.agent.models.diagnostics import encode
 from qpwm.study.config.loading import load_settings
 from qpwm.study.config.settings import as_json
 from qpwm.study.reports.files import load_results
+from qpwm.study.reports.making import make_report
+from qpwm.study.reports.older import stored_name
 from qpwm.study.storage.frames import load_frames, save_frame
 from qpwm.study.storage.runs import load_models
 from qpwm.study.storage.study import save_study
@@ -261,11 +263,12 @@ def test_a_copy_has_the_same_tables_and_a_partial_one_says_so(results, tmp_path)
     ("change", "stale"),
     [
         ({}, ""),
-        ({"training.learning_rate": 0.5}, "qp base target_fit calibration selection"),
+        ({"training.learning_rate": 0.5}, "qp base target_fit visited_calibration selection"),
         ({"definitions.qp.sampler": "uniform"}, "qp target_fit"),
-        ({"coefficients": "published"}, "target_fit calibration"),
+        ({"coefficients": "published"}, "target_fit visited_calibration"),
         ({"seeds": [10, 11]}, "target_fit"),
-        ({"calibration.pairs": 7}, "calibration"),
+        ({"calibration.pairs": 7}, "calibration visited_calibration"),
+        ({"calibration.visits": 7}, "visited_calibration"),
         ({"beliefs.particles": 7}, "reliability"),
         ({"evaluation.episodes": 7}, "qp base yardsticks selection"),
     ],
@@ -276,10 +279,31 @@ def test_a_copy_leaves_out_what_other_settings_made(results, change, stale):
         "base": "runs/gridworld/base/0/10/episodes",
         "yardsticks": "yardsticks/gridworld/10/yardsticks",
         "selection": "selection/md",
-    } | {name: f"audits/{name}/gridworld" for name in ("target_fit", "calibration", "reliability")}
+    }
+    for name in ("target_fit", "calibration", "visited_calibration", "reliability"):
+        files[name] = f"audits/{name}/gridworld"
     settings = load_settings({"preset": "smoke"}, NARROWED, change)
     found = {key for key, f in files.items() if not is_current(results, f"{f}.parquet", settings)}
     assert found == set(stale.split())
+
+
+def test_audits_under_their_former_names_are_still_found(results, settings, tmp_path):
+    """An earlier release kept the visited pairs in audits/calibration, beside the uniform ones."""
+    visited, moved = (
+        f"audits/{name}/keybox.parquet" for name in ("visited_calibration", "association")
+    )
+    former = tmp_path / "audits/calibration/keybox.parquet"
+    shutil.copytree(results / "audits/calibration", former.parent)
+    assert not is_current(tmp_path, visited, settings)
+    shutil.copytree(results / "audits/association", tmp_path / "audits/value_range")
+    both, (_, made_by) = load_frames([former, results / visited])
+    save_frame(former, both, made_by)
+    assert stored_name(tmp_path, moved) == "audits/value_range/keybox.parquet"
+    assert tmp_path / stored_name(tmp_path, visited) == former
+    for name in ("calibration", "visited_calibration"):
+        make_report(f"table_{name}", [former], out := tmp_path / f"tables/{name}.csv", "smoke", 1)
+        today = pd.read_csv(results / f"tables/{name}.csv").query("domain == 'keybox'")
+        assert pd.read_csv(out)["value"].equals(today["value"].reset_index(drop=True))
 
 
 def test_a_copy_never_replaces_other_results(results, tmp_path):
@@ -392,7 +416,7 @@ def test_the_high_range_iqd_is_that_of_a_plain_computation(results):
         load_models([run])[0][0], bank, load(data / "heldout/histories.zarr", PackedHistories)
     )
     distances = qpwm.load_profiles(data / "heldout/profiles.zarr").distances(rows)
-    audit = pd.read_parquet(results / "audits/value_range/keybox.parquet").set_index("condition")
+    audit = pd.read_parquet(results / "audits/association/keybox.parquet").set_index("condition")
     expected = qpwm.iqd(torch.cdist(z[rows].double(), z[rows].double()), distances).value
     assert audit.loc["base", ["iqd", "histories"]].tolist() == pytest.approx([expected, len(rows)])
     assert 15 <= len(rows) < 60
@@ -431,8 +455,9 @@ def test_a_leak_planted_in_a_stored_file_fails_the_audit(results, settings, tmp_
     replay = load(path := data / "validation/replay.zarr", Episodes)
     replay.states[3, -1] = 1.4
     save(path, replay, {})
-    script, out = ROOT / "workflow/scripts/table_isolation.py", tmp_path / "isolation.csv"
-    done = subprocess.run([sys.executable, script, out, "smoke", data], capture_output=True)
+    script, out = ROOT / "workflow/scripts/report.py", tmp_path / "isolation.csv"
+    command = [sys.executable, script, "table_isolation", out, "smoke", "1", data / "task.zarr"]
+    done = subprocess.run(command, capture_output=True)
     assert done.returncode and b"leaked into cartpole validation: 1 of" in done.stderr
     assert not out.exists()
     clean = pd.read_csv(results / "tables/isolation.csv")

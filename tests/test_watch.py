@@ -5,7 +5,7 @@ from typer.testing import CliRunner
 from qpwm import QpwmError
 from qpwm.cli.main import app
 from qpwm.study.config.suite import SUITE
-from qpwm.study.reports.watch import Subject, play_episode
+from qpwm.study.reports.watch import Player, play_episode
 from tests.conftest import domain_of
 
 
@@ -23,7 +23,7 @@ def test_it_saves_a_frame_per_step(name, tmp_path):
 
 
 def test_the_belief_changes_when_the_cue_is_seen():
-    moments = play_episode(Subject("keybox", "optimal"), "shift", 0)
+    moments = play_episode(Player("keybox", "optimal"), "shift", 0)
     assert sorted(moments[0].belief.values()) == pytest.approx([0.5, 0.5])
     assert list(moments[-1].belief.values()) == [1] and moments[-1].caption.endswith(": success")
 

@@ -10,9 +10,10 @@ from qpwm.study.storage.headers import with_digest
 def main(out: Path, runs: list[Path]) -> None:
     """Save an episode of each of RUNS as <domain>.gif in the folder OUT."""
     use_device("cpu", threads=1)
-    for subject in (choose_subject(str(run), None) for run in runs):
-        gif = out / f"{subject.domain}.gif"
-        print(f"{subject.domain}: {save_episode(gif, subject)}")
+    for run in runs:
+        player = choose_subject(str(run), None)
+        gif = out / f"{player.domain}.gif"
+        print(f"{player.domain}: {save_episode(gif, player)}")
         write_header(gif.with_suffix(".json"), "report", with_digest(gif, {}))
 
 

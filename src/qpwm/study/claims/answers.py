@@ -1,22 +1,31 @@
 """The four answers that open the report. Each is worded by rule, from the run's own tables."""
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from math import nan
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from qpwm.metrics.bootstrap import Interval
-from qpwm.study.claims.claims import Key
-from qpwm.study.claims.claims_table import TESTED, counted, with_cells
-from qpwm.study.claims.evidence import Evidence
+from qpwm.study.claims.evidence import figures_by_key
 from qpwm.study.claims.verdicts import NOT_TESTABLE, ROUNDING
+from qpwm.study.claims.wording import TESTED, count_verdicts, with_cells
 from qpwm.study.config.suite import INFORMED
-from qpwm.study.reports.forest import Forest, Mark, forest
-from qpwm.study.reports.leads import ALL, AT, CURVE, GRADED, LEAD, TREATED, WITHOUT, treated
-from qpwm.study.reports.main import FOCUS
+from qpwm.study.reports.methods import FOCUS
+from qpwm.study.reports.older import with_lead_columns
+from qpwm.study.reports.page.forest import Forest, Mark, forest
 from qpwm.study.reports.results import select
-from qpwm.study.reports.table import COLUMNS, NOT_RUN, cell
+from qpwm.study.reports.shared.leads import (
+    ALIGNED_TASKS,
+    ALL_TASKS,
+    CURVE,
+    GRADED,
+    LEAD,
+    LEAD_COLUMNS,
+    aligning_method,
+)
+from qpwm.study.reports.table import NOT_RUN, cell, contrast_label, exactly
 
 _POINTS, _GIVEN = "points of success", "alignment given probe"
 _ONE_SEED, _SUCCESS = "One seed gives no interval", "on a task that defines success"
@@ -28,55 +37,74 @@ _TITLES = {CURVE: "speed of learning", GRADED: "graded shifts", "shift": "succes
 
 
 class Answer(NamedTuple):
+    """One answer on the page: its sentence, and the forest plot that shows it."""
+
     sentence: str
     figure: Forest | None = None
-    where: str = ""  # if a question has two
+    where: str = ""  # which comparison it is about, if a question has two answers
     caution: str = ""
 
 
 class Leads:
-    """`table_leads`, with each pair in either order."""
+    """The rows of a table of leads, in which any pair of methods can be looked up in either order.
+
+    A `group` is one of the `tasks`, or a pool of them.
+    """
 
     def __init__(self, rows: pd.DataFrame) -> None:
-        self._figures = Evidence(rows).own
-        leads = [key for key in self._figures if key.quantity == LEAD]
-        names = (key.condition.split("-minus-")[::-1] for key in leads)
-        self.methods = list(dict.fromkeys(name for pair in names for name in pair))
-        self._groups = list(dict.fromkeys(key.domain for key in leads))
-        self.tasks = [one for one in self._groups if not one.startswith((ALL, TREATED))]
-        played = {(key.split, key.domain) for key in leads}
-        everywhere = [m for m in _TITLES if all((m, task) in played for task in self.tasks)]
-        self.measures = everywhere[:2]
+        rows = with_lead_columns(rows)
+        leads = select(rows, quantity=LEAD)
+        self._figures = {
+            (lead.first, lead.second, lead.split, lead.pool or lead.domain, lead.left_out): (
+                Interval(lead.value, lead.ci_low, lead.ci_high)
+            )
+            for lead in leads.itertuples()
+        }
+        self.methods = list(dict.fromkeys(leads[["second", "first"]].to_numpy().ravel()))
+        by_task = select(leads, pool="")
+        self.tasks = list(by_task["domain"].unique())
+        # Speed of learning, and the first kind of shift that every task has.
+        self.measures = [
+            measure
+            for measure in _TITLES
+            if set(select(by_task, split=measure)["domain"]) == set(self.tasks)
+        ][:2]
         self.alignments = select(rows, quantity="alignment")
         self.has_intervals = rows["ci_low"].notna().any()
 
-    def of(self, first: str, second: str, measure: str, group: str = ALL) -> Interval:
-        if (key := Key(LEAD, group, f"{first}-minus-{second}", measure)) in self._figures:
-            return self._figures[key]
-        turned = key._replace(condition=f"{second}-minus-{first}")
-        estimate, low, high = self._figures.get(turned, [np.nan] * 3)
-        return Interval(-estimate, -high, -low)
+    def of(
+        self, first: str, second: str, measure: str, group: str = ALL_TASKS, left_out: str = ""
+    ) -> Interval:
+        """Give the first method's lead over the second, or NaN if the table has none."""
+        if figure := self._figures.get((first, second, measure, group, left_out)):
+            return figure
+        trail = self._figures.get((second, first, measure, group, left_out), exactly(nan))
+        return Interval(-trail.estimate, -trail.high, -trail.low)
 
-    def mark(self, first: str, second: str, measure: str, group: str = ALL) -> Mark:
-        fewer = {
-            one.partition(WITHOUT)[2]: self.of(first, second, measure, one).estimate
-            for one in self._groups
-            if one.startswith(group + WITHOUT)
-        }
-        return Mark(f"{first} minus {second}", self.of(first, second, measure, group), fewer)
+    def mark(self, first: str, second: str, measure: str, group: str = ALL_TASKS) -> Mark:
+        """Give a lead as a mark of a forest plot, with its estimate without each of its tasks."""
+        members = dict.fromkeys(task for *_, pool, task in self._figures if pool == group and task)
+        without = {task: self.of(first, second, measure, group, task).estimate for task in members}
+        return Mark(f"{first} minus {second}", self.of(first, second, measure, group), without)
 
 
-def answers(tables: Mapping[str, pd.DataFrame], coefficients: Mapping[str, float]) -> dict:
-    """For the page, from the rows of `table_claims` and of whichever other tables were made."""
-    leads = Leads(tables.get("leads", pd.DataFrame(columns=COLUMNS)))
+def answers(
+    tables: Mapping[str, pd.DataFrame], coefficients: Mapping[str, float]
+) -> dict[str, Any]:
+    """Word all the answers, as variables of the page's template.
+
+    `tables` holds the rows of `table_claims`, and of whichever other tables were made.
+    """
+    leads = Leads(tables.get("leads", pd.DataFrame(columns=LEAD_COLUMNS)))
     rivals = [name for name in INFORMED if name in leads.methods]
     suite = {
         f"On {split}": [leads.mark(FOCUS, rival, split) for rival in rivals]
         for split in ("id", "shift")
         if rivals and FOCUS in leads.methods and len(leads.tasks) > 1
     }
-    dosed = by_dose(tables.get("dose_response"))
-    tuned = alignment_helps(leads, rivals)._replace(where="In the main comparison" * bool(dosed))
+    dosed, tuned = by_dose(tables.get("dose_response")), alignment_helps(leads, rivals)
+    if dosed:
+        tuned = tuned._replace(where="In the main comparison")
     return {
         "which_claims": which_claims(with_cells(tables["claims"])),
         "suite": forest(suite, _POINTS),
@@ -87,10 +115,12 @@ def answers(tables: Mapping[str, pd.DataFrame], coefficients: Mapping[str, float
 
 
 def which_claims(claims: pd.DataFrame) -> Answer:
+    """Answer which of the paper's claims hold: the tally, and the verdict on its headline."""
     tested = claims[claims["verdict"].isin(TESTED)]
     sentence = f"This run can test {len(tested)} of the paper's {len(claims)} claims"
-    sentence += f": {counted(tested['verdict'])}." if len(tested) else "."
-    (main,) = select(claims, domain="suite", condition="qp-minus-tr", split="shift").itertuples()
+    sentence += f": {count_verdicts(tested['verdict'])}." if len(tested) else "."
+    over_tr = contrast_label("qp", "tr")
+    (main,) = select(claims, domain="suite", condition=over_tr, split="shift").itertuples()
     if main.verdict != NOT_RUN:
         why = f"not testable, since {main.reason}" if main.verdict == NOT_TESTABLE else main.verdict
         sentence += (
@@ -101,70 +131,86 @@ def which_claims(claims: pd.DataFrame) -> Answer:
 
 
 def alignment_helps(leads: Leads, rivals: list[str]) -> Answer:
-    if (name := treated(leads.methods)) not in leads.methods or not rivals:
+    """Answer whether the aligning method controls better than its rivals, where it does align."""
+    if (name := aligning_method(leads.methods)) not in leads.methods or not rivals:
         return Answer(f"Not run: it needs qp or qp-stress, and one of tr, md and bds, {_SUCCESS}.")
-    if (own := select(leads.alignments, condition=name)).empty:
+    if (aligned := select(leads.alignments, condition=name)).empty:
         why = f"on no task is {name} clearly the most aligned, with no method mostly timing out"
         return Answer(f"Not testable: {why}.")
     panels = {
-        _TITLES[measure]: [leads.mark(name, rival, measure, TREATED) for rival in rivals]
+        _TITLES[measure]: [leads.mark(name, rival, measure, ALIGNED_TASKS) for rival in rivals]
         for measure in leads.measures
     }
-    ahead = [title for title, marks in panels.items() if all(_side(m.figure) > 0 for m in marks)]
-    behind = [title for title, marks in panels.items() if any(_side(m.figure) < 0 for m in marks)]
-    if ahead:
-        word = f"Yes, in {_and(ahead)}" + f", but it is behind in {_and(behind)}" * bool(behind)
+    signs = {title: [_clear_sign(mark.figure) for mark in marks] for title, marks in panels.items()}
+    ahead = [title for title in panels if set(signs[title]) == {1}]
+    behind = [title for title in panels if -1 in signs[title]]
+    if not leads.has_intervals:
+        word = _ONE_SEED
+    elif ahead:
+        word = f"Yes, in {_and(ahead)}" + (
+            f", but it is behind in {_and(behind)}" if behind else ""
+        )
+    elif len(behind) == len(panels):
+        word = "No"
     else:
-        partly = "Not shown" + f", and it is behind in {_and(behind)}" * bool(behind)
-        word = "No" if len(behind) == len(panels) else partly
+        word = "Not shown" + (f", and it is behind in {_and(behind)}" if behind else "")
 
-    def deciding(title: str) -> str:
-        mark = min(panels[title], key=lambda m: m.figure.high if title in behind else m.figure.low)
-        return f"{cell(mark.figure, 1)} in {title} ({mark.label})"
+    def least_favourable(title: str) -> str:
+        """Word the lead that decides one panel."""
+        end = "high" if title in behind else "low"
+        deciding = min(panels[title], key=lambda mark: getattr(mark.figure, end))
+        return f"{cell(deciding.figure, 1)} in {title} ({deciding.label})"
 
-    single = [
-        f" It is clearly ahead of {_and(beaten)} in {title}."
-        for title, marks in panels.items()
-        if title not in ahead
-        and (beaten := [r for r, m in zip(rivals, marks, strict=True) if _side(m.figure) > 0])
-    ]
     theirs = leads.alignments[leads.alignments["condition"].isin(rivals)]
-    return Answer(
-        f"{word if leads.has_intervals else _ONE_SEED}. In {_tasks(own['domain'])}, {name} has an "
-        f"alignment of {_span(own)}, against {_span(theirs)} for {_and(rivals)}. Its least "
-        f"favourable lead there, in points, is {_and(map(deciding, panels))}.{''.join(single)}",
-        forest(panels, _POINTS),
-    )
+    sentences = [
+        f"{word}. In {_name_tasks(aligned)}, {name} has an alignment of {_range_of(aligned)}, "
+        f"against {_range_of(theirs)} for {_and(rivals)}.",
+        f"Its least favourable lead there, in points, is {_and(map(least_favourable, panels))}.",
+    ]
+    for title in panels:
+        beaten = [rival for rival, sign in zip(rivals, signs[title], strict=True) if sign == 1]
+        if beaten and title not in ahead:
+            sentences.append(f"It is clearly ahead of {_and(beaten)} in {title}.")
+    return Answer(" ".join(sentences), forest(panels, _POINTS))
 
 
 def by_dose(rows: pd.DataFrame | None) -> list[Answer]:
-    """By the same rule, where the coefficient is raised and not tuned. Only if that can tell."""
+    """Answer the same from `table_dose_response`, where the coefficient is raised and not tuned.
+
+    The list is empty if that table was not made, or cannot tell.
+    """
     if rows is None:
         return []
-    leads = Leads(rows[rows["coefficient"].isna()])
+    leads = Leads(rows[rows["coefficient"].isna()])  # the other rows are of single runs
     rivals = [name for name in (*INFORMED, "stress-shuffled") if name in leads.methods]
-    sentence, figure, *_ = alignment_helps(leads, rivals)
-    return [Answer(sentence, figure, "At rising coefficients", _EXPLORATORY)] if figure else []
+    answer = alignment_helps(leads, rivals)
+    if not answer.figure:
+        return []
+    return [answer._replace(where="At rising coefficients", caution=_EXPLORATORY)]
 
 
 def beyond_a_probe(rows: pd.DataFrame | None) -> Answer:
+    """Answer from `table_probe` whether alignment predicts control, with the probe held fixed."""
     if rows is None:
         return Answer("Not run: add probe to the setting include.")
     rhos = select(rows, quantity="control_rho").dropna(subset="value")
+    # The first rows are those over all tasks, or of the only one.
     pooled = rhos[rhos["domain"].isin(rhos["domain"][:1]) & rhos["split"].isin(_TITLES)]
     panels: dict[str, list[Mark]] = {}
-    for key, figure in Evidence(pooled).own.items():
+    given: dict[str, Interval] = {}
+    for key, figure in figures_by_key(pooled).items():
         panels.setdefault(_TITLES[key.split], []).append(Mark(key.condition, figure))
-    given = {title: m.figure for title in panels for m in panels[title] if m.label == _GIVEN}
-    if not given or np.isnan([one.low for one in given.values()]).all():
+        if key.condition == _GIVEN:
+            given[_TITLES[key.split]] = figure
+    if all(np.isnan(rho.low) for rho in given.values()):
         return Answer("Not testable: it takes three methods, and models that differ.")
     words = [
         f"does {how} in {_and(titles)}"
-        for side, how in [(1, "better"), (-1, "worse")]
-        if (titles := [title for title, one in given.items() if _side(one) == side])
+        for sign, how in [(1, "better"), (-1, "worse")]
+        if (titles := [title for title, rho in given.items() if _clear_sign(rho) == sign])
     ]
     word = f"Yes: among these methods, at the same probe score, a more aligned model {_and(words)}"
-    each = (f"{cell(one, 2)} with {title}" for title, one in given.items())
+    each = (f"{cell(rho, 2)} with {title}" for title, rho in given.items())
     return Answer(
         f"{word if words else 'Not shown'}. Within tasks, and with the probe held fixed, "
         f"alignment has a rank correlation of {_and(each)}.",
@@ -173,53 +219,67 @@ def beyond_a_probe(rows: pd.DataFrame | None) -> Answer:
 
 
 def what_to_use(leads: Leads, coefficients: Mapping[str, float]) -> Answer:
+    """Answer which method gains most over a plain model, and where it is idle or harmful."""
     if "base" not in leads.methods:
         return Answer(f"Not run: it needs base and another method, {_SUCCESS}.")
-    methods, measures = [name for name in leads.methods if name != "base"], leads.measures
-    figure = forest(
-        {_TITLES[m]: [leads.mark(n, "base", m) for n in methods] for m in measures}, _POINTS
-    )
+    methods = [name for name in leads.methods if name != "base"]
+    panels = {
+        _TITLES[measure]: [leads.mark(name, "base", measure) for name in methods]
+        for measure in leads.measures
+    }
+    figure = forest(panels, _POINTS)
 
-    def sides(first: str, second: str, group: str = ALL) -> set[int]:
-        return {_side(leads.of(first, second, m, group)) for m in measures} - {0}
+    def signs(first: str, second: str, group: str = ALL_TASKS) -> set[int]:
+        """Give the signs of the first method's clear leads over the second, across measures."""
+        figures = (leads.of(first, second, measure, group) for measure in leads.measures)
+        return set(map(_clear_sign, figures)) - {0}
 
-    worth_it = [name for name in methods if sides(name, "base") == {1}]
+    def gains(name: str) -> dict[str, Interval]:
+        """Give a method's lead over the plain model, by the title of each measure."""
+        return {_TITLES[measure]: leads.of(name, "base", measure) for measure in leads.measures}
+
+    worth_it = [name for name in methods if signs(name, "base") == {1}]
     if not worth_it:
         nothing = "No method is clearly ahead of a plain model without being clearly behind it too"
         return Answer(f"{nothing if leads.has_intervals else _ONE_SEED}.", figure)
-    best = max(worth_it, key=lambda n: sum(leads.of(n, "base", m).estimate for m in measures))
-    gains = _and(f"{cell(leads.of(best, 'base', m), 1)} in {_TITLES[m]}" for m in measures)
+    best = max(worth_it, key=lambda name: sum(gain.estimate for gain in gains(name).values()))
+    gained = _and(f"{cell(gain, 1)} in {title}" for title, gain in gains(best).items())
     named = best + (f" at the coefficient {coefficients[best]:g}" if best in coefficients else "")
+    by_task = {task: signs(best, "base", task) for task in leads.tasks}
+    equals = [name for name in methods if name != best and signs(best, name) != {1}]
     remarks = {
-        "It is not clearly ahead of": [n for n in methods if n != best and sides(best, n) != {1}],
-        "It brings no clear gain in": [t for t in leads.tasks if not sides(best, "base", t)],
-        "It does clear harm in": [t for t in leads.tasks if -1 in sides(best, "base", t)],
+        "It is not clearly ahead of": equals,
+        "It brings no clear gain in": [task for task in by_task if not by_task[task]],
+        "It does clear harm in": [task for task in by_task if -1 in by_task[task]],
     }
     sentences = [
-        f"The largest clear gain over a plain model is that of {named}: {gains}, in points."
+        f"The largest clear gain over a plain model is that of {named}: {gained}, in points."
     ]
     sentences += [f"{words} {_and(names)}." for words, names in remarks.items() if names]
     return Answer(" ".join(sentences), figure)
 
 
-def _side(figure: Interval) -> int:
-    """Of 0, on which the whole interval lies."""
+def _clear_sign(figure: Interval) -> int:
+    """Give 1 if the whole interval lies above 0, -1 if it lies below, and otherwise 0."""
     return int(figure.low > ROUNDING) - int(figure.high < -ROUNDING)
 
 
-def _span(rows: pd.DataFrame) -> str:
+def _range_of(rows: pd.DataFrame) -> str:
+    """Word the range of some rows' values, as in "0.76 to 0.98"."""
     ends = rows["value"].min(), rows["value"].max()
     return " to ".join(dict.fromkeys(f"{end:z.2f}" for end in ends))
 
 
-def _tasks(names: Iterable[str]) -> str:
-    """Each once, with any coefficients after it."""
-    doses: dict[str, list[str]] = {}
-    for task, _, dose in (name.partition(AT) for name in names):
-        doses.setdefault(task, []).append(dose)
-    return _and(task + f"{AT}{_and(own)}" * any(own) for task, own in doses.items())
+def _name_tasks(rows: pd.DataFrame) -> str:
+    """Name some rows' tasks, each once with any of its doses, as in "ring at 5 and 25"."""
+    names = []
+    for task, of_task in rows.groupby("task", sort=False):
+        doses = [f"{dose:g}" for dose in of_task["dose"].dropna()]
+        names.append(f"{task} at {_and(doses)}" if doses else task)
+    return _and(names)
 
 
 def _and(words: Iterable[str]) -> str:
+    """Join words as in "a, b and c"."""
     listed = list(words)
-    return " and ".join(filter(None, [", ".join(listed[:-1]), *listed[-1:]]))
+    return f"{', '.join(listed[:-1])} and {listed[-1]}" if len(listed) > 1 else "".join(listed)

@@ -1,17 +1,25 @@
 """What the paper claims, as rows of our tables. The figures are in config/published.csv."""
 
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from qpwm.study.config.suite import INFORMED, SUITE, WITH_ORACLE
-from qpwm.study.reports.variants import CORRUPTIONS
+from qpwm.study.reports.methods import METHOD_KEY
+from qpwm.study.reports.table import contrast_label
 
 # How much worse than the published level ours may be, where there is no trivial predictor.
 _HIGH, _LOW, _MISSES, _POINTS, _SLOPE = -0.05, 0.05, 0.02, -5, 0.25
 _SPLITS = "id", "shift"
-_ALIGNED = {"qp": ("qp", "base"), "tdmpc": ("tdmpc-qp", "tdmpc-value")}
+_RIVALS = {rival: METHOD_KEY[rival].name for rival in INFORMED}
+_QP_ALIGNS, _TDMPC_ALIGNS = ("qp", "base"), ("tdmpc-qp", "tdmpc-value")
+# Section 7.3's order, from QP down to shuffled targets: each step of it, and its two ends.
+_ORDER = "qp", "qp-spurious-equal-energy", "qp-probe-removed", "qp-shuffled"
+CORRUPTIONS = [*pairwise(_ORDER), (_ORDER[0], _ORDER[-1])]
 
 
 class Key(NamedTuple):
+    """What identifies a figure, in our tables and in config/published.csv."""
+
     quantity: str
     domain: str
     condition: str = ""
@@ -19,16 +27,22 @@ class Key(NamedTuple):
 
 
 class Claim(NamedTuple):
+    """One figure of the paper, and what is needed to judge ours against it."""
+
     text: str
     key: Key
     kind: Literal["difference", "level", "relative level"] = "difference"
-    allowance: float = 0
+    allowance: float = 0  # how much worse our level may be; negative where lower is worse
+    conditions: tuple[str, ...] = ()  # the two that it subtracts, if it compares conditions
+    splits: tuple[str, ...] = ()  # the two that it subtracts, if it compares splits
     aligned: tuple[str, ...] = ()  # a condition that has to be aligned, and its plain model
     oracle: bool = False  # it rests on Q*
     judged_on: str = ""  # our quantity, if it is not the paper's
 
 
 class Topic(NamedTuple):
+    """One of the paper's findings, with the claims that make it up."""
+
     title: str
     table: str  # that holds our figures
     about: str
@@ -36,22 +50,47 @@ class Topic(NamedTuple):
     has_models: bool = True
 
 
-def _ahead(text: str, domain: str, first: str, second: str, split: str) -> Claim:
-    key = Key("contrast_points", domain, f"{first}-minus-{second}", split)
-    return Claim(text, key, aligned=_ALIGNED[first.partition("-")[0]])
+def _contrast(text: str, quantity: str, domain: str, first: str, second: str, split: str) -> Claim:
+    """State a claim about one condition minus another."""
+    key = Key(quantity, domain, contrast_label(first, second), split)
+    return Claim(text, key, conditions=(first, second))
+
+
+def _ahead(
+    text: str,
+    domain: str,
+    first: str,
+    second: str,
+    split: str,
+    aligned: tuple[str, ...] = _QP_ALIGNS,
+) -> Claim:
+    """Claim that one condition succeeds more than another, because QP aligns the latent."""
+    claim = _contrast(text, "contrast_points", domain, first, second, split)
+    return claim._replace(aligned=aligned)
+
+
+def _costs_little(control: str, method: str, split: str) -> Claim:
+    """Claim that a control loses little of its method's success in GridWorld."""
+    text, aligned = f"{control} costs little on {split}", _QP_ALIGNS if method == "qp" else ()
+    claim = _ahead(text, "gridworld", control, method, split, aligned)
+    return claim._replace(kind="level", allowance=_POINTS)
 
 
 def _level(text: str, allowance: float, *key: str) -> Claim:
+    """Claim that the figure under a key is as good as the paper's, within an allowance."""
     return Claim(text, Key(*key), "level", allowance)
 
 
 def _fades(text: str, quantity: str) -> Claim:
-    return Claim(text, Key(quantity, "gridworld", "base", "depth-20-minus-depth-1"))
+    """Claim that a measure of the plain model's memory changes between depths 1 and 20."""
+    depths = "depth-20", "depth-1"
+    return Claim(text, Key(quantity, "gridworld", "base", contrast_label(*depths)), splits=depths)
 
 
 def _at_depth_20(text: str, allowance: float, quantity: str, condition: str) -> Claim:
+    """Claim a level after 20 imagined steps. Those of QP need it to be aligned, but for its IQD."""
     claim = _level(text, allowance, quantity, "gridworld", condition, "depth-20")
-    return claim._replace(aligned=() if quantity == "iqd" else _ALIGNED.get(condition, ()))
+    return claim._replace(aligned=_QP_ALIGNS) if condition == "qp" and quantity != "iqd" else claim
 
 
 TOPICS = [
@@ -62,7 +101,7 @@ TOPICS = [
         [
             _ahead(f"QP is ahead of {name} on {split}", "suite", "qp", rival, split)
             for split in _SPLITS
-            for rival, name in INFORMED.items()
+            for rival, name in _RIVALS.items()
         ],
     ),
     Topic(
@@ -73,7 +112,7 @@ TOPICS = [
         [
             _level("MD's decoded distance has a high rho", _HIGH, "decode_rho", "gridworld", "md"),
             _level("MD's decoded distance has a low RMSE", _LOW, "decode_rmse", "gridworld", "md"),
-            Claim("MD's IQD is above QP's", Key("iqd_difference", "gridworld", "md-minus-qp")),
+            _contrast("MD's IQD is above QP's", "iqd_difference", "gridworld", "md", "qp", ""),
             _level("QP's IQD is low", _LOW, "iqd", "gridworld", "qp"),
         ],
     ),
@@ -107,7 +146,7 @@ TOPICS = [
         [
             _ahead(f"{domain}: QP is ahead of {name}", domain, "qp", rival, "shift")
             for domain in SUITE
-            for rival, name in INFORMED.items()
+            for rival, name in _RIVALS.items()
         ],
     ),
     Topic(
@@ -122,11 +161,7 @@ TOPICS = [
             for first, second in CORRUPTIONS
         ]
         + [
-            _level(
-                f"{control} costs little on {split}",
-                _POINTS,
-                *("contrast_points", "gridworld", f"{control}-minus-{method}", split),
-            )._replace(aligned=_ALIGNED.get(method, ()))
+            _costs_little(control, method, split)
             for split in _SPLITS
             for control, method in {
                 "qp-family-balanced": "qp",
@@ -141,14 +176,14 @@ TOPICS = [
         "On uniform pairs and raw Q*. These depend on a task's layout and rewards, which the paper "
         "does not give. CartPole's oracle is a Monte Carlo fit: see its residual in the table.",
         [
-            Claim(f"{d}: misses are rare", key, "level", _MISSES, oracle=True)
-            for d in WITH_ORACLE
-            for key in [Key("miss_rate", d, "uniform")]
+            Claim(f"{domain}: misses are rare", key, "level", _MISSES, oracle=True)
+            for domain in WITH_ORACLE
+            for key in [Key("miss_rate", domain, "uniform")]
         ]
         + [
-            Claim(f"{d}: the slope is small", key, "relative level", _SLOPE, oracle=True)
-            for d in WITH_ORACLE
-            for key in [Key("calibration_slope_p95", d, "uniform")]
+            Claim(f"{domain}: the slope is small", key, "relative level", _SLOPE, oracle=True)
+            for domain in WITH_ORACLE
+            for key in [Key("calibration_slope_p95", domain, "uniform")]
         ],
         has_models=False,
     ),
@@ -208,15 +243,29 @@ TOPICS = [
         "The TD-MPC-style model in MiniGrid: points of success, and IQD.",
         [
             claim
-            for other, name in {"tdmpc-rnc": "RNC", "tdmpc-value": "value-only"}.items()
+            for other, name in {
+                "tdmpc-rnc": METHOD_KEY["rnc"].name,
+                "tdmpc-value": "value-only",
+            }.items()
             for claim in (
                 *(
-                    _ahead(f"QP is ahead of {name} on {s}", "minigrid", "tdmpc-qp", other, s)
-                    for s in _SPLITS
+                    _ahead(
+                        f"QP is ahead of {name} on {split}",
+                        "minigrid",
+                        "tdmpc-qp",
+                        other,
+                        split,
+                        _TDMPC_ALIGNS,
+                    )
+                    for split in _SPLITS
                 ),
-                Claim(
+                _contrast(
                     f"QP's IQD minus that of {name} is negative",
-                    Key("iqd_difference", "minigrid", f"tdmpc-qp-minus-{other}"),
+                    "iqd_difference",
+                    "minigrid",
+                    "tdmpc-qp",
+                    other,
+                    "",
                 ),
             )
         ],

@@ -13,6 +13,8 @@ ROUNDING = 1e-9  # an end of an interval that is 0 but for this does not exclude
 
 
 class Verdict(NamedTuple):
+    """The judgement on one claim, in a word, and the reason for it."""
+
     word: str
     reason: str
 
@@ -22,9 +24,11 @@ _ONE_SEED = Verdict(INCONCLUSIVE, "one seed gives no interval")
 
 
 def judge_difference(ours: Interval, published: float) -> Verdict:
+    """Judge our difference by whether it has the published one's sign, and half of its size."""
     if isnan(ours.estimate) or isnan(ours.low):
         return _UNMEASURED if isnan(ours.estimate) else _ONE_SEED
-    (estimate, low, high), half = _turned(ours, published), abs(published) / 2
+    estimate, low, high = _facing_up(ours, published)
+    half = abs(published) / 2
     if low > ROUNDING:
         large = estimate >= half - ROUNDING
         return Verdict(AGREES, "at least half") if large else Verdict(SMALLER, "under half")
@@ -36,16 +40,17 @@ def judge_difference(ours: Interval, published: float) -> Verdict:
 def judge_level(
     ours: Interval, published: float, allowance: float, trivial: float = nan
 ) -> Verdict:
-    """`allowance` is how much worse ours may be, if no trivial predictor's score is known.
+    """Judge whether our level is nearly as good as the published one.
 
-    It is negative where lower is worse.
+    Ours may be worse by a quarter of the way to the `trivial` predictor's score. If that is
+    unknown, it may be worse by `allowance`, which is negative where lower is worse.
     """
     if (trivial - published) * allowance <= 0:
         return Verdict(NOT_TESTABLE, f"a trivial predictor scores {trivial:.3g}")
     if isnan(ours.estimate):
         return _UNMEASURED
     limit = published + (allowance if isnan(trivial) else (trivial - published) / 4)
-    excess, least, _ = _turned(Interval(*(one - limit for one in ours)), allowance)
+    excess, least, _ = _facing_up(Interval(*(value - limit for value in ours)), allowance)
     good, bad = ("at most", "above") if allowance > 0 else ("at least", "below")
     if excess <= ROUNDING:
         return Verdict(AGREES, f"{good} {limit:.3g}")
@@ -55,23 +60,26 @@ def judge_level(
 
 
 def at_an_extreme(sides: Sequence[float]) -> str:
-    """Why two levels cannot differ, if they cannot."""
+    """Say that two levels are both on the floor or both at the ceiling, or else return ""."""
     if sides and max(sides) < FLOOR:
         return f"both sides are below {FLOOR}"
     return f"both sides are above {CEILING}" if sides and min(sides) > CEILING else ""
 
 
 def first_rule(ours: Interval, published: float, allowance: float, sides: Sequence[float]) -> str:
-    """The rule that was fixed before any result. It judges a difference by its sign alone."""
+    """Give the verdict of the rule that was fixed before any result was seen.
+
+    That rule judges a difference by its sign alone, and a level by its estimate alone.
+    """
     if at_an_extreme(sides) or isnan(ours.estimate):
         return INCONCLUSIVE
     if allowance:
         return judge_level(Interval(*[ours.estimate] * 3), published, allowance).word
-    _, low, high = _turned(ours, published)
+    _, low, high = _facing_up(ours, published)
     return AGREES if low > ROUNDING else DISAGREES if high < -ROUNDING else INCONCLUSIVE
 
 
-def _turned(figure: Interval, direction: float) -> Interval:
-    """So that the direction is up."""
-    estimate, *ends = (copysign(1, direction) * one for one in figure)
+def _facing_up(figure: Interval, direction: float) -> Interval:
+    """Mirror a figure if `direction` is negative, so that larger always means that direction."""
+    estimate, *ends = (copysign(1, direction) * value for value in figure)
     return Interval(estimate, *sorted(ends))

@@ -20,22 +20,21 @@ _AT_ONCE = 250
 
 
 class Statistics:
-    """Statistic k of a history scores the outcome of one rollout of test k mod T, plus its tag.
+    """The candidate statistics of some histories, computed when they are indexed.
 
-    A synthetic episode seed fixes the tag and which outcome is drawn from the cached response. It
+    Statistic k of a history scores the outcome of one rollout of test k mod T, plus its tag. A
+    synthetic episode seed fixes the tag and which outcome is drawn from the cached response. It
     touches no environment. Nothing but this sum would tie the tag to a trajectory.
     """
 
     def __init__(self, profiles: Profiles, data_seed: int, part: str) -> None:
         self._cumulative = profiles.targets().cumsum(2)[..., :-1]
-        self._seeds, self._key = (
-            stream(data_seed, "episode seeds", part),
-            stream(data_seed, "scores"),
-        )
+        self._seeds = stream(data_seed, "episode seeds", part)
+        self._key = stream(data_seed, "scores")
         self.tags = uniform(stream(self._seeds, "tag"), range(len(profiles)))
 
     def __getitem__(self, which: np.ndarray) -> np.ndarray:
-        """[H, len(which)]"""
+        """Compute the statistics with these numbers for every history, as [H, len(which)]."""
         n_histories, n_tests, _ = self._cumulative.shape
         draws = uniform(self._seeds, np.c_[:n_histories], which)
         outcomes = (self._cumulative[:, which % n_tests] <= draws[..., None]).sum(2)
@@ -44,19 +43,21 @@ class Statistics:
 
 
 class Coordinates(NamedTuple):
+    """The statistics that were kept as spurious coordinates, and how many could have been."""
+
     which: np.ndarray  # [KEPT] of the statistics
     qualified: int  # of all CANDIDATES
 
 
 def select_coordinates(statistics: Statistics, values: np.ndarray) -> Coordinates:
-    """On training histories with Q* [H, A].
+    """Choose the statistics that follow the tag and not the training histories' Q* [H, A].
 
     Every goal is worth about the same, so the thresholds pass statistics that tell the goal. Of
     those that pass, the ones kept are the least correlated with any one action's value.
     """
     against = np.column_stack([values.max(1), statistics.tags, values])
     blocks = np.arange(CANDIDATES).reshape(-1, _AT_ONCE)
-    rho = np.concatenate([_rho(statistics[which], against) for which in blocks])
+    rho = np.concatenate([_absolute_rho(statistics[which], against) for which in blocks])
     (passed,) = np.nonzero((rho[:, 0] < MAX_VALUE_RHO) & (rho[:, 1] > MIN_TAG_RHO))
     passed = passed[np.argsort(rho[passed, 2:].max(1), kind="stable")]
     if len(passed) < KEPT:
@@ -68,13 +69,17 @@ def select_coordinates(statistics: Statistics, values: np.ndarray) -> Coordinate
 
 
 def scaled(coordinates: np.ndarray) -> np.ndarray:
-    """Each between 0 and 1 over these histories, and over KEPT, so that L1 distance is nu."""
+    """Scale coordinates [H, n] so that their L1 distance is the paper's nu.
+
+    Each runs from 0 to 1 over these histories, and is then divided by n.
+    """
     return (coordinates - coordinates.min(0)) / np.ptp(coordinates, axis=0) / coordinates.shape[1]
 
 
 def validation(coordinates: np.ndarray, tags: np.ndarray, values: np.ndarray) -> dict[str, float]:
-    """How the coordinates [H, n] relate to the tag and to every action's value."""
-    with_tag, with_values = _rho(coordinates, tags[:, None])[:, 0], _rho(coordinates, values).max(1)
+    """Summarise how coordinates [H, n] correlate with the tag, and with every action's value."""
+    with_tag = _absolute_rho(coordinates, tags[:, None])[:, 0]
+    with_values = _absolute_rho(coordinates, values).max(1)
     return {
         "spurious_tag_rho_median": float(np.median(with_tag)),
         "spurious_tag_share_above": float(np.mean(with_tag > MIN_TAG_RHO)),
@@ -84,8 +89,8 @@ def validation(coordinates: np.ndarray, tags: np.ndarray, values: np.ndarray) ->
     }
 
 
-def _rho(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """|Spearman's rho| of every column with every column; 0 where one is constant."""
+def _absolute_rho(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Give |Spearman's rho| of each first column with each second; 0 where one is constant."""
     a, b = (rankdata(x.T, axis=1) - (len(x) + 1) / 2 for x in (first, second))
     sizes = np.outer(np.linalg.norm(a, axis=1), np.linalg.norm(b, axis=1))
     return np.abs(a @ b.T) / np.where(sizes > 0, sizes, 1)

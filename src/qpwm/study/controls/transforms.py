@@ -22,134 +22,163 @@ CORRUPTED_SHARE = 0.2
 
 
 class Sources(NamedTuple):
+    """What a transform may read besides the plain targets."""
+
     task: Task
     made_by: Provenance  # of the training pairs
     origins: Callable[[], Origins]  # the true states, which only `realised` may open
 
 
 def transformed(condition: Condition, plain: Supervision, sources: Sources) -> Supervision:
-    s = TRANSFORMS[condition.targets](plain, sources)
+    """Give the targets that a condition trains on: the plain ones, transformed as it says."""
+    targets = TRANSFORMS[condition.targets](plain, sources)
     if condition.sampler == "uniform":
-        return replace(s, pairs=replace(s.pairs, groups=np.zeros_like(s.pairs.groups)))
-    return s
+        return replace(
+            targets, pairs=replace(targets.pairs, groups=np.zeros_like(targets.pairs.groups))
+        )
+    return targets
 
 
-def _categorical(s: Supervision, _: Sources) -> Supervision:
-    """Each coordinate of the hidden variable as a category of its own."""
-    factors = [np.unique(column, return_inverse=True)[1] for column in s.belief_target.values.T]
+def _categorical(targets: Supervision, _: Sources) -> Supervision:
+    """Make BD-S's target categorical, with each coordinate of the hidden variable on its own."""
+    factors = [
+        np.unique(column, return_inverse=True)[1] for column in targets.belief_target.values.T
+    ]
     values = np.column_stack(factors).astype(np.float32)
-    return replace(s, belief_target=BeliefTarget(values, s.belief_target.of_state, "categorical"))
+    return replace(
+        targets, belief_target=BeliefTarget(values, targets.belief_target.of_state, "categorical")
+    )
 
 
-def _realised(s: Supervision, sources: Sources) -> Supervision:
-    states = sources.task.state_numbers(sources.origins().states[: len(s.histories)])
-    return replace(s, beliefs=np.eye(s.beliefs.shape[1])[s.belief_target.of_state[states]])
+def _realised(targets: Supervision, sources: Sources) -> Supervision:
+    """Replace each history's belief by certainty of the state that really produced it."""
+    states = sources.task.state_numbers(sources.origins().states[: len(targets.histories)])
+    return replace(
+        targets, beliefs=np.eye(targets.beliefs.shape[1])[targets.belief_target.of_state[states]]
+    )
 
 
-def _family_balanced(s: Supervision, sources: Sources) -> Supervision:
-    """A family is one probe with its fixed sequences, or with its heuristics."""
+def _family_balanced(targets: Supervision, sources: Sources) -> Supervision:
+    """Reweigh the tests so that each family weighs the same.
+
+    A family is one probe with its fixed sequences, or with its heuristics.
+    """
     tests = sources.task.tests
     kinds = 2 * tests.probe_numbers + (tests.actions[:, 0] == REACTIVE)
     _, family = np.unique(kinds, return_inverse=True)
-    return _with(replace(s.profiles, weights=equal_shares(family)), s, sources)
+    return _with_profiles(replace(targets.profiles, weights=equal_shares(family)), targets, sources)
 
 
-def _probe_removed(s: Supervision, sources: Sources) -> Supervision:
+def _probe_removed(targets: Supervision, sources: Sources) -> Supervision:
+    """Drop the tests that intervene with a probe. Raises QpwmError if the rest see nothing."""
     kept = ~sources.task.tests.probed
-    responses, weights = s.profiles.responses[:, kept], s.profiles.weights[kept]
-    profiles = Profiles(responses, weights / weights.sum(), s.profiles.smoothing)
+    responses, weights = targets.profiles.responses[:, kept], targets.profiles.weights[kept]
+    profiles = Profiles(responses, weights / weights.sum(), targets.profiles.smoothing)
     if profiles.alike:
         raise QpwmError(
             "Without its probes, this domain's tests tell no two histories apart. "
             "Run `targets: probe-removed` on a domain whose no-op tests see something."
         )
-    return _with(profiles, s, sources)
+    return _with_profiles(profiles, targets, sources)
 
 
-def _corrupted(s: Supervision, sources: Sources) -> Supervision:
-    """Each rollout's outcome is replaced, independently, by a uniform one."""
+def _corrupted(targets: Supervision, sources: Sources) -> Supervision:
+    """Replace a fifth of the rollouts' outcomes, each independently, by a uniform one."""
     rng = np.random.default_rng(stream(sources.made_by["data_seed"], "corruption"))
-    responses, build = s.profiles.responses.copy(), sources.made_by["responses"]
-    n, uniform = build["rollouts"], np.full(responses.shape[2] - 1, 1 / (responses.shape[2] - 1))
+    responses, build = targets.profiles.responses.copy(), sources.made_by["responses"]
+    rollouts, n_outcomes = build["rollouts"], responses.shape[2] - 1
+    uniform = np.full(n_outcomes, 1 / n_outcomes)
     exact = build["exact"] or sources.task.always_exact
-    for own in responses:
-        if s.profiles.scalar:
-            hit = rng.random(own.shape) < CORRUPTED_SHARE
-            own[hit] = rng.integers(RETURN_LEVELS + 1, size=hit.sum())
-            own.sort()
+    for response in responses:
+        if targets.profiles.scalar:
+            hit = rng.random(response.shape) < CORRUPTED_SHARE
+            response[hit] = rng.integers(RETURN_LEVELS + 1, size=hit.sum())
+            response.sort()
         elif exact:  # the limit of many rollouts
-            own[:] = (1 - CORRUPTED_SHARE) * own + CORRUPTED_SHARE * np.append(uniform, 0)
+            response[:] = (1 - CORRUPTED_SHARE) * response + CORRUPTED_SHARE * np.append(uniform, 0)
         else:
-            counts = rng.binomial(np.rint(n * own).astype(int), 1 - CORRUPTED_SHARE)
-            counts[:, :-1] += rng.multinomial(n - counts.sum(1), uniform)
-            own[:] = counts / n
-    return _with(replace(s.profiles, responses=responses), s, sources)
+            counts = rng.binomial(np.rint(rollouts * response).astype(int), 1 - CORRUPTED_SHARE)
+            counts[:, :-1] += rng.multinomial(rollouts - counts.sum(1), uniform)
+            response[:] = counts / rollouts
+    return _with_profiles(replace(targets.profiles, responses=responses), targets, sources)
 
 
-def _spurious(equal_energy: bool, s: Supervision, sources: Sources) -> Supervision:
-    """d_append or d_eq. The sampler stays that of the true responses."""
+def _spurious(targets: Supervision, sources: Sources, equal_energy: bool) -> Supervision:
+    """Mix a distance between spurious coordinates into the test distances.
+
+    This is the paper's d_append or, with `equal_energy`, its d_eq. The sampler stays that of the
+    true responses.
+    """
     from qpwm.study.controls.spurious import KEPT, Statistics, scaled, select_coordinates
     from qpwm.tasks.responses.pairing import all_distances, check_matrix, with_matrix
 
-    check_matrix(len(s.profiles), control := "A condition with spurious targets")
-    values = sources.task.action_values(s.histories).values
-    statistics = Statistics(s.profiles, sources.made_by["data_seed"], "train")
+    control = "A condition with spurious targets"
+    check_matrix(len(targets.profiles), control)
+    values = sources.task.action_values(targets.histories).values
+    statistics = Statistics(targets.profiles, sources.made_by["data_seed"], "train")
     chosen = select_coordinates(statistics, values)
     mixed = all_distances(scaled(statistics[chosen.which]))  # nu, until the loop below
-    classes, groups = s.pairs.classes, s.pairs.groups
-    true = with_matrix(s.pairs, s.profiles, control).distances
+    classes, groups = targets.pairs.classes, targets.pairs.groups
+    true = with_matrix(targets.pairs, targets.profiles, control).distances
     if equal_energy:
         chances = equal_shares(groups)
         ratio = _energy(true, np.bincount(classes, chances)) / _energy(mixed, chances)
         of_true, of_spurious = 1 / 2, ratio**0.5 / 2
     else:
-        of_spurious = KEPT / (KEPT + len(s.profiles.weights))
+        of_spurious = KEPT / (KEPT + len(targets.profiles.weights))
         of_true = 1 - of_spurious
-    for row, own in zip(mixed, classes, strict=True):
-        row[:] = of_true * true[own, classes] + of_spurious * row
-    return replace(s, pairs=TrainingPairs(np.arange(len(mixed)), mixed, groups))
+    for row, row_class in zip(mixed, classes, strict=True):
+        row[:] = of_true * true[row_class, classes] + of_spurious * row
+    return replace(targets, pairs=TrainingPairs(np.arange(len(mixed)), mixed, groups))
 
 
-def _square_root(s: Supervision, _: Sources) -> Supervision:
-    if not s.pairs.has_matrix:
-        return replace(s, pairs=RootedPairs(**vars(s.pairs)))
-    return replace(s, pairs=replace(s.pairs, distances=np.sqrt(s.pairs.distances)))
+def _square_root(targets: Supervision, _: Sources) -> Supervision:
+    """Replace each test distance by its square root."""
+    if not targets.pairs.has_matrix:
+        return replace(targets, pairs=RootedPairs(**vars(targets.pairs)))
+    return replace(
+        targets, pairs=replace(targets.pairs, distances=np.sqrt(targets.pairs.distances))
+    )
 
 
-def _control(s: Supervision, sources: Sources) -> Supervision:
-    """Ours: with tests that see rewards."""
+def _control(targets: Supervision, sources: Sources) -> Supervision:
+    """Replace the responses by the exact ones of our tests that see rewards."""
     from qpwm.study.controls.value_tests import with_control_tests
 
     task = with_control_tests(sources.task)
     exact = ResponseSettings(**sources.made_by["responses"] | {"exact": True})
-    return _with(task.profiles(task.posteriors(s.histories), exact, 0), s, sources)
+    return _with_profiles(
+        task.profiles(task.posteriors(targets.histories), exact, 0), targets, sources
+    )
 
 
-def _with(profiles: Profiles, s: Supervision, sources: Sources) -> Supervision:
-    """Other profiles, with the distances and groups that follow from them."""
+def _with_profiles(profiles: Profiles, targets: Supervision, sources: Sources) -> Supervision:
+    """Put in other profiles, with the distances and groups that follow from them."""
     from qpwm.tasks.responses.pairing import training_pairs  # scikit-learn takes a second to import
 
     key = stream(sources.made_by["data_seed"], "pairs", "train")
-    # A matrix where the stored pairs have one, so that a checkpoint on older data still resumes.
-    most_classes = MAX_CLASSES if s.pairs.has_matrix and len(profiles) <= MAX_CLASSES else None
+    # The new pairs keep a matrix of distances where the stored ones do.
+    most_classes = (
+        MAX_CLASSES if targets.pairs.has_matrix and len(profiles) <= MAX_CLASSES else None
+    )
     pairs = training_pairs(profiles, sources.made_by["pair_groups"], key, most_classes)
-    return replace(s, profiles=profiles, pairs=pairs)
+    return replace(targets, profiles=profiles, pairs=pairs)
 
 
 def _energy(distances: np.ndarray, chances: np.ndarray) -> float:
-    """The mean squared distance of two independent draws."""
+    """Give the mean squared distance between two independent draws with these chances."""
     return float(chances @ [np.square(row) @ chances for row in distances])
 
 
 TRANSFORMS: dict[str, Callable[[Supervision, Sources], Supervision]] = {
-    "plain": lambda s, _: s,
+    "plain": lambda targets, _: targets,
     "categorical": _categorical,
     "realised": _realised,
     "family-balanced": _family_balanced,
     "probe-removed": _probe_removed,
     "corrupted": _corrupted,
-    "spurious": partial(_spurious, False),
-    "spurious-equal-energy": partial(_spurious, True),
+    "spurious": partial(_spurious, equal_energy=False),
+    "spurious-equal-energy": partial(_spurious, equal_energy=True),
     "square-root": _square_root,
     "control": _control,
 }

@@ -29,13 +29,16 @@ def with_control_tests(task: Any) -> Any:
     custom = CustomTabular(*vars(tables).values(), True, DISCOUNT, *names)  # type: ignore[call-arg]
     no_op = np.arange(tables.n_states)[None]
     walks = coded(ordinary_walks(tables.n_actions, 1, steps=5, count=50), no_op, n_observations)
-    chances = _plans(custom, walks, count=50)
+    chances = _choose_plans(custom, walks, count=50)
     weights = np.r_[walks.weights / 4, np.full(len(chances), 0.75 / len(chances))]
     return replace(task, tests=walks.and_plans(chances, weights))
 
 
-def _plans(tables: CustomTabular, walks: CodedWalks, count: int) -> np.ndarray:
-    """Give the chances [P, S] of at most `count` plans that keep gaps in Q* in proportion."""
+def _choose_plans(tables: CustomTabular, walks: CodedWalks, count: int) -> np.ndarray:
+    """Choose greedily at most `count` plans that keep test distance in proportion to gaps in Q*.
+
+    Returns each plan's return from each state as a chance, [P, S].
+    """
     solution = solve_tables(tables)
     returns = plan_returns(tables, solution, _POOL, _STEPS, ways=1)[0]
     running = returns[:, ~tables.terminal]
@@ -44,14 +47,14 @@ def _plans(tables: CustomTabular, walks: CodedWalks, count: int) -> np.ndarray:
     chances = (returns - running.min(1, keepdims=True)) / np.maximum(spans, spans.max() / 10 or 1)
     chances = chances.clip(0, 1)
     beliefs = solution.known.beliefs[at_most(len(solution.known), 0)]
-    responses = np.hstack([beliefs @ own for own in walks.state_responses(tables)])
-    apart = pdist(responses[:, np.ptp(responses, axis=0) > 0], "cityblock") / (
-        4 * len(walks.weights)
-    )
+    responses = np.hstack([beliefs @ of_test for of_test in walks.state_responses(tables)])
+    varying = responses[:, np.ptp(responses, axis=0) > 0]
+    apart = pdist(varying, "cityblock") / (4 * len(walks.weights))  # by the ordinary tests alone
     gaps = pdist(min_max_scaled(solution.action_values(beliefs)), "chebyshev")
     worst = np.argsort(-gaps / (apart + _NEAR), kind="stable")[:_PAIRS]
-    ends = (side[worst] for side in np.triu_indices(beliefs.shape[0], 1))
-    adds = np.abs(np.subtract(*((beliefs @ chances.T)[side] for side in ends))).T / (2 * count)
+    first, second = (side[worst] for side in np.triu_indices(beliefs.shape[0], 1))
+    by_belief = beliefs @ chances.T
+    adds = np.abs(by_belief[first] - by_belief[second]).T / (2 * count)  # [plan, pair], to `apart`
     apart, gaps, chosen = apart[worst], gaps[worst], list[int]()
     for _ in range(min(count, len(chances))):
         strain = np.square(gaps / (apart + adds + _NEAR)).sum(1)

@@ -1,4 +1,4 @@
-"""Evaluated runs and audits in, tables and figures out."""
+"""Load the measurements that a report reads, and save the table or figure that it makes."""
 
 from collections.abc import Collection
 from io import BytesIO
@@ -12,32 +12,40 @@ from PIL import Image
 from qpwm.storage.files import Provenance, check_alike, reading, write_header, write_text, writing
 from qpwm.study.reports.recovered_chance import with_chance
 from qpwm.study.reports.results import Results
-from qpwm.study.reports.table import COLUMNS, Table
+from qpwm.study.reports.table import FIGURE_COLUMNS, Table
 from qpwm.study.storage.frames import WHY_NOT, conditions_of, load_frames
 from qpwm.study.storage.headers import with_digest
 
-_RUN_TABLES = "episodes", "diagnostics", "geometry", "losses"
-_DPI = 150
+DPI = 150
+_KINDS = "episodes", "diagnostics", "geometry", "losses", "yardsticks", "audit"
+_NUMERIC_COLUMNS = [
+    *FIGURE_COLUMNS,
+    *(f"published_{name}" for name in FIGURE_COLUMNS),
+    *("coefficient", "dose", "iqd_chance", "alignment", "wide_low", "wide_high"),
+]
 
 
 def load_results(
     files: list[Path], preset: str, replicates: int, varying: Collection[str] = ()
 ) -> Results:
-    """Files in a seed's folder are told apart by name; any other is an audit's or a selection."""
-    paths: dict[str, list[Path]] = {name: [] for name in (*_RUN_TABLES, "yardsticks", "audit")}
+    """Load the files of runs, reference policies and audits, joining those of each kind.
+
+    A file in a seed's folder is of the kind that its name says. Any other counts as an audit's,
+    a selection too. Raises QpwmError if the runs differ in a setting that is not in `varying`.
+    """
+    paths: dict[str, list[Path]] = {kind: [] for kind in _KINDS}
     for path in files:
         paths[path.stem if path.parent.name.isdecimal() else "audit"].append(path)
-    loaded = {
-        name: load_frames(own) if own else (pd.DataFrame(), []) for name, own in paths.items()
-    }
-    runs, audits = loaded["episodes"][1], loaded["audit"][1]
+    frames, headers = {}, {}
+    for kind in _KINDS:
+        frame, headers[kind] = load_frames(paths[kind]) if paths[kind] else (pd.DataFrame(), [])
+        frames[kind] = with_chance(frame, paths[kind], headers[kind])
+    runs = headers["episodes"]
     check_alike(paths["episodes"], runs, varying)
-    left_out = [f"Not applicable to {a['domain']}: {a[WHY_NOT]}" for a in audits if WHY_NOT in a]
-    audits = sorted(audits, key=lambda made_by: WHY_NOT in made_by)
-    conditions = {
-        name: own for audit in audits for name, own in audit.get("conditions", {}).items()
-    }
-    frames = {name: with_chance(own, paths[name], made) for name, (own, made) in loaded.items()}
+    audits = sorted(headers["audit"], key=lambda audit: WHY_NOT in audit)
+    conditions = {}
+    for audit in audits:
+        conditions.update(audit.get("conditions", {}))
     return Results(
         references=frames.pop("yardsticks"),
         **frames,
@@ -45,33 +53,36 @@ def load_results(
         settings=dict([*runs, *audits][0]),
         conditions=conditions | conditions_of(runs),
         replicates=replicates,
-        inapplicable=left_out,
+        inapplicable=[
+            f"Not applicable to {audit['domain']}: {audit[WHY_NOT]}"
+            for audit in audits
+            if WHY_NOT in audit
+        ],
     )
 
 
 def load_rows(path: Path) -> pd.DataFrame:
-    """A table's CSV, in which a blank key is text and a blank figure is missing."""
-    figures = [prefix + name for prefix in ("", "published_") for name in COLUMNS[4:]]
-    figures += ["coefficient", "iqd_chance", "alignment", "wide_low", "wide_high"]
+    """Load a table's CSV. A blank label is an empty string, and a blank number is NaN."""
     with reading(path):
-        return pd.read_csv(path, keep_default_na=False, na_values=dict.fromkeys(figures, ""))
+        blanks = dict.fromkeys(_NUMERIC_COLUMNS, "")
+        return pd.read_csv(path, keep_default_na=False, na_values=blanks)
 
 
 def save_report(stem: Path, report: Table | Figure, settings: Provenance) -> None:
-    """A table in each of its renderings; a figure as .png and .pdf; and a header as .json."""
+    """Save a table in each of its renderings, or a figure as .png and .pdf, with a .json header."""
     write_header(stem.with_suffix(".json"), "report", with_digest(stem, settings))
     if isinstance(report, Table):
         for suffix, text in report.renderings().items():
             write_text(stem.with_suffix(suffix), text)
         return
-    report.savefig(drawn := BytesIO(), dpi=_DPI, format="tiff")
-    with writing(stem.with_suffix(".png")) as scratch:  # in 256 colours, for a third of the size
-        image = Image.open(drawn).convert("RGB")
-        # Without k-means, greys come out tinted.
-        image.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=1000).save(
-            scratch, dpi=(_DPI, _DPI)
-        )
+    report.savefig(drawn := BytesIO(), dpi=DPI, format="tiff")
+    # 256 colours take a third of the space. Without k-means, greys come out tinted.
+    image = (
+        Image.open(drawn).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=1000)
+    )
+    with writing(stem.with_suffix(".png")) as scratch:
+        image.save(scratch, dpi=(DPI, DPI))
     report.set_layout_engine(None)  # laying out takes most of the time, and once is enough
     # Publishers refuse the Type 3 fonts that a PDF would have by default.
     with writing(stem.with_suffix(".pdf")) as scratch, rc_context({"pdf.fonttype": 42}):
-        report.savefig(scratch, dpi=_DPI, metadata={"CreationDate": None})
+        report.savefig(scratch, dpi=DPI, metadata={"CreationDate": None})

@@ -1,4 +1,4 @@
-"""One look for all figures: a colour and marker per condition, safe for colour-blind readers."""
+"""One look for all figures: a colour and marker per condition, a legend and a line of notes."""
 
 from textwrap import fill
 from typing import Any
@@ -7,28 +7,38 @@ from zlib import crc32
 from matplotlib.figure import Figure
 
 from qpwm.plotting import ACCENT
+from qpwm.study.reports.methods import METHOD_KEY
 from qpwm.study.reports.results import Results
 
-# Okabe and Ito's palette.
-_STYLES = {
-    "base": ("#444444", "o"),
-    "rnc": ("#E69F00", "v"),
-    "tr": ("#56B4E9", "s"),
-    "md": ("#009E73", "^"),
-    "bds": ("#CC79A7", "D"),
-    "qp": ("#D55E00", "*"),
-    "qp-stress": ("#0072B2", "h"),
-    "stress-shuffled": ("#999933", "x"),
+REFERENCE_DASHES = {
+    "optimal": "-",
+    "simulator-cem": "--",
+    "memoryless": "-.",
+    "random": ":",
+    "solver": "-",  # a custom task has it in place of the first three
 }
-REFERENCE_DASHES = {"optimal": "-", "simulator-cem": "--", "memoryless": "-.", "random": ":"}
-REFERENCE_DASHES["solver"] = "-"  # a custom task has it in place of the first three
-_OTHERS = [(colour, marker) for marker in "xP<>" for colour in (ACCENT, "#000000", "#999933")]
+BARS_NOTE = "Bars are 95% bootstrap intervals."
+_SPARE_STYLES = [(colour, marker) for marker in "xP<>" for colour in (ACCENT, "#000000", "#999933")]
 
 
 def line_style(condition: str) -> dict[str, Any]:
-    colour, marker = _STYLES.get(condition, _OTHERS[crc32(condition.encode()) % len(_OTHERS)])
+    """Give the colour, marker and label with which every figure draws a condition."""
+    if method := METHOD_KEY.get(condition):
+        colour, marker = method.colour, method.marker
+    else:
+        colour, marker = _SPARE_STYLES[crc32(condition.encode()) % len(_SPARE_STYLES)]
     size = 8 if marker == "*" else 4.5
     return {"color": colour, "marker": marker, "markersize": size, "label": condition}
+
+
+def reference_style(policy: str) -> dict[str, Any]:
+    """Give the thin black line with which every figure draws a reference policy."""
+    return {"color": "black", "lw": 0.7, "ls": REFERENCE_DASHES[policy], "label": policy}
+
+
+def band_style(condition: str) -> dict[str, Any]:
+    """Give the pale fill of the band around a condition's line."""
+    return {"color": line_style(condition)["color"], "alpha": 0.12, "lw": 0}
 
 
 def finish(
@@ -36,10 +46,8 @@ def finish(
 ) -> Figure:
     """Add the title, one legend for all panels, and the line that says what made the figure."""
     figure.suptitle(title)
-    note = fill(
-        " ".join([note, *results.notes(intervals)]).strip(), int(17 * figure.get_figwidth())
-    )
-    figure.supxlabel(note, fontsize=7.5, color="#555555")
+    notes = " ".join([note, *results.notes(intervals)]).strip()
+    figure.supxlabel(fill(notes, int(17 * figure.get_figwidth())), fontsize=7.5, color="#555555")
     entries: dict[str, Any] = {}
     for axes in figure.axes:
         axes.tick_params(which="both", labelsize=8.5)

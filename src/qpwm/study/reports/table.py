@@ -11,21 +11,27 @@ from tabulate import LATEX_ESCAPE_RULES, tabulate
 
 from qpwm.metrics.bootstrap import Interval
 
-# The columns of config/published.csv, so that the two join on the first four.
-COLUMNS = ["quantity", "domain", "condition", "split", "value", "ci_low", "ci_high"]
+# These are the columns of config/published.csv, so that the two join on the keys.
+KEY_COLUMNS = ["quantity", "domain", "condition", "split"]
+FIGURE_COLUMNS = ["value", "ci_low", "ci_high"]
+COLUMNS = [*KEY_COLUMNS, *FIGURE_COLUMNS]
 NOT_RUN = "not run"
 _OPEN_VIEWS, _ROWS_ON_A_PAGE = 4, 30
+
+Row = dict[str, Any]  # the COLUMNS, and any that its table adds
 
 
 @dataclass(frozen=True)
 class Table:
+    """A finished table. Its `rows` become the CSV, and its `views` are what people read."""
+
     title: str
     rows: pd.DataFrame
     views: dict[str, pd.DataFrame]  # heading: cells as text
     notes: list[str]
 
     def renderings(self) -> dict[str, str]:
-        """By file suffix."""
+        """Render the table as CSV, Markdown, LaTeX and HTML, by file suffix."""
         return {
             ".csv": self.rows.to_csv(index=False, float_format="%.6g"),
             ".md": "\n\n".join(self._markdown()) + "\n",
@@ -34,19 +40,22 @@ class Table:
         }
 
     def _markdown(self) -> Iterator[str]:
+        """Yield the paragraphs of the Markdown rendering."""
         yield f"# {self.title}"
         yield "\n".join(f"- {note}" for note in self.notes)
         for heading, view in self.views.items():
-            yield f"## {heading}\n\n{_grid(view, 'github')}"
+            yield f"## {heading}\n\n{_text_grid(view, 'github')}"
 
     def _html(self) -> Iterator[str]:
-        """A fragment, for the report. Of many views only the first few start open."""
+        """Yield the lines of an HTML fragment for the report. Only its first views start open."""
         for number, (heading, view) in enumerate(self.views.items()):
-            yield f"<details{' open' * (number < _OPEN_VIEWS)}><summary>{escape(heading)}</summary>"
+            tag = "details open" if number < _OPEN_VIEWS else "details"
+            yield f"<{tag}><summary>{escape(heading)}</summary>"
             yield f"{html_grid(view)}</details>"
         yield f'<p class="notes">{escape(" ".join(self.notes))}</p>'
 
     def _latex(self) -> Iterator[str]:
+        """Yield a LaTeX table for each view, or several if the view is too long for a page."""
         yield r"% Needs \usepackage{booktabs,adjustbox}."
         for heading, view in self.views.items():
             caption = f"{self.title}: {heading}. {' '.join(self.notes)}"
@@ -57,51 +66,70 @@ class Table:
                         r"\begin{table}[htp]\centering",
                         rf"\caption{{{''.join(LATEX_ESCAPE_RULES.get(c, c) for c in text)}}}",
                         r"\begin{adjustbox}{max width=\linewidth}",
-                        _grid(view.iloc[first : first + _ROWS_ON_A_PAGE], "latex_booktabs"),
+                        _text_grid(view.iloc[first : first + _ROWS_ON_A_PAGE], "latex_booktabs"),
                         r"\end{adjustbox}\end{table}",
                     ]
                 )
 
 
-def row(quantity: str, domain: str, condition: str, split: str, value: Interval) -> dict[str, Any]:
+def row(quantity: str, domain: str, condition: str, split: str, value: Interval) -> Row:
+    """Make one tidy row of a table from its four keys and its figure."""
     return dict(zip(COLUMNS, (quantity, domain, condition, split, *value), strict=True))
 
 
+def contrast_row(
+    quantity: str, domain: str, first: str, second: str, split: str, value: Interval
+) -> Row:
+    """Make the row of one condition minus another. Each of the two gets a column as well."""
+    labelled = row(quantity, domain, contrast_label(first, second), split, value)
+    return labelled | {"first": first, "second": second}
+
+
+def contrast_label(first: str, second: str) -> str:
+    """Name the difference of two conditions or splits, as config/published.csv does."""
+    return f"{first}-minus-{second}"
+
+
 def exactly(value: float) -> Interval:
+    """Wrap a number as a figure that has no interval."""
     return Interval(value, float("nan"), float("nan"))
 
 
 def pivot(rows: pd.DataFrame, index: str, columns: str, digits: int | None = 2) -> pd.DataFrame:
-    """Cells of "value [low, high]", with rows and columns in the order that they first appear."""
-    figures = rows[["value", "ci_low", "ci_high"]].itertuples(index=False)
+    """Lay rows out as a view: a grid of "value [low, high]", ordered by first appearance."""
+    figures = rows[FIGURE_COLUMNS].itertuples(index=False)
     cells = rows.assign(cell=[cell(Interval(*figure), digits) for figure in figures])
     view = cells.pivot(index=index, columns=columns, values="cell")
     return view.reindex(index=rows[index].unique(), columns=rows[columns].unique()).fillna("")
 
 
 def cell(figure: Interval, digits: int | None) -> str:
-    """With so many decimals; or, for None, as whole numbers or three significant digits."""
-    value, low, high = (_number(number, digits) for number in figure)
+    """Format a figure as "value [low, high]". A missing figure gives an empty string."""
+    value, low, high = (_format_number(number, digits) for number in figure)
     if isnan(figure.estimate):
         return ""
     return value if isnan(figure.low) else f"{value} [{low}, {high}]"
 
 
-def _number(number: float, digits: int | None) -> str:
+def _format_number(number: float, digits: int | None) -> str:
+    """Format with so many decimals or, for None, whole or to three significant digits."""
     if digits is None:
         return f"{number:z.3g}" if abs(number) < 100 else f"{number:,.0f}"
     return f"{number:z.{digits}f}"
 
 
 def html_grid(view: pd.DataFrame) -> str:
-    def line(tag: str, cells: Iterable[Any]) -> str:
-        return "<tr>" + "".join(f"<{tag}>{escape(str(one))}</{tag}>" for one in cells) + "</tr>"
+    """Render a view as an HTML table that scrolls sideways, with its text escaped."""
 
-    head = line("th", (view.index.name, *view.columns))
-    body = "\n".join(line("td", cells) for cells in view.itertuples())
+    def html_row(tag: str, cells: Iterable[Any]) -> str:
+        return "<tr>" + "".join(f"<{tag}>{escape(str(text))}</{tag}>" for text in cells) + "</tr>"
+
+    head = html_row("th", (view.index.name, *view.columns))
+    body = "\n".join(html_row("td", cells) for cells in view.itertuples())
     return f'<div class="scroll"><table><thead>{head}</thead><tbody>\n{body}</tbody></table></div>'
 
 
-def _grid(view: pd.DataFrame, style: str) -> str:
+def _text_grid(view: pd.DataFrame, style: str) -> str:
+    """Render a view in one of tabulate's styles."""
     headers = [str(name) for name in (view.index.name, *view.columns)]
     return tabulate(view.reset_index().to_numpy(), headers, style, disable_numparse=True)

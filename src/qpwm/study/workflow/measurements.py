@@ -3,38 +3,45 @@
 from pathlib import Path
 
 from qpwm.study.config.settings import Settings
-from qpwm.study.reports.registry import AUDITS
+from qpwm.study.reports.older import stored_name
 from qpwm.study.storage.frames import load_frames
 from qpwm.study.workflow.changes import Outputs
 from qpwm.study.workflow.layout import Run, sweep_runs
-from qpwm.study.workflow.targets import REPORTS, audited_runs, in_all, inputs_of, stored_name
+from qpwm.study.workflow.targets import SOURCES, audited_runs, in_all, inputs_of
 
 
-def measured(s: Settings) -> list[str]:
-    """The targets that need neither the data nor another target."""
-    return [target for target in in_all(s) if target in (*REPORTS, "episodes")]
+def measured_targets(settings: Settings) -> list[str]:
+    """List the targets of a whole run that need neither the data nor another target."""
+    return [target for target in in_all(settings) if SOURCES[target] == "measurements"]
 
 
-def measurements(s: Settings) -> list[str]:
-    names = dict.fromkeys(name for target in measured(s) for name in inputs_of(s, target))
-    return [name for name in names if ".." not in Path(name).parts]  # a copy may be a stranger's
+def measurements(settings: Settings) -> list[str]:
+    """List the files that those targets read, as paths within the results folder."""
+    names = [name for target in measured_targets(settings) for name in inputs_of(settings, target)]
+    # A copy's settings may be a stranger's, and must not lead out of the folder.
+    return [name for name in dict.fromkeys(names) if ".." not in Path(name).parts]
 
 
-def is_current(results: Path, name: str, s: Settings) -> bool:
-    """False for a file from other settings, as in a folder whose rerun is not finished."""
-    if not (results / name).exists():
+def is_current(results: Path, name: str, settings: Settings) -> bool:
+    """Say whether a folder has a measurement, and has it from these settings.
+
+    It may be from others, as in a folder whose rerun is not finished.
+    """
+    stored = stored_name(results, name)
+    if not (results / stored).exists():
         return False
-    inputs = [f"{run.folder}/model.safetensors" for run in _runs_behind(results, name, s)]
-    return not Outputs(results, s, with_custom=False).changes(name, inputs)
+    models = [f"{run.folder}/model.safetensors" for run in _runs_behind(results, name, settings)]
+    return not Outputs(results, settings, with_custom=False).changes(stored, models)
 
 
-def _runs_behind(results: Path, name: str, s: Settings) -> list[Run]:
-    """Return the runs that an audit or a selection should have read."""
-    first, *rest = name.removesuffix(".parquet").split("/")
-    if first == "audits":
-        name = next(name for name in AUDITS if stored_name(name) == rest[0])
-        return audited_runs(s, name, rest[1])
-    if first == "selection":
-        tried = load_frames([results / name])[0]["coefficient"].unique()
-        return sweep_runs(s, rest[0], added=list(tried) if s.selection.grow else [])
+def _runs_behind(results: Path, name: str, settings: Settings) -> list[Run]:
+    """List the runs that an audit or a selection should have read. Other files have none."""
+    match Path(name).with_suffix("").parts:
+        case "audits", audit, domain:
+            return audited_runs(settings, audit, domain)
+        case "selection", method:
+            tried = load_frames([results / name])[0]["coefficient"].unique()
+            return sweep_runs(
+                settings, method, added=list(tried) if settings.selection.grow else []
+            )
     return []

@@ -7,51 +7,64 @@ from typing import Any
 
 from qpwm.storage.files import read_header, reading, write_text
 from qpwm.study.claims.answers import answers
-from qpwm.study.claims.claims_table import verdicts
+from qpwm.study.claims.wording import verdicts
 from qpwm.study.config.loading import TEMPLATES, load_settings, restore_settings
 from qpwm.study.config.settings import Settings
 from qpwm.study.reports.files import load_rows
-from qpwm.study.reports.page import Study, page
+from qpwm.study.reports.page.render import PageContents, render_page
 from qpwm.study.storage.study import STUDY, load_study
 from qpwm.study.workflow.layout import animation_file, report_files
-from qpwm.study.workflow.targets import contents, in_all
+from qpwm.study.workflow.targets import in_all
 
+# Settings that change no figure, and so are no departure from the paper.
 _NO_DEPARTURE = (
     *("preset", "results", "compute", "cluster", "shards", "quickstart", "extras", "include"),
 )
 
 
 def recorded_settings(results: Path) -> Settings:
+    """Read the settings with which the workflow last started in a results folder."""
     with reading(results / STUDY):
         return restore_settings(load_study(results)["settings"])
 
 
 def make_page(results: Path, settings: Settings, inputs: list[Path]) -> None:
-    """Of these files alone: the folder may hold others, from a run with other settings."""
+    """Write a results folder's page from the given tables, figures and GIFs.
+
+    It shows no others, since the folder may hold some from a run with other settings.
+    """
     record = load_study(results)
     whole, paper = (load_settings({"preset": name}) for name in (settings.preset, "paper"))
     files = {path.relative_to(results).as_posix(): path for path in inputs}
-    made = [t for t in in_all(settings) if files.keys() >= set(report_files(t))]
+    made = [target for target in in_all(settings) if files.keys() >= set(report_files(target))]
 
     def read(name: str) -> bytes:
+        """Read one of the inputs."""
         with reading(files[name]):
             return files[name].read_bytes()
 
     def renderings(suffix: str) -> dict[str, bytes]:
-        return {t: read(name) for t in made for name in report_files(t) if name.endswith(suffix)}
+        """Read the file with this suffix of each target that has one."""
+        return {
+            target: read(name)
+            for target in made
+            for name in report_files(target)
+            if name.endswith(suffix)
+        }
 
     wanted = dict.fromkeys([*whole.domains, *paper.conditions, *in_all(whole), *in_all(settings)])
-    has = {*settings.domains, *settings.conditions, *made, "report"}
+    present = {*settings.domains, *settings.conditions, *made, "report"}
     rows = {
         name: load_rows(results / f"tables/{name}.csv")
         for name in ("claims", "main", "leads", "probe", "dose_response")
         if name == "claims" or f"table_{name}" in made
     }
-    coefficients = _coefficients(results / "tables/main.json") if "main" in rows else {}
-    study = Study(
+    coefficients = _trained_coefficients(results / "tables/main.json") if "main" in rows else {}
+    gifs = {domain: animation_file(domain) for domain in settings.domains}
+    contents = PageContents(
         settings,
-        differences=dict(_differences(paper, settings)),
-        missing=[name for name in wanted if name not in has],
+        differences=dict(_departures(paper, settings)),
+        missing=[name for name in wanted if name not in present],
         starts=record["starts"],
         copied=record.get("copied"),
         packages=record["packages"],
@@ -60,28 +73,32 @@ def make_page(results: Path, settings: Settings, inputs: list[Path]) -> None:
         coefficients=coefficients,
         tables={target: html.decode() for target, html in renderings(".html").items()},
         figures=renderings(".png"),
-        animations={d: read(gif) for d in settings.domains if (gif := animation_file(d)) in files},
+        animations={domain: read(gif) for domain, gif in gifs.items() if gif in files},
     )
     templates = {path.name: path.read_text(encoding="utf-8") for path in TEMPLATES.glob("page.*")}
-    text = page(study, templates, contents())
-    write_text(results / report_files("report")[0], text)
+    write_text(results / report_files("report")[0], render_page(contents, templates))
 
 
-def _coefficients(header: Path) -> dict[str, float]:
+def _trained_coefficients(header: Path) -> dict[str, float]:
+    """Read from a table's header the coefficient at which each of its methods was trained."""
     conditions = read_header(header, "report")["conditions"]
-    return {name: own["coefficient"] for name, own in conditions.items() if own["objective"]}
+    return {
+        name: trained["coefficient"] for name, trained in conditions.items() if trained["objective"]
+    }
 
 
-def _differences(paper: Settings, own: Settings) -> Iterator[tuple[str, tuple[Any, Any]]]:
-    theirs = dict(_flat(asdict(paper)))
-    for key, value in _flat(asdict(own)):
+def _departures(paper: Settings, ours: Settings) -> Iterator[tuple[str, tuple[Any, Any]]]:
+    """Yield each setting that differs from the paper preset's, with the paper's value and ours."""
+    theirs = dict(_flattened(asdict(paper)))
+    for key, value in _flattened(asdict(ours)):
         if theirs.get(key, value) != value and key.partition(".")[0] not in _NO_DEPARTURE:
             yield key, (theirs[key], value)
 
 
-def _flat(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _flattened(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield nested settings under dotted keys, with each list as one string."""
     for key, value in section.items():
         if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{key}.")
+            yield from _flattened(value, f"{prefix}{key}.")
         else:
             yield prefix + key, ", ".join(map(str, value)) if isinstance(value, list) else value

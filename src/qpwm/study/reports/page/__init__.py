@@ -1,0 +1,1 @@
+"""The report as one HTML page, whose template is in workflow/report/."""

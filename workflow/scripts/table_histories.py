@@ -1,5 +1,0 @@
-from qpwm.cli import script
-from qpwm.study.reports.histories import measure as main
-
-if __name__ == "__main__":
-    script(main)
