@@ -1,4 +1,4 @@
-"""Small tasks with a cue to remember, each of which once got a wrong number."""
+"""Small tasks with a cue to remember, most of which once got a wrong number."""
 
 import gymnasium
 import numpy as np
@@ -114,6 +114,15 @@ class Match(Cue):
 
     def pay(self, action, last):
         return float(last and action == (self.cue == self.probe))
+
+
+class Echo(Cue):
+    """Its last observation shows the cue again, so predicting observations takes memory too."""
+
+    delay = 2
+
+    def shown(self):
+        return super().shown() + np.float32([(2 * self.cue - 1) * (self.time > self.delay), 0])
 
 
 class Corridor(Cue):

@@ -15,6 +15,7 @@ import pandas as pd
 import pytest
 
 import qpwm
+from benchmarks import encoders
 from qpwm import QpwmError
 from qpwm.collecting import collect as module
 from qpwm.collecting import histories as logs
@@ -210,7 +211,7 @@ def test_a_wrapper_that_hides_a_card_gets_a_whole_filter():
 
 
 @pytest.mark.full
-def test_logs_of_a_black_box_lose_their_ending_and_a_far_one_is_named():
+def test_logs_of_a_task_that_is_not_finite_lose_their_ending_and_a_far_one_is_named():
     (seen, taken, _) = next(episodes_of(gymnasium.make(PREVIOUS), 1, 99)).values()
     histories = collect(PREVIOUS, episodes=[(seen, taken), (seen[:9], taken[:8])], rollouts=16)
     assert histories.episode(0)[0] == seen[:-1]
@@ -222,8 +223,10 @@ def test_logs_of_a_black_box_lose_their_ending_and_a_far_one_is_named():
 
 
 @pytest.mark.full
-def test_ordinary_tests_take_a_state_that_holds_none():
-    assert collect("CartPole-v1", 4, tests="ordinary", horizon=5, particles=4, rollouts=2)
+def test_ordinary_tests_need_a_velocity_that_no_observation_shows():
+    task = "popgym-PositionOnlyCartPoleEasy-v0"
+    found = encoders.alignments(task, collect(task, 100, seed=3, tests="ordinary"))
+    assert found["sufficient"] > found["last observation"] + 0.05 > 0.5 > found["clock"]
 
 
 def test_shared_rollouts_equal_plain_ones():

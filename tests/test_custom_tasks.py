@@ -1,12 +1,13 @@
 """A custom task: its tables or particles, its ordinary tests, and its calibration."""
 
-from collections import defaultdict, namedtuple
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from dataclasses import replace
 from functools import cache
 from statistics import NormalDist
 
 import numpy as np
 import pytest
+from scipy.special import ndtri
 
 from qpwm import QpwmError, read_pomdp
 from qpwm.plugins import load_object
@@ -18,7 +19,6 @@ from qpwm.study.config.loading import load_settings
 from qpwm.study.reports.registry import AUDITS
 from qpwm.study.workflow.estimate import planned_jobs
 from qpwm.study.workflow.targets import in_all, inputs_of
-from qpwm.tasks.black_box.beliefs import kernel_posteriors
 from qpwm.tasks.calibration import witnesses
 from qpwm.tasks.collection import collect_replay, random_histories
 from qpwm.tasks.custom import compile_custom, held_out_splits
@@ -27,11 +27,11 @@ from qpwm.tasks.finite import point_based, solver
 from qpwm.tasks.finite.pomdp import as_matrix
 from qpwm.tasks.finite.tests import N_OUTCOMES, coded
 from qpwm.tasks.gym.replay_policy import replay_policy
-from qpwm.tasks.gym.states import key_of, numbers_of, rebuilt
 from qpwm.tasks.settings import TaskSettings
 from qpwm.tasks.walks import walks
 from tests.conftest import policies_of
 from tests.running import ROOT
+from tests.shortcuts import few_draws, not_finite  # noqa: F401
 from tests.stages import stage
 from tests.toys import as_custom, noisy_task, task_on
 
@@ -189,7 +189,6 @@ def test_a_mutable_state_behind_wrappers_gives_the_same_tables(tmp_path):
     [
         ("Mase", [], "defines no 'Mase'. Did you mean 'Maze'"),
         ("Maze", [("length=3", "length")], "cannot be made from the task's arguments"),
-        ("Maze", [("Discrete(3)", "Box(0, 1)")], "Ordinary tests need actions that are choices"),
         ("Maze", [("(gymnasium.Env)", "")], "must make a gymnasium.Env"),
         ("Maze", [("import gymnasium", "import no_such_thing")], "imports no_such_thing"),
         ("Maze", [("ended, False,", "ended,")], r"step\(\) must return"),
@@ -207,57 +206,58 @@ def test_a_faulty_environment_is_told_what_to_mend(tmp_path, name, edits, messag
         changed(tmp_path, "maze.py", name, *edits)
 
 
-def test_any_state_of_numbers_survives_the_trip_through_a_row():
-    @dataclass(frozen=True)
-    class Boat:
-        at: np.ndarray
-        oars: int
-
-    pair = namedtuple("Pair", "a b")
-    like = {"boat": Boat(np.zeros((1, 2), np.float32), 2), "rest": pair([0, False], np.int64(1))}
-    state = {"boat": Boat(np.float32([[1, 0.1]]), 1), "rest": pair([0.5, True], np.int64(7))}
-    back = rebuilt(like, iter(numbers_of(state)))
-    assert repr(back) == repr(state) and key_of(back) == key_of(state) != key_of(like)
-    with pytest.raises(QpwmError, match="numbers alone, not 'north'"):
-        numbers_of((1, "north"))
-
-
-def test_the_particle_filter_follows_the_exact_posterior_of_the_current():
-    box = example("drift.py:Drift").task.simulator
-    histories = random_histories(box, 12, 0)[0]
-    posteriors = kernel_posteriors(replace(box, bandwidth=0.05), histories, 1000, 0)
-    currents = np.linspace(-0.4, 0.4, 801)
-    for h, particles in enumerate(posteriors.particles):
-        seen, actions = histories[h]
-        rowed = np.cumsum([0, *(0.5 * (a - 1) for a in actions)])
-        errors = np.ravel(seen) - rowed - np.outer(currents, range(len(seen)))
-        exact = np.exp(-np.square(errors / 0.2).sum(1) / 2)
-        assert particles[:, 1].mean() == pytest.approx(currents @ exact / exact.sum(), abs=0.04)
-    assert not posteriors.collapsed.any()
-    far = replace(histories, observations=histories.observations + 50)
-    assert kernel_posteriors(box, far, 5, 0).collapsed.all()
-
-
-def test_black_box_responses_equal_plain_rollouts(tmp_path):
-    """Without noise, so that a certain belief has one outcome."""
-    probe = "    def probes(self): return [lambda s: (1.0, s[1])]\n    def observe"
-    edits = ("self.np_random.normal(0, 0.2)", "0"), ("    def observe", probe)
+@pytest.mark.usefixtures("not_finite")
+def test_ordinary_tests_of_a_task_that_is_not_finite_equal_plain_rollouts(tmp_path):
+    """Without noise, so that each particle has one outcome. Some rollouts end early."""
+    probe = "    def probes(self): return [lambda s: (0.9, s[1])]\n    def observe"
+    edits = [
+        ("self.np_random.normal(0, 0.2)", "0"),
+        ("    def observe", probe),
+        ("False, False", "self.position > 1, False"),
+    ]
     task = changed(tmp_path, "drift.py", "Drift", *edits, test_steps=2).task
-    box, tests, env = task.simulator, task.tests, load_object(f"{tmp_path}/drift.py:Drift")()
-    posteriors = kernel_posteriors(box, random_histories(box, 3, 0)[0], 1, 0)
-    outcomes = task.profiles(posteriors, SMOKE.responses, 0).targets()
-    for (h, t), outcome in np.ndenumerate(outcomes[..., 0]):
-        position, current = posteriors.particles[h, 0, :2]
-        env.set_state((1.0 if tests.probed[t] else position, current))
-        seen = [env.step(action)[0] for action in tests.actions[t, : tests.lengths[t]]]
-        direction = normal(stream(0, "projections"), t, *np.ogrid[: len(seen), :2])
-        projected = box.standardised(np.array(seen))[:, 0] @ direction[:, 0]
-        expected = NormalDist(0, np.linalg.norm(direction)).cdf(projected)
-        assert outcome == pytest.approx(expected, abs=1e-4)
-    assert tests.probed.sum() == 12
+    simulator, tests = task.simulator, task.tests
+    env, endings = load_object(f"{tmp_path}/drift.py:Drift")(), set()
+
+    def outcome(state, t):
+        env.set_state((0.9, state[1]) if tests.probed[t] else state)
+        shown, ended = [], False
+        for action in tests.actions[t, : tests.lengths[t]]:
+            if not ended:
+                seen, _, ended, *_ = env.step(action)
+            shown.append([*simulator.standardised(seen), ended])
+        endings.add(tuple(row[1] for row in shown))
+        direction = normal(stream(0, "projections"), t, *np.ogrid[: len(shown), :2])
+        return NormalDist(0, np.linalg.norm(direction)).cdf((direction * shown).sum())
+
+    played = random_histories(simulator, 3, 0)[0]
+    histories = played.prefixes(np.arange(3), np.minimum(played.lengths, [1, 2, 12]))
+    posteriors = task.posteriors(histories, 64, 0)
+    outcomes = task.profiles(posteriors, replace(SMOKE.responses, rollouts=64), 0).targets()
+    for h, t in np.ndindex(outcomes.shape[:2]):
+        particles = posteriors.states(simulator.session.env, h)
+        expected = sorted(outcome(particle.state, t) for particle in particles)
+        assert outcomes[h, t] == pytest.approx(expected, abs=1e-4)
+    assert tests.probed.sum() == 12 and {(True, True), (False, True), (False, False)} <= endings
 
 
-def test_a_black_box_audit_finds_a_reward_that_no_observation_shows(tmp_path):
+@pytest.mark.usefixtures("not_finite")
+def test_ordinary_tests_of_a_task_that_is_not_finite_sample_its_noise(tmp_path):
+    """With no current, one step shows a normal number around the place that it rows to."""
+    edit = "self.np_random.uniform(-0.4, 0.4)", "0.0"
+    task = changed(tmp_path, "drift.py", "Drift", edit, test_steps=1).task
+    simulator, build = task.simulator, replace(SMOKE.responses, rollouts=1600)
+    first = random_histories(simulator, 1, 0)[0].prefixes(np.array([0]), np.array([1]))
+    outcomes = task.profiles(task.posteriors(first, 16, 0), build, 0).targets()[0]
+    for action, sample in enumerate(outcomes):
+        direction = normal(stream(0, "projections"), action, 0, np.arange(2))
+        projected = ndtri(sample) * np.linalg.norm(direction) / direction[0]
+        seen = projected * simulator.spread + simulator.mean
+        assert (seen.mean(), seen.std()) == pytest.approx((0.5 * (action - 1), 0.2), abs=0.03)
+
+
+@pytest.mark.usefixtures("not_finite")
+def test_the_audit_of_a_task_that_is_not_finite_finds_a_reward_that_no_observation_shows(tmp_path):
     edits = [
         ("-abs(self.position)", "self.current * (action - 1)"),
         (

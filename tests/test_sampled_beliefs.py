@@ -1,4 +1,4 @@
-"""Beliefs about black-box environments, against ones worked out by hand."""
+"""Beliefs about environments that are not finite, against ones worked out by hand."""
 
 from functools import partial
 
@@ -9,25 +9,12 @@ import pytest
 import qpwm
 from qpwm.tasks import custom
 from qpwm.tasks.collection import random_histories
-from qpwm.tasks.gym import environment
-from qpwm.tasks.gym.walking import NotFinite
 from qpwm.tasks.sampled import simulator
 from qpwm.tasks.sampled.tests import contests_for
+from tests.shortcuts import few_draws, not_finite  # noqa: F401
 from tests.test_environments import compiled
 
 collect = partial(qpwm.collect, progress=False)
-
-
-@pytest.fixture(autouse=True)
-def quick(monkeypatch):
-    """Fewer resets and seeds, and no attempt at tables."""
-
-    def not_finite(*_):
-        raise NotFinite("as a test")
-
-    monkeypatch.setattr(simulator, "STARTS", 300)
-    monkeypatch.setattr(custom, "walked_tables", not_finite)
-    monkeypatch.setattr(environment, "_SEEDS", 20)
 
 
 @pytest.fixture
@@ -35,7 +22,7 @@ def no_tests(monkeypatch):
     monkeypatch.setattr(custom, "contests_for", lambda *_: None)
 
 
-pytestmark = pytest.mark.usefixtures("no_tests")
+pytestmark = pytest.mark.usefixtures("not_finite", "no_tests")
 
 
 def hiding(draw, show=lambda z: 0, floats=2, place="random"):

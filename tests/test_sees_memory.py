@@ -1,5 +1,7 @@
 """A latent that remembers must rank above one that forgets, or there must be no number."""
 
+# ruff: noqa: F811 (the imported fixtures)
+
 import warnings
 from dataclasses import replace
 from functools import partial
@@ -15,27 +17,12 @@ from qpwm import QpwmError
 from qpwm.tasks import custom
 from qpwm.tasks.finite.choices import control_tests
 from qpwm.tasks.gym import environment, walking
-from qpwm.tasks.sampled import simulator
 from tests import cues
 from tests.cues import Cue, variant
 from tests.running import in_full
+from tests.shortcuts import few_draws, not_finite  # noqa: F401
 
 collect = partial(qpwm.collect, progress=False)
-
-
-@pytest.fixture
-def few_draws(monkeypatch):
-    monkeypatch.setattr(walking, "START_DRAWS", 1000)
-    monkeypatch.setattr(simulator, "STARTS", 300)
-    monkeypatch.setattr(environment, "_SEEDS", 20)
-
-
-@pytest.fixture
-def not_finite(monkeypatch, few_draws):
-    def refuse(*_):
-        raise walking.NotFinite("as a test")
-
-    monkeypatch.setattr(custom, "walked_tables", refuse)
 
 
 def assert_remembering_wins(histories):
@@ -60,6 +47,37 @@ def test_no_reward_that_leaves_the_best_choice_alone_hides_the_cue(few_draws, ta
 @pytest.mark.parametrize("task", [*REWARDS[1:5], *in_full(Cue, cues.Masked)])
 def test_nor_does_it_in_a_task_that_is_not_finite(not_finite, task):
     assert_remembering_wins(collect(task, 40, particles=16, rollouts=16))
+
+
+def vector_step(self, action):
+    return Cue.step(self, int(action[0] > 0))
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {key: vars(cues.Masked)[key] for key in ("action_space", "action_masks")},
+        {"step": vector_step, "action_space": spaces.Box(-1, 1, (1,))},
+    ],
+    ids=["choices", "masks", "vectors"],
+)
+def test_ordinary_tests_see_a_cue_that_will_show_again(not_finite, changes):
+    histories = collect(variant(cues.Echo, **changes), 40, tests="ordinary", particles=16)
+    cue, clock = encoders.first_observation(histories)[:, :1], encoders.one_hot_clock(histories)
+    sufficient, distances = np.c_[cue, clock], histories.distances(range(40))
+    alike = (sufficient[:, None] == sufficient).all(2)
+    assert not distances[alike].any() and distances[~alike].min() > 0.1
+    remembering, *forgetful = (
+        qpwm.score(latents, histories).alignment
+        for latents in (sufficient, clock, encoders.window(histories))
+    )
+    assert remembering > max(*forgetful, 0) + 0.2 and not histories.warnings
+
+
+def test_ordinary_tests_that_miss_a_cue_warn_in_a_task_that_is_not_finite(not_finite):
+    with pytest.warns(UserWarning, match="fail calibration.*different actions"):
+        collect(Cue, 30, tests="ordinary", particles=16)
 
 
 def test_the_size_of_a_penalty_changes_no_distance(few_draws):
@@ -105,10 +123,7 @@ def test_a_finite_tasks_tests_see_a_reward_after_150_steps(few_draws, horizon):
 
 
 def test_tests_look_beyond_the_horizon_to_the_episodes_end(few_draws):
-    def step(self, action):
-        return Cue.step(self, int(action[0] > 0))
-
-    late = variant(delay=60, step=step, action_space=spaces.Box(-1, 1, (1,)))
+    late = variant(delay=60, step=vector_step, action_space=spaces.Box(-1, 1, (1,)))
     assert_remembering_wins(collect(late, 30, horizon=10, particles=8, rollouts=16))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import MISSING, fields, is_dataclass
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_origin
 
@@ -11,9 +11,7 @@ import zarr
 from zarr.codecs import ZstdCodec
 
 from qpwm.storage.files import Provenance, check_header, header, reading, writing
-from qpwm.storage.older import Programs
-from qpwm.tasks.black_box.beliefs import ParticlePosteriors
-from qpwm.tasks.black_box.task import BlackBoxSplit, BlackBoxTask
+from qpwm.storage.older import RETIRED_TYPES, predates, unnamed_type
 from qpwm.tasks.continuous.beliefs import ParameterPosteriors
 from qpwm.tasks.continuous.task import ContinuousSplit, ContinuousTask
 from qpwm.tasks.distributions import Categoricals
@@ -22,7 +20,8 @@ from qpwm.tasks.finite.task import CustomTabularSplit, CustomTabularTask, Tabula
 from qpwm.tasks.finite.tests import CodedWalks, PlannedWalks
 from qpwm.tasks.responses.pairs import HeldoutPairs, TrainingPairs
 from qpwm.tasks.sampled.beliefs import PathPosteriors
-from qpwm.tasks.sampled.task import SampledSplit, SampledTask
+from qpwm.tasks.sampled.projections import Projections
+from qpwm.tasks.sampled.task import SampledSplit, SampledTask, SampledTests
 from qpwm.tasks.sampled.tests import Contests
 from qpwm.tasks.task import Split, Splits, Task
 from qpwm.tasks.values import ActionValues
@@ -41,40 +40,28 @@ _FORMATS: dict[type, str] = {
     HeldoutPairs: "heldout-pairs",
 }
 # What has several types stores the name of its own. These names are part of the formats.
-_TYPES: dict[type, dict[str, type]] = {
+_TYPES: dict[Any, dict[str, type]] = {
     Task: {
         "tabular": TabularTask,
         "custom-tabular": CustomTabularTask,
         "continuous": ContinuousTask,
-        "black-box": BlackBoxTask,
         "sampled": SampledTask,
     },
     Split: {
         "tabular": TabularSplit,
         "custom-tabular": CustomTabularSplit,
         "continuous": ContinuousSplit,
-        "black-box": BlackBoxSplit,
         "sampled": SampledSplit,
     },
     CodedWalks: {"tabular": CodedWalks, "planned": PlannedWalks},
-    Contests: {"contests": Contests, "programs": Programs},
+    SampledTests: {"contests": Contests, "projections": Projections},
     Categoricals: {
         "tabular": Categoricals,
         "continuous": ParameterPosteriors,
-        "black-box": ParticlePosteriors,
         "sampled": PathPosteriors,
     },
 }
 _NAMES = {cls: name for types in _TYPES.values() for name, cls in types.items()}
-# Versions 1 and 2 stored no name. Each type but "tabular" had a field that no other had.
-_TELLING_FIELDS = {
-    "bandwidth": "black-box",
-    "particles": "black-box",
-    "parameters": "continuous",
-    "visible": "continuous",
-    "has_success": "custom-tabular",
-    "span": "programs",  # which had no name up to version 4
-}
 
 
 def save(path: Path, value: Any, settings: Provenance) -> None:
@@ -145,23 +132,18 @@ def _write(group: zarr.Group, value: Any) -> None:
 
 
 def _read(node: Any, cls: Any) -> Any:
+    """Build a value of type `cls` from the Zarr array or group that `_write` made of it."""
     if cls is np.ndarray:
         return whole(node)
     if get_origin(cls) is dict:
         return {key: _read(node[key], get_args(cls)[1]) for key in node.attrs["keys"]}
     if cls in _TYPES:
-        cls = _TYPES[cls][node.attrs.get("type") or _unnamed_type(node)]
-    return cls(
-        **{
-            f.name: node.attrs[f.name] if f.name in node.attrs else _read(node[f.name], f.type)
-            for f in fields(cls)
-            if f.default_factory is MISSING or f.name in node  # an older version lacks such a field
-        }
-    )
-
-
-def _unnamed_type(node: Any) -> str:
-    inner = node.get("simulator", node)
-    return next(
-        (t for f, t in _TELLING_FIELDS.items() if f in inner.attrs or f in inner), "tabular"
-    )
+        types = _TYPES[cls] | RETIRED_TYPES.get(cls, {})
+        cls = types[node.attrs.get("type") or unnamed_type(node)]
+    parts = {}
+    for field in fields(cls):
+        if field.name in node.attrs:
+            parts[field.name] = node.attrs[field.name]
+        elif not predates(node, field):
+            parts[field.name] = _read(node[field.name], field.type)
+    return cls(**parts)

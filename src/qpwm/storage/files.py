@@ -18,7 +18,7 @@ from qpwm.errors import QpwmError
 
 # Raise a format's version with any change to what it stores, and migrate the older ones on load.
 FORMATS = {
-    "task": 5,
+    "task": 6,
     "worlds": 5,
     "episodes": 1,
     "histories": 1,

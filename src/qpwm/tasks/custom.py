@@ -10,7 +10,6 @@ from qpwm.errors import QpwmError
 from qpwm.metrics.calibration import sample_pairs
 from qpwm.metrics.test_selection import distances_by_test, select_tests
 from qpwm.plugins import file_of, is_pomdp
-from qpwm.tasks.black_box.task import BlackBoxSplit, BlackBoxTask
 from qpwm.tasks.calibration import ALIKE, scaled_gaps
 from qpwm.tasks.finite.choices import control_tests
 from qpwm.tasks.finite.simulator import CustomTabular
@@ -20,12 +19,13 @@ from qpwm.tasks.finite.tests import CodedWalks, coded
 from qpwm.tasks.gym.checking import Checked, checked
 from qpwm.tasks.gym.environment import Environment
 from qpwm.tasks.gym.sources import shown_name
-from qpwm.tasks.gym.stepping import black_box_simulator
 from qpwm.tasks.gym.walking import NotFinite, TooRandom, redrawn, walked_tables
 from qpwm.tasks.pomdp_file.reading import read_pomdp
 from qpwm.tasks.pomdp_file.tables import pomdp_tables
-from qpwm.tasks.sampled.simulator import Sampled, fitted, session
-from qpwm.tasks.sampled.task import SampledSplit, SampledTask
+from qpwm.tasks.sampled.programs import held_actions
+from qpwm.tasks.sampled.projections import Projections
+from qpwm.tasks.sampled.simulator import Sampled, resized, session
+from qpwm.tasks.sampled.task import SampledSplit, SampledTask, SampledTests
 from qpwm.tasks.sampled.tests import contests_for
 from qpwm.tasks.settings import TaskSettings
 from qpwm.tasks.simulator import DEFAULT_HORIZON, Simulator, Stages, quietly
@@ -71,10 +71,7 @@ def compile_custom(
             f"{settings.source} is not finite ({why}), so it has no oracle. Remove `select`."
         )
     how = f"not finite ({why}), so it runs in plain Python"
-    if settings.tests == "control":
-        compiled = _sampled(task, settings, how, stages)
-    else:
-        compiled = _black_box(task, settings, how)
+    compiled = _sampled(task, settings, how, stages)
     if isinstance(why, TooRandom):
         switched = (
             f"This task may be finite, but {why}. So it has the estimated beliefs and the tests "
@@ -82,28 +79,6 @@ def compile_custom(
         )
         return compiled._replace(warnings=(switched,))
     return compiled
-
-
-def _black_box(found: Checked, settings: TaskSettings, how: str) -> Compiled:
-    if not (env := found.env).actions.choices:
-        raise QpwmError("Ordinary tests need actions that are choices. Remove `tests: ordinary`.")
-    if env.masked:
-        raise QpwmError(
-            f"{env.source} has action masks and is not finite, which ordinary tests cannot "
-            "follow. Remove `tests: ordinary`."
-        )
-    box = black_box_simulator(found, settings)
-    n_cells, n_actions = len(box.prototypes), box.n_actions
-    task = BlackBoxTask(
-        box,
-        walks(n_actions, len(env.probes), settings.test_steps, N_TESTS),
-        np.full((1, n_actions), 1 / n_actions),
-        "pixels" if box.observations.shape[1] > _WIDE else "standardised",
-        _categories(np.arange(n_cells)),
-        *_episodes(settings),
-    )
-    split = BlackBoxSplit(box, box, task.experts, _NO_TARGETS, None)
-    return Compiled(task, split, how)
 
 
 def held_out_splits(settings: TaskSettings, trained_on: Split) -> Splits:
@@ -163,15 +138,36 @@ def _finite(tables: CustomTabular, probes: np.ndarray, settings: TaskSettings) -
 
 
 def _sampled(found: Checked, settings: TaskSettings, how: str, stages: Stages) -> Compiled:
+    """Compile an environment that is not finite, with control tests or ordinary ones."""
+    env, simulator = found.env, _sampled_simulator(found, settings)
+    tests: SampledTests
+    if settings.tests == "control":
+        tests = contests_for(simulator, found, stages)
+    else:
+        family = walks(len(held_actions(simulator)), len(env.probes), settings.test_steps, N_TESTS)
+        tests = Projections(**vars(family))
+    task = SampledTask(
+        simulator,
+        tests,
+        np.full((1, len(env.actions)), 1 / len(env.actions)),
+        "pixels" if len(simulator.mean) > _WIDE else "standardised",
+        _categories(np.arange(len(simulator.prototypes))),
+        *_episodes(settings),
+    )
+    return Compiled(task, SampledSplit(simulator, simulator, task.experts, _NO_TARGETS, None), how)
+
+
+def _sampled_simulator(found: Checked, settings: TaskSettings) -> Sampled:
+    """Make the simulator of a task that is not finite, scaled on the episodes of its check."""
     env, steps = found.env, [step for episode in found.played for step in episode]
-    frames, rng = np.array([step.observation for step in steps]), np.random.default_rng(0)
+    frames = np.array([step.observation for step in steps])
     running = [step for step in steps if not step.ended]
-    some = [running[i] for i in rng.permutation(len(running))[:_PROTOTYPES]]
     described = []
-    for step in some:
-        env.restore(env.copy(step.state))
+    for chosen in np.random.default_rng(0).permutation(len(running))[:_PROTOTYPES]:
+        env.restore(env.copy(running[chosen].state))
         described.append(env.numbers())
-    numbers = np.array([fitted(one, max(1, *map(len, described))) for one in described])
+    size = max(1, *map(len, described))
+    numbers = np.array([resized(state, size) for state in described])
     scales = np.where(np.ptp(numbers, axis=0) > 0, numbers.std(0), np.inf)
     simulator = Sampled(
         settings.source,
@@ -190,15 +186,7 @@ def _sampled(found: Checked, settings: TaskSettings, how: str, stages: Stages) -
     )
     session.cache_clear()  # its source may have been edited
     simulator.session.env, simulator.session.check_again = env, found.again
-    task = SampledTask(
-        simulator,
-        contests_for(simulator, found, stages),
-        np.full((1, len(env.actions)), 1 / len(env.actions)),
-        "pixels" if frames.shape[1] > _WIDE else "standardised",
-        _categories(np.arange(len(numbers))),
-        *_episodes(settings),
-    )
-    return Compiled(task, SampledSplit(simulator, simulator, task.experts, _NO_TARGETS, None), how)
+    return simulator
 
 
 def _selected(tables: CustomTabular, pool: CodedWalks, count: int) -> list[int]:

@@ -64,38 +64,6 @@ class Simulator(Protocol):
         """[n, A]: how expert `which[i]` acts in `states[i]`."""
 
 
-class Stepped:
-    """What the simulators of a user's own code share. A state's row ends in (ended, success)."""
-
-    action_names: list[str]
-    has_success: bool
-
-    @property
-    def n_actions(self) -> int:
-        return len(self.action_names)
-
-    def legal(self, states: np.ndarray) -> np.ndarray | None:
-        return None
-
-    def ended(self, states: np.ndarray) -> np.ndarray:
-        return states[:, -2] > 0
-
-    def succeeded(self, last_states: np.ndarray) -> np.ndarray | None:
-        return last_states[:, -1] > 0 if self.has_success else None
-
-    def was_cued(self, first_states: np.ndarray) -> np.ndarray:
-        return np.ones(len(first_states), bool)
-
-    def hidden_values(self, states: np.ndarray) -> np.ndarray:
-        return states[:, :0]
-
-    def expert_policy(
-        self, experts: np.ndarray, which: np.ndarray, states: np.ndarray
-    ) -> np.ndarray:
-        """An expert is a row of chances, the same in every state."""
-        return experts[which]
-
-
 def next_legal(legal: np.ndarray, actions: np.ndarray) -> np.ndarray:
     """Replace each illegal action [n] by the next one that its flags [n, A] allow, going round."""
     in_turn = (actions[:, None] + np.arange(legal.shape[1])) % legal.shape[1]

@@ -52,10 +52,10 @@ def reliable_settings(
 ) -> tuple[ResponseSettings, float]:
     """Find enough rollouts for reliable test distances, and say how reliable they then are.
 
-    `beliefs` are two independent estimates for the same histories. Control tests get four times
+    `beliefs` are two independent estimates for the same histories. A custom task gets four times
     the rollouts, twice at most, while that looks promising. What stays unreliable is refused.
     """
-    for _ in range(1 + _RAISES * task.sees_rewards):
+    for _ in range(1 + _RAISES if task.custom else 1):
         first = task.profiles(beliefs[0], settings, key).vectors()
         second = task.profiles(beliefs[1], settings, stream(key, "again")).vectors()
         if (r := _correlation(first, second)) >= _RELIABLE:

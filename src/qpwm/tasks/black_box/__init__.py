@@ -1,1 +1,1 @@
-"""Custom environments that are not finite, stepped in plain Python."""
+"""To be deleted, once tests/data.py no longer imports it."""

@@ -1,11 +1,10 @@
 """An environment's state: as a key that compares by value, as a copy, and as numbers."""
 
 from collections.abc import Hashable, Iterator, Mapping, Set
-from copy import copy
 from dataclasses import is_dataclass
 from enum import Enum
 from functools import partial
-from numbers import Integral, Number, Real
+from numbers import Number, Real
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -73,38 +72,6 @@ def _key(
     )
 
 
-def numbers_of(state: Any, like: Any = None, ended: bool = False) -> list[float]:
-    """In the order of the parts of `like`, a state of the same form.
-
-    A part that is None there must stay so until the episode has `ended`.
-    """
-    if isinstance(state, float | int | np.number | np.bool_ | Real):
-        return [float(state)]
-    if isinstance(state, GENERATORS) or (type(state) is dict and not state):
-        return []
-    if (array := _array(state)) is not None:
-        return array.astype(float).ravel().tolist()
-    if (parts := _parts(state)) is None:
-        raise QpwmError(
-            f"The environment is not finite, so with ordinary tests its state must hold numbers "
-            f"alone, not {state!r}. Tuples, lists, dicts, dataclasses and arrays of them work."
-        )
-    order = _parts(like) or parts
-    if order.keys() != parts.keys():
-        raise QpwmError(
-            f"The environment is not finite, so with ordinary tests its states must all have one "
-            f"form, but it gave both {like!r:.200} and {state!r:.200}."
-        )
-    unset = [name for name in order if order[name] is None]
-    if not ended and (filled := [name for name in unset if parts[name] is not None]):
-        raise QpwmError(
-            "The environment is not finite, so with ordinary tests its states must all have one "
-            f"form, but its part {filled[0]!r} is None only at first."
-        )
-    numbered = (numbers_of(parts[n], order[n], ended) for n in order if n not in unset)
-    return [number for part in numbered for number in part]
-
-
 def some_numbers(state: Any) -> list[float]:
     """Those that a state of any form holds: enough to tell near states from far ones."""
     if isinstance(state, Real | np.bool_):
@@ -129,29 +96,6 @@ def is_numeric(state: Any) -> bool:
         return array.dtype.kind in "biuf"
     plain = isinstance(state, tuple | list | Mapping) or is_dataclass(state)
     return plain and all(map(is_numeric, (_parts(state) or {}).values()))
-
-
-def rebuilt(like: Any, numbers: Iterator[float]) -> Any:
-    """The inverse of `numbers_of`, for a state of the same form as `like`."""
-    if like is None or isinstance(like, GENERATORS):
-        return like
-    if (array := _array(like)) is not None:
-        values = np.fromiter(numbers, float, array.size).reshape(array.shape)
-        values = own if ((own := values.astype(array.dtype)) == values).all() else values
-        return like.new_tensor(values) if hasattr(like, "new_tensor") else values
-    if (parts := _parts(like)) is None:
-        number = next(numbers)  # what began as 0 may have become 0.5
-        whole = isinstance(like, int | np.bool_ | Integral) and number.is_integer()
-        return type(like)(int(number)) if whole else number
-    built = {name: rebuilt(part, numbers) for name, part in parts.items()}
-    if isinstance(like, tuple | list):
-        return getattr(like, "_make", type(like))(built.values())
-    if isinstance(like, Mapping):
-        return built
-    own = copy(like)
-    for name, part in built.items():
-        object.__setattr__(own, name, part)
-    return own
 
 
 def _array(state: Any) -> np.ndarray | None:

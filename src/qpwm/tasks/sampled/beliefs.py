@@ -73,27 +73,27 @@ class _Filtered(NamedTuple):
 
 
 def path_posteriors(
-    task: Sampled, histories: PackedHistories, n_particles: int, key: int, rows: Iterable[int]
+    simulator: Sampled, histories: PackedHistories, n_particles: int, key: int, rows: Iterable[int]
 ) -> PathPosteriors:
     """All histories share their random numbers, so equal ones get equal beliefs."""
-    env, longest = task.session.env, int(histories.lengths.max())
+    env, longest = simulator.session.env, int(histories.lengths.max())
     n, count = env.particles or n_particles, len(histories)
     draws = uniform(key, *np.ogrid[:longest, : _TRIES + 4 * n]).tolist()
     found = PathPosteriors(
         np.zeros((count, KEPT), np.int32),
         np.full((count, KEPT), 1 / KEPT),
         np.full((count, KEPT, longest), np.nan),
-        np.full((count, KEPT, task.session.starts.sites), np.nan),
+        np.full((count, KEPT, simulator.session.starts.sites), np.nan),
         np.zeros((count, longest, *histories.actions.shape[1:]), histories.actions.dtype),
         np.full(count, -1),
         np.zeros(count, bool),
-        np.zeros((count, len(task.scales)), np.float32),
+        np.zeros((count, len(simulator.scales)), np.float32),
     )
     # Of resets that look alike, each key takes others, so that a second estimate is independent.
-    order = np.random.default_rng(key).permutation(len(task.session.draws))
+    order = np.random.default_rng(key).permutation(len(simulator.session.draws))
     if env.particles:  # its resets hide nothing, so any one will do
         order.sort()
-    offset, task.session.too_sure = uniform(stream(key, "kept"), 0)[0], 0
+    offset, simulator.session.too_sure = uniform(stream(key, "kept"), 0)[0], 0
     twins: list[bool] = []  # whether each of the first histories had one
     done: dict[tuple[bytes, bytes, bool], tuple[int, bool]] = {}
     for h in rows:
@@ -105,30 +105,31 @@ def path_posteriors(
             equal, stuck = done[name]
             for column in (getattr(found, field.name) for field in fields(found)):
                 column[h] = column[equal]
-            task.session.too_sure += stuck
+            simulator.session.too_sure += stuck
             continue
-        filtered = _searched(task, seen, actions, n, draws, order, unmarked)
-        if filtered.lost_at >= 0 and not filtered.ended and task.bandwidth:
+        filtered = _searched(simulator, seen, actions, n, draws, order, unmarked)
+        if filtered.lost_at >= 0 and not filtered.ended and simulator.bandwidth:
             more = uniform(key, *np.ogrid[: len(seen), : _TRIES + 4 * _MORE * n]).tolist()
-            filtered = _searched(task, seen, actions, _MORE * n, more, order, unmarked)
+            filtered = _searched(simulator, seen, actions, _MORE * n, more, order, unmarked)
         particles, found.lost_at[h], found.ended[h] = filtered
         kept = [particles[i] for i in comb([one.weight for one in particles], KEPT, offset)]
-        moves, stuck = _redrawn(task, kept, seen, actions, n, key, twins)
-        task.session.too_sure, done[name] = task.session.too_sure + stuck, (h, stuck)
+        moves, stuck = _redrawn(simulator, kept, seen, actions, n, key, twins)
+        simulator.session.too_sure, done[name] = simulator.session.too_sure + stuck, (h, stuck)
         described: dict[int, tuple[int, np.ndarray]] = {}
         for k, (particle, (redrawn, step)) in enumerate(zip(kept, moves, strict=True)):
             found.paths[h, k, : len(particle.path)] = particle.path
             found.redrawn[h, k, : len(redrawn)] = redrawn
             if id(step) not in described:
                 env.restore(env.copy(step.state))
-                described[id(step)] = task.cell(numbers := task.scaled(env.numbers())), numbers
+                numbers = simulator.scaled_state(env.numbers())
+                described[id(step)] = simulator.nearest_prototype(numbers), numbers
             found.values[h, k], numbers = described[id(step)]
             found.means[h] += numbers / KEPT
     return found
 
 
 def _redrawn(
-    task: Sampled,
+    simulator: Sampled,
     kept: list[_Particle],
     seen: np.ndarray,
     actions: np.ndarray,
@@ -137,13 +138,13 @@ def _redrawn(
     twins: list[bool],
 ) -> "tuple[list[tuple[np.ndarray, Step]], bool]":
     """Each particle's `redrawn` and last step, and whether they may still be too sure."""
-    env, (frames, which, sites) = task.session.env, task.session.starts
+    env, (frames, which, sites) = simulator.session.env, simulator.session.starts
     # A first observation that many resets share does not give its own away.
     if env.particles or (frames == seen[0]).all(1)[which].sum() >= 4 * n:
         return [(AS_DRAWN, one.step) for one in kept], False
-    given_away = len({one.path[0] for one in kept}) == 1 and _gives_away(task, kept[0], seen)
+    given_away = len({one.path[0] for one in kept}) == 1 and _gives_away(simulator, kept[0], seen)
     if env.by_seed:
-        return [(AS_DRAWN, one.step) for one in kept], given_away and _hides(task, kept[0])
+        return [(AS_DRAWN, one.step) for one in kept], given_away and _hides(simulator, kept[0])
     replays = {
         path: Replays(env, path, actions, one.shown, one.step)
         for path, one in {one.path: one for one in kept}.items()
@@ -157,20 +158,20 @@ def _redrawn(
     return moves, any(twins)
 
 
-def _gives_away(task: Sampled, particle: _Particle, seen: np.ndarray) -> bool:
+def _gives_away(simulator: Sampled, particle: _Particle, seen: np.ndarray) -> bool:
     """Say whether the observations singled out its reset, where chance might have left just one.
 
     They did if a later one is matched exactly, or if hardly any other reset looks like the first.
     """
-    frames, which, _ = task.session.starts
-    alike = np.exp(-_gaps(task, frames, seen[0])[which] / 2).sum()
+    frames, which, _ = simulator.session.starts
+    alike = np.exp(-_gaps(simulator, frames, seen[0])[which] / 2).sum()
     return bool(alike < 3 or any(map(np.array_equal, particle.shown[1:], seen[1:])))
 
 
-def _hides(task: Sampled, particle: _Particle) -> bool:
+def _hides(simulator: Sampled, particle: _Particle) -> bool:
     """Say whether its reset left any number in the state that varies and was never shown."""
-    env = task.session.env
-    started(env, task.session.draws[0])
+    env = simulator.session.env
+    started(env, simulator.session.draws[0])
     usual = env.all_numbers()
     started(env, particle.path[0])
     drawn = set(env.all_numbers()) - set(usual)
@@ -178,7 +179,7 @@ def _hides(task: Sampled, particle: _Particle) -> bool:
 
 
 def _searched(
-    task: Sampled,
+    simulator: Sampled,
     seen: np.ndarray,
     actions: np.ndarray,
     n: int,
@@ -187,15 +188,15 @@ def _searched(
     unmarked: bool,
 ) -> _Filtered:
     """From the n resets that look most alike; or from others, if too few of those were exact."""
-    own = task.session
-    gaps = _gaps(task, own.starts.frames, seen[0])[own.starts.which]
+    own = simulator.session
+    gaps = _gaps(simulator, own.starts.frames, seen[0])[own.starts.which]
     nearest = order[np.argsort(gaps[order], kind="stable")[:n]]
     rest = seen, actions, n, draws, unmarked
-    found = _filter(task, own.draws[nearest].tolist(), gaps[nearest], *rest)
+    found = _filter(simulator, own.draws[nearest].tolist(), gaps[nearest], *rest)
     tried = np.isfinite(gaps).sum()  # all, unless observations are whole
     further = own.further_starts(seen[0])
     while found.lost_at >= 0 and not found.ended and tried < n and (more := next(further, [])[:n]):
-        other = _filter(task, more, np.zeros(len(more)), *rest)
+        other = _filter(simulator, more, np.zeros(len(more)), *rest)
         tried += len(more)
         if other.lost_at < 0 or other.ended or other.lost_at > found.lost_at:
             found = other
@@ -203,7 +204,7 @@ def _searched(
 
 
 def _filter(
-    task: Sampled,
+    simulator: Sampled,
     resets: list[float],
     gaps: np.ndarray,
     observations: np.ndarray,
@@ -213,25 +214,25 @@ def _filter(
     unmarked: bool,
 ) -> _Filtered:
     """`gaps` are of the resets. It stops where it loses the history."""
-    env, far = task.session.env, _FAR**2 * observations.shape[1]
+    env, far = simulator.session.env, _FAR**2 * observations.shape[1]
     firsts = (env.kept(started(env, draw)[0]) for draw in resets)
     starts = [_Particle(s, (d,), (s.observation,), 1) for s, d in zip(firsts, resets, strict=True)]
     if gaps.min() > far:
         return _Filtered(starts, 0, False)
-    particles = _weighed(task, starts, gaps, n, draws[0][-1])
+    particles = _weighed(simulator, starts, gaps, n, draws[0][-1])
     for time, seen in enumerate(observations[1:], 1):
         found, gaps, ending = _stepped(
-            task, particles, actions[time - 1], seen, n, iter(draws[time])
+            simulator, particles, actions[time - 1], seen, n, iter(draws[time])
         )
         least, last = gaps.min(initial=np.inf), time == len(observations) - 1
         if least > far or (last and unmarked and ending < least):
             return _Filtered(particles, time, last and ending <= far)
-        particles = _weighed(task, found, gaps, n, draws[time][-1])
+        particles = _weighed(simulator, found, gaps, n, draws[time][-1])
     return _Filtered(particles, -1, False)
 
 
 def _stepped(
-    task: Sampled,
+    simulator: Sampled,
     particles: list[_Particle],
     action: Any,
     seen: np.ndarray,
@@ -242,7 +243,7 @@ def _stepped(
 
     The particles that run on, their gaps, and the least gap of a step that ended the episode.
     """
-    env, found, gaps, tried, ending = task.session.env, [], [], 0, np.inf
+    env, found, gaps, tried, ending = simulator.session.env, [], [], 0, np.inf
     while True:
         chance = False
         for particle in particles:
@@ -252,7 +253,7 @@ def _stepped(
             for draw in islice(draws, count):
                 step, tried = env.after(particle.step, action, draw), tried + 1
                 chance |= (drew := env.drew)
-                gap = float(_gaps(task, step.observation, seen))
+                gap = float(_gaps(simulator, step.observation, seen))
                 if step.ended:
                     ending = min(ending, gap)
                 elif gap < np.inf:
@@ -262,25 +263,25 @@ def _stepped(
                     gaps.append(gap)
                 if not drew:
                     break
-        if task.bandwidth or not chance or 4 * len(found) >= n or tried >= _TRIES:
+        if simulator.bandwidth or not chance or 4 * len(found) >= n or tried >= _TRIES:
             break
     if not chance and min(gaps, default=np.inf) < _EXACT:  # no noise, so a near miss is a miss
         return found, np.where(np.less(gaps, _EXACT), 0, np.inf), ending
     return found, np.array(gaps), ending
 
 
-def _gaps(task: Sampled, shown: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    if not task.bandwidth:
+def _gaps(simulator: Sampled, shown: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    if not simulator.bandwidth:
         return np.where((shown == seen).all(-1), 0, np.inf)
-    return np.square((shown - seen) / (task.bandwidth * task.spread)).sum(-1)
+    return np.square((shown - seen) / (simulator.bandwidth * simulator.spread)).sum(-1)
 
 
 def _weighed(
-    task: Sampled, particles: list[_Particle], gaps: np.ndarray, n: int, offset: float
+    simulator: Sampled, particles: list[_Particle], gaps: np.ndarray, n: int, offset: float
 ) -> list[_Particle]:
     """At most n, whose weights add up to 1. With whole observations, equal states merge."""
     weights = np.array([one.weight for one in particles]) * np.exp((gaps.min() - gaps) / 2)
-    if not task.bandwidth and len(particles) > 1:
+    if not simulator.bandwidth and len(particles) > 1:
         firsts: dict[Any, int] = {}
         same = [firsts.setdefault(one.step.key, i) for i, one in enumerate(particles)]
         weights = np.bincount(same, weights, len(weights))

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from qpwm.tasks.sampled.programs import Fork, forks_of, held_actions
-from qpwm.tasks.sampled.simulator import Sampled, fitted
+from qpwm.tasks.sampled.programs import Fork, forks_of, held_actions, observations_of
+from qpwm.tasks.sampled.simulator import Sampled, resized
 
 if TYPE_CHECKING:
     from qpwm.tasks.gym.environment import Step
@@ -28,29 +28,31 @@ class Glimpses:
     directions: np.ndarray  # [G, X], on standardised observations
     offsets: np.ndarray  # [G]
 
-    def chances(self, task: Sampled, forks: list[Fork]) -> np.ndarray:
+    def chances(self, simulator: Sampled, forks: list[Fork]) -> np.ndarray:
         """Give each test's mean outcome [G], which a logistic curve keeps between 0 and 1."""
         if not len(self.offsets):
             return self.offsets
-        projected = _projected(self.directions, task, forks) - self.offsets
+        projected = _projected(self.directions, simulator, forks) - self.offsets
         return (0.5 + 0.5 * np.tanh(projected / 2)).mean(0)
 
 
-def glimpses_for(task: Sampled, forks: list[Fork]) -> Glimpses:
+def glimpses_for(simulator: Sampled, forks: list[Fork]) -> Glimpses:
     """Choose directions among the graded entries that actions move, scaled on these forks."""
-    moved, firsts = np.zeros(len(task.mean), bool), []
+    moved, firsts = np.zeros(len(simulator.mean), bool), []
     for fork in forks:
-        shown = np.array([_shown(task, action, fork) for action in held_actions(task).tolist()])
+        shown = np.array(
+            [_shown(simulator, action, fork) for action in held_actions(simulator).tolist()]
+        )
         moved |= np.ptp(shown, axis=0).any(0)
         firsts.append(shown[0, 0])
     moved &= (np.diff(np.sort(firsts, axis=0), axis=0) > 0).sum(0) >= _GRADES
     directions = np.random.default_rng(0).normal(size=(_COUNT * moved.any(), len(moved))) * moved
-    projected = _projected(directions, task, forks)
+    projected = _projected(directions, simulator, forks)
     spread = np.where(np.ptp(projected, axis=0) > 0, projected.std(0), np.inf)
     return Glimpses(directions / spread[:, None], projected.mean(0) / spread)
 
 
-def show_whole_state(task: Sampled, glimpses: Glimpses, played: "list[list[Step]]") -> bool:
+def show_whole_state(simulator: Sampled, glimpses: Glimpses, played: "list[list[Step]]") -> bool:
     """Say whether every number of the state can be read from the glimpses and the clock.
 
     A number may be read by a linear map or from its nearest neighbours, and as itself or as an
@@ -60,7 +62,7 @@ def show_whole_state(task: Sampled, glimpses: Glimpses, played: "list[list[Step]
     from sklearn.model_selection import GroupKFold, cross_val_predict
     from sklearn.neighbors import KNeighborsRegressor
 
-    env = task.session.env
+    env = simulator.session.env
     moments = [(e, t) for e, steps in enumerate(played) for t in range(len(steps) - 1)]
     episodes, times = np.transpose(moments[:: -(-len(moments) // _FITTED)])
     if len(times) < 5 * _COUNT or not len(glimpses.offsets):
@@ -72,11 +74,11 @@ def show_whole_state(task: Sampled, glimpses: Glimpses, played: "list[list[Step]
             return False
         described.append(env.all_numbers())
         forks += forks_of([step], 0, 1, _STEPS, 0)
-    numbers = np.array([fitted(one, max(map(len, described))) for one in described])
+    numbers = np.array([resized(one, max(map(len, described))) for one in described])
     if not (numbers := numbers[:, np.ptp(numbers, axis=0) > 0]).size:
         return False
     targets = np.hstack([numbers, np.cos(numbers), np.sin(numbers)])
-    shown = _projected(glimpses.directions, task, forks)
+    shown = _projected(glimpses.directions, simulator, forks)
     readers = (LinearRegression(), np.c_[shown, times]), (KNeighborsRegressor(3), shown)
     errors = [
         targets - cross_val_predict(reader, inputs, targets, groups=episodes, cv=GroupKFold(4))
@@ -87,22 +89,15 @@ def show_whole_state(task: Sampled, glimpses: Glimpses, played: "list[list[Step]
     return bool((itself | (cosine & sine)).all())
 
 
-def _projected(directions: np.ndarray, task: Sampled, forks: list[Fork]) -> np.ndarray:
+def _projected(directions: np.ndarray, simulator: Sampled, forks: list[Fork]) -> np.ndarray:
     """Give each fork's projections [forks, G]."""
-    actions = held_actions(task)[[0, -1]].tolist()
-    shown = np.array([[_shown(task, one, fork) for one in actions] for fork in forks])
+    actions = held_actions(simulator)[[0, -1]].tolist()
+    shown = np.array([[_shown(simulator, one, fork) for one in actions] for fork in forks])
     views = shown.reshape(len(forks), 4, -1)
     return (views[:, np.arange(len(directions)) % views.shape[1]] * directions).sum(2)
 
 
-def _shown(task: Sampled, action: Any, fork: Fork) -> np.ndarray:
-    """Give the next standardised observation, and how it changes in the steps after: [2, X]."""
-    env, seen = task.session.env, []
-    env.restore(env.copy(fork.start.state))
-    for draw in fork.draws[:_STEPS]:
-        outcome = env.play(action, draw)
-        seen.append(env.flat(outcome.seen))
-        if outcome.terminated or outcome.truncated:
-            break
-    first, last = task.standardised(seen[0]), task.standardised(seen[-1])
-    return np.array([first, (last - first) / max(1, len(seen) - 1)])
+def _shown(simulator: Sampled, action: Any, fork: Fork) -> np.ndarray:
+    """Hold an action, and give the next observation and its mean change in later steps: [2, X]."""
+    seen = observations_of(simulator, fork.start, 0, [action] * _STEPS, fork.draws)[0]
+    return np.array([seen[0], (seen[-1] - seen[0]) / max(1, len(seen) - 1)])

@@ -1,8 +1,8 @@
 """Ways to act in a `Sampled` task, and the search for those that reach its rewards."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -53,57 +53,96 @@ def forks_of(states: "Sequence[Step]", probe: int, count: int, steps: int, key: 
     return [Fork(states[int(place)], probe, one) for place, one in zip(places, draws, strict=True)]
 
 
-def rewards_of(task: Sampled, programs: Sequence[Program], fork: Fork) -> np.ndarray:
-    """Give each program's rewards [J, L], which are 0 after an episode's end.
+def played_once(
+    simulator: Sampled, name: Hashable, fork: Fork, play: Callable[[], tuple[np.ndarray, bool]]
+) -> np.ndarray:
+    """Give the result of the rollout `name` from a fork, and play it only if it is not cached.
 
-    A rollout is made once for all the histories that share its state.
+    `play` gives the result, and whether chance had a part in it. If it had none, the result serves
+    every fork of that state. Histories that share a state share its rollouts.
     """
-    known, rows = task.session.rollouts, []
-    if len(known) > _REMEMBERED:
-        known.clear()
-    for program in programs:
-        certain = fork.key, program.key
-        if (rewards := known.get(certain, known.get(drawn := (certain, fork.draws[0])))) is None:
-            rewards, drew = _rollout(task, program, fork)
-            known[drawn if drew else certain] = rewards
-        rows.append(rewards)
-    return np.array(rows)
+    cache = simulator.session.rollouts
+    any_luck = fork.key, name
+    this_luck = any_luck, fork.draws[0]
+    if (result := cache.get(any_luck, cache.get(this_luck))) is None:
+        if len(cache) > _REMEMBERED:
+            cache.clear()
+        result, drew = play()
+        cache[this_luck if drew else any_luck] = result
+    return result
+
+
+def rewards_of(simulator: Sampled, programs: Sequence[Program], fork: Fork) -> np.ndarray:
+    """Give each program's rewards [J, L] from a fork. They are 0 after an episode's end."""
+    return np.array(
+        [
+            played_once(simulator, program.key, fork, partial(_rollout, simulator, program, fork))
+            for program in programs
+        ]
+    )
+
+
+def observations_of(
+    simulator: Sampled, start: "Step", probe: int, actions: Sequence[Any], draws: Sequence[float]
+) -> tuple[np.ndarray, bool, bool]:
+    """Apply a probe to a state and take fixed actions, until they or the draws run out.
+
+    It gives the standardised observations [steps, X], whether the episode ended at the last of
+    them, and whether chance had a part.
+    """
+    env, seen, drew = simulator.session.env, [], False
+    env.restore(env.probes[probe](env.copy(start.state)))
+    for action, draw in zip(actions, draws, strict=False):
+        outcome = env.play(action, draw)
+        seen.append(env.flat(outcome.seen))
+        drew = drew or env.drew
+        if ended := outcome.terminated or outcome.truncated:
+            break
+    return simulator.standardised(np.array(seen)), ended, drew
 
 
 def returns_of(rewards: np.ndarray) -> np.ndarray:
     return rewards @ DISCOUNT ** np.arange(rewards.shape[-1])
 
 
-def held_programs(task: Sampled, steps: int) -> list[Program]:
+def held_programs(simulator: Sampled, steps: int) -> list[Program]:
     """Give a program for each action that holds it throughout."""
-    return [_fixed(task, np.repeat(one[None], steps, 0)) for one in held_actions(task)]
+    return [_fixed(simulator, np.repeat(one[None], steps, 0)) for one in held_actions(simulator)]
 
 
-def random_programs(task: Sampled, count: int, steps: int, key: int) -> list[list[Program]]:
+def random_programs(simulator: Sampled, count: int, steps: int, key: int) -> list[list[Program]]:
     """Give each of so many random sequences after each first action."""
-    size, draws = task.action_bounds.shape[1], np.random.default_rng(key).random
-    later = 2 * draws((count, steps, size)) - 1 if size else draws((count, steps)) * task.n_actions
-    firsts = held_actions(task)
+    size, draws = simulator.action_bounds.shape[1], np.random.default_rng(key).random
+    later = (
+        2 * draws((count, steps, size)) - 1 if size else draws((count, steps)) * simulator.n_actions
+    )
+    firsts = held_actions(simulator)
     return [
-        [_fixed(task, np.concatenate([[first], one[1:]]).astype(firsts.dtype)) for first in firsts]
+        [
+            _fixed(simulator, np.concatenate([[first], one[1:]]).astype(firsts.dtype))
+            for first in firsts
+        ]
         for one in later
     ]
 
 
-def _fixed(task: Sampled, actions: np.ndarray) -> Program:
-    no_rule = np.zeros((len(task.mean) + 1, task.n_actions), np.float32)
+def _fixed(simulator: Sampled, actions: np.ndarray) -> Program:
+    no_rule = np.zeros((len(simulator.mean) + 1, simulator.n_actions), np.float32)
     return Program(actions, len(actions), no_rule)
 
 
-def held_actions(task: Sampled) -> np.ndarray:
+def held_actions(simulator: Sampled) -> np.ndarray:
     """Give every choice; or no push, and each entry of a vector at each of its bounds."""
-    if not (size := task.action_bounds.shape[1]):
-        return np.arange(task.n_actions, dtype=np.int32)
+    if not (size := simulator.action_bounds.shape[1]):
+        return np.arange(simulator.n_actions, dtype=np.int32)
     return np.concatenate([np.zeros((1, size)), np.eye(size), -np.eye(size)]).astype(np.float32)
 
 
 def good_programs(
-    task: Sampled, held: list[Program], beliefs: list[tuple[list[Fork], list[Fork]]], stages: Stages
+    simulator: Sampled,
+    held: list[Program],
+    beliefs: list[tuple[list[Fork], list[Fork]]],
+    stages: Stages,
 ) -> list[Program]:
     """Give the held programs, and any that a search finds to earn more after some beliefs.
 
@@ -112,16 +151,16 @@ def good_programs(
     """
 
     def returns(programs: Sequence[Program], forks: list[Fork]) -> np.ndarray:
-        return np.mean([returns_of(rewards_of(task, programs, fork)) for fork in forks], 0)
+        return np.mean([returns_of(rewards_of(simulator, programs, fork)) for fork in forks], 0)
 
-    programs, candidates = list(held), _candidates(task, len(held[0].actions))
+    programs, candidates = list(held), _candidates(simulator, len(held[0].actions))
     for forks, _ in stages("searching for rewards", beliefs):
         tried = [next(candidates) for _ in range(_TRIED)]
         order = np.argsort(-returns(tried, forks[:1]), kind="stable")
         shortlist = [tried[i] for i in order[:_SHORTLISTED]]
         # The held programs' contests already see whatever one of them earns at each step. So
         # another that takes fixed actions must earn more than the best of them, step by step.
-        by_step = np.mean([returns_of(rewards_of(task, held, fork).max(0)) for fork in forks])
+        by_step = np.mean([returns_of(rewards_of(simulator, held, fork).max(0)) for fork in forks])
         known = returns(programs, forks).max()
         needed = np.array([max(known, by_step) if one.opening else known for one in shortlist])
         gains = returns(shortlist, forks) - needed - ROUNDING * np.abs(needed)
@@ -156,10 +195,10 @@ def _confirmed(searched: np.ndarray, fresh: np.ndarray, n_held: int) -> list[int
     return chosen[n_held:]
 
 
-def _candidates(task: Sampled, steps: int) -> Iterator[Program]:
+def _candidates(simulator: Sampled, steps: int) -> Iterator[Program]:
     """Make programs that hold a few actions in turn, that react, and that do both in turn."""
-    rng, held = np.random.default_rng(0), held_actions(task)
-    shape = len(task.mean) + 1, task.n_actions
+    rng, held = np.random.default_rng(0), held_actions(simulator)
+    shape = len(simulator.mean) + 1, simulator.n_actions
     while True:
         for opening in (steps, 0, int(steps ** rng.random()), 0):
             switches = rng.random(steps) < steps ** -rng.uniform(0.3, 1)
@@ -171,15 +210,15 @@ def _candidates(task: Sampled, steps: int) -> Iterator[Program]:
             yield Program(actions, opening, rule.astype(np.float32))
 
 
-def _rollout(task: Sampled, program: Program, fork: Fork) -> tuple[np.ndarray, bool]:
+def _rollout(simulator: Sampled, program: Program, fork: Fork) -> tuple[np.ndarray, bool]:
     """Give its rewards [L], and whether chance had a part in them."""
-    env, rewards, drew = task.session.env, np.zeros(len(program.actions)), False
+    env, rewards, drew = simulator.session.env, np.zeros(len(program.actions)), False
     env.restore(env.probes[fork.probe](env.copy(fork.start.state)))
     seen = None
     for time, (action, draw) in enumerate(zip(program.actions.tolist(), fork.draws, strict=True)):
         if time >= program.opening:
             flat = env.observations.flat(seen) if time else fork.start.observation
-            action = program.react(task.standardised(flat))
+            action = program.react(simulator.standardised(flat))
         seen, rewards[time], terminated, truncated, _ = env.play(action, draw)
         drew = drew or env.drew
         if terminated or truncated:

@@ -1,8 +1,9 @@
-"""The random policy's values stand in for Q*, as for any black box."""
+"""A user's task that is not finite. Its beliefs, responses and action values are all sampled."""
 
 from dataclasses import dataclass, replace
 from functools import partial
 from time import perf_counter
+from typing import cast
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from qpwm.tasks.sampled.programs import (
     returns_of,
     rewards_of,
 )
+from qpwm.tasks.sampled.projections import Projections
 from qpwm.tasks.sampled.simulator import Sampled
 from qpwm.tasks.sampled.tests import Contests, check_reached
 from qpwm.tasks.settings import OracleSettings, ResponseSettings
@@ -28,17 +30,21 @@ from qpwm.tasks.values import ActionValues, Valued, sampled_values, told_history
 _VALUED, _VALUE_ROLLOUTS = 40, 32  # histories searched for misses, and the rollouts of each
 _AT_ONCE = 20  # histories, between two calls of `write`
 
+SampledTests = Contests | Projections  # control tests, or ordinary ones
+
 
 @dataclass(frozen=True)
 class SampledTask(Task):
+    """A task that can only be stepped. The random policy's values stand in for its Q*."""
+
     simulator: Sampled
-    tests: Contests
+    tests: SampledTests
 
     custom = True
 
     @property
     def sees_rewards(self) -> bool:
-        return True
+        return self.tests.see_rewards
 
     def posteriors(
         self,
@@ -48,6 +54,7 @@ class SampledTask(Task):
         codes: np.ndarray | None = None,
         progress: Progress = iter,
     ) -> PathPosteriors:
+        """Estimate each history's belief with the particle filter. There is no exact one."""
         if not particles:
             raise Inapplicable("This task has no exact filter. Give a number of --particles.")
         return path_posteriors(
@@ -55,22 +62,29 @@ class SampledTask(Task):
         )
 
     def check_filter(self, histories: PackedHistories, posteriors: PathPosteriors) -> FilterCheck:
-        """Its count of beliefs that are too sure is of those that this process worked out last."""
+        """Count the histories that the filter lost, and those whose beliefs are too sure.
+
+        The second count is of the beliefs that this process worked out last.
+        """
         lost = int((posteriors.lost_at >= 0).sum())
         return FilterCheck(lost, too_sure=self.simulator.session.too_sure)
 
     def check_reward(self, reward: float, key: int) -> None:
-        luck = self.simulator.luck_of(key, 0)
-        check_reached(self.simulator, self.tests, reward, *luck, "the policy")
+        """Refuse control tests that never come to a reward which the user's policy earned."""
+        if self.sees_rewards:
+            luck = self.simulator.luck_of(key, 0)
+            check_reached(self.simulator, cast(Contests, self.tests), reward, *luck, "the policy")
 
     def running(
         self, logs: PackedHistories, posteriors: PathPosteriors
     ) -> tuple[PackedHistories, PathPosteriors]:
+        """Cut off each log's last step if it ended the episode, and no longer count it as lost."""
         lost_at = np.where(posteriors.ended, -1, posteriors.lost_at)
         cut = logs.prefixes(np.arange(len(logs)), logs.lengths - posteriors.ended)
         return cut, replace(posteriors, lost_at=lost_at)
 
     def unexplained(self, posteriors: PathPosteriors) -> list[tuple[int, int, bool]]:
+        """List each lost history's row, the step that lost it, and if matches had to be exact."""
         lost = enumerate(posteriors.lost_at.tolist())
         return [(row, step, not self.simulator.bandwidth) for row, step in lost if step >= 0]
 
@@ -82,64 +96,78 @@ class SampledTask(Task):
         write: Write,
         threads: int = 1,
     ) -> int:
-        """It counts no steps, since most are shared."""
+        """Play the tests from each belief's particles, and hand `write` the responses in chunks.
+
+        It returns 0 for the steps taken, since histories share most of them.
+        """
+        simulator = self.simulator
         for first in range(0, len(posteriors), _AT_ONCE):
             rows = range(first, min(first + _AT_ONCE, len(posteriors)))
-            states = (posteriors.states(self.simulator.session.env, h) for h in rows)
-            found = [
-                self.tests.responses(self.simulator, one, settings.rollouts, key) for one in states
+            beliefs = (posteriors.states(simulator.session.env, row) for row in rows)
+            responses = [
+                self.tests.responses(simulator, states, settings.rollouts, key)
+                for states in beliefs
             ]
-            write(slice(rows.start, rows.stop), np.array(found))
-        self.simulator.session.check_again()
+            write(slice(rows.start, rows.stop), np.array(responses))
+        simulator.session.check_again()
         return 0
+
+    def profile_layout(self, settings: ResponseSettings) -> tuple[tuple[int, int], type]:
+        """Give the shape and type of one history's responses, which its kind of tests decides."""
+        return self.tests.layout(settings.rollouts)
 
     def action_values(
         self, histories: PackedHistories, settings: OracleSettings | None = None, key: int = 0
     ) -> ActionValues:
+        """Estimate the value of each first action after each history, if random play follows."""
         posteriors = self.posteriors(histories, 2 * _VALUE_ROLLOUTS, stream(key, "particles"))
-        return self._values(posteriors, key)[0]
+        return self._random_play_values(posteriors, key)[0]
 
     def valued_beliefs(
         self, responses: ResponseSettings, histories: int, particles: int, key: int
     ) -> Valued:
-        task = self.simulator
-        drawn = random_histories(task, min(histories, _VALUED), stream(key, "histories"))[0]
+        """Give the responses and action values of a few random histories, to check the tests on."""
+        simulator = self.simulator
+        drawn = random_histories(simulator, min(histories, _VALUED), stream(key, "histories"))[0]
         posteriors = self.posteriors(drawn, particles, stream(key, "particles"))
         profiles = self.profiles(posteriors, responses, stream(key, "responses"))
-        vectors = task.action_bounds.size > 0
-        names = (
-            list(map(frame_name, unscaled(held_actions(task), task.action_bounds)))
-            if vectors
-            else task.action_names
-        )
-        told = partial(told_history, drawn, None if vectors else names)
-        values, error = self._values(posteriors, key)
+        if simulator.action_bounds.size:
+            vectors = unscaled(held_actions(simulator), simulator.action_bounds)
+            names, told = list(map(frame_name, vectors)), partial(told_history, drawn, None)
+        else:
+            names = simulator.action_names
+            told = partial(told_history, drawn, names)
+        values, error = self._random_play_values(posteriors, key)
         return Valued(profiles, values, "random-policy", told, names, error)
 
     @property
     def steps_per_rollout(self) -> int:
-        return self.tests.programs.shape[1]
+        return self.tests.steps_per_rollout
 
     def step_seconds(self) -> float:
+        """Time some random play, and estimate from it the seconds that a rollout's step takes."""
         began = perf_counter()
         played = play(self.simulator, random_play(self.simulator, 0), 20, 0)
         return (perf_counter() - began) / len(played.rewards) / 4  # a rollout copies no state
 
-    def _values(self, posteriors: PathPosteriors, key: int) -> tuple[ActionValues, np.ndarray]:
-        """Estimate each first action's value, when the same random sequences follow them all."""
-        task, steps = self.simulator, min(self.simulator.horizon, self.steps_per_rollout)
-        count = max(2, _VALUE_ROLLOUTS // len(held_actions(task)))
-        programs, returns = random_programs(task, count, steps, stream(key, "values")), []
-        for h in range(len(posteriors)):
-            forks = forks_of(posteriors.states(task.session.env, h), 0, count, steps, key)
-            rewards = [rewards_of(task, *pair) for pair in zip(programs, forks, strict=True)]
+    def _random_play_values(
+        self, posteriors: PathPosteriors, key: int
+    ) -> tuple[ActionValues, np.ndarray]:
+        """Estimate each first action's value and its error. The same random actions follow each."""
+        simulator, env = self.simulator, self.simulator.session.env
+        steps = min(simulator.horizon, env.reach or simulator.horizon)
+        count = max(2, _VALUE_ROLLOUTS // len(held_actions(simulator)))
+        programs, returns = random_programs(simulator, count, steps, stream(key, "values")), []
+        for row in range(len(posteriors)):
+            forks = forks_of(posteriors.states(env, row), 0, count, steps, key)
+            rewards = [rewards_of(simulator, *pair) for pair in zip(programs, forks, strict=True)]
             returns.append(returns_of(np.array(rewards)).T)
         return sampled_values(np.array(returns))
 
 
 @dataclass(frozen=True)
 class SampledSplit(Split):
-    """Its only reference policy is the random one."""
+    """An evaluation split of a `SampledTask`. Its only reference policy is the random one."""
 
     simulator: Sampled
     prior: Sampled

@@ -9,7 +9,7 @@ nor does a program that good play never follows.
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations, compress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -57,6 +57,8 @@ class Contests:
     glimpses: Glimpses  # the last tests
     highest_reward: float  # any above this is one that the programs do not reach
 
+    see_rewards: ClassVar[bool] = True
+
     @property
     def outcome_values(self) -> np.ndarray:
         return np.c_[: len(self.programs)].astype(np.float32)
@@ -74,35 +76,46 @@ class Contests:
     def probed(self) -> np.ndarray:
         return self.probe_numbers > 0
 
+    @property
+    def steps_per_rollout(self) -> int:
+        """The most steps that one history takes for each of `responses.rollouts`."""
+        return self.programs.shape[1]
+
+    def layout(self, rollouts: int) -> tuple[tuple[int, int], type]:
+        """Give the shape and type of one history's responses."""
+        return (len(self.weights), len(self.programs) + 1), np.float32
+
     @cached_property
     def contestants(self) -> list[Program]:
         return list(map(Program, self.programs, self.openings.tolist(), self.rules))
 
-    def responses(self, task: Sampled, states: "list[Step]", rollouts: int, key: int) -> np.ndarray:
+    def responses(
+        self, simulator: Sampled, states: "list[Step]", rollouts: int, key: int
+    ) -> np.ndarray:
         """Give the chances [T, J + 1] after equally likely states. The last is of no winner."""
         programs = self.contestants
         count, steps = -(-rollouts // len(programs)), self.programs.shape[1]
-        responses = np.empty((len(self.weights), len(programs) + 1), np.float32)
+        responses: np.ndarray = np.empty(*self.layout(rollouts))
         for probe in np.unique(self.probe_numbers).tolist():
-            earned = _earned(task, programs, forks_of(states, probe, count, steps, key))
+            earned = _earned(simulator, programs, forks_of(states, probe, count, steps, key))
             tests = self.probe_numbers == probe
             responses[tests] = _chances(earned[:, self.choices[tests]], self.contenders[tests])
-        chances = self.glimpses.chances(task, forks_of(states, 0, count, steps, key))
+        chances = self.glimpses.chances(simulator, forks_of(states, 0, count, steps, key))
         responses[self.choices == GLIMPSE] = _coins(chances, len(programs))
         return responses
 
 
-def contests_for(task: Sampled, found: "Checked", stages: Stages) -> Contests:
+def contests_for(simulator: Sampled, found: "Checked", stages: Stages) -> Contests:
     """Design a task's tests, or refuse it if they would miss its rewards."""
-    steps, (beliefs, endings) = found.reach, _beliefs(task, stages)
+    steps, (beliefs, endings) = found.reach, _beliefs(simulator, stages)
     forks = [
         (forks_of(states, probe, _FORKS, steps, 1), forks_of(states, probe, _FORKS, steps, 2))
-        for probe in range(len(task.session.env.probes))
+        for probe in range(len(simulator.session.env.probes))
         for states in beliefs
     ]
-    programs = good_programs(task, held_programs(task, steps), forks, stages)
+    programs = good_programs(simulator, held_programs(simulator, steps), forks, stages)
     earned = np.array(
-        [[_earned(task, programs, one) for one in two] for two in stages("weighing", forks)]
+        [[_earned(simulator, programs, one) for one in two] for two in stages("weighing", forks)]
     ).reshape(-1, len(beliefs), 2, _FORKS, steps + 2, len(programs))
     contenders = np.asarray(_winners(earned).any((1, 2, 3)))
     outcomes = np.array(
@@ -117,9 +130,9 @@ def contests_for(task: Sampled, found: "Checked", stages: Stages) -> Contests:
     weights = weights[probe_numbers, kept] / weights[probe_numbers, kept].sum()
 
     unprobed = forks[: len(beliefs)]
-    glimpses = glimpses_for(task, [fork for some, _ in unprobed for fork in some])
-    seen = np.array([[glimpses.chances(task, some) for some in two] for two in unprobed])
-    whole = show_whole_state(task, glimpses, found.played)
+    glimpses = glimpses_for(simulator, [fork for some, _ in unprobed for fork in some])
+    seen = np.array([[glimpses.chances(simulator, some) for some in two] for two in unprobed])
+    whole = show_whole_state(simulator, glimpses, found.played)
     share = _GLIMPSED_IF_WHOLE if whole else _GLIMPSED
     shares = share * _reliability(_coins(seen, 2)) ** 2 / max(1, seen.shape[-1])
     tests = Contests(
@@ -131,41 +144,50 @@ def contests_for(task: Sampled, found: "Checked", stages: Stages) -> Contests:
         contenders=np.pad(contenders[probe_numbers, kept], [(0, len(shares)), (0, 0)]),
         weights=np.r_[weights * (1 - shares.sum()), shares],
         glimpses=glimpses,
-        highest_reward=np.finfo(float).max if whole else _highest_reward(task, programs, forks),
+        highest_reward=np.finfo(float).max
+        if whole
+        else _highest_reward(simulator, programs, forks),
     )
     if not whole:  # or else no reward can depend on anything that the tests miss
-        _check_choices(task, programs, (outcomes[..., LAST, -1] == 1).all((0, 2)), endings)
-        check_reached(task, tests, *found.best_reward(), "random play")
+        _check_choices(simulator, programs, (outcomes[..., LAST, -1] == 1).all((0, 2)), endings)
+        check_reached(simulator, tests, *found.best_reward(), "random play")
     return tests
 
 
 def _highest_reward(
-    task: Sampled, programs: list[Program], forks: list[tuple[list[Fork], list[Fork]]]
+    simulator: Sampled, programs: list[Program], forks: list[tuple[list[Fork], list[Fork]]]
 ) -> float:
     """Give the highest that the programs earn; and somewhat more, if rewards vary freely."""
-    rewards = np.unique([rewards_of(task, programs, fork) for some, _ in forks for fork in some])
+    rewards = np.unique(
+        [rewards_of(simulator, programs, fork) for some, _ in forks for fork in some]
+    )
     return float(rewards[-1] + (rewards[-1] - np.median(rewards)) * (len(rewards) > _MANY))
 
 
 def _check_choices(
-    task: Sampled, programs: list[Program], undecided: np.ndarray, endings: "list[Step]"
+    simulator: Sampled, programs: list[Program], undecided: np.ndarray, endings: "list[Step]"
 ) -> None:
     """Refuse programs that meet no choice after some histories, though their episodes did later."""
     steps = len(programs[0].actions)
     missed = [
-        _winners(_earned(task, programs, forks_of([step], 0, _FORKS, steps, 1))).any()
+        _winners(_earned(simulator, programs, forks_of([step], 0, _FORKS, steps, 1))).any()
         for step in compress(endings, undecided)
     ]
     if undecided.all() or sum(missed) > _MOST_BLIND * len(endings):
         raise unreached(
-            task,
+            simulator,
             f"after {undecided.mean():.0%} of histories, no way to act that was tried earns more "
             f"than another within {steps} steps",
         )
 
 
 def check_reached(
-    task: Sampled, tests: Contests, reward: float, start: "Step", draws: list[float], earner: str
+    simulator: Sampled,
+    tests: Contests,
+    reward: float,
+    start: "Step",
+    draws: list[float],
+    earner: str,
 ) -> None:
     """Refuse tests that never come to a reward which some other play has earned.
 
@@ -173,26 +195,26 @@ def check_reached(
     """
     if (least := reward - ROUNDING * abs(reward)) > tests.highest_reward:
         fork = Fork(start, 0, np.resize(draws, tests.programs.shape[1]).tolist())
-        if least > rewards_of(task, tests.contestants, fork).max():
-            raise unreached(task, f"{earner} earned a reward of {reward:g}, and no test did")
+        if least > rewards_of(simulator, tests.contestants, fork).max():
+            raise unreached(simulator, f"{earner} earned a reward of {reward:g}, and no test did")
 
 
-def unreached(task: Sampled, symptom: str) -> QpwmError:
+def unreached(simulator: Sampled, symptom: str) -> QpwmError:
     return QpwmError(
-        f"The tests of {task.session.env.source} do not reach its rewards: {symptom}. So they "
+        f"The tests of {simulator.session.env.source} do not reach its rewards: {symptom}. So they "
         "would miss what control needs. If a reward comes late, raise horizon. If it takes a long "
         "and exact sequence, give the environment probes() that start nearer to it."
     )
 
 
-def _earned(task: Sampled, programs: list[Program], forks: list[Fork]) -> np.ndarray:
+def _earned(simulator: Sampled, programs: list[Program], forks: list[Fork]) -> np.ndarray:
     """Give what each program earns [forks, L + 2, J]: at each choice, in all, and at the last.
 
     At a choice that does not come, all earn 0.
     """
     earned = np.zeros((len(forks), len(programs[0].actions) + 2, len(programs)))
     for rows, fork in zip(earned, forks, strict=True):
-        rewards = rewards_of(task, programs, fork)
+        rewards = rewards_of(simulator, programs, fork)
         if len(choices := rewards.T[_winners(rewards.T).any(1)]):
             rows[: len(choices)], rows[LAST] = choices, choices[-1]
             rows[RETURN] = returns_of(rewards - rewards.max(0))
@@ -220,19 +242,21 @@ def _chances(earned: np.ndarray, contenders: np.ndarray) -> np.ndarray:
     return (points / points.sum(-1, keepdims=True)).mean(0)
 
 
-def _beliefs(task: Sampled, stages: Stages) -> "tuple[list[list[Step]], list[Step]]":
+def _beliefs(simulator: Sampled, stages: Stages) -> "tuple[list[list[Step]], list[Step]]":
     """Give beliefs after random play, in runs of one length; and each episode's last live step."""
     count = _MOMENTS * _ALIKE
-    played = play(task, random_play(task, stream(0, "design")), count, stream(0, "design"))
+    played = play(
+        simulator, random_play(simulator, stream(0, "design")), count, stream(0, "design")
+    )
     running = played.histories.lengths - played.ended
     rows = np.argsort(running, kind="stable")  # so that the longest episodes give the last moment
     shortest = running[rows].reshape(_MOMENTS, _ALIKE).min(1)
     lengths = np.repeat(1 + (np.arange(_MOMENTS) + 0.5) / _MOMENTS * shortest, _ALIKE).astype(int)
-    env, found = task.session.env, list[list[list["Step"]]]()
+    env, found = simulator.session.env, list[list[list["Step"]]]()
     for histories in (played.histories.prefixes(rows, one) for one in (lengths, running[rows])):
         particles = 1 if found else _PARTICLES
         posteriors = path_posteriors(
-            task, histories, particles, 0, stages("filtering", range(count))
+            simulator, histories, particles, 0, stages("filtering", range(count))
         )
         found.append([posteriors.states(env, h) for h in range(count)])
     return found[0], [states[0] for states in found[1]]
