@@ -1,4 +1,4 @@
-"""Dataclasses of arrays as Zarr groups: an array per array field, the rest as attributes."""
+"""Store dataclasses as Zarr groups: an array for each array field, and the rest as attributes."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -39,7 +39,7 @@ _FORMATS: dict[type, str] = {
     TrainingPairs: "training-pairs",
     HeldoutPairs: "heldout-pairs",
 }
-# What has several types stores the name of its own. These names are part of the formats.
+# A value that may be of several types is stored with its type's name, which is part of the format.
 _TYPES: dict[Any, dict[str, type]] = {
     Task: {
         "tabular": TabularTask,
@@ -65,18 +65,20 @@ _NAMES = {cls: name for types in _TYPES.values() for name, cls in types.items()}
 
 
 def save(path: Path, value: Any, settings: Provenance) -> None:
+    """Write a dataclass as a Zarr store, with a header that records the settings that made it."""
     kind = next(name for cls, name in _FORMATS.items() if isinstance(value, cls))
     with new_group(path, kind, settings) as group:
         _write(group, value)
 
 
 def load(path: Path, cls: type[_T]) -> _T:
+    """Read a store that `save` wrote. `cls` is the type to expect, or its base, such as `Task`."""
     with open_group(path, _FORMATS[cls]) as group:
         return _read(group, cls)
 
 
 def provenance(*paths: Path) -> dict[str, Any]:
-    """The settings that made these stores, merged."""
+    """Read the settings that made these stores, merged into one mapping."""
     merged: dict[str, Any] = {}
     for path in paths:
         with reading(path):
@@ -87,12 +89,14 @@ def provenance(*paths: Path) -> dict[str, Any]:
 
 @contextmanager
 def new_group(path: Path, kind: str, settings: Provenance) -> Iterator[zarr.Group]:
+    """Yield an empty Zarr group with its header, which appears at `path` once it is complete."""
     with writing(path) as scratch:
         yield zarr.create_group(scratch, attributes={"qpwm": header(path, kind, settings)})
 
 
 @contextmanager
 def open_group(path: Path, kind: str) -> Iterator[Any]:
+    """Yield a stored Zarr group for reading, after checking that it has the format `kind`."""
     with reading(path, RuntimeError):
         group: Any = zarr.open_group(path, mode="r")
         check_header(path, group.attrs.get("qpwm", {}), kind)
@@ -100,24 +104,28 @@ def open_group(path: Path, kind: str) -> Iterator[Any]:
 
 
 def new_array(group: zarr.Group, name: str, **layout: Any) -> zarr.Array:
-    """Every chunk is written and has a checksum, so a lost or altered one can be told."""
+    """Add a compressed array to a group, in such a way that damage to it will be noticed.
+
+    Every chunk is written, even an empty one, and has a checksum.
+    """
     return group.create_array(
         name, compressors=ZstdCodec(checksum=True), config={"write_empty_chunks": True}, **layout
     )
 
 
 def whole(array: zarr.Array) -> np.ndarray:
+    """Read all of a stored array, and raise `OSError` if any chunk is missing."""
     if array.nchunks_initialized != array.nchunks:  # Zarr would read zeros in their place
         raise OSError(f"chunks of '{array.path}' are missing")
     return np.asarray(array[...])
 
 
 def _write(group: zarr.Group, value: Any) -> None:
-    parts = (
-        value
-        if isinstance(value, dict)
-        else {f.name: getattr(value, f.name) for f in fields(value)}
-    )
+    """Write a dataclass or a dict into a group, with a subgroup for each one nested in it."""
+    if isinstance(value, dict):
+        parts = value
+    else:
+        parts = {field.name: getattr(value, field.name) for field in fields(value)}
     for name, part in parts.items():
         if isinstance(part, np.ndarray):
             new_array(group, name, data=part)

@@ -16,7 +16,7 @@ from filelock import FileLock
 
 from qpwm.errors import QpwmError
 
-# Raise a format's version with any change to what it stores, and migrate the older ones on load.
+# Raise a format's version with any change to what it stores, and read the older ones in older.py.
 FORMATS = {
     "task": 6,
     "worlds": 5,
@@ -57,8 +57,11 @@ _opened: set[Path] = set()  # by this process. A job is one process, so they are
 
 
 def header(path: Path, kind: str, settings: Provenance) -> dict[str, Any]:
-    """For a file that is about to be written. Its inputs are named from its own folder."""
-    inputs = (_seen_from(path.parent, one) for one in _opened if one.stem != "checkpoint")
+    """Make the header of a file that is about to be written: its format, settings and inputs.
+
+    The inputs are the files that this process has read, named from the new file's folder.
+    """
+    inputs = (_relative_path(path.parent, file) for file in _opened if file.stem != "checkpoint")
     return {
         "format": kind,
         "version": FORMATS[kind],
@@ -68,7 +71,7 @@ def header(path: Path, kind: str, settings: Provenance) -> dict[str, Any]:
     }
 
 
-def _seen_from(folder: Path, path: Path) -> str:
+def _relative_path(folder: Path, path: Path) -> str:
     """Name a path from a folder, or in full if Windows has the two on different drives."""
     try:
         return Path(os.path.relpath(path, folder)).as_posix()
@@ -77,12 +80,13 @@ def _seen_from(folder: Path, path: Path) -> str:
 
 
 def forget_inputs() -> None:
-    """For a process that goes on to another job."""
+    """Forget which files this process has read, so that its next job lists only its inputs."""
     _opened.clear()
 
 
 @cache
 def _versions() -> dict[str, str]:
+    """Give the installed version of each package that results may depend on."""
     found = {}
     for name in _PACKAGES:
         with suppress(PackageNotFoundError):
@@ -91,6 +95,7 @@ def _versions() -> dict[str, str]:
 
 
 def check_header(path: Path, found: Mapping[str, Any], kind: str) -> Provenance:
+    """Refuse a header of another format or a newer version, and give the settings that it holds."""
     if found.get("format") != kind:
         holds = f"holds {found['format']}" if "format" in found else "was not written by qpwm"
         raise QpwmError(f"{path} {holds}, where the format '{kind}' was expected. Check the path.")
@@ -105,12 +110,15 @@ def check_header(path: Path, found: Mapping[str, Any], kind: str) -> Provenance:
 def check_alike(
     paths: list[Path], settings: list[Provenance], varying: Collection[str] = ()
 ) -> None:
-    """Runs that share a table may differ in domain, condition, seed and the `varying` keys."""
+    """Refuse to put runs in one table if they were made with different settings.
+
+    They may differ in domain, condition, seed, device and the `varying` keys.
+    """
     first: dict[tuple[str, str], tuple[object, Path]] = {}
     for path, made_by in zip(paths, settings, strict=True):
         for key in made_by.keys() - {"domain", "name", "seed", "device"}:
             if isinstance(value := made_by[key], Mapping):
-                value = {name: one for name, one in value.items() if name not in varying}
+                value = {name: setting for name, setting in value.items() if name not in varying}
             scope = made_by.get(SCOPES.get(key, ""), "")
             expected, source = first.setdefault((key, scope), (value, path))
             if value != expected:
@@ -122,7 +130,10 @@ def check_alike(
 
 @contextmanager
 def reading(path: Path, *damage: type[Exception]) -> Iterator[None]:
-    """Turns a missing file, or the errors that a damaged one raises, into advice."""
+    """Note `path` as an input, and turn its absence or damage into an error with advice.
+
+    `damage` lists further exceptions that a damaged file raises inside the block.
+    """
     if not path.exists():
         raise QpwmError(f"{path} does not exist. Check the path, or run the workflow to make it.")
     _opened.add(path.absolute())
@@ -140,7 +151,7 @@ def reading(path: Path, *damage: type[Exception]) -> Iterator[None]:
 
 @contextmanager
 def writing(path: Path) -> Iterator[Path]:
-    """Yields a scratch path, for a file or a folder, that becomes `path` once it is complete."""
+    """Yield a scratch path, for a file or a folder, that becomes `path` once it is complete."""
     try:
         with _scratch_folder(path) as folder:
             yield (scratch := folder / path.name)
@@ -197,15 +208,17 @@ def _locked(folder: Path) -> Iterator[None]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write a UTF-8 text file atomically."""
     with writing(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
 
 
 def write_header(path: Path, kind: str, settings: Provenance) -> None:
-    """A JSON file that is a header and nothing else."""
+    """Write a JSON file that is a header and nothing else."""
     write_text(path, json.dumps(header(path, kind, settings), indent=2) + "\n")
 
 
 def read_header(path: Path, kind: str) -> Provenance:
+    """Read the settings from a file that `write_header` wrote."""
     with reading(path):
         return check_header(path, json.loads(path.read_text(encoding="utf-8")), kind)

@@ -48,10 +48,12 @@ class Programs:
 
     @property
     def probe_numbers(self) -> np.ndarray:
+        """The probe that each test [T] starts with."""
         return np.repeat(self.probes, _REPORTS)
 
     @property
     def probed(self) -> np.ndarray:
+        """Whether each test [T] starts with a probe other than the no-op."""
         return self.probe_numbers > 0
 
 
@@ -77,6 +79,7 @@ class BlackBox:
 
     @property
     def n_actions(self) -> int:
+        """The number of choices."""
         return len(self.action_names)
 
     @property

@@ -18,7 +18,10 @@ from qpwm.tasks.task import Task
 def profile_writer(
     path: Path, n_histories: int, task: Task, section: ResponseSettings, settings: Provenance
 ) -> Iterator[Callable[[slice, np.ndarray], None]]:
-    """Yields `write(rows, responses)`. Threads may write different chunks at once."""
+    """Start a store of response profiles, and yield `write(rows, responses)` to fill it.
+
+    Threads may write different chunks at once.
+    """
     with new_group(path, "profiles", settings) as group:
         group.attrs["smoothing"] = section.smoothing
         new_array(group, "weights", data=task.tests.weights)

@@ -1,1 +1,1 @@
-"""The `Task` interface and its kinds: tabular, continuous, sampled and black-box."""
+"""The `Task` interface, and its three kinds: `finite`, `continuous` and `sampled`."""

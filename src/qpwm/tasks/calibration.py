@@ -1,4 +1,4 @@
-"""Whether beliefs that respond alike are alike in value, and the pairs that are not."""
+"""Check whether beliefs that respond alike are alike in value, and find the pairs that are not."""
 
 from collections.abc import Iterator
 from functools import reduce
@@ -13,14 +13,17 @@ from qpwm.tasks.values import Valued, min_max_scaled
 
 ALIKE = 1e-6  # a test distance that is no more than rounding
 _MARGIN = 0.001  # a gap in the scaled values of the paper's tasks counts if it is more
-_SHOWN = 5
-
+_SHOWN = 5  # pairs, in a report of what the tests miss
 
 Columns = dict[str, np.ndarray | float | str]
 
 
 def sampled_pairs(valued: Valued, among: np.ndarray, count: int, key: int) -> Columns:
-    """Of two entries of `among`, which are rows. A single one is paired with itself."""
+    """Draw pairs of beliefs, and give their test distances and value gaps as a table's columns.
+
+    The pairs are drawn from `among`, which lists rows of `valued`. A single row is paired with
+    itself.
+    """
     drawn = sample_pairs(len(among), count, key) if len(among) > 1 else np.zeros((1, 2), int)
     rows, inverse = np.unique(among[drawn], return_inverse=True)
     pairs, values = inverse.reshape(drawn.shape), valued.values.values[rows]
@@ -56,6 +59,7 @@ def _regret(losses: np.ndarray, pairs: np.ndarray) -> np.ndarray:
 
 
 def _every_pair(valued: Valued) -> np.ndarray:
+    """List every pair [n, 2] of the beliefs, in the order of `pdist`."""
     return np.column_stack(np.triu_indices(len(valued.profiles), 1))
 
 
@@ -63,16 +67,19 @@ def all_pairs(valued: Valued) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Give every pair's test distance, its scaled gap, and whether the tests are blind to that."""
     distances = pdist(valued.profiles.vectors(), "cityblock")
     scaled = scaled_gaps(valued.values.values, valued.error, _every_pair(valued))
-    return distances, scaled, (distances < ALIKE) & (scaled > _MARGIN * (valued.error is None))
+    margin = _MARGIN if valued.error is None else 0
+    return distances, scaled, (distances < ALIKE) & (scaled > margin)
 
 
 def witnesses(valued: Valued) -> Iterator[dict[str, Any]]:
-    """Of all pairs, those that the tests cannot tell apart, then other misses; no belief twice.
+    """Yield the worst few pairs of beliefs that the tests miss, as rows for a report.
 
-    `regret` is the least that any one action loses, in the worse of the two beliefs.
+    Pairs that no test tells apart come first, and then those told apart only faintly. No belief
+    comes twice. `regret` is the least that any one action loses, in the worse of the two beliefs.
     """
     q, pairs = valued.values.values, _every_pair(valued)
-    (distances, scaled, blind), gaps = all_pairs(valued), pdist(q, "chebyshev")
+    distances, scaled, blind = all_pairs(valued)
+    gaps = pdist(q, "chebyshev")
     missed = np.flatnonzero(blind | ((distances < PRIMARY[0]) & (scaled > PRIMARY[1])))
     regret = _regret(q.max(1, keepdims=True) - q, pairs[missed])
     # Of pairs that are about as bad, the first have the shortest histories.
@@ -81,18 +88,21 @@ def witnesses(valued: Valued) -> Iterator[dict[str, Any]]:
     for _ in range(_SHOWN):
         if not len(order):
             return
-        pair = pairs[at := missed[i := order[0]]]
+        worst = order[0]
+        at = missed[worst]
+        pair = pairs[at]
         order = order[~np.isin(pairs[missed[order]], pair).any(1)]
         yield {
             "test_distance": distances[at],
             "gap": gaps[at],
             "scaled_gap": scaled[at],
-            "regret": regret[i],
+            "regret": regret[worst],
             "blind": blind[at],
-            **{f"history_{n}": _told(valued.history(row)) for n, row in enumerate(pair, 1)},
+            **{f"history_{n}": _history_text(valued.history(row)) for n, row in enumerate(pair, 1)},
             **{f"best_{n}": valued.actions[q[row].argmax()] for n, row in enumerate(pair, 1)},
         }
 
 
-def _told(history: list[str]) -> str:
+def _history_text(history: list[str]) -> str:
+    """Write a history as one line, with its actions in brackets."""
     return " ".join(f"[{name}]" if i % 2 else name for i, name in enumerate(history))

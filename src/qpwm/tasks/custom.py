@@ -1,4 +1,4 @@
-"""From a task in the settings to all that the later stages read."""
+"""Compile a user's task: from its settings to the `Task` and splits that later stages read."""
 
 import json
 from dataclasses import replace
@@ -33,7 +33,7 @@ from qpwm.tasks.task import BeliefTarget, Split, Splits, Task
 from qpwm.tasks.trust import check_chances
 from qpwm.tasks.walks import walks
 
-N_TESTS, POOL = 100, 400
+N_TESTS, POOL = 100, 400  # ordinary tests; and those that `select` chooses from
 _CATEGORIES = 1000  # that BD-S predicts, at most; further states share them
 _WIDE = 256  # entries of an observation that is taken as an image
 _SELECTION_PAIRS, _PROTOTYPES = 20_000, 32
@@ -41,9 +41,11 @@ _NO_TARGETS = np.zeros((0, 1))  # for the isolation audit, which is not run
 
 
 class Compiled(NamedTuple):
+    """A compiled task, with what the user should be told about it."""
+
     task: Task
     split: Split  # the same simulator, for evaluation
-    how: str
+    how: str  # how it runs, in words
     warnings: tuple[str, ...] = ()
 
 
@@ -54,16 +56,16 @@ def compile_custom(
     if is_pomdp(settings.source):
         pomdp = read_pomdp(file_of(settings.source))
         tables = pomdp_tables(pomdp, settings.horizon or DEFAULT_HORIZON)
-        return _finite(tables, np.arange(tables.n_states, dtype=np.int32)[None], settings)
-    task = checked(
+        return _compile_finite(tables, np.arange(tables.n_states, dtype=np.int32)[None], settings)
+    found = checked(
         env or Environment(settings.source, settings.arguments), settings.horizon, stages
     )
     try:
-        tables, probes = walked_tables(task, stages)
+        tables, probes = walked_tables(found, stages)
     except NotFinite as limit:
         why = limit
     else:
-        compiled = _finite(tables, probes, settings)
+        compiled = _compile_finite(tables, probes, settings)
         check_chances(compiled.task, redrawn(tables))
         return compiled
     if settings.select:
@@ -71,7 +73,7 @@ def compile_custom(
             f"{settings.source} is not finite ({why}), so it has no oracle. Remove `select`."
         )
     how = f"not finite ({why}), so it runs in plain Python"
-    compiled = _sampled(task, settings, how, stages)
+    compiled = _compile_sampled(found, settings, how, stages)
     if isinstance(why, TooRandom):
         switched = (
             f"This task may be finite, but {why}. So it has the estimated beliefs and the tests "
@@ -82,12 +84,12 @@ def compile_custom(
 
 
 def held_out_splits(settings: TaskSettings, trained_on: Split) -> Splits:
-    """The task under each of its `splits`' arguments, after the split that it is trained on."""
+    """Compile the task under the arguments of each of its `splits`. `trained_on` comes first."""
     splits = {"id": trained_on}
     for name, arguments in settings.splits.items():
         other = replace(settings, arguments=settings.arguments | arguments, select=0)
         splits[name] = compile_custom(other).split
-        ours, theirs = (_interface(splits[one].simulator) for one in ("id", name))
+        ours, theirs = (_interface(splits[split].simulator) for split in ("id", name))
         if ours != theirs:
             raise QpwmError(
                 f"A model trained on {settings.source} could not play its split '{name}': that has "
@@ -97,6 +99,7 @@ def held_out_splits(settings: TaskSettings, trained_on: Split) -> Splits:
 
 
 def _interface(simulator: Simulator) -> str:
+    """Describe the actions, observations and success flag, which a task's splits must share."""
     judged = simulator.succeeded(simulator.reset(0, np.arange(1))) is not None
     return (
         f"{simulator.n_actions} actions, observations of {simulator.observations.shape[1]} numbers "
@@ -104,7 +107,11 @@ def _interface(simulator: Simulator) -> str:
     )
 
 
-def _finite(tables: CustomTabular, probes: np.ndarray, settings: TaskSettings) -> Compiled:
+def _compile_finite(tables: CustomTabular, probes: np.ndarray, settings: TaskSettings) -> Compiled:
+    """Compile a finite task from its tables, with control tests or ordinary ones.
+
+    `probes` [probes, S] gives the state that each probe leaves.
+    """
     bank = tables.observations
     how = f"{tables.n_states:,} states and {len(bank):,} observations as tables, with "
     tests: CodedWalks | None
@@ -121,23 +128,30 @@ def _finite(tables: CustomTabular, probes: np.ndarray, settings: TaskSettings) -
         family = walks(tables.n_actions, len(probes), settings.test_steps, count)
         tests = coded(family, probes, len(bank))
         if settings.select:
-            tests = tests.take(_selected(tables, tests, settings.select))
+            tests = tests.take(_selected_tests(tables, tests, settings.select))
             how += f"{len(tests.lengths)} selected of "
         how += f"{len(family.lengths)} ordinary tests"
-    small = np.abs(bank).max() <= 1 and (bank.shape[1] <= _WIDE or bank.sum(1).max() <= 1)
     task = CustomTabularTask(
         tables,
         tests,
         np.full((1, *tables.reward.shape), 1 / tables.n_actions),
-        "raw" if small else "pixels" if bank.shape[1] > _WIDE else "standardised",
-        _categories(tables.hidden[:, 0].astype(int) % _CATEGORIES),
-        *_episodes(settings),
+        _features(bank),
+        _categorical_target(tables.hidden[:, 0].astype(int) % _CATEGORIES),
+        *_episode_counts(settings),
     )
     split = CustomTabularSplit(tables, tables, task.experts, _NO_TARGETS, None)
     return Compiled(task, split, how)
 
 
-def _sampled(found: Checked, settings: TaskSettings, how: str, stages: Stages) -> Compiled:
+def _features(bank: np.ndarray) -> str:
+    """Choose how a model takes a finite task's observations in. Small numbers need no scaling."""
+    wide = bank.shape[1] > _WIDE
+    if np.abs(bank).max() <= 1 and (not wide or bank.sum(1).max() <= 1):
+        return "raw"
+    return "pixels" if wide else "standardised"
+
+
+def _compile_sampled(found: Checked, settings: TaskSettings, how: str, stages: Stages) -> Compiled:
     """Compile an environment that is not finite, with control tests or ordinary ones."""
     env, simulator = found.env, _sampled_simulator(found, settings)
     tests: SampledTests
@@ -151,8 +165,8 @@ def _sampled(found: Checked, settings: TaskSettings, how: str, stages: Stages) -
         tests,
         np.full((1, len(env.actions)), 1 / len(env.actions)),
         "pixels" if len(simulator.mean) > _WIDE else "standardised",
-        _categories(np.arange(len(simulator.prototypes))),
-        *_episodes(settings),
+        _categorical_target(np.arange(len(simulator.prototypes))),
+        *_episode_counts(settings),
     )
     return Compiled(task, SampledSplit(simulator, simulator, task.experts, _NO_TARGETS, None), how)
 
@@ -189,12 +203,15 @@ def _sampled_simulator(found: Checked, settings: TaskSettings) -> Sampled:
     return simulator
 
 
-def _selected(tables: CustomTabular, pool: CodedWalks, count: int) -> list[int]:
+def _selected_tests(tables: CustomTabular, pool: CodedWalks, count: int) -> list[int]:
+    """Choose at most `count` tests of the pool that best tell apart beliefs of different value."""
     solution = solve_tables(tables)
     if (n := len(solution.known)) == 1:
         return [0]
     beliefs, pairs = solution.known.beliefs, sample_pairs(n, _SELECTION_PAIRS, 0)
-    distances = distances_by_test((beliefs @ own for own in pool.state_responses(tables)), pairs)
+    distances = distances_by_test(
+        (beliefs @ responses for responses in pool.state_responses(tables)), pairs
+    )
     values = solution.action_values(beliefs)
     gaps = scaled_gaps(values, solution.error(values), pairs)
     chosen = select_tests(distances, gaps, count)
@@ -205,9 +222,11 @@ def _selected(tables: CustomTabular, pool: CodedWalks, count: int) -> list[int]:
     return chosen
 
 
-def _categories(of_state: np.ndarray) -> BeliefTarget:
+def _categorical_target(of_state: np.ndarray) -> BeliefTarget:
+    """Make a belief target that is a category, from the category of each state."""
     return BeliefTarget(np.c_[: of_state.max() + 1].astype(np.float32), of_state, "categorical")
 
 
-def _episodes(settings: TaskSettings) -> tuple[int, int]:
+def _episode_counts(settings: TaskSettings) -> tuple[int, int]:
+    """Give the numbers of training and validation episodes."""
     return settings.episodes, max(1, settings.episodes // 10)

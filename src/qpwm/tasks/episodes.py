@@ -1,4 +1,4 @@
-"""Play many episodes at once on tables, and keep them end to end in flat arrays."""
+"""Play many episodes at once, and keep them end to end in flat arrays."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -27,15 +27,17 @@ class PackedHistories:
         return len(self.offsets) - 1
 
     def __getitem__(self, index: int) -> tuple[list[int], list[int]]:
-        """One history's observations, and the actions between them."""
+        """Give one history's observations, and the actions between them."""
         start, stop = self.offsets[index : index + 2]
         return self.observations[start:stop].tolist(), self.actions[start + 1 : stop].tolist()
 
     @property
     def lengths(self) -> np.ndarray:
+        """The number of observations in each history [H]."""
         return np.diff(self.offsets)
 
     def prefixes(self, rows: np.ndarray, lengths: np.ndarray) -> "PackedHistories":
+        """Give the first `lengths[i]` observations of history `rows[i]`, with their actions."""
         owner, time = ragged(lengths)
         steps = self.offsets[rows][owner] + time
         return PackedHistories(_offsets(lengths), self.observations[steps], self.actions[steps])
@@ -43,6 +45,8 @@ class PackedHistories:
 
 @dataclass(frozen=True)
 class Episodes:
+    """Whole episodes, end to end: what the agent saw and did, its rewards and the true states."""
+
     histories: PackedHistories
     rewards: np.ndarray  # [steps] received on arriving at this step
     terminal: np.ndarray  # [steps]; an episode that ran out of time has no terminal step
@@ -50,29 +54,36 @@ class Episodes:
 
     @property
     def ended(self) -> np.ndarray:
-        """[E]: false for an episode that ran out of time."""
+        """Whether each episode [E] came to a terminal state, and did not run out of time."""
         return self.terminal[self.histories.offsets[1:] - 1]
 
 
 @dataclass(frozen=True)
 class Origins:
+    """The true state that each history ended in, which is privileged information."""
+
     states: np.ndarray  # [H, ...] each history's true last state, for PH and the isolation audit
 
 
 @dataclass(frozen=True)
 class FrameCodes:
+    """The VAE's codes for the frames of an image task, which give its filter a likelihood."""
+
     codes: np.ndarray  # [O, 32] the VAE's mean for each frame of the bank
     trained_on: np.ndarray  # the frames that it saw, as rows of the bank
 
 
 def ragged(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For sequences laid end to end: each step's sequence, and its time within it."""
+    """For sequences laid end to end, give each step's sequence and its time within that."""
     owner = np.repeat(np.arange(len(lengths)), lengths)
     return owner, np.arange(len(owner)) - _offsets(lengths)[owner]
 
 
 def play(simulator: Simulator, policy: Policy, count: int, key: int) -> Episodes:
-    """Episode i's start and noise depend on (key, i) alone, so policies meet matched episodes."""
+    """Play `count` episodes with a policy, until each ends or reaches the horizon.
+
+    Episode i's start and noise depend on (key, i) alone, so policies meet matched episodes.
+    """
     running = np.arange(count)
     states = simulator.reset(key, running)
     none = actions = no_actions(count, simulator.action_bounds.shape[1])
@@ -96,27 +107,31 @@ def play(simulator: Simulator, policy: Policy, count: int, key: int) -> Episodes
 
 
 def _offsets(lengths: np.ndarray) -> np.ndarray:
+    """Give where each of some sequences starts when laid end to end, and where the last ends."""
     return np.concatenate([[0], np.cumsum(lengths)])
 
 
 def random_policy(n_actions: int, key: int) -> Policy:
+    """Make a policy that chooses uniformly among `n_actions`, and heeds no masks."""
     return lambda time, episodes, *_: (uniform(key, episodes, time) * n_actions).astype(int)
 
 
 def no_actions(count: int, size: int = 0) -> np.ndarray:
-    """What stands before a first observation: NO_ACTION, or zeros if actions have a `size`."""
+    """Give the placeholder actions before first observations: NO_ACTION, or vectors of zeros."""
     return np.zeros((count, size), np.float32) if size else np.full(count, NO_ACTION, np.int32)
 
 
 def random_play(simulator: Simulator, key: int) -> Policy:
-    """Act uniformly: among the legal choices, or within the bounds of a vector."""
+    """Make a policy that acts uniformly: among the legal choices, or within a vector's bounds."""
     size = simulator.action_bounds.shape[1]
 
-    def policy(time: int, episodes: np.ndarray, states: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    def act_uniformly(
+        time: int, episodes: np.ndarray, states: np.ndarray, seen: np.ndarray
+    ) -> np.ndarray:
         if size:
             return (2 * uniform(key, episodes[:, None], time, range(size)) - 1).astype(np.float32)
         if (legal := simulator.legal(states)) is not None:
             return choose(legal, uniform(key, episodes, time))
         return random_policy(simulator.n_actions, key)(time, episodes, states, seen)
 
-    return policy
+    return act_uniformly

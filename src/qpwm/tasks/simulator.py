@@ -1,4 +1,4 @@
-"""What playing episodes needs of a task. Every kind provides it."""
+"""The `Simulator` interface, with which every kind of task plays episodes, and its helpers."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol
@@ -7,13 +7,14 @@ from zlib import crc32
 import numpy as np
 
 NO_BOUNDS = np.zeros((2, 0))  # of a task whose actions are choices
-DEFAULT_HORIZON = 50  # of a task whose episodes have no length of their own
+DEFAULT_HORIZON = 50  # of a task whose episodes have no natural length
 
 # Shows the progress of a named stage, as its items are taken.
 Stages = Callable[[str, Sequence[Any]], Iterable[Any]]
 
 
 def quietly(name: str, items: Sequence[Any]) -> Iterable[Any]:
+    """Go through a stage's items and show no progress. This is the default `Stages`."""
     return items
 
 
@@ -21,47 +22,58 @@ class Simulator(Protocol):
     """Steps many episodes at once. Randomness is a function of (key, episode, time) alone."""
 
     @property
-    def horizon(self) -> int: ...
+    def horizon(self) -> int:
+        """The number of steps after which an episode is cut off."""
+
     @property
     def n_actions(self) -> int:
         """The number of choices, or of an action vector's entries."""
 
     @property
     def action_bounds(self) -> np.ndarray:
-        """[2, D] in the environment's units, if an action is a vector in [-1, 1]^D."""
+        """The bounds [2, D] of an action vector in the environment's units. Choices have D = 0.
+
+        The simulator itself takes vectors in [-1, 1].
+        """
 
     @property
     def reward_unit(self) -> float:
-        """Models learn rewards in this unit, so that one loss weight suits every task."""
+        """The unit in which models learn rewards, so that one loss weight suits every task."""
 
     @property
     def observations(self) -> np.ndarray:
         """The bank of distinct observations; it has no rows if they are continuous."""
 
-    def reset(self, key: int, episodes: np.ndarray) -> np.ndarray: ...
-    def observe(
-        self, states: np.ndarray, key: int, episodes: np.ndarray, time: int
-    ) -> np.ndarray: ...
+    def reset(self, key: int, episodes: np.ndarray) -> np.ndarray:
+        """Give the first state of each of these episodes."""
+
+    def observe(self, states: np.ndarray, key: int, episodes: np.ndarray, time: int) -> np.ndarray:
+        """Give what each state shows: a row number of the bank, or else the observation itself."""
+
     def step(
         self, states: np.ndarray, actions: np.ndarray, key: int, episodes: np.ndarray, time: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The next states and the rewards."""
+        """Take an action in each state, and give the next states and the rewards."""
 
     def legal(self, states: np.ndarray) -> np.ndarray | None:
         """Flag the choices [n, A] that the task's masks allow. It is None if there are no masks."""
 
-    def ended(self, states: np.ndarray) -> np.ndarray: ...
-    def succeeded(self, last_states: np.ndarray) -> np.ndarray | None:
-        """None if the task defines no success."""
+    def ended(self, states: np.ndarray) -> np.ndarray:
+        """Flag the states in which the episode is over."""
 
-    def was_cued(self, first_states: np.ndarray) -> np.ndarray: ...
+    def succeeded(self, last_states: np.ndarray) -> np.ndarray | None:
+        """Flag the episodes that ended in success, or give None if the task defines none."""
+
+    def was_cued(self, first_states: np.ndarray) -> np.ndarray:
+        """Flag the episodes that show their cue, from their first states."""
+
     def hidden_values(self, states: np.ndarray) -> np.ndarray:
-        """[n, factors]: the factors of which `shift` holds values out."""
+        """Give each state's hidden factors [n, factors], of which `shift` holds values out."""
 
     def expert_policy(
         self, experts: np.ndarray, which: np.ndarray, states: np.ndarray
     ) -> np.ndarray:
-        """[n, A]: how expert `which[i]` acts in `states[i]`."""
+        """Give the action chances [n, A] of expert `which[i]` in `states[i]`."""
 
 
 def next_legal(legal: np.ndarray, actions: np.ndarray) -> np.ndarray:
@@ -71,17 +83,17 @@ def next_legal(legal: np.ndarray, actions: np.ndarray) -> np.ndarray:
 
 
 def frame_name(frame: np.ndarray) -> str:
-    """A few numbers as they are, and many by a checksum."""
+    """Name an observation for a report: by its numbers if they are few, or by a checksum."""
     if frame.size > 8:
         return f"frame-{crc32(frame.tobytes()) % 16**4:04x}"
     return f"({' '.join(f'{x:.3g}' for x in frame.ravel())})"
 
 
 def look(bank: np.ndarray, observations: np.ndarray) -> np.ndarray:
-    """What was seen: an emission is a row number of the bank, or else the observation itself."""
+    """Turn what `observe` gave into observations, by looking it up in the bank if there is one."""
     return bank[observations] if len(bank) else observations
 
 
 def unscaled(actions: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    """Vectors in [-1, 1], in the environment's own units."""
+    """Turn action vectors in [-1, 1] into the environment's units."""
     return bounds[0] + (actions + 1) / 2 * (bounds[1] - bounds[0])

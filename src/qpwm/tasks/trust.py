@@ -1,4 +1,4 @@
-"""Whether a task's test distances can be trusted. What is known to be wrong is refused."""
+"""Check whether a task's test distances can be trusted. What is known to be wrong is refused."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -23,7 +23,7 @@ from qpwm.tasks.values import Valued
 
 REPEATED = 100  # histories whose test distances are estimated a second time
 _RELIABLE, _PROMISING = 0.9, 0.5  # correlations: enough, and one that more rollouts may mend
-_RAISES = 2
+_RAISES = 2  # times that the rollouts may be multiplied by four
 _OUTLIERS = 0.01  # of noisy first observations, which lie far from every other reset's
 _MOST_BLIND = 0.1  # of the pairs that need memory
 
@@ -78,11 +78,14 @@ def check_chances(task: Task, redrawn: CustomTabular) -> None:
     if not task.sees_rewards:
         return
     tests = cast(PlannedWalks, task.tests)
-    some = random_histories(task.simulator, REPEATED, stream(0, "chances"))[0]
-    beliefs = (replace(task, simulator=one).posteriors(some) for one in (task.simulator, redrawn))
+    histories = random_histories(task.simulator, REPEATED, stream(0, "chances"))[0]
+    beliefs = [
+        replace(task, simulator=tables).posteriors(histories)
+        for tables in (task.simulator, redrawn)
+    ]
     weights = tests.weights[len(tests.codes) :]
     first, second = (
-        as_matrix(one, redrawn.n_states) @ tests.chances.T * weights for one in beliefs
+        as_matrix(estimate, redrawn.n_states) @ tests.chances.T * weights for estimate in beliefs
     )
     if not (r := _correlation(first, second)) >= _RELIABLE:
         raise QpwmError(
@@ -98,23 +101,32 @@ def _correlation(first: np.ndarray, second: np.ndarray) -> float:
 
     Each history's distance to itself counts, so that a few which lie equally far apart can agree.
     """
-    one, other = (squareform(pdist(each, "cityblock")).ravel() for each in (first, second))
-    return 1.0 if np.allclose(one, other) else float(pearson(one, other))
+    in_first, in_second = (
+        squareform(pdist(estimate, "cityblock")).ravel() for estimate in (first, second)
+    )
+    return 1.0 if np.allclose(in_first, in_second) else float(pearson(in_first, in_second))
 
 
 def settings_for_random_play(
     task: Task, settings: ResponseSettings, particles: int, count: int, key: int
 ) -> ResponseSettings:
-    """Give `reliable_settings` for about so many random histories, which it plays itself."""
-    some = random_histories(task.simulator, min(max(count, 20), REPEATED), stream(key, "trial"))[0]
-    first, second = (task.posteriors(some, particles, stream(key, one)) for one in range(2))
+    """Find enough rollouts for reliable distances, on about `count` random histories.
+
+    It plays those itself, and then does as `reliable_settings` does.
+    """
+    histories = random_histories(
+        task.simulator, min(max(count, 20), REPEATED), stream(key, "trial")
+    )[0]
+    first, second = (
+        task.posteriors(histories, particles, stream(key, attempt)) for attempt in range(2)
+    )
     return reliable_settings(task, (first, second), settings, key)[0]
 
 
 def filter_warnings(
     task: Task, histories: PackedHistories, posteriors: Categoricals, made_by: Mapping[str, Any]
 ) -> Iterator[str]:
-    """Warn where the paper's own filter lost a history, and refuse where a custom task's did."""
+    """Warn where the paper's filter lost a history, and refuse where a custom task's did."""
     if "beliefs" not in made_by:
         return
     if task.custom:
@@ -127,7 +139,7 @@ def filter_warnings(
 
 
 def _blind_share(valued: Valued, gaps: np.ndarray, blind: np.ndarray) -> float:
-    """Give the share that the tests miss, of the pairs that only memory can tell apart."""
+    """Of the pairs that end alike and differ in value, give the share that the tests miss."""
     last = np.array([valued.history(row)[-1] for row in range(len(valued.profiles))])
     first, second = np.triu_indices(len(last), 1)
     need_memory = (last[first] == last[second]) & (gaps > 0)
@@ -159,7 +171,7 @@ def calibration_warnings(task: Task, made_by: Mapping[str, Any]) -> Iterator[str
             "Give the environment probes() that bring the difference out."
         )
     if task.sees_rewards and estimated:
-        return  # a few such pairs may be the estimate's own errors
+        return  # a few such pairs may be errors of the estimate
     if estimated and not np.ptp(valued.values.values):
         yield (
             "The tests' calibration is unknown, since random play earned the same from every "

@@ -17,16 +17,21 @@ MAX_VALUED = 2000  # beliefs whose every pair is searched
 
 @dataclass(frozen=True)
 class ActionValues:
+    """The value of each action after each history or belief, and how well the oracle converged."""
+
     values: np.ndarray  # [histories or beliefs, A]
     iterations: int
     residual: float  # the largest change in the last iteration
 
 
 def min_max_scaled(values: np.ndarray) -> np.ndarray:
+    """Scale values to run from 0 to 1. If all are equal, they become 0."""
     return (values - values.min()) / (np.ptp(values) or 1)
 
 
 class Valued(NamedTuple):
+    """Beliefs with both their responses and their action values, on which tests are checked."""
+
     profiles: Profiles
     values: ActionValues
     oracle: Literal["exact", "point-based", "monte-carlo", "random-policy"]
@@ -37,7 +42,10 @@ class Valued(NamedTuple):
 
 
 def sampled_values(returns: np.ndarray) -> tuple[ActionValues, np.ndarray]:
-    """Give the means of returns [H, A, n] that share their luck, and the error for `Valued`."""
+    """Estimate action values from returns [H, A, n], in which the actions share their luck.
+
+    It also gives the likely error [H, A] of each action's loss against the best one.
+    """
     from scipy.stats import t  # training needs no scipy
 
     values, n = returns.mean(2), returns.shape[2]
@@ -47,15 +55,18 @@ def sampled_values(returns: np.ndarray) -> tuple[ActionValues, np.ndarray]:
 
 
 def at_most(count: int, key: int) -> np.ndarray:
-    """All of so many rows, or of very many a random choice."""
+    """Choose up to `MAX_VALUED` of `count` rows at random, and give them in order."""
     return np.sort(np.random.default_rng(key).permutation(count)[:MAX_VALUED])
 
 
 def told_history(
     histories: PackedHistories, action_names: Sequence[str] | None, row: int
 ) -> list[str]:
-    """Observations, with the actions between them. Action vectors have no names."""
+    """Name each observation of one history, with the actions between them, for a report.
+
+    Without `action_names`, the actions are vectors, and are named by their numbers.
+    """
     observations, actions = histories[row]
-    seen = [frame_name(np.array(one)) for one in observations]
+    seen = [frame_name(np.array(frame)) for frame in observations]
     taken = [action_names[a] if action_names else frame_name(np.array(a)) for a in actions]
     return [seen[0], *(name for step in zip(taken, seen[1:], strict=True) for name in step)]

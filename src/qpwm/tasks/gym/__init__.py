@@ -1,1 +1,1 @@
-"""Read a Gymnasium environment: copy it, check the copy, and walk or step it."""
+"""Read a Gymnasium environment: copy it, check the copy, and turn it into tables if it can be."""

@@ -32,7 +32,7 @@ _ENGINES = {
 
 
 def layers(env: Any) -> Iterator[Any]:
-    """Its wrappers from the outside in, and then the environment itself."""
+    """Yield an environment's wrappers from the outside in, and then the environment itself."""
     yield env
     if isinstance(env, Wrapper):
         yield from layers(env.env)
@@ -65,24 +65,31 @@ def check_engine(source: str, env: Any) -> None:
 
 
 class Copier:
-    """An attribute is part of the state if play was seen to change it, or once it is set anew.
+    """A `get_state` and `set_state` for an environment that has none, made from its attributes.
 
-    The rest, such as a table of transitions, is shared by all states and never copied.
+    An attribute is part of the state if play was seen to change it, or once it is set anew. The
+    rest, such as a table of transitions, is shared by all states and never copied.
     """
 
     def __init__(self, env: Any, inner: Any, ignored: Sequence[str], moments: Iterator[None]):
-        """`moments` plays the environment, pausing now and then, and lastly after a reset.
+        """Watch the environment play, to find which of its attributes change.
 
-        An `inner` has `get_state` and `set_state`, which stand for the innermost layer.
+        `moments` plays it, pausing now and then, and lastly after a reset. `inner`, if given, has a
+        `get_state` and `set_state` that stand for the innermost layer.
         """
-        self._inner, self._layers = inner, list(layers(env))[: -1 if inner else None]
+        self._inner, self._layers = inner, list(layers(env))
+        if inner:
+            self._layers.pop()
         self._skipped = [
-            set(vars(one)) if isinstance(one, BOOKKEEPING) else {*_NO_STATE, *ignored}
-            for one in self._layers
+            set(vars(layer)) if isinstance(layer, BOOKKEEPING) else {*_NO_STATE, *ignored}
+            for layer in self._layers
         ]
         seen = [self._keys() for _ in moments]
         self._changing = {
-            at for keys in seen for at in keys if any(o.get(at, _ABSENT) != keys[at] for o in seen)
+            at
+            for keys in seen
+            for at in keys
+            if any(other.get(at, _ABSENT) != keys[at] for other in seen)
         }
         self._first = {at: key for at, key in seen[-1].items() if at not in self._changing}
         self._shared = [
@@ -94,9 +101,11 @@ class Copier:
 
     @property
     def needless(self) -> bool:
+        """Whether play changed no attribute, so that there is nothing to copy."""
         return not self._changing
 
     def get_state(self) -> list[Any]:
+        """Give each layer's attributes that are not shared, and last the state of `inner`."""
         state = [
             {k: v for k, v in now.items() if shared.get(k, _ABSENT) is not v and k not in skipped}
             for now, shared, skipped in self._parts
@@ -104,17 +113,23 @@ class Copier:
         return [*state, self._inner.get_state()] if self._inner else state
 
     def set_state(self, state: list[Any]) -> None:
-        for (now, shared, _), own in zip(self._parts, state, strict=False):
+        """Put a state from `get_state` back into the layers, beside their shared attributes."""
+        for (now, shared, _), saved in zip(self._parts, state, strict=False):
             now.clear()
-            now.update(shared, **own)
+            now.update(shared, **saved)
         if self._inner:
             self._inner.set_state(state[-1])
 
     def altered(self) -> list[str]:
-        """The shared attributes that have changed in place since, and so spoilt every state."""
-        return [at[1] for at, key in self._first.items() if _key(self._shared[at[0]][at[1]]) != key]
+        """Name the shared attributes that have changed in place, and so spoilt every state."""
+        return [
+            name
+            for (layer, name), key in self._first.items()
+            if _key(self._shared[layer][name]) != key
+        ]
 
     def _keys(self) -> dict[tuple[int, str], Any]:
+        """Give a comparable key for each attribute as it is now, by (layer, name)."""
         return {
             (i, name): _key(value)
             for i, layer in enumerate(self._layers)
@@ -124,7 +139,10 @@ class Copier:
 
 
 def _key(value: Any) -> Any:
-    """What cannot be compared is shared. If a step depends on it, the check of the copy says so."""
+    """Give a key that compares an attribute by value, or None if it cannot be compared.
+
+    Such an attribute is shared. If a step depends on it, the check of the copy says so.
+    """
     if not isinstance(value, Space | EnvSpec):
         with suppress(QpwmError):
             return key_of(value)

@@ -14,10 +14,16 @@ _DEPTH, _LARGEST = 3, 100  # how far into its attributes we look, and into how l
 
 
 class Counters:
-    """They are put back with each state as a reset left them, so no count runs on between uses."""
+    """Finds the numbers that an environment's `get_state` omits, and puts them back on request.
+
+    They are put back with each state as a reset left them, so no count runs on between uses.
+    """
 
     def __init__(self, layers: Iterable[Any], moments: Iterator[None]) -> None:
-        """`moments` plays the environment, pausing now and then, and lastly after a reset."""
+        """Watch the layers play, to find which of their numbers change.
+
+        `moments` plays the environment, pausing now and then, and lastly after a reset.
+        """
         self._roots = list(map(vars, layers))
         seen = [{path: at for path, *at in _numbers(self._roots, (), _DEPTH)} for _ in moments]
         changes = [
@@ -39,19 +45,20 @@ class Counters:
                 self._held.append(((layer,), name, copy(part)))
 
     def put_back(self) -> None:
+        """Set each counter to the value that it had after a reset."""
         for above, name, value in self._held:
             with suppress(LookupError, TypeError):  # the state has replaced that part
                 reduce(_part, above, self._roots)[name] = copy(value)
 
 
 def _part(holder: Any, name: Any) -> Any:
-    """An object stands for its attributes."""
+    """Give a container's item. If that is an object, give the dict of its attributes instead."""
     part = holder[name]
     return part if isinstance(part, dict | list) else getattr(part, "__dict__", part)
 
 
 def _numbers(holder: Any, path: tuple[Any, ...], depth: int) -> Iterator[tuple[Any, Any, Any]]:
-    """The path, holder and value of each."""
+    """Yield the path, holder and value of each number or small array within `depth` levels."""
     for name, value in holder.items() if isinstance(holder, dict) else enumerate(holder):
         if isinstance(value, int | float | np.number | np.ndarray):
             if np.size(value) <= _LARGEST:

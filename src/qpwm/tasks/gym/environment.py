@@ -16,7 +16,7 @@ from qpwm.tasks.gym.families import Family, family_of
 from qpwm.tasks.gym.luck import Luck
 from qpwm.tasks.gym.sources import make_environment, shown_name
 from qpwm.tasks.gym.spaces import Actions, Observations
-from qpwm.tasks.gym.states import GENERATORS, is_numeric, key_of, some_numbers
+from qpwm.tasks.gym.states import GENERATORS, is_numeric, key_of, numbers_in
 from qpwm.tasks.simulator import next_legal
 
 LONGEST = 1000  # steps for which any episode is followed
@@ -25,7 +25,9 @@ _WATCHED = LONGEST, *[100] * 7  # the steps of each episode that shows which att
 
 
 class Step(NamedTuple):
-    state: Any  # may be the environment's own, which its next step changes
+    """A state of the environment, with the observation and reward that came on reaching it."""
+
+    state: Any  # may be the live one, which the environment's next step changes
     observation: np.ndarray  # flat
     reward: float
     ended: bool
@@ -34,13 +36,14 @@ class Step(NamedTuple):
 
     @property
     def key(self) -> tuple[Hashable, bytes, bool, bool]:
+        """A value that is equal for two steps if they reach the same state and show the same."""
         return key_of(self.state), self.observation.tobytes(), self.ended, self.success
 
 
 class Outcome(NamedTuple):
     """What one step of the environment itself gave."""
 
-    seen: Any  # in its own form
+    seen: Any  # as the environment gave it, not flattened
     reward: float
     terminated: bool
     truncated: bool
@@ -55,22 +58,27 @@ class Environment:
     """
 
     def __init__(self, source: str, arguments: Mapping[str, Any], made: Any = None) -> None:
-        """`made` is an environment to use, in place of making one from the source."""
+        """Make the environment, and find out how to save, restore and reset it.
+
+        `made` is an environment to use, in place of making one from the source.
+        """
         self.env = env = without_monitors(made or make_environment(source, arguments))
         self.source = source = shown_name(source)
         self.has_success = False
         self.actions = Actions(source, getattr(env, "action_space", None))
         self.observations = Observations(source, getattr(env, "observation_space", None))
         self.family = family_of(env)
-        self._unwrapped = all(isinstance(one, BOOKKEEPING) for one in list(layers(env))[:-1])
+        self._only_bookkeeping = all(
+            isinstance(layer, BOOKKEEPING) for layer in list(layers(env))[:-1]
+        )
 
         def method(name: str) -> Any:
+            """Give an optional method of the environment or of a wrapper, or else None."""
             return env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None
 
-        self.probes: list[Callable[[Any], Any]] = [
-            lambda state: state,
-            *(method("probes") or list)(),
-        ]
+        self.probes: list[Callable[[Any], Any]] = [lambda state: state]
+        if probes := method("probes"):
+            self.probes += probes()
         self.redraw = method("redraw_unseen")
         self._masks = method("action_masks") if self.actions.choices else None
         self._get, self._set = method("get_state"), method("set_state")
@@ -78,44 +86,48 @@ class Environment:
         self._copier: Copier | None = None
         self._counters: Counters | None = None
         self.by_seed = False  # whether `reset` must be given a seed, and cannot be traced
-        self._hunts = self._stepped = False
+        self._holds_generators = False  # whether a state has generators other than ours
+        self._stepped = False  # whether the last call was a step, and not a reset
         self._before_reset: list[Any] = []  # the state to reset from, if an old one shows through
         self.real_reset(0)
 
         if self._get and self._set:
-            self._use_own_state()
+            self._use_authors_state()
         else:
             check_engine(source, env)
-            inner = self.family if self.family.own_state else None
+            inner = self.family if self.family.has_state else None
             self._copier = Copier(env, inner, self.family.ignored, self._moments())
         if self._copier:
             self._get, self._set = self._copier.get_state, self._copier.set_state
         generators: list[Any] = []
         key_of(first := self._get(), generators)
-        self._hunts = any(one is not self._luck.generator for one in generators)
-        if self._hunts:
+        self._holds_generators = any(
+            generator is not self._luck.generator for generator in generators
+        )
+        if self._holds_generators:
             self.restore(self.copy(first))
         self._choose_reset()
 
     @property
     def copied(self) -> bool:
-        """Whether states are saved by copying attributes, for want of its own `get_state`."""
+        """Whether states are saved by copying attributes, for want of a `get_state`."""
         return self._copier is not None
 
     @property
     def masked(self) -> bool:
+        """Whether the environment has `action_masks`."""
         return self._masks is not None
 
     @property
     def limit(self) -> int | None:
-        """The step at which it says that it truncates an episode."""
+        """The step at which the environment says that it truncates an episode, if it does."""
         stated = [vars(layer).get("_max_episode_steps") for layer in layers(self.env)]
         return min(filter(None, [*stated, self.family.limit]), default=None)
 
     @property
     def seeds(self) -> range:
         """The seeds on which to compare the copy with the real thing."""
-        known = self._unwrapped and type(self.family) is not Family
+        known = self._only_bookkeeping and type(self.family) is not Family
         return range(_SEEDS_IF_KNOWN if known else _SEEDS)
 
     @property
@@ -127,13 +139,13 @@ class Environment:
 
     @property
     def particles(self) -> int | None:
-        """The family's, unless a wrapper may hide something."""
-        return self.family.particles if self._unwrapped else None
+        """How many particles its family is known to need. It is None if a wrapper may hide more."""
+        return self.family.particles if self._only_bookkeeping else None
 
     @property
     def reach(self) -> int | None:
-        """The family's, unless a wrapper may hide something."""
-        return self.family.reach if self._unwrapped else None
+        """How far its family's tests need to look ahead. It is None if a wrapper may hide more."""
+        return self.family.reach if self._only_bookkeeping else None
 
     def altered(self) -> list[str]:
         """Name the attributes that were taken for constants, and have changed since."""
@@ -141,21 +153,27 @@ class Environment:
 
     def copy(self, state: Any) -> Any:
         """Copy a state. Any generator in it becomes ours."""
-        found: list[Any] = [self._luck.generator]
-        if self._hunts:
-            key_of(state, found)
-        return deepcopy(state, {id(one): self._luck.in_place_of(one) for one in found})
+        generators: list[Any] = [self._luck.generator]
+        if self._holds_generators:
+            key_of(state, generators)
+        return deepcopy(
+            state, {id(generator): self._luck.in_place_of(generator) for generator in generators}
+        )
 
     def kept(self, step: Step) -> Step:
+        """Give a step with a copy of its state, which later steps cannot change."""
         return step._replace(state=self.copy(step.state))
 
     def numbers(self) -> list[float]:
-        """Describe the present state, by its author's own `get_state` if there is one."""
-        return some_numbers((self._described or self._get)())
+        """Describe the present state as numbers, by its author's `get_state` if there is one."""
+        return numbers_in((self._described or self._get)())
 
     def all_numbers(self) -> list[float]:
-        """Describe it by the copied attributes too, since an author's `get_state` may round."""
-        return some_numbers([self._get(), self._described and self._described()])
+        """Describe the present state as numbers, with every copied attribute.
+
+        An author's `get_state`, which is all that `numbers` reads, may round.
+        """
+        return numbers_in([self._get(), self._described and self._described()])
 
     @property
     def numeric(self) -> bool:
@@ -175,9 +193,13 @@ class Environment:
         seen = self._reset(seed)
         self._luck.take_over(self.env.np_random)  # the environment may have handed it on
         for attributes in (layer.__dict__ for layer in layers(self.env)):
-            found = {name: one for name, one in attributes.items() if isinstance(one, GENERATORS)}
-            attributes.update({name: self._luck.in_place_of(one) for name, one in found.items()})
-        if self._hunts:
+            found = {
+                name: value for name, value in attributes.items() if isinstance(value, GENERATORS)
+            }
+            attributes.update(
+                {name: self._luck.in_place_of(value) for name, value in found.items()}
+            )
+        if self._holds_generators:
             self.restore(self.copy(self._get()))
         return seen
 
@@ -189,6 +211,7 @@ class Environment:
         return self._start(self._reset)
 
     def reset(self, draw: float) -> Step:
+        """Start an episode whose luck comes from a draw in [0, 1)."""
         if self.by_seed:
             return self.reset_like(int(draw * 2**31))
         self._luck.seed(draw)
@@ -218,6 +241,7 @@ class Environment:
         return Step(self._get(), seen, outcome.reward, ended, outcome.success, legal)
 
     def after(self, step: Step, action: Any, draw: float) -> Step:
+        """Give the step that follows another by this action, and leave that one as it was."""
         return self.step(partial(self.copy, step.state), action, draw)
 
     def play(self, action: Any, draw: float, redraw: bool = True) -> Outcome:
@@ -250,6 +274,7 @@ class Environment:
         return Outcome(seen, float(reward), bool(terminated), bool(truncated), bool(success))
 
     def flat(self, seen: Any) -> np.ndarray:
+        """Flatten an observation, and refuse one that is not finite."""
         flat = self.observations.flat(seen)
         if not np.isfinite(flat).all():
             raise QpwmError(
@@ -268,6 +293,7 @@ class Environment:
         return list(zip(actions, draws.tolist(), strict=True))
 
     def _reset(self, seed: int | None = None) -> Any:
+        """Call the environment's `reset`, check what it returns, and give the observation."""
         found = self.env.reset(seed=seed)
         self._stepped = False
         if not isinstance(found, tuple) or len(found) != 2:
@@ -275,13 +301,18 @@ class Environment:
         return found[0]
 
     def _start(self, reset: Callable[[], Any]) -> Step:
+        """Run a reset, and give the first step of its episode."""
         for state in self._before_reset:
             self.restore(self.copy(state))
         seen = self.flat(reset())
         return Step(self._get(), seen, 0.0, False, False, self.legal())
 
     def _choose_reset(self) -> None:
-        """Use the quick reset, which draws from our generator, if it starts what a seed starts."""
+        """Decide how to reset: quickly from our generator if that is faithful, or else by seed.
+
+        It also notes whether a reset must begin from a fixed state, to start the same episode each
+        time.
+        """
         first = self.kept(self.reset_like(0))
         self.play(*self.random_moves(0, 1)[0])
         if self.reset_like(0).key != first.key:  # as when it counts its episodes
@@ -291,10 +322,10 @@ class Environment:
             for seed in self.seeds
         )
 
-    def _use_own_state(self) -> None:
-        """Use its `get_state`, and copy around that any wrappers that remember something."""
+    def _use_authors_state(self) -> None:
+        """Save states by the author's `get_state`, and also copy any wrappers that remember."""
         inner, held = self.env.unwrapped, list(layers(self.env))
-        if not self._unwrapped and self._get == getattr(inner, "get_state", None):
+        if not self._only_bookkeeping and self._get == getattr(inner, "get_state", None):
             copier = Copier(self.env, inner, (), self._moments())
             if not copier.needless:
                 self._copier, held = copier, [inner]
@@ -302,7 +333,10 @@ class Environment:
         self._counters = Counters(held, self._moments())
 
     def _moments(self) -> Iterator[None]:
-        """Play at random, pausing now and then, and lastly after a reset."""
+        """Play at random, and yield now and then so that the caller can look at the attributes.
+
+        The last pause comes after a reset.
+        """
         for episode, steps in enumerate(_WATCHED):
             self.real_reset(episode)
             yield
@@ -319,4 +353,5 @@ class Environment:
 
 
 def _on_innermost(probe: Callable[[Any], Any], state: list[Any]) -> list[Any] | None:
+    """Apply a probe to the author's part of a state that also holds wrappers' attributes."""
     return None if (probed := probe(state[-1])) is None else [*state[:-1], probed]

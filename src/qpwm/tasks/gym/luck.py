@@ -11,7 +11,10 @@ _MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645  # of PCG64's step
 
 
 class Luck:
-    """Its generators stay the same objects, since the environment may hold them anywhere."""
+    """The random generators that we give an environment, and seed before each of its calls.
+
+    They stay the same objects, since the environment may hold them anywhere.
+    """
 
     def __init__(self) -> None:
         self._bits, self._twister = np.random.PCG64(0), np.random.MT19937(0)
@@ -26,7 +29,7 @@ class Luck:
 
     @property
     def drew_once(self) -> bool:
-        """Whether exactly one was."""
+        """Whether exactly one number was taken since `seed`."""
         seeded = self._seeded["state"]
         following = (seeded["state"] * _MULTIPLIER + seeded["inc"]) % 2**128
         return self._bits.state["state"]["state"] == following
@@ -37,7 +40,7 @@ class Luck:
         self._set(self._seeded)
 
     def seed_as_gymnasium(self, seed: int) -> None:
-        """Give the numbers that `np_random` would after `reset(seed=seed)`."""
+        """Seed so as to give the numbers that `np_random` would after `reset(seed=seed)`."""
         self._set(np.random.PCG64(seed).state)
 
     def in_place_of(self, other: Any) -> Any:
@@ -53,7 +56,10 @@ class Luck:
 
     @contextmanager
     def reading(self, words: list[int]) -> Iterator[Callable[[], int]]:
-        """Draw from a Mersenne twister's 624 words for a while. It yields what reads the next."""
+        """Within the block, draw random numbers from these 624 words of a Mersenne twister.
+
+        It yields a function that reads the next output, which tells how many words were taken.
+        """
         state: Any = {"key": words, "pos": 0}  # a list is read faster than an array
         self._twister.state = {"bit_generator": "MT19937", "state": state}
         self._draw_from(self._twister)
@@ -63,11 +69,13 @@ class Luck:
             self._draw_from(self._bits)
 
     def _set(self, state: Any) -> None:
+        """Put the bit generator into a state, and drop any number that a legacy generator holds."""
         self._bits.state = state
         if self._legacy:  # it keeps a second normal number for the next call
             np.random.RandomState.__init__(self._legacy, self._bits)
 
     def _draw_from(self, bits: np.random.BitGenerator) -> None:
+        """Make our generators take their bits from another source."""
         np.random.Generator.__init__(self.generator, bits)
         if self._legacy:
             np.random.RandomState.__init__(self._legacy, bits)

@@ -1,4 +1,4 @@
-"""A user's policy: it is shown one episode's observations in their own form, never the state."""
+"""Run a user's policy, which sees observations as the task gives them, and never the state."""
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -20,7 +20,7 @@ from qpwm.tasks.simulator import Simulator, look
 
 
 class Conventions(NamedTuple):
-    """Between a task's own observations and actions, and ours."""
+    """Functions that translate a task's native observations and actions to ours, and back."""
 
     own_observation: Callable[[np.ndarray], Any]
     flat_observation: Callable[[Any], np.ndarray]
@@ -29,53 +29,66 @@ class Conventions(NamedTuple):
 
     @classmethod
     def of_environment(cls, env: Environment) -> "Conventions":
+        """Give the conventions of a Gymnasium environment, from its spaces."""
         return cls(
             env.observations.own, env.observations.flat, env.actions.ours, env.actions.choices
         )
 
     @classmethod
     def of_file(cls, source: str) -> "Conventions":
-        """By name, with None for the blank that an episode starts with. Numbers are taken too."""
+        """Give the conventions of a .pomdp file, whose observations and actions have names.
+
+        Numbers are taken in place of names too. None is the blank that an episode starts with.
+        """
         pomdp = read_pomdp(file_of(source))
 
-        def own(flat: np.ndarray) -> str | None:
+        def named(flat: np.ndarray) -> str | None:
+            """Give the name of a one-hot observation."""
             return pomdp.observations[int(flat.argmax())] if flat.any() else None
 
         def flat(seen: Any) -> np.ndarray:
+            """Give the one-hot vector of a named or numbered observation."""
             at = -1 if seen is None else number_of(seen, pomdp.observations)
             return np.equal(range(pomdp.n_observations), at).astype(np.float32)
 
-        return cls(own, flat, partial(number_of, names=pomdp.actions), pomdp.actions)
+        return cls(named, flat, partial(number_of, names=pomdp.actions), pomdp.actions)
 
 
 def policy_of(
     made: Any, name: str, conventions: Conventions, simulator: Simulator, key: int
 ) -> Policy:
-    """From a function of an observation, or a class whose `act` is one. Either may ask for `rng`.
+    """Turn a user's function of an observation, or class or object with `act`, into a `Policy`.
 
-    Each episode has an instance of the class to itself.
+    Either may ask for `rng`. Each episode has an instance of a class to itself.
     """
     if not callable(act := getattr(made, "act", None if isinstance(made, type) else made)):
         raise QpwmError(f"{name} must be a function of an observation, or have a method act().")
 
     @cache
     def actor(episode: int) -> Callable[[Any], Any]:
-        own = made().act if isinstance(made, type) else act
-        if "rng" not in signature(own).parameters:
-            return own
-        return partial(own, rng=np.random.default_rng(stream(key, episode)))
+        """Give the function that acts in one episode, which is made on first use."""
+        episode_act = made().act if isinstance(made, type) else act
+        if "rng" not in signature(episode_act).parameters:
+            return episode_act
+        return partial(episode_act, rng=np.random.default_rng(stream(key, episode)))
 
-    def ours(action: Any) -> Any:
+    def translated(action: Any) -> Any:
+        """Translate the policy's action, and name the policy if the task has no such action."""
         try:
             return conventions.our_action(action)
         except QpwmError as error:
             raise QpwmError(f"{name} gave a wrong action. {error}") from None
 
     def policy(time: int, episodes: np.ndarray, states: np.ndarray, seen: np.ndarray) -> np.ndarray:
+        """Ask each episode's actor for its action, and refuse one that the masks forbid."""
         steps = zip(episodes.tolist(), look(simulator.observations, seen), strict=True)
-        actions = np.array([ours(actor(e)(conventions.own_observation(flat))) for e, flat in steps])
+        actions = np.array(
+            [translated(actor(e)(conventions.own_observation(flat))) for e, flat in steps]
+        )
         if (legal := simulator.legal(states)) is not None:
-            for action in actions[~legal[range(len(actions)), actions]]:
+            forbidden = actions[~legal[range(len(actions)), actions]]
+            if len(forbidden):
+                action = forbidden[0]
                 raise QpwmError(
                     f"{name} gave the action {conventions.own_actions[action]} after {time} steps, "
                     "where action_masks() forbids it. Let it choose among the legal ones."
@@ -86,6 +99,7 @@ def policy_of(
 
 
 def replay_policy(source: str, task: TaskSettings, simulator: Simulator, key: int) -> Policy:
+    """Load the policy that a task's settings name, to play its training episodes with."""
     if is_pomdp(task.source):
         conventions = Conventions.of_file(task.source)
     else:

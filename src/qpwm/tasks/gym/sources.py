@@ -1,4 +1,4 @@
-"""From a task's `source` to its Gymnasium environment."""
+"""Make the Gymnasium environment that a task's `source` names."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -19,7 +19,10 @@ _loans = count(1)
 
 @contextmanager
 def lent(task: Any) -> Iterator[str]:
-    """A source that stands for an environment or a factory in this process."""
+    """Register an environment or a factory for the block, and yield a `source` that names it.
+
+    That source means nothing in another process.
+    """
     name = getattr(task, "__name__", type(getattr(task, "unwrapped", task)).__name__)
     _lent[source := f"{name} #{next(_loans)}"] = task
     try:
@@ -34,14 +37,15 @@ def shown_name(source: str) -> str:
 
 
 def make_environment(source: str, arguments: Mapping[str, Any]) -> gymnasium.Env:
-    make = _lent[source] if source in _lent else load_object(source) if is_code(source) else None
+    """Make an environment from a Gymnasium id, a `file.py:Name`, or a source from `lent`."""
+    if source not in _lent and not is_code(source):
+        return _registered(source, arguments)
+    make = _lent[source] if source in _lent else load_object(source)
     name = shown_name(source)
     if isinstance(make, gymnasium.Env):
         if arguments:
             raise QpwmError(f"{name} is made already, so it takes no arguments.")
         return make
-    if make is None:
-        return _registered(source, arguments)
     try:
         signature(make).bind(**arguments)
     except TypeError as error:
@@ -52,11 +56,11 @@ def make_environment(source: str, arguments: Mapping[str, Any]) -> gymnasium.Env
 
 
 def _registered(name: str, arguments: Mapping[str, Any]) -> gymnasium.Env:
+    """Make an environment from its Gymnasium id, after importing the package that registers it."""
     try:
-        for package in (
-            package for prefix, package in _REGISTERED_BY.items() if name.startswith(prefix)
-        ):
-            import_module(package)
+        for prefix, package in _REGISTERED_BY.items():
+            if name.startswith(prefix):
+                import_module(package)
         return gymnasium.make(name, **arguments)
     except ModuleNotFoundError as error:
         raise QpwmError(f"{name} needs a package that is not installed. {error}.") from None

@@ -1,4 +1,4 @@
-"""Between an environment's own observations and actions, and our flat ones."""
+"""Translate an environment's native observations and actions to our flat ones, and back."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -22,7 +22,10 @@ _ORDERS_LETTERS = [*map(int, gymnasium.__version__.split(".")[:2])] >= [1, 4]
 
 
 class Observations:
-    """Flattened as by Gymnasium, but checked. Text that it cannot flatten becomes a checksum."""
+    """Flattens the observations of one space as Gymnasium does, but with checks, and restores them.
+
+    Text that Gymnasium cannot flatten becomes a checksum.
+    """
 
     def __init__(self, source: str, space: Any) -> None:
         self._source, self.space = source, space
@@ -38,7 +41,7 @@ class Observations:
             raise QpwmError(f"{source} needs an observation_space of one size, not {space}.")
 
     def flat(self, seen: Any) -> np.ndarray:
-        """In single precision, unless that would merge whole numbers."""
+        """Flatten an observation, in single precision unless that would merge whole numbers."""
         try:
             parts = [
                 self._flat(leaf, reduce(getitem, path, seen)).reshape(size)
@@ -57,10 +60,11 @@ class Observations:
         return exact.astype(np.float32)
 
     def own(self, flat: np.ndarray) -> Any:
-        """The inverse."""
+        """Turn a flat observation back into the environment's native form."""
         values = iter(np.split(flat, np.cumsum(self._sizes)[:-1]))  # type: ignore[arg-type]
 
         def built(space: Any) -> Any:
+            """Build one space's part of the observation from the next flat values."""
             if isinstance(space, spaces.Dict):
                 return {name: built(inner) for name, inner in space.items()}
             if isinstance(space, spaces.Tuple):
@@ -80,14 +84,15 @@ class Observations:
         return built(self.space)
 
     def _flat(self, leaf: Any, value: Any) -> np.ndarray:
+        """Turn the value of one innermost space into an array, or raise if it is outside it."""
         if isinstance(leaf, spaces.Box):
-            return (
-                array if (array := np.asarray(value)).dtype.kind in "biuf" else array.astype(float)
-            )
+            array = np.asarray(value)
+            return array if array.dtype.kind in "biuf" else array.astype(float)
         if isinstance(leaf, spaces.Discrete) and isinstance(value, int | np.integer):
             if not 0 <= (place := int(value) - int(leaf.start)) < leaf.n:
                 raise ValueError
-            (one_hot := np.zeros(leaf.n, np.float32))[place] = 1
+            one_hot = np.zeros(leaf.n, np.float32)
+            one_hot[place] = 1
             return one_hot  # as below, in a tenth of the time
         if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
             counts = np.ravel(leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec)
@@ -112,7 +117,7 @@ class Observations:
 
 
 class Actions:
-    """Ours are numbers from 0; or, for a `Box`, vectors in [-1, 1]."""
+    """Translates the actions of one space. Ours are numbers from 0, or vectors in [-1, 1]."""
 
     def __init__(self, source: str, space: Any) -> None:
         self._source, self.space, self.bounds = source, space, NO_BOUNDS
@@ -134,7 +139,9 @@ class Actions:
                 f"{source} needs a Discrete or MultiDiscrete action_space, or a Box of floats "
                 f"with bounds, not {space}."
             )
-        self._numbers = {tuple(np.ravel(one).tolist()): i for i, one in enumerate(self.choices)}
+        self._numbers = {
+            tuple(np.ravel(choice).tolist()): i for i, choice in enumerate(self.choices)
+        }
 
     def __len__(self) -> int:
         """The number of choices, or of a vector's entries."""
@@ -142,10 +149,11 @@ class Actions:
 
     @property
     def names(self) -> list[str]:
+        """A name for each choice, or for each entry of a vector."""
         return list(map(str, self.choices or range(len(self))))
 
     def at(self, uniforms: np.ndarray) -> Any:
-        """One of ours, from `len(self)` or more numbers in [0, 1)."""
+        """Draw one of our actions uniformly, from numbers in [0, 1): one, or one for each entry."""
         return int(uniforms[0] * len(self)) if self.choices else 2 * uniforms[: len(self)] - 1
 
     def allowed(self, masks: Any) -> np.ndarray:
@@ -166,24 +174,26 @@ class Actions:
         return legal
 
     def own(self, ours: Any) -> Any:
+        """Turn one of our actions into the form that the environment's `step` takes."""
         if self.choices:
             return copy(self.choices[ours])
         scaled = unscaled(np.asarray(ours), self.bounds).reshape(self.space.shape)
         return scaled.astype(self.space.dtype)
 
-    def ours(self, own: Any) -> Any:
+    def ours(self, native: Any) -> Any:
+        """Turn one of the environment's native actions into ours, and refuse any other value."""
         with suppress(KeyError, TypeError, ValueError):
             if self.choices:
-                return self._numbers[tuple(np.ravel(own).tolist())]
-            (low, high), flat = self.bounds, np.asarray(own, float).reshape(len(self))
-            if np.isfinite(flat).all():  # beyond the bounds, Gymnasium's own tasks clip too
-                return np.float32(2 * (flat - low) / np.where(high > low, high - low, 1) - 1).clip(
-                    -1, 1
-                )
-        raise QpwmError(f"{self._source} has no action {own!r:.80}: it is not in {self.space}.")
+                return self._numbers[tuple(np.ravel(native).tolist())]
+            (low, high), flat = self.bounds, np.asarray(native, float).reshape(len(self))
+            if np.isfinite(flat).all():  # beyond the bounds, Gymnasium's tasks clip too
+                scaled = 2 * (flat - low) / np.where(high > low, high - low, 1) - 1
+                return np.float32(scaled).clip(-1, 1)
+        raise QpwmError(f"{self._source} has no action {native!r:.80}: it is not in {self.space}.")
 
 
 def _leaves(space: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    """Yield each innermost space of nested Dicts and Tuples, with the keys that lead to it."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         for name, inner in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
             yield from _leaves(inner, (*path, name))
@@ -197,12 +207,13 @@ def _letters(space: spaces.Text) -> Sequence[str]:
 
 
 def _is_text(leaf: Any) -> bool:
-    """A space of its own making, as MiniGrid's missions have."""
+    """Say whether a space is a custom one that holds text, as MiniGrid's missions are."""
     foreign = not type(leaf).__module__.startswith("gymnasium.")
     return foreign and isinstance(leaf, spaces.Space) and isinstance(leaf.sample(), str)
 
 
 def _size(leaf: Any) -> int | None:
+    """Give the number of flat entries of an innermost space, or None if it has no fixed size."""
     if _is_text(leaf):
         return _TEXT_BITS
     with suppress(AttributeError, NotImplementedError, ValueError):

@@ -1,4 +1,4 @@
-"""An environment's state: as a key that compares by value, as a copy, and as numbers."""
+"""Read an environment's state, of any form: as a key that compares by value, or as numbers."""
 
 from collections.abc import Hashable, Iterator, Mapping, Set
 from dataclasses import is_dataclass
@@ -16,7 +16,8 @@ from qpwm.errors import QpwmError
 GENERATORS = np.random.Generator, np.random.RandomState
 _ATOMS = type(None), int, float, str, bytes, np.generic, Enum, Number, range
 _CODE = type, FunctionType, BuiltinFunctionType, MethodType, ModuleType  # the same if identical
-_KEYS, _COMMON = (*_ATOMS, *_CODE), {int, float, bool, str, type(None)}  # their own keys
+_KEYS = *_ATOMS, *_CODE  # types whose values serve as keys as they are
+_COMMON = {int, float, bool, str, type(None)}  # of those, the ones that are looked for first
 
 
 def key_of(state: Any, generators: list[Any] | None = None) -> Hashable:
@@ -36,7 +37,10 @@ def key_of(state: Any, generators: list[Any] | None = None) -> Hashable:
 def _key(
     state: Any, generators: list[Any] | None, within: tuple[int, ...], met: dict[int, Any]
 ) -> Hashable:
-    """`within` are the containers around it. `met` numbers objects, so a graph is walked once."""
+    """Build the key of one part of a state, recursively.
+
+    `within` are the containers around it. `met` numbers objects, so that a graph is walked once.
+    """
     if type(state) in _COMMON or isinstance(state, _KEYS):
         return state
     if type(state) is tuple and _COMMON.issuperset(map(type, state)):
@@ -68,50 +72,55 @@ def _key(
             "copied nor compared by value. Let get_state() return the numbers that it stands for."
         ) from None
     return type(state), *(
-        inner(list(one) if isinstance(one, Iterator) else one) for one in contents
+        inner(list(content) if isinstance(content, Iterator) else content) for content in contents
     )
 
 
-def some_numbers(state: Any) -> list[float]:
-    """Those that a state of any form holds: enough to tell near states from far ones."""
+def numbers_in(state: Any) -> list[float]:
+    """List the numbers in a state, which are enough to tell near states from far ones.
+
+    It reads arrays, tuples, lists, mappings and dataclasses, and passes over anything else.
+    """
     if isinstance(state, Real | np.bool_):
         return [float(state)]
     if (array := _array(state)) is not None:
         return array.astype(float).ravel().tolist() if array.dtype.kind in "biuf" else []
-    parts = (
-        _parts(state) if isinstance(state, tuple | list | Mapping) or is_dataclass(state) else {}
-    )
-    return [
-        x
-        for _, part in sorted((parts or {}).items(), key=lambda one: str(one[0]))
-        for x in some_numbers(part)
-    ]
+    parts = _parts(state) if _is_container(state) else {}
+    return [number for name in sorted(parts, key=str) for number in numbers_in(parts[name])]
 
 
 def is_numeric(state: Any) -> bool:
-    """Say whether `some_numbers` gives all that a state holds."""
+    """Say whether `numbers_in` gives all that a state holds."""
     if state is None or isinstance(state, (Real, np.bool_, *GENERATORS)):
         return True
     if (array := _array(state)) is not None:
         return array.dtype.kind in "biuf"
-    plain = isinstance(state, tuple | list | Mapping) or is_dataclass(state)
-    return plain and all(map(is_numeric, (_parts(state) or {}).values()))
+    return _is_container(state) and all(map(is_numeric, _parts(state).values()))
 
 
 def _array(state: Any) -> np.ndarray | None:
-    """Of an array or a tensor. A subclass of ndarray, such as a masked one, may hold more."""
+    """Give an array or a tensor as an array, and anything else as None.
+
+    A subclass of ndarray, such as a masked one, gives None, since it may hold more.
+    """
     if type(state) is np.ndarray:
         return state
     return state.detach().cpu().numpy() if hasattr(state, "new_tensor") else None
 
 
-def _parts(state: Any) -> Mapping[Any, Any] | None:
-    if isinstance(state, (*_ATOMS, *_CODE)):
-        return None
+def _is_container(state: Any) -> bool:
+    """Say whether a value is a tuple, a list, a mapping or a dataclass."""
+    return isinstance(state, tuple | list | Mapping) or is_dataclass(state)
+
+
+def _parts(state: Any) -> Mapping[Any, Any]:
+    """Give what a container holds, by index, key or attribute name."""
+    if isinstance(state, _KEYS):  # such as a dataclass's class, or an enum that is a tuple
+        return {}
     if isinstance(state, tuple | list):
         return dict(enumerate(state))
     if isinstance(state, Mapping):
         return state
     slots = [name for cls in type(state).__mro__ for name in vars(cls).get("__slots__", ())]
-    named = {name: getattr(state, name) for name in slots if name[:2] != "__"}
-    return named | getattr(state, "__dict__", {}) or None
+    named = {name: getattr(state, name) for name in slots if not name.startswith("__")}
+    return named | getattr(state, "__dict__", {})

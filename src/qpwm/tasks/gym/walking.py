@@ -1,4 +1,7 @@
-"""Walk a user's environment into tables. The chances of a random step are estimated by sampling."""
+"""Turn a user's environment into tables, by visiting every state that it can reach.
+
+The chances of a random step are estimated by sampling.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
@@ -23,7 +26,7 @@ START_DRAWS, STEP_DRAWS = 50_000, 4000
 
 
 class NotFinite(Exception):
-    """Its message says which limit was passed."""
+    """The environment cannot be turned into tables. The message says which limit it passed."""
 
 
 class TooRandom(NotFinite):
@@ -31,9 +34,10 @@ class TooRandom(NotFinite):
 
 
 def walked_tables(task: Checked, stages: Stages = quietly) -> tuple[CustomTabular, np.ndarray]:
-    """The tables, and what each probe does to their states.
+    """Visit every reachable state, and give the tables and the state [probes, S] each probe leaves.
 
-    One of those is the environment's state together with what was observed on reaching it.
+    A state of the tables is the environment's state together with what was observed on reaching it.
+    It raises `NotFinite` if there are too many.
     """
     if not (env := task.env).actions.choices:
         raise NotFinite("its actions are continuous")
@@ -44,9 +48,8 @@ def walked_tables(task: Checked, stages: Stages = quietly) -> tuple[CustomTabula
     start = walk.sample(env.reset, starts, MAX_STARTS)[0]
     n_actions, known = len(env.actions), {}
     moves, probes = [], []
-    for i, step in enumerate(
-        stages("listing its states", walk.steps)
-    ):  # the list grows as the walk goes
+    # The list grows as the walk goes.
+    for i, step in enumerate(stages("listing its states", walk.steps)):
         if step.ended:
             moves += [({i: 1.0}, 0.0)] * n_actions
             probes.append([i] * len(env.probes))
@@ -77,7 +80,7 @@ def walked_tables(task: Checked, stages: Stages = quietly) -> tuple[CustomTabula
         has_success=env.has_success,
         discount=DISCOUNT,
         action_names=env.actions.names,
-        observation_names=[_name(env, frame) for frame in bank],
+        observation_names=[_observation_name(env, frame) for frame in bank],
         masks=_masks(env, walk.steps),
     )
     return tables, np.array(probes, np.int32).T
@@ -88,6 +91,7 @@ def redrawn(tables: CustomTabular) -> CustomTabular:
     rng = np.random.default_rng(0)
 
     def jittered(rows: Categoricals, draws: int) -> Categoricals:
+        """Perturb each row's chances by the sampling error of so many draws."""
         counts = rng.gamma(rows.probabilities * draws)
         return Categoricals(rows.values, counts / counts.sum(1, keepdims=True))
 
@@ -96,6 +100,8 @@ def redrawn(tables: CustomTabular) -> CustomTabular:
 
 
 class _Walk:
+    """The states found so far, numbered in the order that they were met."""
+
     def __init__(self, env: Environment) -> None:
         self._most_calls = MAX_CALLS if env.copied else np.inf
         self._env, self.draws = env, uniform(stream(0, "walk"), np.arange(START_DRAWS)).tolist()
@@ -104,6 +110,7 @@ class _Walk:
         self._calls = 0
 
     def visit(self, step: Step) -> int:
+        """Give the number of a step's state, and add it to `steps` if it is new."""
         index = self._index.setdefault(step.key, len(self.steps))
         if index == MAX_STATES:
             raise NotFinite(f"it has over {MAX_STATES:,} states; is a step counter among them?")
@@ -114,7 +121,10 @@ class _Walk:
     def sample(
         self, call: Callable[[float], Step], draws: Iterable[float], limit: int
     ) -> tuple[dict[int, float], float]:
-        """The chance of each state, and the mean reward. A call that draws nothing is made once."""
+        """Repeat a reset or a step, and give each next state's chance and the mean reward.
+
+        A call that takes no random number is made once. Over `limit` outcomes raise `NotFinite`.
+        """
         counts, reward = Counter[int](), 0.0
         for draw in draws:
             step = call(draw)
@@ -139,11 +149,13 @@ def _masks(env: Environment, steps: list[Step]) -> np.ndarray:
 
 
 def _numbered(keys: list[Hashable]) -> list[int]:
+    """Number keys in the order that they first occur, so that equal keys share a number."""
     numbers: dict[Hashable, int] = {}
     return [numbers.setdefault(key, len(numbers)) for key in keys]
 
 
-def _name(env: Environment, frame: np.ndarray) -> str:
+def _observation_name(env: Environment, frame: np.ndarray) -> str:
+    """Name an observation for reports: by its value if it is Discrete, or else by its entries."""
     if isinstance(env.observations.space, spaces.Discrete):
         return str(env.observations.own(frame))
     return frame_name(frame)

@@ -1,1 +1,1 @@
-"""Black boxes with any state and actions, whose tests see rewards. Particles are seeds."""
+"""A user's task that is not finite, with any state and actions. All about it is sampled."""

@@ -32,7 +32,10 @@ _NEGLIGIBLE = 1e-4  # of the largest weight
 
 @dataclass(frozen=True)
 class PathPosteriors(Categoricals):
-    """Their `values` are their cells."""
+    """Beliefs whose particles are kept as the random draws that lead to their states.
+
+    Their `values` are the particles' cells, which are the nearest prototypes.
+    """
 
     paths: np.ndarray  # [H, KEPT, L + 1] the reset's draw, then each step's; NaN after the last
     redrawn: np.ndarray  # [H, KEPT, sites] of the reset
@@ -42,7 +45,7 @@ class PathPosteriors(Categoricals):
     means: np.ndarray  # [H, D] of the states' scaled numbers
 
     def states(self, env: "Environment", history: int) -> "list[Step]":
-        """By playing each distinct path again. Equal particles are one object."""
+        """Rebuild one history's particles by replaying their draws. Equal ones are one object."""
         found: dict[bytes, Step] = {}
         states = []
         for path, redrawn in zip(self.paths[history], self.redrawn[history], strict=True):
@@ -56,17 +59,23 @@ class PathPosteriors(Categoricals):
 
 @dataclass(frozen=True)
 class Logs(PackedHistories):
+    """Histories from a user's logs, any of which may include the step that ended its episode."""
+
     unmarked: np.ndarray  # [H] whether nothing says if its last step ended the episode
 
 
 class _Particle(NamedTuple):
+    """One simulated episode that fits the history so far."""
+
     step: "Step"
-    path: tuple[float, ...]
+    path: tuple[float, ...]  # the reset's draw, then each step's
     shown: tuple[np.ndarray, ...]  # its observations
     weight: float
 
 
 class _Filtered(NamedTuple):
+    """The particles that the filter ended with. The other fields are as in `PathPosteriors`."""
+
     particles: list[_Particle]
     lost_at: int
     ended: bool
@@ -75,11 +84,15 @@ class _Filtered(NamedTuple):
 def path_posteriors(
     simulator: Sampled, histories: PackedHistories, n_particles: int, key: int, rows: Iterable[int]
 ) -> PathPosteriors:
-    """All histories share their random numbers, so equal ones get equal beliefs."""
+    """Filter the histories in `rows`, and give `KEPT` equally likely particles for each.
+
+    All histories share their random numbers, so equal ones get equal beliefs. The session's
+    `too_sure` is left with the number of beliefs that may know more than their histories tell.
+    """
     env, longest = simulator.session.env, int(histories.lengths.max())
     n, count = env.particles or n_particles, len(histories)
     draws = uniform(key, *np.ogrid[:longest, : _TRIES + 4 * n]).tolist()
-    found = PathPosteriors(
+    posteriors = PathPosteriors(
         np.zeros((count, KEPT), np.int32),
         np.full((count, KEPT), 1 / KEPT),
         np.full((count, KEPT, longest), np.nan),
@@ -93,42 +106,48 @@ def path_posteriors(
     order = np.random.default_rng(key).permutation(len(simulator.session.draws))
     if env.particles:  # its resets hide nothing, so any one will do
         order.sort()
-    offset, simulator.session.too_sure = uniform(stream(key, "kept"), 0)[0], 0
+    offset = uniform(stream(key, "kept"), 0)[0]
+    simulator.session.too_sure = 0
     twins: list[bool] = []  # whether each of the first histories had one
-    done: dict[tuple[bytes, bytes, bool], tuple[int, bool]] = {}
+    done: dict[tuple[bytes, bytes, bool], tuple[int, bool]] = {}  # its row, and if too sure
     for h in rows:
-        at, actions = slice(*histories.offsets[h : h + 2]), found.actions[h]
+        at, actions = slice(*histories.offsets[h : h + 2]), posteriors.actions[h]
         seen = histories.observations[at]
         actions[: len(seen) - 1] = histories.actions[at][1:]
         unmarked = isinstance(histories, Logs) and bool(histories.unmarked[h])
         if (name := (seen.tobytes(), actions.tobytes(), unmarked)) in done:
             equal, stuck = done[name]
-            for column in (getattr(found, field.name) for field in fields(found)):
+            for column in (getattr(posteriors, field.name) for field in fields(posteriors)):
                 column[h] = column[equal]
             simulator.session.too_sure += stuck
             continue
-        filtered = _searched(simulator, seen, actions, n, draws, order, unmarked)
+        filtered = _filter_from_best_starts(simulator, seen, actions, n, draws, order, unmarked)
         if filtered.lost_at >= 0 and not filtered.ended and simulator.bandwidth:
             more = uniform(key, *np.ogrid[: len(seen), : _TRIES + 4 * _MORE * n]).tolist()
-            filtered = _searched(simulator, seen, actions, _MORE * n, more, order, unmarked)
-        particles, found.lost_at[h], found.ended[h] = filtered
-        kept = [particles[i] for i in comb([one.weight for one in particles], KEPT, offset)]
-        moves, stuck = _redrawn(simulator, kept, seen, actions, n, key, twins)
-        simulator.session.too_sure, done[name] = simulator.session.too_sure + stuck, (h, stuck)
+            filtered = _filter_from_best_starts(
+                simulator, seen, actions, _MORE * n, more, order, unmarked
+            )
+        particles, posteriors.lost_at[h], posteriors.ended[h] = filtered
+        kept = [
+            particles[i] for i in comb([particle.weight for particle in particles], KEPT, offset)
+        ]
+        moves, stuck = _redraw_hidden(simulator, kept, seen, actions, n, key, twins)
+        simulator.session.too_sure += stuck
+        done[name] = h, stuck
         described: dict[int, tuple[int, np.ndarray]] = {}
         for k, (particle, (redrawn, step)) in enumerate(zip(kept, moves, strict=True)):
-            found.paths[h, k, : len(particle.path)] = particle.path
-            found.redrawn[h, k, : len(redrawn)] = redrawn
+            posteriors.paths[h, k, : len(particle.path)] = particle.path
+            posteriors.redrawn[h, k, : len(redrawn)] = redrawn
             if id(step) not in described:
                 env.restore(env.copy(step.state))
                 numbers = simulator.scaled_state(env.numbers())
                 described[id(step)] = simulator.nearest_prototype(numbers), numbers
-            found.values[h, k], numbers = described[id(step)]
-            found.means[h] += numbers / KEPT
-    return found
+            posteriors.values[h, k], numbers = described[id(step)]
+            posteriors.means[h] += numbers / KEPT
+    return posteriors
 
 
-def _redrawn(
+def _redraw_hidden(
     simulator: Sampled,
     kept: list[_Particle],
     seen: np.ndarray,
@@ -137,20 +156,28 @@ def _redrawn(
     key: int,
     twins: list[bool],
 ) -> "tuple[list[tuple[np.ndarray, Step]], bool]":
-    """Each particle's `redrawn` and last step, and whether they may still be too sure."""
+    """Redraw what each particle's reset hid, so that the belief knows no more than the history.
+
+    It gives each particle's `redrawn` and last step, and whether the belief may still be too sure.
+    `twins` records whether each of the first few histories had a twin.
+    """
     env, (frames, which, sites) = simulator.session.env, simulator.session.starts
-    # A first observation that many resets share does not give its own away.
+    # A first observation that many resets share does not give away which one it was.
     if env.particles or (frames == seen[0]).all(1)[which].sum() >= 4 * n:
-        return [(AS_DRAWN, one.step) for one in kept], False
-    given_away = len({one.path[0] for one in kept}) == 1 and _gives_away(simulator, kept[0], seen)
+        return [(AS_DRAWN, particle.step) for particle in kept], False
+    given_away = len({particle.path[0] for particle in kept}) == 1 and _reset_is_given_away(
+        simulator, kept[0], seen
+    )
     if env.by_seed:
-        return [(AS_DRAWN, one.step) for one in kept], given_away and _hides(simulator, kept[0])
+        return [(AS_DRAWN, particle.step) for particle in kept], given_away and _hides_a_number(
+            simulator, kept[0]
+        )
     replays = {
-        path: Replays(env, path, actions, one.shown, one.step)
-        for path, one in {one.path: one for one in kept}.items()
+        path: Replays(env, path, actions, particle.shown, particle.step)
+        for path, particle in {particle.path: particle for particle in kept}.items()
     }
     redrawer = Redrawer(replays[kept[0].path], sites, key)
-    moves = [redrawer.moved(replays[one.path]) for one in kept]
+    moves = [redrawer.moved(replays[particle.path]) for particle in kept]
     if not given_away or redrawer.stuck:
         return moves, given_away
     if len(twins) < _TWINNED:
@@ -158,8 +185,8 @@ def _redrawn(
     return moves, any(twins)
 
 
-def _gives_away(simulator: Sampled, particle: _Particle, seen: np.ndarray) -> bool:
-    """Say whether the observations singled out its reset, where chance might have left just one.
+def _reset_is_given_away(simulator: Sampled, particle: _Particle, seen: np.ndarray) -> bool:
+    """Say whether the observations singled out a particle's reset, and not mere chance.
 
     They did if a later one is matched exactly, or if hardly any other reset looks like the first.
     """
@@ -168,8 +195,8 @@ def _gives_away(simulator: Sampled, particle: _Particle, seen: np.ndarray) -> bo
     return bool(alike < 3 or any(map(np.array_equal, particle.shown[1:], seen[1:])))
 
 
-def _hides(simulator: Sampled, particle: _Particle) -> bool:
-    """Say whether its reset left any number in the state that varies and was never shown."""
+def _hides_a_number(simulator: Sampled, particle: _Particle) -> bool:
+    """Say whether a particle's reset drew any number into the state that was never shown."""
     env = simulator.session.env
     started(env, simulator.session.draws[0])
     usual = env.all_numbers()
@@ -178,7 +205,7 @@ def _hides(simulator: Sampled, particle: _Particle) -> bool:
     return not all(np.isclose(number, particle.shown, 1e-5, 0).any() for number in drawn)
 
 
-def _searched(
+def _filter_from_best_starts(
     simulator: Sampled,
     seen: np.ndarray,
     actions: np.ndarray,
@@ -187,15 +214,20 @@ def _searched(
     order: np.ndarray,
     unmarked: bool,
 ) -> _Filtered:
-    """From the n resets that look most alike; or from others, if too few of those were exact."""
-    own = simulator.session
-    gaps = _gaps(simulator, own.starts.frames, seen[0])[own.starts.which]
+    """Filter one history, starting from the `n` resets that look most like its first observation.
+
+    If that loses it, and too few of those resets matched exactly, it searches for others.
+    """
+    session = simulator.session
+    gaps = _gaps(simulator, session.starts.frames, seen[0])[session.starts.which]
     nearest = order[np.argsort(gaps[order], kind="stable")[:n]]
     rest = seen, actions, n, draws, unmarked
-    found = _filter(simulator, own.draws[nearest].tolist(), gaps[nearest], *rest)
+    found = _filter(simulator, session.draws[nearest].tolist(), gaps[nearest], *rest)
     tried = np.isfinite(gaps).sum()  # all, unless observations are whole
-    further = own.further_starts(seen[0])
-    while found.lost_at >= 0 and not found.ended and tried < n and (more := next(further, [])[:n]):
+    further = session.further_starts(seen[0])
+    while found.lost_at >= 0 and not found.ended and tried < n:
+        if not (more := next(further, [])[:n]):
+            break
         other = _filter(simulator, more, np.zeros(len(more)), *rest)
         tried += len(more)
         if other.lost_at < 0 or other.ended or other.lost_at > found.lost_at:
@@ -213,25 +245,31 @@ def _filter(
     draws: list[list[float]],
     unmarked: bool,
 ) -> _Filtered:
-    """`gaps` are of the resets. It stops where it loses the history."""
+    """Run the particle filter along one history, and stop at the step where it loses it, if any.
+
+    `resets` are the draws that the particles start from, and `gaps` are those of what they show.
+    """
     env, far = simulator.session.env, _FAR**2 * observations.shape[1]
     firsts = (env.kept(started(env, draw)[0]) for draw in resets)
-    starts = [_Particle(s, (d,), (s.observation,), 1) for s, d in zip(firsts, resets, strict=True)]
+    starts = [
+        _Particle(step, (draw,), (step.observation,), 1)
+        for step, draw in zip(firsts, resets, strict=True)
+    ]
     if gaps.min() > far:
         return _Filtered(starts, 0, False)
-    particles = _weighed(simulator, starts, gaps, n, draws[0][-1])
+    particles = _reweighed(simulator, starts, gaps, n, draws[0][-1])
     for time, seen in enumerate(observations[1:], 1):
-        found, gaps, ending = _stepped(
+        found, gaps, ending = _step_particles(
             simulator, particles, actions[time - 1], seen, n, iter(draws[time])
         )
         least, last = gaps.min(initial=np.inf), time == len(observations) - 1
         if least > far or (last and unmarked and ending < least):
             return _Filtered(particles, time, last and ending <= far)
-        particles = _weighed(simulator, found, gaps, n, draws[time][-1])
+        particles = _reweighed(simulator, found, gaps, n, draws[time][-1])
     return _Filtered(particles, -1, False)
 
 
-def _stepped(
+def _step_particles(
     simulator: Sampled,
     particles: list[_Particle],
     action: Any,
@@ -239,9 +277,10 @@ def _stepped(
     n: int,
     draws: Iterator[float],
 ) -> tuple[list[_Particle], np.ndarray, float]:
-    """About n draws in all, or more until a quarter as many show a whole-numbered observation.
+    """Step the particles by one action, and measure how far each result is from what was seen.
 
-    The particles that run on, their gaps, and the least gap of a step that ended the episode.
+    It takes about `n` draws, or more until a quarter as many show a whole-numbered observation. It
+    gives the particles that run on, their gaps, and the least gap of a step that ended the episode.
     """
     env, found, gaps, tried, ending = simulator.session.env, [], [], 0, np.inf
     while True:
@@ -252,7 +291,8 @@ def _stepped(
             count = max(1, round(n * particle.weight))
             for draw in islice(draws, count):
                 step, tried = env.after(particle.step, action, draw), tried + 1
-                chance |= (drew := env.drew)
+                drew = env.drew
+                chance |= drew
                 gap = float(_gaps(simulator, step.observation, seen))
                 if step.ended:
                     ending = min(ending, gap)
@@ -271,22 +311,35 @@ def _stepped(
 
 
 def _gaps(simulator: Sampled, shown: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """Give the squared distance in bandwidths from simulated observations to the one seen.
+
+    With whole-numbered observations it is 0 for an exact match, and otherwise infinite.
+    """
     if not simulator.bandwidth:
         return np.where((shown == seen).all(-1), 0, np.inf)
     return np.square((shown - seen) / (simulator.bandwidth * simulator.spread)).sum(-1)
 
 
-def _weighed(
+def _reweighed(
     simulator: Sampled, particles: list[_Particle], gaps: np.ndarray, n: int, offset: float
 ) -> list[_Particle]:
-    """At most n, whose weights add up to 1. With whole observations, equal states merge."""
-    weights = np.array([one.weight for one in particles]) * np.exp((gaps.min() - gaps) / 2)
+    """Reweigh particles by their gaps, and resample them to at most `n`, whose weights sum to 1.
+
+    With whole-numbered observations, equal states merge.
+    """
+    weights = np.array([particle.weight for particle in particles]) * np.exp(
+        (gaps.min() - gaps) / 2
+    )
     if not simulator.bandwidth and len(particles) > 1:
         firsts: dict[Any, int] = {}
-        same = [firsts.setdefault(one.step.key, i) for i, one in enumerate(particles)]
+        same = [firsts.setdefault(particle.step.key, i) for i, particle in enumerate(particles)]
         weights = np.bincount(same, weights, len(weights))
     weights[weights < _NEGLIGIBLE * weights.max()] = 0
     if np.count_nonzero(weights) > n:
         weights = np.bincount(comb(weights, n, offset), minlength=len(weights))
     shares = (weights / weights.sum()).tolist()
-    return [one._replace(weight=w) for one, w in zip(particles, shares, strict=True) if w]
+    return [
+        particle._replace(weight=share)
+        for particle, share in zip(particles, shares, strict=True)
+        if share
+    ]

@@ -5,6 +5,7 @@ predicts the next observations, such as a velocity. What no action moves, they l
 """
 
 from dataclasses import dataclass
+from math import ceil
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,15 +16,18 @@ from qpwm.tasks.sampled.simulator import Sampled, resized
 if TYPE_CHECKING:
     from qpwm.tasks.gym.environment import Step
 
-_STEPS = 4
-_COUNT = 16
+_STEPS = 4  # for which a glimpse holds its action
+_COUNT = 16  # glimpses
 _GRADES = 12  # values that an entry must take; one with fewer is a flag or a place
 _FITTED, _EXPLAINED = 600, 0.8  # states, and the share of each number's variance in them
 
 
 @dataclass(frozen=True)
 class Glimpses:
-    """Each holds the first or last action, and projects the next observation or its change."""
+    """Tests that hold an action, and report a projection of the next observation or its change.
+
+    The action is the first or the last of `held_actions`.
+    """
 
     directions: np.ndarray  # [G, X], on standardised observations
     offsets: np.ndarray  # [G]
@@ -37,7 +41,10 @@ class Glimpses:
 
 
 def glimpses_for(simulator: Sampled, forks: list[Fork]) -> Glimpses:
-    """Choose directions among the graded entries that actions move, scaled on these forks."""
+    """Design a task's glimpses: random directions among the continuous entries that actions move.
+
+    They are scaled on these forks. If actions move no such entry, there are no glimpses.
+    """
     moved, firsts = np.zeros(len(simulator.mean), bool), []
     for fork in forks:
         shown = np.array(
@@ -46,7 +53,8 @@ def glimpses_for(simulator: Sampled, forks: list[Fork]) -> Glimpses:
         moved |= np.ptp(shown, axis=0).any(0)
         firsts.append(shown[0, 0])
     moved &= (np.diff(np.sort(firsts, axis=0), axis=0) > 0).sum(0) >= _GRADES
-    directions = np.random.default_rng(0).normal(size=(_COUNT * moved.any(), len(moved))) * moved
+    count = _COUNT if moved.any() else 0
+    directions = np.random.default_rng(0).normal(size=(count, len(moved))) * moved
     projected = _projected(directions, simulator, forks)
     spread = np.where(np.ptp(projected, axis=0) > 0, projected.std(0), np.inf)
     return Glimpses(directions / spread[:, None], projected.mean(0) / spread)
@@ -63,18 +71,20 @@ def show_whole_state(simulator: Sampled, glimpses: Glimpses, played: "list[list[
     from sklearn.neighbors import KNeighborsRegressor
 
     env = simulator.session.env
-    moments = [(e, t) for e, steps in enumerate(played) for t in range(len(steps) - 1)]
-    episodes, times = np.transpose(moments[:: -(-len(moments) // _FITTED)])
+    moments = [
+        (episode, time) for episode, steps in enumerate(played) for time in range(len(steps) - 1)
+    ]
+    episodes, times = np.transpose(moments[:: ceil(len(moments) / _FITTED)])
     if len(times) < 5 * _COUNT or not len(glimpses.offsets):
         return False
     described, forks = [], []
-    for step in (played[e][t] for e, t in zip(episodes, times, strict=True)):
+    for step in (played[episode][time] for episode, time in zip(episodes, times, strict=True)):
         env.restore(env.copy(step.state))
         if not env.numeric:
             return False
         described.append(env.all_numbers())
         forks += forks_of([step], 0, 1, _STEPS, 0)
-    numbers = np.array([resized(one, max(map(len, described))) for one in described])
+    numbers = np.array([resized(state, max(map(len, described))) for state in described])
     if not (numbers := numbers[:, np.ptp(numbers, axis=0) > 0]).size:
         return False
     targets = np.hstack([numbers, np.cos(numbers), np.sin(numbers)])
@@ -90,9 +100,9 @@ def show_whole_state(simulator: Sampled, glimpses: Glimpses, played: "list[list[
 
 
 def _projected(directions: np.ndarray, simulator: Sampled, forks: list[Fork]) -> np.ndarray:
-    """Give each fork's projections [forks, G]."""
+    """Play each fork, and project what it shows onto each glimpse's direction: [forks, G]."""
     actions = held_actions(simulator)[[0, -1]].tolist()
-    shown = np.array([[_shown(simulator, one, fork) for one in actions] for fork in forks])
+    shown = np.array([[_shown(simulator, action, fork) for action in actions] for fork in forks])
     views = shown.reshape(len(forks), 4, -1)
     return (views[:, np.arange(len(directions)) % views.shape[1]] * directions).sum(2)
 

@@ -16,14 +16,14 @@ if TYPE_CHECKING:
     from qpwm.tasks.gym.environment import Step
 
 _TRIED, _SHORTLISTED = 32, 4  # candidates for each belief, and those that get all of its forks
-_MOST_FOUND = 8
+_MOST_FOUND = 8  # programs that the search may add
 _SURE = 3  # standard errors by which a program that was found must gain
-_REMEMBERED = 100_000  # rollouts
+_REMEMBERED = 100_000  # rollouts in the cache, at most
 
 
 @dataclass(frozen=True)
 class Program:
-    """Takes its `actions`, and from step `opening` on acts by a linear rule on the observation."""
+    """A way to act: fixed `actions`, and from step `opening` a linear rule on the observation."""
 
     actions: np.ndarray  # [L] or, for action vectors, [L, D]
     opening: int
@@ -31,9 +31,11 @@ class Program:
 
     @cached_property
     def key(self) -> Hashable:
+        """A hash of the program, under which its rollouts are cached."""
         return hash((self.actions.tobytes(), self.opening, self.rule.tobytes()))
 
     def react(self, standardised: np.ndarray) -> Any:
+        """Choose an action by the linear rule, from a standardised observation."""
         scores = standardised @ self.rule[:-1] + self.rule[-1]
         return np.tanh(scores) if self.actions.ndim > 1 else int(scores.argmax())
 
@@ -47,10 +49,15 @@ class Fork:
 
 
 def forks_of(states: "Sequence[Step]", probe: int, count: int, steps: int, key: int) -> list[Fork]:
-    """Deal forks evenly round equally likely states. Every belief gets the same luck from a key."""
+    """Make `count` forks, spread evenly over a belief's equally likely states.
+
+    Each has the luck for `steps` steps. Every belief gets the same luck from one key.
+    """
     places = (np.arange(count) + uniform(stream(key, "fork"), 0)[0]) / count * len(states)
     draws = uniform(key, *np.ogrid[:count, :steps]).tolist()
-    return [Fork(states[int(place)], probe, one) for place, one in zip(places, draws, strict=True)]
+    return [
+        Fork(states[int(place)], probe, luck) for place, luck in zip(places, draws, strict=True)
+    ]
 
 
 def played_once(
@@ -102,16 +109,20 @@ def observations_of(
 
 
 def returns_of(rewards: np.ndarray) -> np.ndarray:
+    """Add up rewards along the last axis, with the oracles' discount."""
     return rewards @ DISCOUNT ** np.arange(rewards.shape[-1])
 
 
 def held_programs(simulator: Sampled, steps: int) -> list[Program]:
     """Give a program for each action that holds it throughout."""
-    return [_fixed(simulator, np.repeat(one[None], steps, 0)) for one in held_actions(simulator)]
+    return [
+        _fixed_program(simulator, np.repeat(action[None], steps, 0))
+        for action in held_actions(simulator)
+    ]
 
 
 def random_programs(simulator: Sampled, count: int, steps: int, key: int) -> list[list[Program]]:
-    """Give each of so many random sequences after each first action."""
+    """Make `count` random action sequences, and for each a program with every first action."""
     size, draws = simulator.action_bounds.shape[1], np.random.default_rng(key).random
     later = (
         2 * draws((count, steps, size)) - 1 if size else draws((count, steps)) * simulator.n_actions
@@ -119,20 +130,24 @@ def random_programs(simulator: Sampled, count: int, steps: int, key: int) -> lis
     firsts = held_actions(simulator)
     return [
         [
-            _fixed(simulator, np.concatenate([[first], one[1:]]).astype(firsts.dtype))
+            _fixed_program(simulator, np.concatenate([[first], sequence[1:]]).astype(firsts.dtype))
             for first in firsts
         ]
-        for one in later
+        for sequence in later
     ]
 
 
-def _fixed(simulator: Sampled, actions: np.ndarray) -> Program:
+def _fixed_program(simulator: Sampled, actions: np.ndarray) -> Program:
+    """Make a program that takes these actions, whatever it sees."""
     no_rule = np.zeros((len(simulator.mean) + 1, simulator.n_actions), np.float32)
     return Program(actions, len(actions), no_rule)
 
 
 def held_actions(simulator: Sampled) -> np.ndarray:
-    """Give every choice; or no push, and each entry of a vector at each of its bounds."""
+    """List the actions that tests are built from, which is every choice if actions are choices.
+
+    For vectors they are the middle of the bounds, and each entry alone at either of its bounds.
+    """
     if not (size := simulator.action_bounds.shape[1]):
         return np.arange(simulator.n_actions, dtype=np.int32)
     return np.concatenate([np.zeros((1, size)), np.eye(size), -np.eye(size)]).astype(np.float32)
@@ -151,6 +166,7 @@ def good_programs(
     """
 
     def returns(programs: Sequence[Program], forks: list[Fork]) -> np.ndarray:
+        """Give each program's mean return [J] over these forks."""
         return np.mean([returns_of(rewards_of(simulator, programs, fork)) for fork in forks], 0)
 
     programs, candidates = list(held), _candidates(simulator, len(held[0].actions))
@@ -162,7 +178,9 @@ def good_programs(
         # another that takes fixed actions must earn more than the best of them, step by step.
         by_step = np.mean([returns_of(rewards_of(simulator, held, fork).max(0)) for fork in forks])
         known = returns(programs, forks).max()
-        needed = np.array([max(known, by_step) if one.opening else known for one in shortlist])
+        needed = np.array(
+            [max(known, by_step) if program.opening else known for program in shortlist]
+        )
         gains = returns(shortlist, forks) - needed - ROUNDING * np.abs(needed)
         if gains.max() > 0:
             programs.append(shortlist[gains.argmax()])
@@ -181,11 +199,16 @@ def good_programs(
 
 
 def _confirmed(searched: np.ndarray, fresh: np.ndarray, n_held: int) -> list[int]:
-    """Choose, one by one, the programs whose gains [beliefs, J] recur on the fresh forks."""
+    """Choose, one by one, the found programs whose gains recur on fresh forks.
+
+    `searched` and `fresh` are returns [beliefs, J], in which the held programs come first.
+    """
     chosen, beliefs = list(range(n_held)), np.arange(len(searched))
     for _ in range(_MOST_FOUND):
         leader = np.array(chosen)[searched[:, chosen].argmax(1)]
-        hoped, gained = (one - one[beliefs, leader][:, None] for one in (searched, fresh))
+        hoped, gained = (
+            returns - returns[beliefs, leader][:, None] for returns in (searched, fresh)
+        )
         better = hoped > ROUNDING * np.abs(searched[beliefs, leader])[:, None]
         noise = (hoped - gained).std(0) * np.sqrt(better.sum(0) / 2)
         surplus = (gained * better).sum(0) - _SURE * noise
@@ -196,7 +219,7 @@ def _confirmed(searched: np.ndarray, fresh: np.ndarray, n_held: int) -> list[int
 
 
 def _candidates(simulator: Sampled, steps: int) -> Iterator[Program]:
-    """Make programs that hold a few actions in turn, that react, and that do both in turn."""
+    """Yield random programs without end. They hold actions in turn, or react, or do both."""
     rng, held = np.random.default_rng(0), held_actions(simulator)
     shape = len(simulator.mean) + 1, simulator.n_actions
     while True:
@@ -211,7 +234,7 @@ def _candidates(simulator: Sampled, steps: int) -> Iterator[Program]:
 
 
 def _rollout(simulator: Sampled, program: Program, fork: Fork) -> tuple[np.ndarray, bool]:
-    """Give its rewards [L], and whether chance had a part in them."""
+    """Play a program from a fork. Give its rewards [L], and whether chance had a part in them."""
     env, rewards, drew = simulator.session.env, np.zeros(len(program.actions)), False
     env.restore(env.probes[fork.probe](env.copy(fork.start.state)))
     seen = None

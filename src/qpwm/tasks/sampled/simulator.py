@@ -106,6 +106,7 @@ class Sampled:
 
     @property
     def n_actions(self) -> int:
+        """The number of choices, or of an action vector's entries."""
         return len(self.action_names)
 
     def standardised(self, observations: np.ndarray) -> np.ndarray:

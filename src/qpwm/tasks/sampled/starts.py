@@ -14,6 +14,7 @@ words, or if the other values that fit lie far off, for which `twins.py` looks. 
 from collections.abc import Hashable, Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import count, islice
+from math import isnan
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -31,30 +32,42 @@ _Entries = set[tuple[int, int]]  # of observations, as (time, entry)
 
 
 def started(env: "Environment", draw: float, redrawn: np.ndarray = AS_DRAWN) -> "tuple[Step, int]":
-    """Also how many words may hide something: over `WORDS`, but no count, if they ran out."""
+    """Reset the environment from a draw, with the random words that `redrawn` replaces.
+
+    It gives the first step, and how many words the reset took: `WORDS + 1` if they ran out, and 0
+    if it was not traced.
+    """
     if env.particles or env.by_seed:
         return env.reset(draw), 0
     words = list(_words(draw))
     for site, new in enumerate(redrawn.tolist()):
-        if new == new and site < len(redrawn) - 1:
+        if isnan(new):
+            continue
+        if site < len(redrawn) - 1:
             words[site] = _untempered(int(new * 2**32))
-        elif new == new:
+        else:
             words[site:] = _words(new)[site:]
     step, following = env.traced_reset(words)
-    return step, words.index(word) if (word := _untempered(following)) in words else WORDS + 1
+    next_word = _untempered(following)
+    return step, words.index(next_word) if next_word in words else WORDS + 1
 
 
 def replayed(
     env: "Environment", path: Sequence[float], first: "Step", actions: Any
 ) -> "Iterator[Step]":
-    """Each step of a path, which is the reset's draw and then each step's."""
-    yield (step := env.kept(first))
+    """Yield an episode's steps, from its first. `path` is the reset's draw, then each step's."""
+    step = env.kept(first)
+    yield step
     for action, draw in zip(actions, path[1:], strict=False):
-        yield (step := env.kept(env.after(step, action, draw)))
+        step = env.kept(env.after(step, action, draw))
+        yield step
 
 
 class Replays:
-    """One path under other resets. Resets that give equal states are played once."""
+    """Replays one particle's actions and luck from other resets, to see which show the same.
+
+    Resets that give equal states are played once.
+    """
 
     def __init__(
         self,
@@ -64,7 +77,7 @@ class Replays:
         shown: Sequence[np.ndarray],
         last: "Step",
     ) -> None:
-        """`shown` and `last` are the path's own observations and last step."""
+        """Take a particle's path, with the observations `shown` on it and its `last` step."""
         self._env, self._path, self._actions, self._shown = env, path, actions, shown
         first, self.taken = started(env, path[0])
         self.numbers, self.original = np.nan_to_num(env.all_numbers()), (AS_DRAWN, last)
@@ -72,34 +85,37 @@ class Replays:
         self._fitting: dict[Hashable, tuple[np.ndarray, Step]] = {first.key: self.original}
 
     def fit(self, redrawn: np.ndarray) -> "tuple[np.ndarray, Step] | None":
-        """If it shows the same: the first `redrawn` that gave its state, and the last step."""
+        """Give None unless a redrawn reset shows the same history, and then (redrawn, last step).
+
+        That `redrawn` is the first one which gave the same state.
+        """
         return self._played(redrawn, started(self._env, self._path[0], redrawn)[0])[0]
 
     def output(self, site: int) -> float:
-        """The draw that leaves this site as it is."""
+        """Give the draw that leaves this site as it is."""
         return _tempered(_words(self._path[0])[site]) / 2**32
 
     def probe(self, redrawn: np.ndarray) -> tuple[bool, _Entries]:
-        """Whether it fits, and else where it first shows."""
+        """Say whether a redrawn reset shows the same history, and which entries first differ."""
         first, taken = started(self._env, self._path[0], redrawn)
         found, time, seen = self._played(redrawn, first)
         # Where it takes other words, all later numbers change, whatever this one is for.
         if taken != self.taken or _barely_differ(seen.tolist(), self._shown[time].tolist()):
             return found is not None, set()
-        return found is not None, {
-            (time, int(i)) for i in np.flatnonzero(seen != self._shown[time])
-        }
+        differing = np.flatnonzero(seen != self._shown[time]).tolist()
+        return found is not None, {(time, entry) for entry in differing}
 
     def words_taken(self, redrawn: np.ndarray) -> int:
+        """Count the random words that a redrawn reset takes."""
         return started(self._env, self._path[0], redrawn)[1]
 
     def exceeds(self, redrawn: np.ndarray, time: int, entry: int) -> bool:
-        """Say whether one entry of one observation is then above the history's own."""
+        """Say whether a redrawn reset raises one entry of one observation above the history's."""
         *_, step = islice(self._replayed(redrawn), time + 1)
         return bool(step.observation[entry] > self._shown[time][entry])
 
     def is_twin(self, redrawn: np.ndarray) -> bool:
-        """Say whether it shows the same but for rounding, and yet ends in another state."""
+        """Say whether a redrawn reset shows the same but for rounding, yet ends elsewhere."""
         steps = list(self._replayed(redrawn))
         if len(steps) < len(self._shown) or steps[-1].ended:
             return False
@@ -107,10 +123,11 @@ class Replays:
         if not np.allclose([step.observation for step in steps], self._shown, 1e-5, 1e-5):
             return False
         self._env.restore(self._env.copy(self.original[1].state))
-        own = self._env.all_numbers()
-        return len(numbers) != len(own) or not np.allclose(numbers, own, 1e-3, 1e-3)
+        original = self._env.all_numbers()
+        return len(numbers) != len(original) or not np.allclose(numbers, original, 1e-3, 1e-3)
 
     def _replayed(self, redrawn: np.ndarray) -> "Iterator[Step]":
+        """Yield the steps that follow a redrawn reset, until the path or the episode ends."""
         first = started(self._env, self._path[0], redrawn)[0]
         for step in replayed(self._env, self._path, first, self._actions):
             yield step
@@ -118,10 +135,11 @@ class Replays:
                 return
 
     def keeps_state(self, redrawn: np.ndarray) -> bool:
+        """Say whether a redrawn reset leaves the first state as it was."""
         return started(self._env, self._path[0], redrawn)[0].key[0] == self._first_state
 
     def changes(self, redrawn: np.ndarray) -> np.ndarray:
-        """Give how far it moves each number of the first state."""
+        """Give how far a redrawn reset moves each number of the first state."""
         started(self._env, self._path[0], redrawn)
         numbers = self._env.all_numbers()
         if len(numbers) != len(self.numbers):
@@ -131,7 +149,10 @@ class Replays:
     def _played(
         self, redrawn: np.ndarray, first: "Step"
     ) -> "tuple[tuple[np.ndarray, Step] | None, int, np.ndarray]":
-        """Also the time and observation at which it went astray."""
+        """Replay from a first step, and give what `fit` does, and where it went astray.
+
+        That is the time and the observation at which it first differed from the history.
+        """
         if not np.array_equal(first.observation, self._shown[0]):
             return None, 0, first.observation
         if (key := first.key) not in self._fitting:
@@ -143,10 +164,13 @@ class Replays:
 
 
 class Redrawer:
-    """For one history. Sites that show in the same entry of an observation are redrawn together."""
+    """Redraws, for the particles of one history, the words of a reset that the history left open.
+
+    Sites that show in the same entry of an observation are redrawn together.
+    """
 
     def __init__(self, replays: Replays, width: int, key: int) -> None:
-        """`replays` is of any one of its particles."""
+        """Try changing each site of any one particle's reset, and group the sites that can move."""
         self._width, self._key = width, key
         groups: list[tuple[list[int], _Entries]] = []
         pinned: dict[int, _Entries] = {}
@@ -161,11 +185,13 @@ class Redrawer:
             elif not entries:
                 unseen.append(site)
             else:
-                tied = [one for one in groups if one[1] & entries]
-                sites = [other for one in tied for other in one[0]]
-                groups = [one for one in groups if one not in tied]
-                groups.append(([*sites, site], entries.union(*(one[1] for one in tied))))
-        self._groups = [sites for sites, _ in groups] + [unseen] * bool(unseen)
+                tied = [(sites, shown) for sites, shown in groups if shown & entries]
+                tied_sites = [other for sites, _ in tied for other in sites]
+                groups = [group for group in groups if group not in tied]
+                groups.append(([*tied_sites, site], entries.union(*(shown for _, shown in tied))))
+        self._groups = [sites for sites, _ in groups]
+        if unseen:
+            self._groups.append(unseen)
         self._proposals = [_proposals(key, sites[0], len(sites)) for sites in self._groups]
         self._spare, self._narrow = _proposals(key, width, width), [False] * len(self._groups)
         # A number that no nudge leaves unseen is known, unless it shows only in a mixture.
@@ -183,10 +209,10 @@ class Redrawer:
     def only(self, draws: dict[int, float]) -> np.ndarray:
         """Give a `redrawn` that changes these sites alone."""
         redrawn = np.full(max(self._width, max(draws) + 2), np.nan)
-        return _with(redrawn, list(draws), list(draws.values()))
+        return _with_draws(redrawn, list(draws), list(draws.values()))
 
     def moved(self, replays: Replays) -> "tuple[np.ndarray, Step]":
-        """A new `redrawn` for this particle, and its last step."""
+        """Redraw one particle's reset, group by group, and give its `redrawn` and last step."""
         # Words that this reset did not take are free, and another may take them.
         free = (np.arange(self._width) >= replays.taken) & bool(self._groups)
         redrawn, found = np.where(free, next(self._spare), np.nan), None
@@ -198,24 +224,34 @@ class Redrawer:
         return found or replays.original
 
     def _probed(self, replays: Replays, sites: range) -> Iterator[tuple[int, bool, _Entries]]:
-        """Each site, whether it can change at all, and where it shows."""
-        trial = partial(_with, np.full(self._width, np.nan), sites)
+        """Yield each of these sites, whether it can change at all, and where it shows."""
+        trial = partial(_with_draws, np.full(self._width, np.nan), sites)
         if len(sites) > _FEW:  # by halves, since a large reset is mostly hidden
-            if all(replays.fit(trial(one)) for one in _round(self._key, sites[0], len(sites), -1)):
+            if all(
+                replays.fit(trial(draws))
+                for draws in _latin_round(self._key, sites[0], len(sites), -1)
+            ):
                 yield from ((site, True, set()) for site in sites)
             else:
                 yield from self._probed(replays, sites[: len(sites) // 2])
                 yield from self._probed(replays, sites[len(sites) // 2 :])
             return
         for site in sites:
-            if found := self._site(replays, site):
+            if found := self._probe_site(replays, site):
                 yield site, *found
 
-    def _site(self, replays: Replays, site: int) -> tuple[bool, _Entries] | None:
-        """None for the low bits of a number, which would only stop rollouts being shared."""
+    def _probe_site(self, replays: Replays, site: int) -> tuple[bool, _Entries] | None:
+        """Try changing one site, and say whether it can change and in which entries it shows.
+
+        It gives None for the low bits of a number: redrawing those would only stop rollouts being
+        shared.
+        """
 
         def shifted(by: float, word: int = site) -> np.ndarray:
-            return _with(np.full(self._width, np.nan), [word], (replays.output(word) + by) % 1)
+            """Give a `redrawn` that moves one word by this share of its range."""
+            return _with_draws(
+                np.full(self._width, np.nan), [word], (replays.output(word) + by) % 1
+            )
 
         if (changes := replays.changes(shifted(0.5))).any():
             # Beside the number's size, or beside what the word before, its high bits, does to it.
@@ -235,15 +271,23 @@ class Redrawer:
         if pinned(site):
             return False, replays.probe(shifted(0.5))[1] | replays.probe(shifted(_NUDGE))[1]
         # Some numbers are made of a word's last bits.
-        shifts = *_round(self._key, site, 1, -1)[:, 0], _NUDGE + _LAST_BIT, -_NUDGE - _LAST_BIT
+        shifts = (
+            *_latin_round(self._key, site, 1, -1)[:, 0],
+            _NUDGE + _LAST_BIT,
+            -_NUDGE - _LAST_BIT,
+        )
         fits, entries = zip(*(replays.probe(shifted(by)) for by in shifts), strict=True)
         return any(fits), set().union(*entries)
 
     def _trials(
         self, replays: Replays, redrawn: np.ndarray, group: int, sites: list[int]
     ) -> Iterator[np.ndarray]:
-        """Fresh draws; and where too few fit, ever nearer the present one, as in slice sampling."""
-        trial = partial(_with, redrawn, sites)
+        """Yield proposals for one group of sites, to be tried in turn until one fits.
+
+        Fresh draws come first. If none fits, they come ever nearer the present one, as in slice
+        sampling.
+        """
+        trial = partial(_with_draws, redrawn, sites)
         if not self._narrow[group]:
             yield from map(trial, islice(self._proposals[group], _TRIES))
             self._narrow[group], self.stuck = True, self.stuck or len(sites) > 1
@@ -256,40 +300,44 @@ class Redrawer:
             low, high = np.where(shift < 0, shift, low), np.where(shift < 0, high, shift)
 
 
-def _with(redrawn: np.ndarray, sites: Sequence[int], draws: Any) -> np.ndarray:
+def _with_draws(redrawn: np.ndarray, sites: Sequence[int], draws: Any) -> np.ndarray:
+    """Give a copy of a `redrawn` with these draws at these sites."""
     changed = redrawn.copy()
     changed[sites] = draws
     return changed
 
 
-def _barely_differ(some: list[float], others: list[float]) -> bool:
-    pairs = zip(some, others, strict=True)
+def _barely_differ(numbers: list[float], others: list[float]) -> bool:
+    """Say whether two lists of numbers differ, but by no more than rounding."""
+    pairs = zip(numbers, others, strict=True)
     return (
-        some != others
-        and len(some) == len(others)
+        numbers != others
+        and len(numbers) == len(others)
         and all(abs(a - b) <= 1e-6 * min(abs(b) + 0.01, 1000) for a, b in pairs)
     )
 
 
 def _proposals(key: int, site: int, size: int) -> Iterator[np.ndarray]:
+    """Yield draws for a group of `size` sites without end, in evenly spread rounds."""
     for number in count():
-        yield from _round(key, site, size, number)
+        yield from _latin_round(key, site, size, number)
 
 
 @lru_cache(maxsize=1024)
-def _round(key: int, site: int, size: int, number: int) -> np.ndarray:
-    """[_ROUND, size], a Latin hypercube."""
+def _latin_round(key: int, site: int, size: int, number: int) -> np.ndarray:
+    """Give one round of draws [_ROUND, size], spread evenly as a Latin hypercube."""
     rng = np.random.default_rng([key, site, number + 1])
     return (rng.random((_ROUND, size)).argsort(0) + rng.random((_ROUND, size))) / _ROUND
 
 
 @lru_cache(maxsize=4)
 def _words(draw: float) -> list[int]:
+    """Give the 624 words of the Mersenne twister's state that a reset's draw stands for."""
     return np.random.PCG64(int(draw * 2**53)).random_raw(WORDS // 2).view(np.uint32).tolist()
 
 
 def _tempered(word: int) -> int:
-    """What a Mersenne twister gives for this word."""
+    """Give the number that a Mersenne twister outputs for this word of its state."""
     word ^= word >> 11
     word ^= word << 7 & 0x9D2C5680
     word ^= word << 15 & 0xEFC60000
@@ -297,7 +345,7 @@ def _tempered(word: int) -> int:
 
 
 def _untempered(output: int) -> int:
-    """The inverse."""
+    """Give the word of a Mersenne twister's state from which it outputs this number."""
     word = output ^ output >> 18
     word ^= word << 15 & 0xEFC60000
     mixed = word

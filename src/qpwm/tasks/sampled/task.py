@@ -44,6 +44,7 @@ class SampledTask(Task):
 
     @property
     def sees_rewards(self) -> bool:
+        """Whether its tests are control tests, and not ordinary ones."""
         return self.tests.see_rewards
 
     def posteriors(
@@ -142,6 +143,7 @@ class SampledTask(Task):
 
     @property
     def steps_per_rollout(self) -> int:
+        """The most simulator steps that one history takes for each of `responses.rollouts`."""
         return self.tests.steps_per_rollout
 
     def step_seconds(self) -> float:

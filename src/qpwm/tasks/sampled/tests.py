@@ -1,4 +1,4 @@
-"""Tests of a `Sampled` task: contests between programs, from one state and with the same luck.
+"""Control tests of a `Sampled` task: contests between programs, with the same state and luck.
 
 A step at which the programs' rewards differ is a choice. A test names one choice, such as the next
 or the last, or else the whole return. Its outcome is a program that does well there, ranked among
@@ -9,6 +9,7 @@ nor does a program that good play never follows.
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations, compress
+from math import ceil
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -41,12 +42,14 @@ _GLIMPSED, _GLIMPSED_IF_WHOLE = 0.25, 0.9
 _MOMENTS, _ALIKE = 6, 4  # lengths of history that tests are designed on, and histories of each
 _FORKS, _PARTICLES = 4, 64  # for each of those histories
 _FLOOR, _SLIGHT = 0.01, 1e-3  # the least weight of three tests, and the least worth keeping
-_MANY = 20  # different rewards
+_MANY = 20  # different rewards, beyond which they count as varying freely
 _MOST_BLIND = 0.25  # of those histories, from which no program may reach a choice that lies ahead
 
 
 @dataclass(frozen=True)
 class Contests:
+    """The control tests of a task that is not finite: its contests, and then its glimpses."""
+
     programs: np.ndarray  # [J, L] or, for action vectors, [J, L, D]: see `Program`
     openings: np.ndarray  # [J]
     rules: np.ndarray  # [J, X + 1, A or D]
@@ -61,19 +64,22 @@ class Contests:
 
     @property
     def outcome_values(self) -> np.ndarray:
+        """The number [J, 1] of the program that each outcome stands for."""
         return np.c_[: len(self.programs)].astype(np.float32)
 
     @property
     def actions(self) -> np.ndarray:
-        """No test has actions of its own, so this is 0 for all."""
+        """A placeholder [T, 1] of zeros, since the programs choose the actions and no test does."""
         return np.zeros((len(self.weights), 1), int)
 
     @property
     def lengths(self) -> np.ndarray:
+        """The steps [T] of each test, which are those of the programs."""
         return np.full(len(self.weights), self.programs.shape[1])
 
     @property
     def probed(self) -> np.ndarray:
+        """Whether each test [T] starts with a probe other than the no-op."""
         return self.probe_numbers > 0
 
     @property
@@ -87,58 +93,68 @@ class Contests:
 
     @cached_property
     def contestants(self) -> list[Program]:
+        """The programs, rebuilt from the arrays that store them."""
         return list(map(Program, self.programs, self.openings.tolist(), self.rules))
 
     def responses(
         self, simulator: Sampled, states: "list[Step]", rollouts: int, key: int
     ) -> np.ndarray:
-        """Give the chances [T, J + 1] after equally likely states. The last is of no winner."""
+        """Give each test's outcome chances [T, J + 1] after a belief of equally likely states.
+
+        The last outcome is that no program wins. The rollouts are shared out among the programs.
+        """
         programs = self.contestants
-        count, steps = -(-rollouts // len(programs)), self.programs.shape[1]
+        count, steps = ceil(rollouts / len(programs)), self.programs.shape[1]
         responses: np.ndarray = np.empty(*self.layout(rollouts))
         for probe in np.unique(self.probe_numbers).tolist():
             earned = _earned(simulator, programs, forks_of(states, probe, count, steps, key))
             tests = self.probe_numbers == probe
             responses[tests] = _chances(earned[:, self.choices[tests]], self.contenders[tests])
         chances = self.glimpses.chances(simulator, forks_of(states, 0, count, steps, key))
-        responses[self.choices == GLIMPSE] = _coins(chances, len(programs))
+        responses[self.choices == GLIMPSE] = _binary_responses(chances, len(programs))
         return responses
 
 
 def contests_for(simulator: Sampled, found: "Checked", stages: Stages) -> Contests:
     """Design a task's tests, or refuse it if they would miss its rewards."""
-    steps, (beliefs, endings) = found.reach, _beliefs(simulator, stages)
+    steps, (beliefs, endings) = found.reach, _design_beliefs(simulator, stages)
     forks = [
         (forks_of(states, probe, _FORKS, steps, 1), forks_of(states, probe, _FORKS, steps, 2))
         for probe in range(len(simulator.session.env.probes))
         for states in beliefs
     ]
     programs = good_programs(simulator, held_programs(simulator, steps), forks, stages)
+    # Each probe and belief has two independent samples of forks: [probes, beliefs, 2, ...].
     earned = np.array(
-        [[_earned(simulator, programs, one) for one in two] for two in stages("weighing", forks)]
+        [
+            [_earned(simulator, programs, sample) for sample in samples]
+            for samples in stages("weighing", forks)
+        ]
     ).reshape(-1, len(beliefs), 2, _FORKS, steps + 2, len(programs))
     contenders = np.asarray(_winners(earned).any((1, 2, 3)))
     outcomes = np.array(
         [
-            [[_chances(one, ranked) for one in two] for two in by_belief]
+            [[_chances(sample, ranked) for sample in samples] for samples in by_belief]
             for by_belief, ranked in zip(earned, contenders, strict=True)
         ]
     )
-    weights = np.array([_reliability(one) ** 2 * _novelty(one) for one in outcomes])
+    weights = np.array([_reliability(by_probe) ** 2 * _novelty(by_probe) for by_probe in outcomes])
     weights[:, [0, RETURN, LAST]] += _FLOOR
     probe_numbers, kept = np.nonzero(weights >= _SLIGHT * weights.sum())
     weights = weights[probe_numbers, kept] / weights[probe_numbers, kept].sum()
 
     unprobed = forks[: len(beliefs)]
-    glimpses = glimpses_for(simulator, [fork for some, _ in unprobed for fork in some])
-    seen = np.array([[glimpses.chances(simulator, some) for some in two] for two in unprobed])
+    glimpses = glimpses_for(simulator, [fork for sample, _ in unprobed for fork in sample])
+    seen = np.array(
+        [[glimpses.chances(simulator, sample) for sample in samples] for samples in unprobed]
+    )
     whole = show_whole_state(simulator, glimpses, found.played)
     share = _GLIMPSED_IF_WHOLE if whole else _GLIMPSED
-    shares = share * _reliability(_coins(seen, 2)) ** 2 / max(1, seen.shape[-1])
+    shares = share * _reliability(_binary_responses(seen, 2)) ** 2 / max(1, seen.shape[-1])
     tests = Contests(
-        programs=np.array([one.actions for one in programs]),
-        openings=np.array([one.opening for one in programs]),
-        rules=np.array([one.rule for one in programs]),
+        programs=np.array([program.actions for program in programs]),
+        openings=np.array([program.opening for program in programs]),
+        rules=np.array([program.rule for program in programs]),
         probe_numbers=np.pad(probe_numbers, (0, len(shares))),
         choices=np.r_[np.r_[:steps, RETURN, LAST][kept], np.full(len(shares), GLIMPSE)],
         contenders=np.pad(contenders[probe_numbers, kept], [(0, len(shares)), (0, 0)]),
@@ -157,11 +173,12 @@ def contests_for(simulator: Sampled, found: "Checked", stages: Stages) -> Contes
 def _highest_reward(
     simulator: Sampled, programs: list[Program], forks: list[tuple[list[Fork], list[Fork]]]
 ) -> float:
-    """Give the highest that the programs earn; and somewhat more, if rewards vary freely."""
+    """Give the highest reward that the programs earn, and somewhat more if rewards vary freely."""
     rewards = np.unique(
-        [rewards_of(simulator, programs, fork) for some, _ in forks for fork in some]
+        [rewards_of(simulator, programs, fork) for sample, _ in forks for fork in sample]
     )
-    return float(rewards[-1] + (rewards[-1] - np.median(rewards)) * (len(rewards) > _MANY))
+    margin = rewards[-1] - np.median(rewards) if len(rewards) > _MANY else 0
+    return float(rewards[-1] + margin)
 
 
 def _check_choices(
@@ -174,7 +191,7 @@ def _check_choices(
         for step in compress(endings, undecided)
     ]
     if undecided.all() or sum(missed) > _MOST_BLIND * len(endings):
-        raise unreached(
+        raise _unreached_error(
             simulator,
             f"after {undecided.mean():.0%} of histories, no way to act that was tried earns more "
             f"than another within {steps} steps",
@@ -196,10 +213,13 @@ def check_reached(
     if (least := reward - ROUNDING * abs(reward)) > tests.highest_reward:
         fork = Fork(start, 0, np.resize(draws, tests.programs.shape[1]).tolist())
         if least > rewards_of(simulator, tests.contestants, fork).max():
-            raise unreached(simulator, f"{earner} earned a reward of {reward:g}, and no test did")
+            raise _unreached_error(
+                simulator, f"{earner} earned a reward of {reward:g}, and no test did"
+            )
 
 
-def unreached(simulator: Sampled, symptom: str) -> QpwmError:
+def _unreached_error(simulator: Sampled, symptom: str) -> QpwmError:
+    """Make the error for tests that do not reach a task's rewards."""
     return QpwmError(
         f"The tests of {simulator.session.env.source} do not reach its rewards: {symptom}. So they "
         "would miss what control needs. If a reward comes late, raise horizon. If it takes a long "
@@ -208,7 +228,7 @@ def unreached(simulator: Sampled, symptom: str) -> QpwmError:
 
 
 def _earned(simulator: Sampled, programs: list[Program], forks: list[Fork]) -> np.ndarray:
-    """Give what each program earns [forks, L + 2, J]: at each choice, in all, and at the last.
+    """Give what each program earns [forks, L + 2, J]: at each choice, in all, and at the last one.
 
     At a choice that does not come, all earn 0.
     """
@@ -242,8 +262,11 @@ def _chances(earned: np.ndarray, contenders: np.ndarray) -> np.ndarray:
     return (points / points.sum(-1, keepdims=True)).mean(0)
 
 
-def _beliefs(simulator: Sampled, stages: Stages) -> "tuple[list[list[Step]], list[Step]]":
-    """Give beliefs after random play, in runs of one length; and each episode's last live step."""
+def _design_beliefs(simulator: Sampled, stages: Stages) -> "tuple[list[list[Step]], list[Step]]":
+    """Play at random, and give beliefs to design the tests on, and each episode's last live step.
+
+    The beliefs come in groups of `_ALIKE`, whose histories have the same length.
+    """
     count = _MOMENTS * _ALIKE
     played = play(
         simulator, random_play(simulator, stream(0, "design")), count, stream(0, "design")
@@ -252,17 +275,20 @@ def _beliefs(simulator: Sampled, stages: Stages) -> "tuple[list[list[Step]], lis
     rows = np.argsort(running, kind="stable")  # so that the longest episodes give the last moment
     shortest = running[rows].reshape(_MOMENTS, _ALIKE).min(1)
     lengths = np.repeat(1 + (np.arange(_MOMENTS) + 0.5) / _MOMENTS * shortest, _ALIKE).astype(int)
-    env, found = simulator.session.env, list[list[list["Step"]]]()
-    for histories in (played.histories.prefixes(rows, one) for one in (lengths, running[rows])):
-        particles = 1 if found else _PARTICLES
-        posteriors = path_posteriors(
-            simulator, histories, particles, 0, stages("filtering", range(count))
+
+    def filtered(lengths: np.ndarray, particles: int) -> "list[list[Step]]":
+        """Give the particles of each episode's first `lengths` observations."""
+        histories, progress = (
+            played.histories.prefixes(rows, lengths),
+            stages("filtering", range(count)),
         )
-        found.append([posteriors.states(env, h) for h in range(count)])
-    return found[0], [states[0] for states in found[1]]
+        posteriors = path_posteriors(simulator, histories, particles, 0, progress)
+        return [posteriors.states(simulator.session.env, h) for h in range(count)]
+
+    return filtered(lengths, _PARTICLES), [states[0] for states in filtered(running[rows], 1)]
 
 
-def _coins(chances: np.ndarray, n_outcomes: int) -> np.ndarray:
+def _binary_responses(chances: np.ndarray, n_outcomes: int) -> np.ndarray:
     """Lay out the chances of tests with two outcomes as responses [..., n_outcomes + 1]."""
     responses = np.zeros((*chances.shape, n_outcomes + 1))
     responses[..., 0], responses[..., 1] = 1 - chances, chances

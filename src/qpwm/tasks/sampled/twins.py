@@ -15,23 +15,28 @@ _GRID, _HALVINGS, _ROOTS = 32, 32, 4  # values tried for a word; and crossings l
 
 
 def has_twin(replays: Replays, redrawer: Redrawer) -> bool:
+    """Say whether a search finds another reset that shows this history and ends elsewhere."""
     candidates = *_crossings(replays, redrawer), *_realigned(replays, redrawer)
     return any(map(replays.is_twin, candidates))
 
 
 def _crossings(replays: Replays, redrawer: Redrawer) -> Iterator[np.ndarray]:
-    """Find other values of each word that shows, at which one entry that it moves comes back."""
+    """Yield candidate twins, by searching each word that shows for other values that look the same.
+
+    It bisects for where one entry that the word moves comes back to the history's value.
+    """
     for site, entries in redrawer.confined.items():
-        (time, entry), own = min(entries), replays.output(site)
+        (time, entry), present = min(entries), replays.output(site)
 
         def above(draw: float, site: int = site, time: int = time, entry: int = entry) -> bool:
+            """Say whether this draw at the site puts the entry above the history's value."""
             return replays.exceeds(redrawer.only({site: draw}), time, entry)
 
         grid = [(draw, above(draw)) for draw in np.linspace(0, 1 - 2**-32, _GRID).tolist()]
         crossed = (
             (low, high, side)
             for (low, side), (high, other) in pairwise(grid)
-            if side != other and not low <= own <= high
+            if side != other and not low <= present <= high
         )
         for low, high, side in islice(crossed, _ROOTS):
             for _ in range(_HALVINGS):
@@ -41,7 +46,10 @@ def _crossings(replays: Replays, redrawer: Redrawer) -> Iterator[np.ndarray]:
 
 
 def _realigned(replays: Replays, redrawer: Redrawer) -> Iterator[np.ndarray]:
-    """Where a hidden word changes how many are taken, move the later words along to match."""
+    """Yield candidate twins in which a hidden word changes how many words the reset takes.
+
+    The later words are moved along to match, so that they still make the same numbers.
+    """
     last_shown = max(redrawer.confined, default=0)
     for site in range(last_shown):
         for draw in (0.1, 0.5, 0.9):
