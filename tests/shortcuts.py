@@ -1,18 +1,36 @@
-"""Fixtures that make a user's environment quick to compile. A test file imports those it uses."""
+"""Fixtures that make a user's environment quick to compile.
+
+A test file imports those that it uses, with those that they use.
+"""
 
 import pytest
 
 from qpwm.tasks import custom
+from qpwm.tasks.finite import point_based, solver
 from qpwm.tasks.gym import environment, walking
 from qpwm.tasks.sampled import simulator
 
 
 @pytest.fixture
-def few_draws(monkeypatch):
-    """Try fewer resets, and check the copy of an environment on fewer seeds."""
+def few_seeds(monkeypatch):
+    """Check the copy of an environment on fewer seeds."""
+    monkeypatch.setattr(environment, "_SEEDS", 20)
+
+
+@pytest.fixture
+def few_draws(monkeypatch, few_seeds):
+    """Also try fewer resets."""
     monkeypatch.setattr(walking, "START_DRAWS", 1000)
     monkeypatch.setattr(simulator, "STARTS", 300)
-    monkeypatch.setattr(environment, "_SEEDS", 20)
+
+
+@pytest.fixture
+def little_work(monkeypatch, few_draws):
+    """Also estimate a step's chances roughly, give up on tables early, and solve on few beliefs."""
+    monkeypatch.setattr(walking, "STEP_DRAWS", 400)
+    monkeypatch.setattr(walking, "MAX_STARTS", 500)
+    monkeypatch.setattr(solver, "MAX_BELIEFS", 200)
+    monkeypatch.setattr(point_based, "MAX_POINTS", 32)
 
 
 @pytest.fixture

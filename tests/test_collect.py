@@ -31,6 +31,7 @@ from qpwm.tasks.sampled.tests import RETURN
 from qpwm.tasks.settings import ResponseSettings, TaskSettings
 from tests.cues import variant
 from tests.running import ROOT, in_full
+from tests.shortcuts import few_draws, few_seeds, little_work, not_finite  # noqa: F401
 from tests.test_environments import Corridor, compiled
 
 MAZE, TIGER, DRIFT = (
@@ -40,6 +41,7 @@ FIRST, PREVIOUS = (f"popgym-Repeat{name}Easy-v0" for name in ("First", "Previous
 MEMORY = "MiniGrid-MemoryS7-v0"
 BUILD = ResponseSettings(rollouts=64, pseudocount=0, exact=True)
 collect = partial(qpwm.collect, progress=False)
+pytestmark = pytest.mark.usefixtures("few_seeds")
 
 
 @cache
@@ -80,6 +82,7 @@ def test_the_default_tests_pass_the_audit(source):
     assert not any(one["blind"] for one in found)
 
 
+@pytest.mark.usefixtures("little_work")
 def test_ordinary_tests_are_still_there_and_still_blind():
     assert collect(MAZE, 30, tests="ordinary").warnings[0].startswith("The tests fail calibration")
 
@@ -112,7 +115,8 @@ def test_the_tests_part_the_histories_of_a_card_game_whose_best_actions_differ(s
 
 
 def test_minigrids_posterior_is_even_until_the_cue_is_seen():
-    env, task = gymnasium.make(MEMORY), subject(MEMORY).task
+    task = subject(MEMORY).task  # which registers MiniGrid's ids
+    env = gymnasium.make(MEMORY)
     seed = next(s for s in range(99) if env.reset(seed=s) and env.unwrapped.agent_pos[0] == 3)
     seen = [env.reset(seed=seed)[0], env.step(0)[0], env.step(0)[0]]  # it turns to face the cue
     posteriors = task.posteriors(logged(MEMORY, (seen[:1], []), (seen, [0, 0])))
@@ -268,6 +272,7 @@ class Redrawn(Deck):
         self.cards[self.at + 1 :] = self.np_random.integers(2, size=29 - self.at)
 
 
+@pytest.mark.usefixtures("not_finite")
 def test_a_state_that_holds_the_future_is_refused_until_it_is_redrawn():
     sizes = {"count": 20, "horizon": 20, "particles": 8, "rollouts": 16}
     with pytest.raises(QpwmError, match=r"lost \d+ of 20 histories.*redraw_unseen"):
@@ -346,6 +351,7 @@ def test_a_log_that_would_be_misread_is_refused(change, message):
         collect(Corridor, episodes=[log, ([0], [])])
 
 
+@pytest.mark.usefixtures("not_finite")
 def test_a_table_of_steps_a_gap_and_uneven_parts_are_refused():
     with pytest.raises(QpwmError, match="Split a file or a table of steps"):
         collect(Corridor, episodes=pd.DataFrame({"observations": [0], "actions": [0]}))
@@ -355,6 +361,7 @@ def test_a_table_of_steps_a_gap_and_uneven_parts_are_refused():
         logs._by_step({"a": [0], "b": [0, 0]})
 
 
+@pytest.mark.usefixtures("little_work")
 def test_logged_vectors_come_back_in_their_own_units():
     given = list(episodes_of(gymnasium.make("Pendulum-v1"), 4, 3))
     histories = collect("Pendulum-v1", episodes=given, horizon=5, rollouts=16)

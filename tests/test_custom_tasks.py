@@ -23,25 +23,22 @@ from qpwm.tasks.calibration import witnesses
 from qpwm.tasks.collection import collect_replay, random_histories
 from qpwm.tasks.custom import compile_custom, held_out_splits
 from qpwm.tasks.episodes import Episodes, play
-from qpwm.tasks.finite import point_based, solver
 from qpwm.tasks.finite.pomdp import as_matrix
 from qpwm.tasks.finite.tests import N_OUTCOMES, coded
+from qpwm.tasks.gym import walking
 from qpwm.tasks.gym.replay_policy import replay_policy
 from qpwm.tasks.settings import TaskSettings
 from qpwm.tasks.walks import walks
 from tests.conftest import policies_of
 from tests.running import ROOT
-from tests.shortcuts import few_draws, not_finite  # noqa: F401
+from tests.shortcuts import few_draws, few_seeds, little_work, not_finite  # noqa: F401
 from tests.stages import stage
 from tests.toys import as_custom, noisy_task, task_on
 
 EXAMPLES, SMOKE = ROOT / "examples/task", load_settings({"preset": "smoke"})
 
 
-@pytest.fixture(autouse=True)
-def little_work(monkeypatch):
-    monkeypatch.setattr(solver, "MAX_BELIEFS", 200)
-    monkeypatch.setattr(point_based, "MAX_POINTS", 32)
+pytestmark = pytest.mark.usefixtures("little_work")
 
 
 @cache
@@ -139,8 +136,10 @@ def test_a_counter_in_the_state_truncates_and_keeps_the_task_finite(tmp_path):
     assert tables.n_states == 2 * (1 + 2 + 3) and tables.terminal.sum() == 6
 
 
-def test_a_finite_environment_becomes_tables_with_its_chances():
-    tables = example("maze.py:Maze").task.simulator
+def test_a_finite_environment_becomes_tables_with_its_chances(tmp_path, monkeypatch):
+    monkeypatch.setattr(walking, "START_DRAWS", 12_000)
+    monkeypatch.setattr(walking, "STEP_DRAWS", 4000)
+    tables = changed(tmp_path, "maze.py", "Maze").task.simulator
     assert tables.n_states == 2 * (4 + 2) and tables.success.sum() == 2 == tables.terminal.sum() / 2
     assert list(tables.start.row(0).values()) == pytest.approx([0.5, 0.5], abs=0.01)
     assert sorted(tables.transition.row(2).values()) == pytest.approx([0.1, 0.9], abs=0.02)

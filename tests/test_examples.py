@@ -16,10 +16,14 @@ import qpwm
 from qpwm.storage.arrays import load
 from qpwm.tasks.task import Task
 from tests.running import FULL, RESULTS, ROOT, in_full, snakemake
+from tests.shortcuts import few_draws, few_seeds, little_work  # noqa: F401
 from tests.stages import in_process, run_workflow
 
 QPWM = [sys.executable, "-c", "from qpwm.cli.main import main; main()"]
 TINY = ["histories={train: 60, heldout: 30}", "beliefs={particles: 20}", "responses={rollouts: 4}"]
+
+# It holds for the jobs that run in this process, so not for those of `./check --full`.
+pytestmark = pytest.mark.usefixtures("little_work")
 
 
 def run(folder, *command):
@@ -205,6 +209,7 @@ def test_every_audit_runs_on_a_custom_task_or_says_why_not(tmp_path_factory):
     assert table(folder, "memory").empty and (folder / RESULTS / "figures/memory.png").exists()
 
 
+@pytest.mark.full
 def test_gymnasium_ids_with_any_actions_go_through_the_workflow(tmp_path):
     tasks = (
         "{swing: {source: Pendulum-v1, horizon: 6, episodes: 50, arguments: {g: 9.5}}, "

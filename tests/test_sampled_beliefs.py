@@ -11,7 +11,7 @@ from qpwm.tasks import custom
 from qpwm.tasks.collection import random_histories
 from qpwm.tasks.sampled import simulator
 from qpwm.tasks.sampled.tests import contests_for
-from tests.shortcuts import few_draws, not_finite  # noqa: F401
+from tests.shortcuts import few_draws, few_seeds, not_finite  # noqa: F401
 from tests.test_environments import compiled
 
 collect = partial(qpwm.collect, progress=False)

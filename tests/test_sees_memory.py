@@ -20,7 +20,7 @@ from qpwm.tasks.gym import environment, walking
 from tests import cues
 from tests.cues import Cue, variant
 from tests.running import in_full
-from tests.shortcuts import few_draws, not_finite  # noqa: F401
+from tests.shortcuts import few_draws, few_seeds, not_finite  # noqa: F401
 
 collect = partial(qpwm.collect, progress=False)
 
