@@ -18,7 +18,7 @@ import qpwm
 from benchmarks import encoders
 from qpwm import QpwmError
 from qpwm.collecting import collect as module
-from qpwm.collecting import histories as logs
+from qpwm.collecting import episodes as logs
 from qpwm.collecting.cache import cache_path
 from qpwm.collecting.subject import Subject
 from qpwm.streams import uniform

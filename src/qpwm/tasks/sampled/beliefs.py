@@ -128,23 +128,33 @@ def path_posteriors(
                 simulator, seen, actions, _MORE * n, more, order, unmarked
             )
         particles, posteriors.lost_at[h], posteriors.ended[h] = filtered
-        kept = [
-            particles[i] for i in comb([particle.weight for particle in particles], KEPT, offset)
-        ]
+        weights = [particle.weight for particle in particles]
+        kept = [particles[i] for i in comb(weights, KEPT, offset)]
         moves, stuck = _redraw_hidden(simulator, kept, seen, actions, n, key, twins)
         simulator.session.too_sure += stuck
         done[name] = h, stuck
-        described: dict[int, tuple[int, np.ndarray]] = {}
-        for k, (particle, (redrawn, step)) in enumerate(zip(kept, moves, strict=True)):
-            posteriors.paths[h, k, : len(particle.path)] = particle.path
-            posteriors.redrawn[h, k, : len(redrawn)] = redrawn
-            if id(step) not in described:
-                env.restore(env.copy(step.state))
-                numbers = simulator.scaled_state(env.numbers())
-                described[id(step)] = simulator.nearest_prototype(numbers), numbers
-            posteriors.values[h, k], numbers = described[id(step)]
-            posteriors.means[h] += numbers / KEPT
+        _store_particles(simulator, posteriors, h, kept, moves)
     return posteriors
+
+
+def _store_particles(
+    simulator: Sampled,
+    posteriors: PathPosteriors,
+    row: int,
+    kept: list[_Particle],
+    moves: "list[tuple[np.ndarray, Step]]",
+) -> None:
+    """Fill in one history's row of `posteriors`, from its particles and their redrawn resets."""
+    env = simulator.session.env
+    described: dict[int, np.ndarray] = {}  # the scaled numbers of each distinct state
+    for k, (particle, (redrawn, step)) in enumerate(zip(kept, moves, strict=True)):
+        posteriors.paths[row, k, : len(particle.path)] = particle.path
+        posteriors.redrawn[row, k, : len(redrawn)] = redrawn
+        if id(step) not in described:
+            env.restore(env.copy(step.state))
+            described[id(step)] = simulator.scaled_state(env.numbers())
+        posteriors.values[row, k] = simulator.nearest_prototype(described[id(step)])
+        posteriors.means[row] += described[id(step)] / KEPT
 
 
 def _redraw_hidden(
@@ -162,19 +172,18 @@ def _redraw_hidden(
     `twins` records whether each of the first few histories had a twin.
     """
     env, (frames, which, sites) = simulator.session.env, simulator.session.starts
+    as_drawn = [(AS_DRAWN, particle.step) for particle in kept]
     # A first observation that many resets share does not give away which one it was.
     if env.particles or (frames == seen[0]).all(1)[which].sum() >= 4 * n:
-        return [(AS_DRAWN, particle.step) for particle in kept], False
-    given_away = len({particle.path[0] for particle in kept}) == 1 and _reset_is_given_away(
-        simulator, kept[0], seen
-    )
+        return as_drawn, False
+    one_reset = len({particle.path[0] for particle in kept}) == 1
+    given_away = one_reset and _reset_is_given_away(simulator, kept[0], seen)
     if env.by_seed:
-        return [(AS_DRAWN, particle.step) for particle in kept], given_away and _hides_a_number(
-            simulator, kept[0]
-        )
+        return as_drawn, given_away and _hides_a_number(simulator, kept[0])
+    distinct = {particle.path: particle for particle in kept}
     replays = {
         path: Replays(env, path, actions, particle.shown, particle.step)
-        for path, particle in {particle.path: particle for particle in kept}.items()
+        for path, particle in distinct.items()
     }
     redrawer = Redrawer(replays[kept[0].path], sites, key)
     moves = [redrawer.moved(replays[particle.path]) for particle in kept]
@@ -327,9 +336,8 @@ def _reweighed(
 
     With whole-numbered observations, equal states merge.
     """
-    weights = np.array([particle.weight for particle in particles]) * np.exp(
-        (gaps.min() - gaps) / 2
-    )
+    likelihoods = np.exp((gaps.min() - gaps) / 2)
+    weights = np.array([particle.weight for particle in particles]) * likelihoods
     if not simulator.bandwidth and len(particles) > 1:
         firsts: dict[Any, int] = {}
         same = [firsts.setdefault(particle.step.key, i) for i, particle in enumerate(particles)]

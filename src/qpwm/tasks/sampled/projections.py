@@ -46,6 +46,7 @@ class Projections(Walks):
         from scipy.special import ndtr  # training needs no scipy
 
         (_, count), dtype = self.layout(rollouts)
+        # All that the outcomes depend on, beside the fork.
         name = hash((self.actions.tobytes(), simulator.mean.tobytes(), simulator.spread.tobytes()))
         projected = [
             played_once(simulator, name, fork, partial(self._projected, simulator, fork))
@@ -55,7 +56,7 @@ class Projections(Walks):
 
     @cached_property
     def _played_as(self) -> np.ndarray:
-        """For each test, the longest one that begins with it, whose rollout then serves both."""
+        """The test [T] whose rollout each test reads: the longest one that begins as it does."""
         longest: dict[tuple[int, ...], int] = {}
         moves = np.column_stack([self.probe_numbers, self.actions]).tolist()
         for test in np.argsort(-self.lengths, kind="stable").tolist():

@@ -117,7 +117,8 @@ class Contests:
 
 def contests_for(simulator: Sampled, found: "Checked", stages: Stages) -> Contests:
     """Design a task's tests, or refuse it if they would miss its rewards."""
-    steps, (beliefs, endings) = found.reach, _design_beliefs(simulator, stages)
+    steps = found.reach
+    beliefs, endings = _design_beliefs(simulator, stages)
     forks = [
         (forks_of(states, probe, _FORKS, steps, 1), forks_of(states, probe, _FORKS, steps, 2))
         for probe in range(len(simulator.session.env.probes))
@@ -151,6 +152,7 @@ def contests_for(simulator: Sampled, found: "Checked", stages: Stages) -> Contes
     whole = show_whole_state(simulator, glimpses, found.played)
     share = _GLIMPSED_IF_WHOLE if whole else _GLIMPSED
     shares = share * _reliability(_binary_responses(seen, 2)) ** 2 / max(1, seen.shape[-1])
+    highest = np.finfo(float).max if whole else _highest_reward(simulator, programs, forks)
     tests = Contests(
         programs=np.array([program.actions for program in programs]),
         openings=np.array([program.opening for program in programs]),
@@ -160,9 +162,7 @@ def contests_for(simulator: Sampled, found: "Checked", stages: Stages) -> Contes
         contenders=np.pad(contenders[probe_numbers, kept], [(0, len(shares)), (0, 0)]),
         weights=np.r_[weights * (1 - shares.sum()), shares],
         glimpses=glimpses,
-        highest_reward=np.finfo(float).max
-        if whole
-        else _highest_reward(simulator, programs, forks),
+        highest_reward=highest,
     )
     if not whole:  # or else no reward can depend on anything that the tests miss
         _check_choices(simulator, programs, (outcomes[..., LAST, -1] == 1).all((0, 2)), endings)
@@ -268,9 +268,8 @@ def _design_beliefs(simulator: Sampled, stages: Stages) -> "tuple[list[list[Step
     The beliefs come in groups of `_ALIKE`, whose histories have the same length.
     """
     count = _MOMENTS * _ALIKE
-    played = play(
-        simulator, random_play(simulator, stream(0, "design")), count, stream(0, "design")
-    )
+    key = stream(0, "design")
+    played = play(simulator, random_play(simulator, key), count, key)
     running = played.histories.lengths - played.ended
     rows = np.argsort(running, kind="stable")  # so that the longest episodes give the last moment
     shortest = running[rows].reshape(_MOMENTS, _ALIKE).min(1)
@@ -278,10 +277,8 @@ def _design_beliefs(simulator: Sampled, stages: Stages) -> "tuple[list[list[Step
 
     def filtered(lengths: np.ndarray, particles: int) -> "list[list[Step]]":
         """Give the particles of each episode's first `lengths` observations."""
-        histories, progress = (
-            played.histories.prefixes(rows, lengths),
-            stages("filtering", range(count)),
-        )
+        histories = played.histories.prefixes(rows, lengths)
+        progress = stages("filtering", range(count))
         posteriors = path_posteriors(simulator, histories, particles, 0, progress)
         return [posteriors.states(simulator.session.env, h) for h in range(count)]
 
