@@ -1,3 +1,5 @@
+"""Run the benchmarks, print their figures, and write them to a JSON file."""
+
 import argparse
 import json
 import os
@@ -13,12 +15,13 @@ from qpwm.study.agent.models.devices import use_device
 from qpwm.study.workflow import ALLOCATOR
 
 PARTS = (
-    *("training", "release", "library", "planning", "quickstart", "gpu"),
+    *("training", "shortcuts", "library", "planning", "quickstart", "gpu"),
     *("rollouts", "memory", "pairs", "domains", "collect", "alignment"),
 )
 
 
 def main() -> None:
+    """Run the parts named on the command line, or all of them, on one thread."""
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks", description="Time each fast path beside its reference."
     )
@@ -50,6 +53,7 @@ def main() -> None:
 
 
 def _machine() -> dict[str, object]:
+    """Describe the hardware and the versions that the figures are from."""
     cpuinfo = Path("/proc/cpuinfo")
     lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
     names = [line.split(": ")[1] for line in lines if line.startswith("model name")]

@@ -19,10 +19,10 @@ from qpwm.study.workflow.layout import runnable
 from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.task import Task
 from tests.data import training_data
-from tests.reference.training import PlainTrainer
 
 
 def run() -> Figures:
+    """Measure the time and memory of each domain's data stages, and then the visual update."""
     paper = runnable(load_settings({"preset": "paper"}), named=False)
     for name in paper.domains:
         with TemporaryDirectory() as folder:
@@ -44,11 +44,15 @@ def run() -> Figures:
 
 
 def _response_rate(stages: Stages) -> float:
-    """With the Zarr writes, and without compiling the kernel."""
+    """Measure the simulator steps per second of a response build, with its Zarr writes.
+
+    Compiling the kernel is not counted.
+    """
     task, section = load(stages.task, Task), stages.settings.responses
     beliefs, steps = load(stages.store("posteriors"), Categoricals), []
 
     def build(rows: Categoricals) -> None:
+        """Build and store the responses of these beliefs, and note the steps taken."""
         with profile_writer(stages.store("timed"), len(rows), task, section, {}) as write:
             steps.append(task.build_responses(rows, section, 0, write))
 
@@ -59,15 +63,18 @@ def _response_rate(stages: Stages) -> float:
 
 
 def _visual_update() -> Figures:
+    """Time the fused update on Visual GridWorld's images against plain PyTorch."""
     task = load_domain("visual-gridworld").compile_task()
     experience, supervision, _ = training_data(task, load_settings())
     for preset in ("laptop", "paper"):
-        s = load_settings({"preset": preset})
+        settings = load_settings({"preset": preset})
         for condition in ("base", "qp"):
-            config = TrainingConfig(s.definitions[condition], s.model, s.training)
-            trainer = Trainer(config, [0], experience, supervision, torch.device("cpu"))
-            works = trainer.update, PlainTrainer(trainer, experience, supervision).update
+            config = TrainingConfig(
+                settings.definitions[condition], settings.model, settings.training
+            )
+            arguments = config, [0], experience, supervision, torch.device("cpu")
+            works = Trainer(*arguments).update, Trainer(*arguments, fast=False).update
             side_by_side(*works, budget=0, rounds=1)
             ours, plain = side_by_side(*works, budget=6)
             yield f"visual-gridworld {preset} {condition}: ms per update", 1e3 * ours
-            yield f"visual-gridworld {preset} {condition}: ratio to the reference", plain / ours
+            yield f"visual-gridworld {preset} {condition}: ratio to plain PyTorch", plain / ours

@@ -9,14 +9,16 @@ import torch
 from benchmarks.sample import load_sample
 from benchmarks.timing import Figures, seconds
 from qpwm.study.agent.models.devices import use_device
-from qpwm.study.agent.models.rssm import InferenceRSSM
+from qpwm.study.agent.models.rssm import RSSM
 from qpwm.study.agent.planning.cem import plan_draws
 from qpwm.study.agent.planning.planner import Planner
+from qpwm.study.fast.inference import FastInference
 
 STACK, EPISODES = 10, 100
 
 
 def run() -> Figures:
+    """Time each method's update in both precisions, and then the planner."""
     if not torch.cuda.is_available():
         yield "not run", "torch finds no GPU"
         return
@@ -31,7 +33,7 @@ def run() -> Figures:
                 yield f"{precision} {condition}: ms per model update", 1e3 * time
 
         weights = {name: stack[0] for name, stack in trainer.learner.model.state_dict().items()}
-        planner = Planner(InferenceRSSM(weights), sample.planner("paper"), 0.99)
+        planner = Planner(FastInference(RSSM, weights), sample.planner("paper"), 0.99)
         latents = planner.model.start(EPISODES)
         draws = plan_draws(planner.settings, 0, np.arange(EPISODES), 0)
         yield (
@@ -42,7 +44,10 @@ def run() -> Figures:
 
 
 def _seconds_per_call(work: Callable[[], object], calls: int) -> float:
+    """Time a piece of GPU work, after a warm-up in which its graph is captured."""
+
     def repeat(count: int) -> None:
+        """Do the work so many times, and wait for the GPU to finish."""
         for _ in range(count):
             work()
         torch.cuda.synchronize()

@@ -33,6 +33,7 @@ CHECKED = 3  # updates whose losses must be ours
 
 
 def run() -> Figures:
+    """Time our update beside that of each peer that is installed, on two tasks."""
     with _one_core():
         peers = {}
         for name, module in PEERS.items():
@@ -54,7 +55,10 @@ def run() -> Figures:
 
 @contextmanager
 def _one_core() -> Iterator[None]:
-    """JAX reads these as it starts, and the threads that it starts inherit the affinity."""
+    """Keep this process, and JAX's threads, on one core.
+
+    JAX reads the variables as it starts, and the threads that it starts inherit the affinity.
+    """
     settings = {
         "JAX_PLATFORMS": "cpu",
         "XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1",
@@ -75,6 +79,7 @@ def _one_core() -> Iterator[None]:
 
 
 def _methods(peers: dict[str, Callable], data: tuple, task: str) -> Figures:
+    """Compare with the peers on every method at `laptop` size, and summarise the ratios."""
     ratios = []
     for method in METHODS:
         ratios.append((yield from _compare(peers, data, task, "laptop", method)))
@@ -89,12 +94,16 @@ def _methods(peers: dict[str, Callable], data: tuple, task: str) -> Figures:
 def _compare(
     peers: dict[str, Callable], data: tuple, task: str, preset: str, method: str
 ) -> Generator[tuple[str, float], None, dict[str, float]]:
-    """Returns each peer's ratio. The timed updates are run once before, to compile every shape."""
-    s, label = load_settings({"preset": preset}), f"{task} {preset} {method}"
-    config = TrainingConfig(s.definitions[method], s.model, s.training)
+    """Time one method's update in our code and in each peer, and return each peer's ratio.
+
+    The timed updates are run once before, to compile every shape and to check the peers' losses.
+    """
+    settings, label = load_settings({"preset": preset}), f"{task} {preset} {method}"
+    config = TrainingConfig(settings.definitions[method], settings.model, settings.training)
     names = [name for name in peers if name != "TorchRL" or method == "base"]
 
     def from_the_start() -> dict[str, Callable]:
+        """Make every side's update function anew, from the same initial weights."""
         trainer = Trainer(config, [0], *data, torch.device("cpu"))
         theirs = {name: peers[name](trainer, *data) for name in names}
         return {"ours": lambda: trainer.update()[0, 0].item(), **theirs}
@@ -118,4 +127,5 @@ def _compare(
 
 
 def _repeat(update: Callable[[], float], n: int) -> list[float]:
+    """Make `n` updates, and return their losses."""
     return [update() for _ in range(n)]

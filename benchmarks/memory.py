@@ -13,6 +13,7 @@ from qpwm.tasks.distributions import Categoricals
 
 
 def run() -> Figures:
+    """Measure the peak memory of response builds at two sizes, and of one training job."""
     with TemporaryDirectory() as folder:
         stages = Stages(Path(folder), "gridworld", load_settings({"preset": "laptop"}))
         stages.posteriors()

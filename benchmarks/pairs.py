@@ -20,8 +20,11 @@ UPDATES = 24
 
 
 def run(size: int = 10_000, times: int = 10) -> Figures:
-    """The larger set repeats the smaller, whose rollouts are the slow part. No job can tell."""
-    s = load_settings(
+    """Measure the pairs job and a short training on `size` histories, and on `times` as many.
+
+    The larger set repeats the smaller, whose rollouts are the slow part. No job can tell.
+    """
+    settings = load_settings(
         {
             "preset": "laptop",
             "histories.train": size,
@@ -29,25 +32,26 @@ def run(size: int = 10_000, times: int = 10) -> Figures:
             "training.updates": UPDATES,
         }
     )
-    config = as_json(TrainingConfig(s.definitions["qp"], s.model, s.training))
+    config = as_json(TrainingConfig(settings.definitions["qp"], settings.model, settings.training))
     with TemporaryDirectory() as folder:
-        stages = Stages(Path(folder), "cartpole", s)
+        stages = Stages(Path(folder), "cartpole", settings)
         stages.posteriors()
         stages.responses(threads=2)
         for n in (size, times * size):
             if n > size:
                 _repeat(stages, times)
             stores = stages.store("profiles"), stages.store("pairs")
-            pairs = _run("pairs", *stores, "train", s.pairs.groups)
-            runs = [stages.folder / str(n) / str(seed) for seed in range(s.compute.stack)]
+            pairs = _run("pairs", *stores, "train", settings.pairs.groups)
+            runs = [stages.folder / str(n) / str(seed) for seed in range(settings.compute.stack)]
             training = _run("train", stages.folder, "qp", config, *runs, "--device", "cpu")
             for name, usage in {"pairs job": pairs, f"qp, {UPDATES} updates": training}.items():
                 yield f"{n:,} histories, {name}: s", usage.seconds
                 yield f"{n:,} histories, {name}: MiB", usage.mib
-            yield from _batch(stores[0], s.training.auxiliary_batch)
+            yield from _batch(stores[0], settings.training.auxiliary_batch)
 
 
 def _batch(store: Path, count: int) -> Figures:
+    """Time the test distances of one batch, by our kernel and by SciPy."""
     profiles, rng = load_profiles(store), np.random.default_rng(0)
     levels, n = profiles.levels(), len(profiles)
     fast, plain = side_by_side(

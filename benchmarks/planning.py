@@ -9,11 +9,12 @@ from benchmarks.sample import load_sample
 from benchmarks.timing import Figures
 from qpwm.envs import load_domain
 from qpwm.streams import stream
-from qpwm.study.agent.models.rssm import InferenceRSSM
+from qpwm.study.agent.models.inference import RecurrentInference
+from qpwm.study.agent.models.rssm import RSSM
 from qpwm.study.agent.planning.evaluation import evaluate_model, evaluate_policy
 from qpwm.study.agent.planning.planner import Planner
+from qpwm.study.fast.inference import FastInference
 from tests.reference.planning import plain_policy
-from tests.reference.training import PlainTrainer
 
 # How much a plan shares with others depends on the model, so it is first trained for a while.
 UPDATES, LEARNING_RATE = 1500, 1e-3
@@ -21,26 +22,27 @@ EPISODES, REFERENCE_EPISODES = 100, 8
 
 
 def run() -> Figures:
-    sample, world = load_sample(), load_domain("gridworld").compile_splits().splits["id"]
+    """Train a model briefly, and time an action of our planner and of the naive one."""
+    sample, split = load_sample(), load_domain("gridworld").compile_splits().splits["id"]
     config, settings = sample.config("paper", "base"), sample.planner("paper")
     training = replace(config.training, learning_rate=LEARNING_RATE)
     trainer = sample.trainer(replace(config, training=training))
     for _ in range(UPDATES):
         trainer.update()
     weights = {name: stack[0] for name, stack in trainer.learner.model.state_dict().items()}
-    plain_model = PlainTrainer(trainer, sample.experience, sample.supervision).model
+    plain_model = RecurrentInference(RSSM, weights)
 
     began = perf_counter()
-    planner = Planner(InferenceRSSM(weights), settings, training.discount)
-    ours = evaluate_model(world, planner, 0, "id", EPISODES)
+    planner = Planner(FastInference(RSSM, weights), settings, training.discount)
+    ours = evaluate_model(split, planner, 0, "id", EPISODES)
     our_time = (perf_counter() - began) / ours["steps"].sum()
 
     # The reference's cost per action is constant, so the first few episodes are enough.
     began, key = perf_counter(), stream(0, "planner", "id")
     policy = plain_policy(
-        plain_model, world.simulator.observations, settings, training.discount, key
+        plain_model, split.simulator.observations, settings, training.discount, key
     )
-    plain = evaluate_policy(world, policy, 0, "id", REFERENCE_EPISODES)
+    plain = evaluate_policy(split, policy, 0, "id", REFERENCE_EPISODES)
     plain_time = (perf_counter() - began) / plain["steps"].sum()
 
     same = [ours[name][:REFERENCE_EPISODES] == plain[name] for name in ("steps", "total_reward")]

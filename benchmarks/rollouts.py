@@ -20,6 +20,7 @@ REFERENCE_HISTORIES = 4
 
 
 def run() -> Figures:
+    """Time GridWorld's response build on one core and on two, and by deep copies."""
     settings, domain = load_settings(), load_domain("gridworld")
     task = domain.compile_task()
     histories, _, _ = collect_histories(task.simulator, settings.histories, settings.data_seed)
@@ -29,6 +30,7 @@ def run() -> Figures:
     with TemporaryDirectory() as folder, zarr.config.set({"threading.max_workers": 1}):
 
         def build(threads: int) -> int:
+            """Build and store all the responses on so many threads, and return the steps taken."""
             path = Path(folder, str(threads))
             with profile_writer(path, len(posteriors), task, settings.responses, {}) as write:
                 return build_responses(

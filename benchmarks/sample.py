@@ -32,11 +32,14 @@ PRESETS = "laptop", "paper"
 
 
 class Sample(NamedTuple):
+    """The stored training data, and the settings of the presets that are timed on it."""
+
     experience: Experience
     supervision: Supervision
     presets: dict
 
     def config(self, preset: str, condition: str) -> TrainingConfig:
+        """Make the training settings of one condition at a preset's size."""
         values = self.presets[preset]
         return TrainingConfig(
             Condition(**values["definitions"][condition]),
@@ -45,36 +48,46 @@ class Sample(NamedTuple):
         )
 
     def planner(self, preset: str) -> PlannerSettings:
+        """Make a preset's planner settings."""
         return PlannerSettings(**self.presets[preset]["planner"])
 
-    def trainer(self, config: TrainingConfig, n_seeds: int = 1, device: str = "cpu") -> Trainer:
+    def trainer(
+        self, config: TrainingConfig, n_seeds: int = 1, device: str = "cpu", fast: bool = True
+    ) -> Trainer:
+        """Make a trainer on this data, for the seeds from 0 on."""
         data = self.experience, self.supervision
-        return Trainer(config, range(n_seeds), *data, torch.device(device))
+        return Trainer(config, range(n_seeds), *data, torch.device(device), fast=fast)
 
 
 def load_sample() -> Sample:
+    """Read the stored sample."""
     with np.load(PATH) as file:
-        a = dict(file)
-    facts = json.loads(a["facts"].item())
+        stored = dict(file)
+    facts = json.loads(stored["facts"].item())
     replay, histories = (
-        PackedHistories(*(a[f"{part}_{name}"] for name in ("offsets", "observations", "actions")))
+        PackedHistories(
+            *(stored[f"{part}_{name}"] for name in ("offsets", "observations", "actions"))
+        )
         for part in ("replay", "histories")
     )
     return Sample(
-        Experience(a["bank"], "raw", facts["n_actions"], replay, a["rewards"], a["terminal"]),
+        Experience(
+            stored["bank"], "raw", facts["n_actions"], replay, stored["rewards"], stored["terminal"]
+        ),
         Supervision(
             histories,
-            TrainingPairs(a["classes"], a["distances"], a["groups"]),
-            Profiles(a["responses"], a["weights"], facts["smoothing"]),
-            a["beliefs"],
-            BeliefTarget(a["values"], a["of_state"], facts["head"]),
-            a["outcome_values"],
+            TrainingPairs(stored["classes"], stored["distances"], stored["groups"]),
+            Profiles(stored["responses"], stored["weights"], facts["smoothing"]),
+            stored["beliefs"],
+            BeliefTarget(stored["values"], stored["of_state"], facts["head"]),
+            stored["outcome_values"],
         ),
         facts["presets"],
     )
 
 
 def current_arrays() -> dict[str, np.ndarray]:
+    """Make the sample's arrays afresh, from today's code and settings."""
     from qpwm.envs import load_domain
     from qpwm.study.config.loading import load_settings
     from qpwm.study.config.suite import METHODS

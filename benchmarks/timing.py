@@ -1,20 +1,29 @@
-"""Timing."""
+"""Time a piece of work, alone or beside others."""
 
 from collections.abc import Callable, Iterator
 from time import perf_counter
 
-Figures = Iterator[tuple[str, object]]
+Figures = Iterator[tuple[str, object]]  # what a benchmark yields: a label and its value
 
 
-def seconds(work: Callable[[], object]) -> float:
-    began = perf_counter()
+def seconds(work: Callable[[], object], clock: Callable[[], float] = perf_counter) -> float:
+    """Call `work` once, and return how long it took."""
+    began = clock()
     work()
-    return perf_counter() - began
+    return clock() - began
 
 
-def side_by_side(*works: Callable[[], object], budget: float, rounds: int = 3) -> list[float]:
-    """Each one's mean seconds. They take turns, so that a change in the machine's load hits all."""
+def side_by_side(
+    *works: Callable[[], object],
+    budget: float,
+    rounds: int = 3,
+    clock: Callable[[], float] = perf_counter,
+) -> list[float]:
+    """Return the mean seconds that each work takes, over at least `rounds` and `budget` seconds.
+
+    They take turns, so that a change in the machine's load hits all.
+    """
     times: list[list[float]] = []
     while len(times) < rounds or sum(map(sum, times)) < budget:
-        times.append([seconds(work) for work in works])
+        times.append([seconds(work, clock) for work in works])
     return [sum(column) / len(times) for column in zip(*times, strict=True)]

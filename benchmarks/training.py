@@ -1,4 +1,4 @@
-"""Updates on one core against the plain reference, and against the machine's matmul rate."""
+"""The fused update on one core, against the model in plain PyTorch and the peak matmul rate."""
 
 from statistics import geometric_mean
 from time import perf_counter
@@ -9,12 +9,12 @@ from benchmarks.sample import PRESETS, Sample, load_sample
 from benchmarks.timing import Figures, side_by_side
 from qpwm.study.agent.training.trainer import Trainer
 from qpwm.study.fast.kernels.products import ZERO, empty, multiply
-from tests.reference.training import PlainTrainer
 
 STACK = 3  # seeds, as in a laptop job
 
 
 def run() -> Figures:
+    """Time every method's update at each preset's size, fused and in plain PyTorch."""
     sample = load_sample()
     sample.trainer(sample.config("laptop", "md")).update()  # compiling is the quickstart's to show
     for preset in PRESETS:
@@ -24,7 +24,7 @@ def run() -> Figures:
             ratios.append((plain / alone, plain / stacked))
             yield f"{preset} {condition}: ms per update, alone", 1e3 * alone
             yield f"{preset} {condition}: ms per update, {STACK} stacked", 1e3 * stacked
-            yield f"{preset} {condition}: ms per update, reference", 1e3 * plain
+            yield f"{preset} {condition}: ms per update, plain PyTorch", 1e3 * plain
         for how, column in zip(
             ("alone", f"{STACK} stacked"), zip(*ratios, strict=True), strict=True
         ):
@@ -33,18 +33,22 @@ def run() -> Figures:
 
 
 def _seconds_per_update(sample: Sample, preset: str, condition: str) -> tuple[float, ...]:
-    """Ours is charged for its set-up and first update, spread over a job; the reference is not."""
+    """Time one model's update: fused alone, fused in a stack, and in plain PyTorch.
+
+    The fused ones are charged for their set-up and first update, spread over a job.
+    """
     config, began = sample.config(preset, condition), perf_counter()
-    one, several = sample.trainer(config), sample.trainer(config, STACK)
-    one.update(), several.update()
+    single, several = sample.trainer(config), sample.trainer(config, STACK)
+    single.update(), several.update()
     set_up = (perf_counter() - began) / config.training.updates
-    reference = PlainTrainer(one, sample.experience, sample.supervision)
-    reference.update()
-    alone, stacked, plain = side_by_side(one.update, several.update, reference.update, budget=4)
+    unfused = sample.trainer(config, fast=False)
+    unfused.update()
+    alone, stacked, plain = side_by_side(single.update, several.update, unfused.update, budget=4)
     return alone + set_up, (stacked + set_up) / STACK, plain
 
 
 def _share_of_matmul_rate(sample: Sample) -> Figures:
+    """Compare the update's useful FLOP/s with the rates of large matrix products on this core."""
     square, out = torch.randn(1024, 1024), empty(1024, 1024)
     rates = {
         "torch.mm": lambda: square @ square,
@@ -67,10 +71,11 @@ def _share_of_matmul_rate(sample: Sample) -> Figures:
 
 
 def useful_flops(sample: Sample, trainer: Trainer, update: int) -> int:
-    """Two per multiply-add, for a product and its two gradients, on steps that are not padding.
+    """Count the floating-point operations that the given update cannot do without.
 
-    The encoder, the objective, the one-hot action and products with the zero initial state count
-    for nothing.
+    That is two per multiply-add, for a product and its two gradients, on steps that are not
+    padding. The encoder, the objective, the one-hot action and products with the zero initial state
+    count for nothing.
     """
     model, draw = trainer.learner.model, trainer.batches.draw(trainer.seeds[0], update)
     recurrent = model.w_z.numel() + model.recurrent.weight.numel()

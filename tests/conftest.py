@@ -76,8 +76,8 @@ def sources_of(name, exact=True):
 @cache
 def data_for(name, condition):
     """With the targets that the condition trains on."""
-    data, own = data_of(name), load_settings().definitions[condition]
-    return data._replace(supervision=transformed(own, data.supervision, sources_of(name)))
+    data, definition = data_of(name), load_settings().definitions[condition]
+    return data._replace(supervision=transformed(definition, data.supervision, sources_of(name)))
 
 
 @pytest.fixture(scope="session")
@@ -97,8 +97,10 @@ def data():
 
 @pytest.fixture(scope="session")
 def export(task, data, tmp_path_factory):
-    path, own = tmp_path_factory.mktemp("export") / "it.npz", data.supervision
-    arrays = export_arrays(task, own.histories, own.profiles, own.pairs, data.posteriors, [])
+    path, targets = tmp_path_factory.mktemp("export") / "it.npz", data.supervision
+    arrays = export_arrays(
+        task, targets.histories, targets.profiles, targets.pairs, data.posteriors, []
+    )
     Histories(arrays, {"domain": "gridworld", "data_seed": 0}).save(path)
     return path
 
@@ -107,10 +109,14 @@ def export(task, data, tmp_path_factory):
 def make_trainer(data):
     """A trainer at the smoke preset's size; keyword arguments change its `training` section."""
 
-    def make(condition, seeds=(0,), device="cpu", static=False, on=data, model=(), **training):
+    def make(
+        condition, seeds=(0,), device="cpu", static=False, fast=True, on=data, model=(), **training
+    ):
         settings = load_settings({"preset": "smoke", "training": training, "model": dict(model)})
         recipe = TrainingConfig(settings.definitions[condition], settings.model, settings.training)
-        return Trainer(recipe, seeds, on.experience, on.supervision, torch.device(device), static)
+        return Trainer(
+            recipe, seeds, on.experience, on.supervision, torch.device(device), static, fast
+        )
 
     return make
 
@@ -128,7 +134,7 @@ def policies_of(split, s, discount=None):
     return split.reference_policies(search, s.replay, discount or s.training.discount, 0)
 
 
-def frozen_of(trainer, change=lambda name, weight: weight):
-    """Its first seed."""
-    weights = {name: change(name, w[0]) for name, w in trainer.learner.model.weights().items()}
+def inference_of(trainer, to=None):
+    """Make the inference model of a trainer's first seed, moved `to` a device or a dtype."""
+    weights = {name: stack[0].to(to) for name, stack in trainer.learner.model.weights().items()}
     return frozen(trainer.config.condition.backbone, weights)

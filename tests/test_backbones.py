@@ -12,7 +12,7 @@ from qpwm.study.agent.training.trainer import Trainer
 from qpwm.study.config.loading import load_settings
 from qpwm.study.config.settings import TrainingConfig
 from qpwm.study.workflow.targets import in_all
-from tests.conftest import frozen_of
+from tests.conftest import inference_of
 from tests.running import ROOT
 
 LSTM = (ROOT / "examples/backbone/lstm.py").read_text()
@@ -82,9 +82,11 @@ def test_the_objective_sees_the_latents_that_are_scored(trainer_of, data):
     trainer = trainer_of(like="qp-stress")
     draw, targets = trainer.batches.draw(0, 0), data.supervision
     terms = trainer.learner(*trainer.batches.pack([draw]))
-    latents = encode(frozen_of(trainer), data.experience.bank, targets.histories)[draw.rows]
+    latents = encode(inference_of(trainer), data.experience.bank, targets.histories)[draw.rows]
     assert (
-        latents.shape[1] == trainer.config.model.latent == frozen_of(trainer).start(1).shape[1] / 2
+        latents.shape[1]
+        == trainer.config.model.latent
+        == inference_of(trainer).start(1).shape[1] / 2
     )
     expected = qpwm.StressLoss()(latents, targets.profiles.distances(draw.rows))
     assert terms["auxiliary"].item() == pytest.approx(expected.item(), rel=1e-4)
@@ -101,7 +103,7 @@ def test_a_backbone_that_samples_resumes_to_the_same_weights(trainer_of):
     second.restore(first.state())
     list(second.run())
     torch.testing.assert_close(second.snapshots, whole.snapshots, rtol=0, atol=0)
-    model = frozen_of(whole)
+    model = inference_of(whole)
     step = model.start(1), torch.tensor([0]), model.embed(np.ones((1, 4)))
     assert torch.equal(model.observe(*step), model.observe(*step))
 
@@ -111,7 +113,7 @@ def test_only_a_backbone_that_decodes_has_an_observation_error(trainer_of):
         "    def expected",
         "    def decode(self, state): return state[:, :4] + 3\n    def expected",
     )
-    plain, decoding = (frozen_of(trainer_of(*edits)) for edits in ([], [decoder]))
+    plain, decoding = (inference_of(trainer_of(*edits)) for edits in ([], [decoder]))
     assert plain.observation_errors(plain.start(1), np.ones((1, 4))).isnan()
     assert decoding.observation_errors(plain.start(1), np.ones((1, 4))) == 4
 

@@ -10,18 +10,18 @@ from torch.utils.flop_counter import FlopCounterMode
 from benchmarks import ROOT
 from benchmarks.sample import PATH, current_arrays, load_sample
 from benchmarks.training import useful_flops
-from tests.reference.training import PlainTrainer
+from tests.reference.training import reference_terms
 
 BARE = """
 import sys
 absent = "gymnasium pandas pydantic safetensors scipy sklearn typer yaml zarr"
 sys.modules.update(dict.fromkeys(absent.split()))
-import benchmarks.__main__, benchmarks.gpu, benchmarks.training as bench
+import benchmarks.__main__, benchmarks.gpu, benchmarks.shortcuts, benchmarks.training as bench
 sample = bench.load_sample()
 for condition in sample.presets["laptop"]["definitions"]:
-    trainer = sample.trainer(sample.config("laptop", condition))
-    bench.PlainTrainer(trainer, sample.experience, sample.supervision).update()
-    print(condition, bool(trainer.update().isfinite().all()))
+    config = sample.config("laptop", condition)
+    sample.trainer(config, fast=False).update()
+    print(condition, bool(sample.trainer(config).update().isfinite().all()))
 """
 
 
@@ -43,7 +43,7 @@ def test_useful_work_is_no_more_than_torch_counts_with_no_padding():
     sample = load_sample()
     recipe = sample.config("paper", "base")
     trainer = sample.trainer(replace(recipe, training=replace(recipe.training, batch=1)))
-    reference = PlainTrainer(trainer, sample.experience, sample.supervision)
     with FlopCounterMode(display=False) as counter:
-        reference.update()
+        terms = reference_terms(trainer.learner, trainer.config, sample, trainer.batches.draw(0, 0))
+        terms["loss"].backward()
     assert 0.8 < useful_flops(sample, trainer, 0) / counter.get_total_flops() <= 1

@@ -11,7 +11,7 @@ from qpwm.study.config.settings import Condition, TrainingConfig
 from tests.running import ROOT
 
 RANKING = f"{ROOT}/examples/method/ranking.py:Ranking"
-OWN = """
+USER_FILE = """
 import torch, qpwm
 from qpwm import QuotientLoss
 
@@ -45,9 +45,9 @@ instance = QuotientLoss()
 
 
 @pytest.fixture
-def own(tmp_path):
-    (tmp_path / "own.py").write_text(OWN)
-    return lambda name: f"{tmp_path}/own.py:{name}"
+def in_user_file(tmp_path):
+    (tmp_path / "mine.py").write_text(USER_FILE)
+    return lambda name: f"{tmp_path}/mine.py:{name}"
 
 
 @pytest.fixture
@@ -60,21 +60,21 @@ def trainer(data):
     return make
 
 
-def test_our_loss_in_a_users_file_trains_as_qp_does(trainer, own):
-    ours, theirs = trainer("qp"), trainer(own("QuotientLoss"))
+def test_our_loss_in_a_users_file_trains_as_qp_does(trainer, in_user_file):
+    ours, theirs = trainer("qp"), trainer(in_user_file("QuotientLoss"))
     for _ in range(5):
         assert_close(theirs.update()[0], ours.update()[0])
     assert_close(theirs.head(1), ours.head(1))
 
 
-def test_weights_of_any_kind_go_on_learning_and_latents_may_be_changed(trainer, own):
-    odd = trainer(own("Odd"))
+def test_weights_of_any_kind_go_on_learning_and_latents_may_be_changed(trainer, in_user_file):
+    odd = trainer(in_user_file("Odd"))
     odd.update(), odd.update()
     before = {name: weight.clone() for name, weight in odd.head(0).items()}
     odd.update()
     assert all((weight != before[name]).all() for name, weight in odd.head(0).items())
     assert (odd.head(0)["turned"].abs() < before["turned"].abs()).all()
-    assert trainer(own("in_place")).update().isfinite().all()
+    assert trainer(in_user_file("in_place")).update().isfinite().all()
 
 
 def test_a_random_objective_ignores_its_stack_and_resumes(trainer):
@@ -85,8 +85,8 @@ def test_a_random_objective_ignores_its_stack_and_resumes(trainer):
     assert torch.equal(resumed.update(), stacked.update())
 
 
-def test_heads_are_given_what_they_ask_for_and_learn(trainer, own):
-    heads = trainer(own("Heads"))
+def test_heads_are_given_what_they_ask_for_and_learn(trainer, in_user_file):
+    heads = trainer(in_user_file("Heads"))
     first, *_, last = (heads.update()[-1] for _ in range(30))
     assert heads.term_names[-1] == "auxiliary" and (last < 0.8 * first).all()
 
@@ -100,9 +100,9 @@ def test_heads_are_given_what_they_ask_for_and_learn(trainer, own):
         ("instance", "a function, or a subclass"),
     ],
 )
-def test_a_faulty_objective_is_told_what_to_mend(trainer, own, name, message):
+def test_a_faulty_objective_is_told_what_to_mend(trainer, in_user_file, name, message):
     with pytest.raises(QpwmError, match=message):
-        trainer(own(name)).update()
+        trainer(in_user_file(name)).update()
 
 
 @pytest.mark.parametrize("autocast", [False, True])

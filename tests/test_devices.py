@@ -14,12 +14,13 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from qpwm import QpwmError
-from qpwm.study.agent.models.devices import Graphed, use_device
+from qpwm.study.agent.models.devices import use_device
 from qpwm.study.agent.planning.cem import plan_draws
 from qpwm.study.agent.planning.planner import Planner
 from qpwm.study.config.loading import load_settings
 from qpwm.study.config.settings import PlannerSettings
-from tests.conftest import CONDITIONS, CONVOLUTIONAL, VARIANTS, data_for, data_of, frozen_of
+from qpwm.study.fast.graphs import Graphed
+from tests.conftest import CONDITIONS, CONVOLUTIONAL, VARIANTS, data_for, data_of, inference_of
 from tests.data import training_data
 from tests.running import in_full
 from tests.toys import CORRIDOR
@@ -39,7 +40,7 @@ def batch_of(trainer, update):
 
 
 def planner_of(trainer, device):
-    return Planner(frozen_of(trainer, lambda _, w: w.to(device)), CEM, 0.9)
+    return Planner(inference_of(trainer, device), CEM, 0.9)
 
 
 class Devices(TorchDispatchMode):
@@ -216,7 +217,9 @@ def test_captured_updates_equal_those_of_a_cpu(make_trainer, condition):
 )
 def test_so_do_those_of_other_tasks_and_conditions(make_trainer, domain, condition):
     data = data_for(domain, condition)
-    cpu, gpu = (make_trainer(condition, [0, 1], device=one, on=data) for one in ("cpu", "cuda"))
+    cpu, gpu = (
+        make_trainer(condition, [0, 1], device=device, on=data) for device in ("cpu", "cuda")
+    )
     for _ in range(3):
         assert_close(gpu.update().cpu(), cpu.update(), rtol=2e-3, atol=1e-4)
 

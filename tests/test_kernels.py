@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 from qpwm.kernels.compiling import FEATURES
-from qpwm.study.fast.kernels import simd as lanes
-from qpwm.study.fast.kernels.products import ZERO, by_padded, multiply, padded
+from qpwm.study.fast.kernels import simd
+from qpwm.study.fast.kernels.products import ZERO, multiply, multiply_padded, padded
 from qpwm.study.fast.kernels.rows import dots
 from qpwm.study.fast.kernels.simd import WIDTH, load, store
 
@@ -35,7 +35,7 @@ def test_products_of_any_shape_equal_numpy_and_stay_within_their_matrices(left, 
     ):
         (a, _), (b, _), (bias, _) = fenced(m, k, left), fenced(k, n, right), fenced(1, n)
         exact, (out, around) = a.astype(float) @ b, fenced(m, n)
-        by_padded(a, padded(b), ZERO, out, False)
+        multiply_padded(a, padded(b), ZERO, out, False)
         np.testing.assert_allclose(out, exact, atol=2e-4)
         multiply(a, b, out, out, False)
         np.testing.assert_allclose(out, 2 * exact, atol=4e-4)
@@ -66,7 +66,7 @@ def test_a_layer_with_one_output_equals_numpy(n):
     ],
 )
 def test_functions_are_right_to_single_precision_and_keep_a_nan(name, exact, points, floor):
-    function, x = getattr(lanes, name), np.float32([[*points, np.nan]])
+    function, x = getattr(simd, name), np.float32([[*points, np.nan]])
     expected = exact(x[0, :-1].astype(float))
 
     @numba.njit
@@ -110,7 +110,9 @@ def test_a_faulty_cache_only_costs_the_compiling(tmp_path, fault):
 def test_narrower_processors_give_the_same_results(cpu, features):
     """The second has registers as wide as ARM's."""
     tests = "test_kernels.py", "test_training.py", "test_planning.py"
-    chosen = "numpy or nan or odd_sizes or (compiled_update and (gridworld-md or minigrid-qp))"
+    chosen = (
+        "numpy or nan or odd_sizes or (compiled_update_gives and (gridworld-md or minigrid-qp))"
+    )
     subprocess.run(
         [sys.executable, "-m", "pytest", "-q", *tests, "-k", chosen],
         cwd=Path(__file__).parent,

@@ -12,7 +12,7 @@ from qpwm.study.config.loading import load_settings
 from qpwm.tasks.collection import collect_histories
 from qpwm.tasks.responses.pairing import heldout_pairs
 from qpwm.tasks.responses.profiles import Profiles
-from tests.conftest import CONDITIONS, frozen_of, policies_of
+from tests.conftest import CONDITIONS, inference_of, policies_of
 from tests.data import training_data
 from tests.running import in_full
 from tests.toys import CORRIDOR
@@ -23,7 +23,7 @@ QUICK = {"model": vars(LAPTOP.model), "batch": 16, "kl_weight": 0.1, "learning_r
 
 def trained(trainer):
     list(trainer.run())
-    return frozen_of(trainer)
+    return inference_of(trainer)
 
 
 @pytest.fixture(scope="module")
@@ -55,11 +55,11 @@ def test_the_stress_takes_heldout_iqd_far_below_chance(make_trainer, task):
 
 @pytest.mark.parametrize(("condition", "rate"), [("base", 0.01), *in_full(("tdmpc-value", 0.003))])
 def test_an_agent_learns_to_remember_on_another_task(make_trainer, corridor, condition, rate):
-    data, worlds = corridor
+    data, splits = corridor
     model = trained(
         make_trainer(condition, on=data, **QUICK | {"learning_rate": rate}, updates=1000)
     )
-    played = evaluate_model(worlds.splits["id"], Planner(model, LAPTOP.planner, 0.9), 0, "id", 50)
+    played = evaluate_model(splits.splits["id"], Planner(model, LAPTOP.planner, 0.9), 0, "id", 50)
     assert played["success"].mean() > 0.9
 
 
@@ -71,7 +71,7 @@ def test_every_method_trains_on_another_task(make_trainer, corridor, condition):
 
 
 def test_reference_policies_solve_another_task(corridor):
-    world = corridor[1].splits["long"]
-    policies = policies_of(world, LAPTOP, 0.9)
-    played = evaluate_policy(world, policies["optimal"], 0, "long", 20)
+    split = corridor[1].splits["long"]
+    policies = policies_of(split, LAPTOP, 0.9)
+    played = evaluate_policy(split, policies["optimal"], 0, "long", 20)
     assert played["success"].all() and set(played["steps"]) == {7}

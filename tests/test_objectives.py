@@ -21,6 +21,9 @@ def at_width(name, latent, data):
 
 
 def test_heads_have_the_published_sizes(data):
+    for name, outputs in {"bds": 5, "ph": 2}.items():
+        shapes = [layer.weight.shape[1:] for layer in at_width(name, 256, data).head]
+        assert shapes == [(256, 128), (128, outputs)]
     assert sum(p.numel() for p in at_width("md", 256, data).parameters()) == 262_913
     assert not [*at_width("qp", 256, data).parameters(), *at_width("rnc", 256, data).parameters()]
 

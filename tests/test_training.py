@@ -1,3 +1,4 @@
+from copy import deepcopy
 from dataclasses import replace
 
 import pytest
@@ -6,11 +7,11 @@ from torch.testing import assert_close
 
 from qpwm import QpwmError
 from qpwm.study.agent.objectives import is_supervised, md
+from qpwm.study.agent.training.adam import Adam
 from qpwm.study.config.loading import load_settings
 from qpwm.study.config.suite import SUITE
 from tests.conftest import CONDITIONS, VARIANTS, data_for
-from tests.reference.model import translate
-from tests.reference.training import PlainTrainer
+from tests.reference.training import one_seed, reference_terms
 
 
 def trained(trainer):
@@ -25,69 +26,85 @@ def same(first, second):
 # All on GridWorld; elsewhere those whose head depends on the domain, and a pairwise one.
 CASES = [("gridworld", condition) for condition in CONDITIONS + VARIANTS]
 CASES += [("cartpole", "ph"), ("cartpole", "tr-mean-only"), ("minigrid", "tdmpc-qp")]
+CASES += [("visual-gridworld", "stress-conv")]
 CASES += [(name, condition) for name in list(SUITE)[1:] for condition in ("tr", "bds", "qp")]
 
 
-@pytest.mark.parametrize("static", [False, True], ids=["packed", "static"])
+def gradients_of(loss, learner):
+    names, weights = zip(*learner.named_parameters(), strict=True)
+    return dict(zip(names, torch.autograd.grad(loss, weights), strict=True))
+
+
 @pytest.mark.parametrize(("name", "condition"), CASES)
-def test_losses_and_gradients_equal_the_reference(
-    make_trainer, float64, monkeypatch, name, condition, static
+def test_losses_and_gradients_equal_those_of_padded_episodes(
+    make_trainer, float64, monkeypatch, name, condition
 ):
+    """Both in plain PyTorch, and with the GPU's fixed shapes and hand-written backward pass."""
     data = data_for(name, condition)
     monkeypatch.setattr(md, "_PAIRS_AT_ONCE", 50)  # several blocks, the last one short
-    trainer = make_trainer(condition, seeds=[3, 4], static=static, on=data, auxiliary_batch=16)
-    draws = [trainer.batches.draw(seed, 0) for seed in trainer.seeds]
-    terms = trainer.learner(*trainer.batches.pack(draws))
-    terms["loss"].sum().backward()
-
+    plain, as_on_gpu = (
+        make_trainer(condition, seeds=[3, 4], static=static, on=data, auxiliary_batch=16)
+        for static in (False, True)
+    )
+    draws, expected = [plain.batches.draw(seed, 0) for seed in plain.seeds], []
     for m, draw in enumerate(draws):
-        plain = PlainTrainer(trainer, data.experience, data.supervision, m)
-        expected = plain.terms(draw)
-        expected["loss"].backward()
-        assert_close({name: terms[name][m] for name in expected}, expected, rtol=1e-7, atol=1e-9)
-        for part in ["model"] + ["objective"] * (plain.objective is not None):
-            ours = {n: p.grad for n, p in getattr(trainer.learner, part).named_parameters()}
-            theirs = {n: p.grad for n, p in getattr(plain, part).named_parameters()}
-            assert_close(translate(ours, m), theirs, rtol=1e-6, atol=1e-9)
+        learner = one_seed(plain.learner, m)
+        terms = reference_terms(learner, plain.config, data, draw)
+        expected.append((terms, gradients_of(terms["loss"], learner)))
+
+    for trainer in plain, as_on_gpu:
+        terms = trainer.learner(*trainer.batches.pack(draws))
+        gradients = gradients_of(terms["loss"].sum(), trainer.learner)
+        for m, (right_terms, right_gradients) in enumerate(expected):
+            assert_close(
+                {key: terms[key][m] for key in right_terms}, right_terms, rtol=1e-7, atol=1e-9
+            )
+            found = {key: stack[m : m + 1] for key, stack in gradients.items()}
+            assert_close(found, right_gradients, rtol=1e-6, atol=1e-9)
 
 
 def has_fused_update(condition):
-    own = load_settings().definitions[condition]
-    return own.backbone == "rssm" and (not own.objective or is_supervised(own.objective))
+    definition = load_settings().definitions[condition]
+    objective = definition.objective
+    return definition.backbone == "rssm" and (not objective or is_supervised(objective))
 
 
 @pytest.mark.parametrize(("name", "condition"), [c for c in CASES if has_fused_update(c[1])])
-def test_so_do_those_of_the_compiled_update(make_trainer, name, condition):
+def test_the_compiled_update_gives_the_plain_losses_and_gradients(make_trainer, name, condition):
     """No size is a multiple of a register's, and MD's 300 pairs are more than one block."""
     data, size = data_for(name, condition), {"deterministic": 37, "stochastic": 19, "hidden": 70}
     trainer = make_trainer(condition, seeds=[3, 4], on=data, model=size, auxiliary_batch=25)
     trainer.update()  # so that gradients left from an earlier batch would show
-    plains = [PlainTrainer(trainer, data.experience, data.supervision, m) for m in range(2)]
     draws = [trainer.batches.draw(seed, 1) for seed in trainer.seeds]
-    for m, plain in enumerate(plains):
-        if "scale" in getattr(trainer.learner.objective, "_buffers", ()):
-            plain.objective.scale = trainer.learner.objective.scale[m].item()
+    plain = deepcopy(trainer.learner)  # since QP's scale moves with each call
+    expected = plain(*trainer.batches.pack(draws))
     terms, gradients = trainer._fused(draws)
-    ours = dict(zip(dict(trainer.learner.named_parameters()), gradients, strict=True))
 
-    for m, (plain, draw) in enumerate(zip(plains, draws, strict=True)):
-        expected = plain.terms(draw)
-        expected["loss"].backward()
-        assert_close({name: terms[name][m] for name in expected}, expected, rtol=1e-4, atol=1e-6)
-        for part in ["model"] + ["objective"] * (plain.objective is not None):
-            own = {n.removeprefix(f"{part}."): g for n, g in ours.items() if n.startswith(part)}
-            own = translate(own, m)
-            for n, weight in getattr(plain, part).named_parameters():
-                assert (own[n] - weight.grad).norm() <= 1e-3 * weight.grad.norm() + 1e-6, n
+    assert_close(terms, expected, rtol=1e-4, atol=1e-6)
+    plain_gradients = gradients_of(expected["loss"].sum(), plain)
+    for found, (key, right) in zip(gradients, plain_gradients.items(), strict=True):
+        errors, sizes = (found - right).norm(dim=(1, 2)), right.norm(dim=(1, 2))
+        assert (errors <= 1e-3 * sizes + 1e-6).all(), key
 
 
 @pytest.mark.parametrize("name", ["gridworld", "minigrid"])
-def test_the_smallest_model_follows_the_reference(make_trainer, name):
+def test_the_smallest_compiled_model_follows_the_plain_one(make_trainer, name):
     data, size = data_for(name, "md"), dict.fromkeys(["deterministic", "stochastic", "hidden"], 1)
-    trainer = make_trainer("md", on=data, model=size, batch=1)
-    plain = PlainTrainer(trainer, data.experience, data.supervision)
+    trainer, plain = (
+        make_trainer("md", fast=fast, on=data, model=size, batch=1) for fast in (True, False)
+    )
     for _ in range(5):
-        assert trainer.update()[0].item() == pytest.approx(plain.update()["loss"].item(), rel=1e-4)
+        assert trainer.update()[0].item() == pytest.approx(plain.update()[0].item(), rel=1e-4)
+
+
+def test_adam_is_that_of_torch():
+    weight, *gradients = torch.randn(6, 2, 3, 5, generator=torch.Generator().manual_seed(0))
+    ours, theirs = Adam([weight.clone()], 0.01), torch.optim.Adam([weight], 0.01)
+    for gradient in gradients:
+        weight.grad = gradient
+        theirs.step()
+        ours.step([gradient])
+    assert_close(ours.weights, [weight])
 
 
 @pytest.mark.parametrize("condition", ["md", "qp"])
@@ -98,21 +115,20 @@ def test_threads_do_not_change_a_compiled_run(make_trainer, monkeypatch, conditi
 
 
 @pytest.mark.parametrize("condition", CONDITIONS)
-def test_updates_in_single_precision_follow_the_reference(make_trainer, data, condition):
-    trainer = make_trainer(condition)
-    plain = PlainTrainer(trainer, data.experience, data.supervision)
+def test_compiled_updates_follow_the_plain_ones(make_trainer, condition):
+    trainer, plain = make_trainer(condition), make_trainer(condition, fast=False)
+    assert trainer._fused and not plain._fused
     for _ in range(10):
-        assert trainer.update()[0].item() == pytest.approx(plain.update()["loss"].item(), rel=1e-4)
-    ours = translate(trainer.learner.model.state_dict())
-    assert_close(ours, dict(plain.model.state_dict()), rtol=0, atol=2e-4)
+        assert trainer.update()[0].item() == pytest.approx(plain.update()[0].item(), rel=1e-4)
+    assert_close(trainer.learner.state_dict(), plain.learner.state_dict(), rtol=0, atol=2e-4)
 
 
 @pytest.mark.parametrize("condition", [*CONDITIONS, "qp-shuffled", "bisimulation", "tdmpc-qp"])
 def test_a_seed_does_not_depend_on_its_stack(make_trainer, float64, condition):
     alone = trained(make_trainer(condition, [5], updates=5))
     stacked = trained(make_trainer(condition, [1, 5, 9], updates=5))
-    own = {name: weight[1:2] for name, weight in stacked.snapshots.items()}
-    assert_close(own, alone.snapshots, rtol=0, atol=1e-8)
+    middle = {name: weight[1:2] for name, weight in stacked.snapshots.items()}
+    assert_close(middle, alone.snapshots, rtol=0, atol=1e-8)
 
 
 @pytest.mark.parametrize("condition", CONDITIONS)

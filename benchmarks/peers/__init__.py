@@ -12,21 +12,23 @@ each distinct strip of an image once. So a ratio on images is partly one of meth
 """
 
 import numpy as np
-import torch
 
-from tests.reference.training import PlainTrainer
+from qpwm.study.agent.objectives.objective import Supervision
+from qpwm.study.agent.training.batches import Experience
+from qpwm.study.agent.training.trainer import Trainer
 
 LAMBDA = 0.95  # of the returns
 
 
-def arrays(plain: PlainTrainer) -> dict[str, np.ndarray]:
-    """All that an update reads. Sequences lie end to end, the replay's before the histories."""
-    experience, supervision = plain.experience, plain.supervision
+def arrays(
+    trainer: Trainer, experience: Experience, supervision: Supervision
+) -> dict[str, np.ndarray]:
+    """Gather all the data that an update reads. The replay's sequences precede the histories."""
     parts = experience.histories, supervision.histories
     lengths = np.concatenate([part.lengths for part in parts])
     actions = np.concatenate([part.actions for part in parts])
     data = {
-        "bank": plain.model.features(torch.tensor(experience.bank)).numpy(),
+        "bank": trainer.learner.bank.numpy(),
         "lengths": lengths,
         "starts": lengths.cumsum() - lengths,
         "frames": np.concatenate([part.observations for part in parts]),

@@ -1,4 +1,4 @@
-"""The reference's layers under `torch.compile`, with fused Adam.
+"""Our model in `torch.nn`'s layers under `torch.compile`, with fused Adam.
 
 Unrolling every step takes minutes to compile, so the recurrence is compiled `CHUNK` steps at a
 time, at a fixed batch size, and runs as far as the batch's longest sequence. The model's loss is a
@@ -10,14 +10,14 @@ from itertools import count
 
 import numpy as np
 import torch
+from torch.distributions import Normal
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, embedding, softplus
 
 from benchmarks.peers import LAMBDA, arrays
+from benchmarks.peers.layers import StockRSSM, stock_head
 from qpwm.study.agent.objectives.objective import Supervision
 from qpwm.study.agent.training.batches import Experience
 from qpwm.study.agent.training.trainer import Trainer
-from tests.reference.model import gaussian
-from tests.reference.training import PlainTrainer
 
 CHUNK = 4
 
@@ -25,12 +25,12 @@ CHUNK = 4
 def updater(
     trainer: Trainer, experience: Experience, supervision: Supervision
 ) -> Callable[[], float]:
-    plain, updates = PlainTrainer(trainer, experience, supervision), count(trainer.done)
-    model, settings, condition = plain.model, trainer.config.training, trainer.config.condition
-    data, scale, n = tensors(plain), torch.ones(()), settings.batch
-    adam = torch.optim.Adam(
-        plain.adam.param_groups[0]["params"], settings.learning_rate, fused=True
-    )
+    """Copy a trainer's first seed, and return a function that makes its next update."""
+    model, head = StockRSSM(trainer.learner.model), stock_head(trainer.learner.objective)
+    settings, condition = trainer.config.training, trainer.config.condition
+    data, scale, n = tensors(trainer, experience, supervision), torch.ones(()), settings.batch
+    weights, updates = [*model.parameters(), *head.parameters()], count(trainer.done)
+    adam = torch.optim.Adam(weights, settings.learning_rate, fused=True)
     # `fullgraph` makes it an error, and not a silent slowing, if any of them is left uncompiled.
     chunk, loss_of, objective = (
         f and torch.compile(f, fullgraph=True, dynamic=False)
@@ -38,12 +38,13 @@ def updater(
     )
 
     def update() -> float:
-        draw = trainer.batches.draw(plain.seed, next(updates))
+        """Make one Adam step on the trainer's next draw, and return the loss."""
+        draw = trainer.batches.draw(trainer.seeds[0], next(updates))
         sequences = np.append(draw.episodes, len(experience.histories) + draw.rows)
         lengths, source, t, b = layout(data, sequences, n, CHUNK)
         noise = torch.zeros(*source.shape, model.sizes[1]).index_put_((t, b), draw.noise)
         embedded = embedding(data["frames"][source], model.encoder(data["bank"]))
-        # With a gradient like the later states, or the first chunk would need its own graph.
+        # With a gradient like the later states, or the first chunk would need another graph.
         latent = torch.zeros(len(sequences), sum(model.sizes), requires_grad=True)
         chunks = []
         inputs = (x.split(CHUNK) for x in (data["actions"][source], embedded, noise))
@@ -58,7 +59,7 @@ def updater(
         if objective:
             ends = (lengths[n:] - 1) * len(sequences) + torch.arange(n, len(sequences))
             z = outputs.index_select(0, ends)[:, : latent.shape[1]].contiguous()
-            auxiliary = objective(plain.objective.head, scale, data, z, torch.tensor(draw.rows))
+            auxiliary = objective(head, scale, data, z, torch.tensor(draw.rows))
             loss = loss + condition.coefficient * auxiliary
         adam.zero_grad()
         loss.backward()
@@ -68,15 +69,23 @@ def updater(
     return update
 
 
-def tensors(plain):
-    data = {name: torch.from_numpy(array) for name, array in arrays(plain).items()}
+def tensors(trainer, experience, supervision):
+    """Gather the update's data as tensors, with the matrix that sums decayed TD errors."""
+    data = {
+        name: torch.from_numpy(array)
+        for name, array in arrays(trainer, experience, supervision).items()
+    }
     time = torch.arange(data["lengths"].max())
-    decay = (plain.config.training.discount * LAMBDA) ** (time[:, None] - time).abs()
+    decay = (trainer.config.training.discount * LAMBDA) ** (time[:, None] - time).abs()
     return data | {"decay": decay.tril()}
 
 
 def layout(data, sequences, n_replay, multiple=1):
-    """Lengths [B], each step's place in the data [L, B], and where the replay's real steps are."""
+    """Pad the drawn sequences to one length, which is a `multiple` of some number.
+
+    It returns their lengths [B], each step's place in the data [L, B], and the time and the
+    sequence of each real step of the replay.
+    """
     lengths = data["lengths"][sequences]
     time = torch.arange(lengths.max() + -lengths.max() % multiple)[:, None]
     b, t = (time < lengths[:n_replay]).T.nonzero().T.contiguous()
@@ -88,8 +97,14 @@ def layout(data, sequences, n_replay, multiple=1):
     )
 
 
+def gaussian(outputs):
+    """Read a layer's outputs as a diagonal Gaussian."""
+    mean, raw_std = outputs.chunk(2, dim=-1)
+    return Normal(mean, softplus(raw_std) + 0.1, validate_args=False)
+
+
 def observe(model, latent, actions, embedded, noise):
-    """The last latent, and each step's latent beside its posterior's parameters."""
+    """Filter some steps, and return the last latent, and each step's beside its posterior."""
     (h, z), outputs = latent.split(model.sizes, 1), []
     for action, seen, normal in zip(actions, embedded.unbind(), noise, strict=True):
         h = model.gru(torch.cat([z, action], 1), h)
@@ -101,6 +116,7 @@ def observe(model, latent, actions, embedded, noise):
 
 
 def model_loss(model, settings, data, outputs, source, t, b):
+    """Compute L_WM from the filter's outputs at the replay's real steps."""
     latents, posteriors = outputs.tensor_split([sum(model.sizes)], 1)
     q, p = gaussian(posteriors), gaussian(model.prior(latents[:, : model.sizes[0]]))
     # Written out, since `kl_divergence` breaks the graph.
@@ -110,6 +126,7 @@ def model_loss(model, settings, data, outputs, source, t, b):
 
 
 def prediction_errors(model, settings, data, latents, source, t, b):
+    """Sum the errors of the observation, reward, continuation and value heads at each step."""
     rewards, continues = data["rewards"][source], data["continues"][source]
     values = model.value(latents)[:, 0]
     with torch.no_grad():  # lambda returns as decayed sums of TD errors, which needs no loop
@@ -127,11 +144,13 @@ def prediction_errors(model, settings, data, latents, source, t, b):
 
 
 def distances(data, rows):
+    """Look up the test distances [B, B] among these histories."""
     classes = data["classes"][rows]
     return data["distances"][classes[:, None], classes]
 
 
 def rnc(head, scale, data, z, rows):
+    """Compute the response-neighbourhood contrastive loss."""
     others = ~torch.eye(len(z), dtype=torch.bool)
     positive = (distances(data, rows) < 0.2) & others
     log_p = torch.where(others, -(z[:, None] - z).square().sum(2) / 0.1, -1e30).log_softmax(1)
@@ -139,11 +158,13 @@ def rnc(head, scale, data, z, rows):
 
 
 def tr(head, scale, data, z, rows):
+    """Compute the loss of test-response regression."""
     responses = data["responses"][rows].mT
     return cross_entropy(head(z).view(responses.shape), responses)
 
 
 def md(head, scale, data, z, rows):
+    """Compute the loss of metric decoding."""
     i, j = torch.triu_indices(len(z), len(z), 1)
     z_i, z_j = z.index_select(0, i), z.index_select(0, j)
     decoded = head(torch.cat([z_i + z_j, z_i * z_j, (z_i - z_j).abs()], 1))[:, 0]
@@ -151,6 +172,7 @@ def md(head, scale, data, z, rows):
 
 
 def bds(head, scale, data, z, rows):
+    """Compute the loss of belief distillation, with a 2-D Gaussian."""
     outputs = head(z)
     std, rho = softplus(outputs[:, 2:4]) + 0.1, 0.99 * outputs[:, 4].tanh()
     x, y = ((data["belief_values"][:, None] - outputs[:, :2]) / std).unbind(2)
@@ -160,6 +182,7 @@ def bds(head, scale, data, z, rows):
 
 
 def qp(head, scale, data, z, rows):
+    """Compute the loss of quotient preservation, and move its scale."""
     i, j = torch.triu_indices(len(z), len(z), 1)
     d_z, d_t = torch.pdist(z), distances(data, rows)[i, j]
     fitted = ((d_z * d_t).sum() / d_z.square().sum()).detach()

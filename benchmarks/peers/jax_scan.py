@@ -1,4 +1,4 @@
-"""The reference in JAX: one jitted update, with `lax.scan`, optax's Adam and donated buffers.
+"""Our model in JAX: one jitted update, with `lax.scan`, optax's Adam and donated buffers.
 
 The data stay on the device, where each batch is gathered and padded to the longest sequence there
 is. All that does not depend on the state is computed before the scan. The heads run on the real
@@ -16,10 +16,10 @@ import optax
 from jax.nn import log_softmax, relu, sigmoid, softplus
 
 from benchmarks.peers import LAMBDA, arrays
+from benchmarks.peers.layers import StockRSSM, stock_head
 from qpwm.study.agent.objectives.objective import Supervision
 from qpwm.study.agent.training.batches import Experience
 from qpwm.study.agent.training.trainer import Trainer
-from tests.reference.training import PlainTrainer
 
 BUCKET = 256
 
@@ -27,17 +27,23 @@ BUCKET = 256
 def updater(
     trainer: Trainer, experience: Experience, supervision: Supervision
 ) -> Callable[[], float]:
-    plain, updates = PlainTrainer(trainer, experience, supervision), count(trainer.done)
-    named = [*plain.model.named_parameters()]
-    named += plain.objective.named_parameters() if plain.objective else []
+    """Copy a trainer's first seed, and return a function that makes its next update."""
+    model, head = StockRSSM(trainer.learner.model), stock_head(trainer.learner.objective)
+    named, updates = (
+        [*model.named_parameters(), *head.named_parameters("head")],
+        count(trainer.done),
+    )
     weights = {name: jnp.array(weight.detach().numpy().T) for name, weight in named}
-    data = jax.device_put(arrays(plain) | {"unit": plain.model.feature_unit.numpy()})
+    data = jax.device_put(
+        arrays(trainer, experience, supervision) | {"unit": model.feature_unit.numpy()}
+    )
     static = trainer.config, int(data["lengths"].max())
     state = weights, optax.adam(trainer.config.training.learning_rate).init(weights), np.float32(1)
 
     def update() -> float:
+        """Make one Adam step on the trainer's next draw, and return the loss."""
         nonlocal state
-        draw = trainer.batches.draw(plain.seed, next(updates))
+        draw = trainer.batches.draw(trainer.seeds[0], next(updates))
         noise = np.pad(draw.noise.numpy(), [(0, -len(draw.noise) % BUCKET), (0, 0)])
         sequences = np.append(draw.episodes, len(experience.histories) + draw.rows)
         state, loss = jax.block_until_ready(step(*static, state, data, sequences, draw.rows, noise))
@@ -48,6 +54,7 @@ def updater(
 
 @partial(jax.jit, static_argnames=["config", "longest"], donate_argnames="state")
 def step(config, longest, state, *batch):
+    """Make one Adam step, and return the new weights, moments and scale, and the loss."""
     weights, moments, scale = state
     differentiated = jax.value_and_grad(partial(total_loss, config, longest), has_aux=True)
     (loss, scale), gradients = differentiated(weights, scale, *batch)
@@ -56,6 +63,7 @@ def step(config, longest, state, *batch):
 
 
 def total_loss(config, longest, w, scale, data, sequences, rows, noise):
+    """Compute L_WM plus the weighted objective on one draw, and QP's next scale."""
     settings, n_h, n = config.training, config.model.deterministic, config.training.batch
     lengths, time = data["lengths"][sequences], jnp.arange(longest)[:, None]
     source = data["starts"][sequences] + jnp.minimum(time, lengths - 1)  # [L, B]
@@ -89,12 +97,13 @@ def total_loss(config, longest, w, scale, data, sequences, rows, noise):
 
 
 def observe(w, data, source, noise):
-    """Latents and the posterior's parameters, [L, B, ...]."""
+    """Filter the padded batch, and return its latents and posteriors, [L, B, ...]."""
     n_h, n_z = len(w["gru.weight_hh"]), noise.shape[2]
     w_h, w_embedded = jnp.split(w["posterior.0.weight"], [n_h])
     seen = relu(linear(w, "encoder.0", data["bank"])) @ w_embedded + w["posterior.0.bias"]
 
     def cell(carry, inputs):
+        """Take one step of the RSSM, for `lax.scan`."""
         (h, z), (action, seen, noise) = carry, inputs
         from_z = jnp.concatenate([z, action], 1) @ w["gru.weight_ih"] + w["gru.bias_ih"]
         from_h = h @ w["gru.weight_hh"] + w["gru.bias_hh"]
@@ -111,7 +120,10 @@ def observe(w, data, source, noise):
 
 
 def lambda_returns(rewards, discounts, values, valid):
+    """Compute the lambda-returns [L, B] of padded episodes, by a scan from their ends."""
+
     def back(later, inputs):
+        """Back up the return by one step."""
         reward, discount, next_value, has_next, value = inputs
         backed_up = reward + discount * ((1 - LAMBDA) * next_value + LAMBDA * later)
         return (jnp.where(has_next, backed_up, value),) * 2
@@ -121,10 +133,12 @@ def lambda_returns(rewards, discounts, values, valid):
 
 
 def linear(w, name, x):
+    """Apply the linear layer that has this name."""
     return x @ w[f"{name}.weight"] + w[f"{name}.bias"]
 
 
 def mlp(w, name, x):
+    """Apply the MLP of two or three layers that has this name."""
     x = linear(w, f"{name}.0", x)
     for layer in (f"{name}.2", f"{name}.4"):
         if f"{layer}.weight" in w:
@@ -133,22 +147,26 @@ def mlp(w, name, x):
 
 
 def gaussian(outputs):
+    """Read a layer's outputs as a diagonal Gaussian's mean and standard deviation."""
     mean, raw_std = jnp.split(outputs, 2, -1)
     return mean, softplus(raw_std) + 0.1
 
 
 def distances(data, rows):
+    """Look up the test distances [B, B] among these histories."""
     classes = data["classes"][rows]
     return data["distances"][classes[:, None], classes]
 
 
 def squared_distances(z):
+    """Compute the squared Euclidean distances [B, B] between latents."""
     centred = z - z.mean(0)
     norms = jnp.square(centred).sum(1)
     return norms[:, None] + norms - 2 * centred @ centred.T
 
 
 def rnc(w, scale, data, z, rows):
+    """Compute the response-neighbourhood contrastive loss."""
     others = ~np.eye(len(z), dtype=bool)
     positive = (distances(data, rows) < 0.2) & others
     log_p = log_softmax(jnp.where(others, -squared_distances(z) / 0.1, -1e30))
@@ -157,18 +175,21 @@ def rnc(w, scale, data, z, rows):
 
 
 def tr(w, scale, data, z, rows):
+    """Compute the loss of test-response regression."""
     responses = data["responses"][rows]
     logits = mlp(w, "head", z).reshape(responses.mT.shape)
     return -(log_softmax(logits, 1) * responses.mT).sum(1).mean(), scale
 
 
 def md(w, scale, data, z, rows):
+    """Compute the loss of metric decoding."""
     i, j = np.triu_indices(len(z), 1)
     decoded = mlp(w, "head", jnp.concatenate([z[i] + z[j], z[i] * z[j], abs(z[i] - z[j])], 1))
     return jnp.square(decoded[:, 0] - distances(data, rows)[i, j]).mean(), scale
 
 
 def bds(w, scale, data, z, rows):
+    """Compute the loss of belief distillation, with a 2-D Gaussian."""
     outputs = mlp(w, "head", z)
     (mean, std), rho = gaussian(outputs[:, :4]), 0.99 * jnp.tanh(outputs[:, 4])
     x, y = jnp.unstack((data["belief_values"][:, None] - mean) / std, axis=2)
@@ -178,6 +199,7 @@ def bds(w, scale, data, z, rows):
 
 
 def qp(w, scale, data, z, rows):
+    """Compute the loss of quotient preservation, and move its scale."""
     i, j = np.triu_indices(len(z), 1)
     d_z, d_t = jnp.sqrt(squared_distances(z)[i, j].clip(1e-12)), distances(data, rows)[i, j]
     fitted = jax.lax.stop_gradient(d_z @ d_t / (d_z @ d_z))

@@ -1,6 +1,6 @@
 """`base` on TorchRL's prior, posterior and rollout, with their defaults: nothing is compiled.
 
-The encoder, heads and batches are those of `compiled`. The recurrence has our widths, but its own
+The encoder, heads and batches are those of `compiled`. The recurrence has our widths, but other
 weights and noise, and one more layer in its prior, so its losses are not ours.
 """
 
@@ -16,15 +16,16 @@ from torchrl.data import OneHot
 from torchrl.modules.models.model_based import RSSMPosterior, RSSMPrior, RSSMRollout
 
 from benchmarks.peers.compiled import layout, prediction_errors, tensors
+from benchmarks.peers.layers import StockRSSM
 from qpwm.study.agent.objectives.objective import Supervision
 from qpwm.study.agent.training.batches import Experience
 from qpwm.study.agent.training.trainer import Trainer
-from tests.reference.training import PlainTrainer
 
 
 def updater(
     trainer: Trainer, experience: Experience, supervision: Supervision
 ) -> Callable[[], float]:
+    """Build TorchRL's RSSM at a trainer's size, and return a function that updates it once."""
     size, settings = trainer.config.model, trainer.config.training
     h, z, hidden, n_actions = size.deterministic, size.stochastic, size.hidden, experience.n_actions
     rollout = RSSMRollout(
@@ -39,13 +40,14 @@ def updater(
             [("next", "posterior_mean"), ("next", "posterior_std"), ("next", "state")],
         ),
     )
-    plain, updates = PlainTrainer(trainer, experience, supervision), count(trainer.done)
-    rest, data = plain.model, tensors(plain)  # its own recurrence stays unused
+    rest = StockRSSM(trainer.learner.model)  # for its encoder and heads alone
+    data, updates = tensors(trainer, experience, supervision), count(trainer.done)
     weights = [*rollout.parameters(), *rest.parameters()]
     adam = torch.optim.Adam(weights, settings.learning_rate, fused=True)
 
     def update() -> float:
-        draw = trainer.batches.draw(plain.seed, next(updates))
+        """Make one Adam step on the trainer's next draw, and return the loss."""
+        draw = trainer.batches.draw(trainer.seeds[0], next(updates))
         _, source, t, b = layout(data, draw.episodes, settings.batch)
         source = source.T
         inputs = {

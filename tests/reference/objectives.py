@@ -2,11 +2,13 @@
 
 import numpy as np
 import torch
-from torch import nn
 from torch.distributions import Categorical, MixtureSameFamily, MultivariateNormal, Normal
 from torch.nn.functional import cross_entropy, softplus
 
-from tests.reference.model import gaussian, mlp
+
+def apply(layers, inputs):
+    """Apply layers that are a stack of one seed to inputs [..., features]."""
+    return layers(inputs.flatten(0, -2)[None])[0].unflatten(0, inputs.shape[:-1])
 
 
 def soft_sort(values, strength):
@@ -34,27 +36,17 @@ def stress(latents, test_distances, order=slice(None)):
     return 1 - (z * t).sum() ** 2 / (z.square().sum() * t.square().sum())
 
 
-class Objective(nn.Module):
-    def __init__(self, name, latent, supervision):
-        super().__init__()
-        self.name, self.supervision, self.scale = name, supervision, 1.0
-        self.responses, self.scalar = supervision.profiles.targets(), supervision.profiles.scalar
-        target, (_, n_tests, n_outcomes) = supervision.belief_target, self.responses.shape
-        n_categories = target.values.shape[1] * int(target.values.max() + 1)
-        sizes = {
-            "md": (3 * latent, latent, latent, 1),
-            "tr": (latent, 128, n_tests * (15 if self.scalar else n_outcomes)),
-            "bds": (latent, 128, {"gaussian": 5, "mixture": 15}.get(target.head, n_categories)),
-            "ph": (latent, 128, target.values.shape[1]),
-            "tr-mean": (
-                latent,
-                128,
-                n_tests * (1 if self.scalar else supervision.outcome_values.shape[1]),
-            ),
-        }
-        self.head = mlp(*sizes.get(name, ()))
+class Objective:
+    """It takes its weights and its scale from `ours`, an objective that is a stack of one seed."""
 
-    def forward(self, z, draw):
+    def __init__(self, name, ours, supervision):
+        self.name, self.ours, self.supervision = name, ours, supervision
+        self.responses, self.scalar = supervision.profiles.targets(), supervision.profiles.scalar
+
+    def head(self, z):
+        return apply(self.ours.head, z)
+
+    def __call__(self, z, draw):
         if self.name == "tr" and self.scalar:
             return self.tr_returns(z, draw.rows, z.new_tensor(draw.uniforms))
         if self.name.endswith("shuffled"):
@@ -67,15 +59,15 @@ class Objective(nn.Module):
         if pairs.has_matrix:
             return z.new_tensor(pairs.distances[pairs.classes[rows]][:, pairs.classes[rows]])
         returns = z.new_tensor(profiles.responses[rows] / 65535)
-        gaps = torch.stack([(returns - own).abs().mean(2) for own in returns])
+        gaps = torch.stack([(returns - row).abs().mean(2) for row in returns])
         return (gaps @ z.new_tensor(profiles.weights)) ** (0.5 if pairs.rooted else 1)
 
     def qp(self, z, rows, order=slice(None), clip=(0.1, 10), p=2):
         i, j = torch.triu_indices(len(z), len(z), 1)
         d_z, d_t = torch.pdist(z, p), self.distances(z, rows)[i, j][order]
         fitted = ((d_z * d_t).sum() / d_z.square().sum()).item()
-        self.scale = min(max(0.99 * self.scale + 0.01 * fitted, clip[0]), clip[1])
-        return (self.scale * d_z - d_t).square().mean()
+        scale = min(max(0.99 * self.ours.scale.item() + 0.01 * fitted, clip[0]), clip[1])
+        return (scale * d_z - d_t).square().mean()
 
     def qp_stress(self, z, rows, order=slice(None)):
         return stress(z, self.distances(z, rows), order)
@@ -108,7 +100,8 @@ class Objective(nn.Module):
     def md(self, z, rows):
         i, j = torch.triu_indices(len(z), len(z), 1)
         z_i, z_j = z.index_select(0, i), z.index_select(0, j)
-        decoded = self.head(torch.cat([z_i + z_j, z_i * z_j, (z_i - z_j).abs()], dim=1))[:, 0]
+        inputs = torch.cat([z_i + z_j, z_i * z_j, (z_i - z_j).abs()], dim=1)
+        decoded = apply(self.ours.rest, apply(self.ours.first, inputs).relu())[:, 0]
         return (decoded - self.distances(z, rows)[i, j]).square().mean()
 
     def tr(self, z, rows):
@@ -157,23 +150,3 @@ class Objective(nn.Module):
         anchors = positive.any(1)
         log_p, positive = similarity.log_softmax(1)[anchors], positive[anchors]
         return -((log_p * positive).sum(1) / positive.sum(1)).mean()
-
-
-def bisimulation(model, experience, draw, discount):
-    """Equation 4 of Zhang et al. (2021), on all pairs of the drawn transitions."""
-    histories, (_, sampled, posteriors) = experience.histories, model.replay(experience, draw)
-    latents = torch.cat([sampled[..., : model.sizes[0]], gaussian(posteriors).mean], dim=-1)
-    transitions = [
-        (latents[b, t], sampled[b, t], histories.offsets[episode] + t + 1)
-        for b, episode in enumerate(draw.episodes)
-        for t in range(histories.lengths[episode] - 1)
-    ]
-    z, samples, steps = zip(
-        *(transitions[int(float(u) * len(transitions))] for u in draw.uniforms), strict=True
-    )
-    z, steps = torch.stack(z), list(steps)
-    with torch.no_grad():
-        mean, std = model.next_state(torch.stack(samples), torch.tensor(histories.actions[steps]))
-        wasserstein = (torch.pdist(mean).square() + torch.pdist(std).square()).sqrt()
-        rewards = torch.pdist(z.new_tensor(experience.rewards[steps])[:, None])
-    return (torch.pdist(z, p=1) - rewards - discount * wasserstein).square().mean()

@@ -6,7 +6,6 @@ from torch.nn.functional import one_hot
 
 from qpwm.study.agent.planning.cem import plan_draws
 from qpwm.study.agent.planning.scoring import ENDED
-from tests.reference.model import gaussian
 
 
 def returns(model, root, plans, discount):
@@ -14,10 +13,11 @@ def returns(model, root, plans, discount):
     total, running = root.new_zeros(len(plans)), root.new_ones(len(plans))
     for t in range(plans.shape[1]):
         latent = model.imagine(latent, plans[:, t])
-        total += discount**t * running * model.reward(latent)[:, 0]
-        running = running * model.continuation(latent)[:, 0].sigmoid()
+        reward, continues = model.outcome(latent)
+        total += discount**t * running * reward
+        running = running * continues
         running[running < ENDED] = 0
-    return total + discount ** plans.shape[1] * running * model.value(latent)[:, 0]
+    return total + discount ** plans.shape[1] * running * model.value(latent)
 
 
 def cem(model, root, draws, n_elites, discount):
@@ -37,18 +37,15 @@ def plain_policy(model, bank, settings, discount, key):
     """A policy for `play` that keeps a latent and last action for each episode."""
     memory = {}
 
-    @torch.no_grad()
     def act(time, episode, frame):
-        observation = model.features(torch.tensor(bank[frame] if len(bank) else frame)[None])
-        latent, action = memory.get(episode, (observation.new_zeros(1, sum(model.sizes)), -1))
-        h = model.recur(latent, torch.tensor([action]))
-        z = gaussian(model.posterior(torch.cat([h, model.encoder(observation)], 1))).mean
-        latent = torch.cat([h, z], dim=1)
+        evidence = model.embed((bank[frame] if len(bank) else frame)[None])
+        latent, action = memory.get(episode, (model.start(1), -1))
+        latent = model.observe(latent, torch.tensor([action]), evidence)
         draws = plan_draws(settings, key, np.array([episode]), time)[0]
         memory[episode] = latent, cem(model, latent, draws, settings.elites, discount)
         return memory[episode][1]
 
     def policy(time, episodes, _, frames):
-        return np.array([act(time, *one) for one in zip(episodes.tolist(), frames, strict=True)])
+        return np.array([act(time, *step) for step in zip(episodes.tolist(), frames, strict=True)])
 
     return policy

@@ -1,4 +1,4 @@
-"""Numba, with one signature per function and a cache on disk."""
+"""Compile functions with Numba, each for one signature, and keep the result on disk."""
 
 import os
 from collections.abc import Callable
@@ -33,22 +33,26 @@ FEATURES = (numba.config.CPU_FEATURES or get_host_cpu_features()).split(",")
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compiled for the types that its arguments are annotated with."""
+    """Compile a function now, for the types that its arguments are annotated with."""
     hints = get_type_hints(function, include_extras=True)
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
-    if folder := _folder(Path(function.__code__.co_filename).parent):
-        before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
-        compiled._cache, numba.config.CACHE_DIR = _Cache(function), before
-    compiled.compile(tuple(hint.__metadata__[0] for n, hint in hints.items() if n != "return"))
+    if folder := _cache_for(Path(function.__code__.co_filename).parent):
+        usual_folder = numba.config.CACHE_DIR
+        numba.config.CACHE_DIR = folder  # which a cache reads only as it is made
+        compiled._cache = _ForgivingCache(function)
+        numba.config.CACHE_DIR = usual_folder
+    hints.pop("return", None)
+    compiled.compile(tuple(hint.__metadata__[0] for hint in hints.values()))
     compiled.disable_compile()
     return compiled
 
 
-class _Cache(FunctionCache):
-    """A damaged file or a full disk costs only the time to compile."""
+class _ForgivingCache(FunctionCache):
+    """Numba's cache, except that a damaged file or a full disk costs only the time to compile."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        # Numba's own method would first get its whole compiler ready: 0.3 s and 60 MB a job.
+        """Load a compiled function from disk, or return None if its file is unreadable."""
+        # Numba's method would first get its whole compiler ready: 0.3 s and 60 MB a job.
         rtsys.initialize(context)
         try:
             return self._load_overload(signature, context)
@@ -57,12 +61,13 @@ class _Cache(FunctionCache):
                 self.flush()
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
+        """Write a compiled function to disk, and carry on if that fails."""
         with suppress(EOFError, OSError, UnpicklingError):
             super().save_overload(signature, compiled)
 
 
 @cache
-def _folder(sources: Path) -> str | None:
+def _cache_for(sources: Path) -> str | None:
     """Choose the cache for the kernels in a folder, by their source and by this CPU.
 
     Numba would miss an edit to a callee, and unlike nodes of a cluster could swap files.

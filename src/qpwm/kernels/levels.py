@@ -15,30 +15,35 @@ Scales = Annotated[np.ndarray, numba.float64[:]]
 
 @kernel
 def level_distances(levels: Levels, scales: Scales, rows: Indices, split: Whole) -> np.ndarray:
-    """Sums of |levels[i] - levels[j]| [T, K], each test's times its scale. Rows are not checked.
+    """Compute the test distances between histories, from their profiles as levels [H, T, K].
 
-    Between every two of `rows` if `split` is 0, and else from rows[:split] to rows[split:]. The
-    sums are of integers, so a distance depends on its two histories alone.
+    A distance is the sum of |levels[i] - levels[j]|, each test's times its scale. They are between
+    every two of `rows` if `split` is 0, and else from rows[:split] to rows[split:]. Rows are not
+    checked. The sums are of integers, so a distance depends on its two histories alone.
     """
-    n, (n_tests, width) = len(rows), levels.shape[1:]
-    flat, out = levels.reshape(len(levels), -1), np.zeros((split or n, n - split))
-    sums, start = np.empty(n, np.int64), 0
+    n_rows, (n_tests, width) = len(rows), levels.shape[1:]
+    n_left = split if split else n_rows  # the rows of the result
+    flat, out = levels.reshape(len(levels), -1), np.zeros((n_left, n_rows - split))
+    sums, start = np.empty(n_rows, np.int64), 0
     while start < n_tests * width:
         # Neighbouring tests of one scale are summed as one.
         scale, stop = scales[start // width], start
         while stop < min(n_tests * width, start + _SPAN) and scales[stop // width] == scale:
             stop = min((stop // width + 1) * width, start + _SPAN)
-        part = slice(start, stop)
-        for i in range(n):
-            b, total = flat[rows[i], part], np.uint32(0)
+        span = slice(start, stop)
+        for i in range(n_rows):  # each row's sum over the span
+            b, total = flat[rows[i], span], np.uint32(0)
             for k in range(len(b)):
                 total = np.uint32(total + b[k])  # the cast undoes Numba's 64 bits
             sums[i] = total
-        for i in range(0, split or n, 4):  # four rows share each load of b
-            a0, a1 = flat[rows[i], part], flat[rows[min(i + 1, n - 1)], part]
-            a2, a3 = flat[rows[min(i + 2, n - 1)], part], flat[rows[min(i + 3, n - 1)], part]
-            for j in range(split or i + 1, n):
-                b = flat[rows[j], part]
+        for i in range(0, n_left, 4):  # four rows share each load of b
+            a0, a1 = flat[rows[i], span], flat[rows[min(i + 1, n_rows - 1)], span]
+            a2, a3 = (
+                flat[rows[min(i + 2, n_rows - 1)], span],
+                flat[rows[min(i + 3, n_rows - 1)], span],
+            )
+            for j in range(split or i + 1, n_rows):
+                b = flat[rows[j], span]
                 s0 = s1 = s2 = s3 = np.uint32(0)
                 for k in range(len(b)):
                     s0, s1 = np.uint32(s0 + min(a0[k], b[k])), np.uint32(s1 + min(a1[k], b[k]))
@@ -49,7 +54,7 @@ def level_distances(levels: Levels, scales: Scales, rows: Indices, split: Whole)
                         out[i + offset, j - split] += scale * gap
         start = stop
     if not split:
-        for i in range(n):
+        for i in range(n_rows):
             for j in range(i):
                 out[i, j] = out[j, i]
     return out

@@ -5,7 +5,10 @@ from torch import Tensor
 
 
 def squared_distances(latents: Tensor) -> Tensor:
-    """[..., B, Z] -> [..., B, B], from one product. Centring first limits cancellation."""
+    """Compute the squared Euclidean distances [..., B, B] between latents [..., B, Z].
+
+    It takes one matrix product. Centring the latents first limits cancellation.
+    """
     centred = latents - latents.mean(-2, keepdim=True)
     gram = centred @ centred.mT
     if torch.compiler.is_compiling():  # Inductor can get the gradient of a diagonal view wrong

@@ -1,4 +1,4 @@
-"""What a user hands to a loss, checked without waiting for a device."""
+"""Check what a user hands to a loss, without waiting for a device."""
 
 from typing import Any
 
@@ -14,19 +14,21 @@ _BELOW_ZERO = 1e-4  # of the largest distance: the rounding of such as 1 - cosin
 
 
 def checked_batch(latents: Any, test_distances: Any) -> tuple[Tensor, Tensor]:
-    """A user's [B, Z] and [B, B] on one device, each in the precision that it is worked on in."""
+    """Check a user's latents [B, Z] and test distances [B, B], and return them as tensors.
+
+    Both are on the latents' device, each in the precision in which the loss works on it.
+    """
     parts = state_parts(latents)
-    z = _joined([torch.as_tensor(p if _is_tensor(p) else latent_array(p).copy()) for p in parts])
+    z = _join_state([_latent_tensor(part) for part in parts])
     if z.is_cpu and isinstance(test_distances, Tensor):
         test_distances = test_distances.cpu()  # before it is cast: an Apple GPU has no float64
     # Half precision cannot resolve small distances, or a scale's small steps.
     dtype = torch.promote_types(z.dtype, torch.float32)
-    targets = torch.as_tensor(
-        test_distances
-        if _is_tensor(test_distances)
-        else finite_array(test_distances, "test_distances").copy(),  # torch takes no reversed view
-        dtype=dtype,
-    )
+    if _counts_as_tensor(test_distances):
+        targets = torch.as_tensor(test_distances, dtype=dtype)
+    else:  # copied, since torch takes no reversed view
+        array = finite_array(test_distances, "test_distances").copy()
+        targets = torch.as_tensor(array, dtype=dtype)
     if dtype.is_complex:
         raise QpwmError("Latents must be real. Pass torch.view_as_real(latents).flatten(1).")
     if z.ndim != 2 or len(z) < 2 or z.shape[1] < 1:
@@ -37,30 +39,39 @@ def checked_batch(latents: Any, test_distances: Any) -> tuple[Tensor, Tensor]:
             f"not {list(targets.shape)}."
         )
     for part in parts:
-        if not (_is_tensor(part) and _is_tensor(test_distances)):
+        if not (_counts_as_tensor(part) and _counts_as_tensor(test_distances)):
             rows = labels(part, max(getattr(part, "ndim", 0) - 2, 0))
             for axis in (0, 1):
                 check_labels(latents=rows, test_distances=labels(test_distances, axis))
     # Compiled, the backward pass is autocast after all, unless it is in double precision.
-    exposed = torch.compiler.is_compiling() and torch.is_autocast_enabled(z.device.type)
-    return z.to(torch.float64 if exposed and not z.is_mps else dtype), _sound(targets, z.device)
+    autocasts_backward = torch.compiler.is_compiling() and torch.is_autocast_enabled(z.device.type)
+    z = z.to(torch.float64 if autocasts_backward and not z.is_mps else dtype)
+    return z, _checked_targets(targets, z.device)
 
 
-def _joined(parts: list[Tensor]) -> Tensor:
+def _latent_tensor(part: Any) -> Tensor:
+    """Turn one part of a user's latents, which may be any kind of array, into a tensor."""
+    return torch.as_tensor(part if _counts_as_tensor(part) else latent_array(part).copy())
+
+
+def _join_state(parts: list[Tensor]) -> Tensor:
     """Lay a recurrent state's parts and layers side by side."""
     if parts[0].ndim > 1:
         parts = flat_layers("latents", parts, parts[0].shape[-2])
     return torch.cat(parts, -1) if len(parts) > 1 else parts[0]
 
 
-def _is_tensor(values: Any) -> bool:
-    """The compiler traces plain arrays and lists as tensors."""
+def _counts_as_tensor(values: Any) -> bool:
+    """Say whether a value is a tensor, or an array or list that the compiler traces as one."""
     traced = torch.compiler.is_compiling() and type(values) in (np.ndarray, list)
     return traced or isinstance(values, Tensor)
 
 
-def _sound(targets: Tensor, device: torch.device) -> Tensor:
-    """Faulty targets raise, or turn NaN where reading them would stall a GPU or split a graph."""
+def _checked_targets(targets: Tensor, device: torch.device) -> Tensor:
+    """Move test distances to the device, and raise `QpwmError` if they are malformed.
+
+    Where reading them would stall a GPU or split a graph, malformed ones turn to NaN instead.
+    """
     traced = torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active()
     if targets.is_cpu and not traced:
         for message, found in _faults(targets.detach()).items():
@@ -73,6 +84,7 @@ def _sound(targets: Tensor, device: torch.device) -> Tensor:
 
 
 def _faults(targets: Tensor) -> dict[str, Tensor]:
+    """Test a matrix of distances for each fault, and map its message to whether it is found."""
     diagonal, asymmetric = matrix_faults(targets)
     return {
         "has a NaN or infinite value. Fill it in.": ~targets.isfinite().all(),

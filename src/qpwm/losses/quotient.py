@@ -13,6 +13,7 @@ _NEGLIGIBLE = 1e-10  # a mean squared distance too small to fit a scale to
 
 
 def euclidean(latents: Tensor) -> Tensor:
+    """Compute the distances [..., B, B] between latents [..., B, Z], with a finite gradient."""
     return squared_distances(latents).clamp(min=_MIN_SQUARED_DISTANCE).sqrt()
 
 
@@ -23,7 +24,11 @@ def quotient_loss(
     adapt: bool,
     clip: tuple[float, float] = SCALE_RANGE,
 ) -> tuple[Tensor, Tensor]:
-    """The mean over pairs i < j, and the batch's own best scale. `adapt` first moves `scale`."""
+    """Compute Equation 6, the mean of (scale * distance - test distance)^2 over pairs i < j.
+
+    It returns that loss, and the scale that fits this batch best. With `adapt` it first moves
+    `scale` towards that fit, in place and within `clip`.
+    """
     n_pairs = distances.shape[-1] * (distances.shape[-1] - 1) // 2
     distances, targets = distances.triu(1), test_distances.triu(1)
     with torch.no_grad():
@@ -55,6 +60,7 @@ class QuotientLoss(nn.Module):
         self.register_buffer("scale", torch.ones(()))
 
     def forward(self, latents: Tensor, test_distances: Tensor) -> Tensor:
+        """Compute the loss of one batch and, in training mode, move the scale."""
         latents, targets = checked_batch(latents, test_distances)
         scale = self.scale
         if (scale.device, scale.dtype) != (targets.device, targets.dtype):

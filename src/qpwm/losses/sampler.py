@@ -22,7 +22,10 @@ class PairSampler:
         self._sampler = StratifiedSampler(histories._arrays["groups"])
 
     def sample(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Their rows [count] and test distances [count, count], for a count of 2 to 50,000."""
+        """Draw `count` histories, and return their rows [count] and test distances [count, count].
+
+        The count may be 2 to 50,000.
+        """
         check_whole("count", count, 2)
         check_square(count)
         rows = self._sampler.draw(count, self._rng)

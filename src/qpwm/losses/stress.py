@@ -1,4 +1,4 @@
-"""Ours: QP without a scale. The loss is the batch's own IQD squared."""
+"""Our form of quotient preservation, which has no scale: the loss is the batch's squared IQD."""
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +11,10 @@ _COLLAPSED = 1e-12  # the least extent that is divided by, which bounds the grad
 
 
 def relative_distances(latents: Tensor) -> Tensor:
-    """[..., B, Z] -> [..., B, B], in the batch's own unit. A collapsed batch gives exact 0s."""
+    """Compute the distances [..., B, B] of latents [..., B, Z], in units of the batch's extent.
+
+    A collapsed batch gives exact zeros.
+    """
     offsets = latents - latents[..., :1, :].detach()
     extent = offsets.detach().abs().amax((-2, -1), keepdim=True).clamp(min=_COLLAPSED)
     squares = squared_distances(offsets / extent)
@@ -19,15 +22,19 @@ def relative_distances(latents: Tensor) -> Tensor:
 
 
 def stress(distances: Tensor, test_distances: Tensor) -> Tensor:
-    """1 - (sum z t)^2 / (sum z^2 sum t^2) over pairs i < j, as a residual, which cannot cancel."""
+    """Compute the squared IQD of latent distances z against test distances t, over pairs i < j.
+
+    That is 1 - (sum z t)^2 / (sum z^2 sum t^2). It is found from the residuals of the best scale,
+    which avoids cancellation.
+    """
     z, t = distances.triu(1).flatten(-2), test_distances.triu(1).flatten(-2)
-    scale = _ratio((z * t).sum(-1), z.square().sum(-1))
-    return _ratio((scale[..., None] * z - t).square().sum(-1), t.square().sum(-1))
+    scale = _safe_ratio((z * t).sum(-1), z.square().sum(-1))
+    return _safe_ratio((scale[..., None] * z - t).square().sum(-1), t.square().sum(-1))
 
 
-def _ratio(above: Tensor, below: Tensor) -> Tensor:
-    """0 / 0 is 0, with a finite gradient."""
-    return above / (below + (below == 0))
+def _safe_ratio(numerator: Tensor, denominator: Tensor) -> Tensor:
+    """Divide, so that 0 / 0 is 0 and has a finite gradient."""
+    return numerator / (denominator + (denominator == 0))
 
 
 class StressLoss(nn.Module):
@@ -51,6 +58,7 @@ class StressLoss(nn.Module):
     """
 
     def forward(self, latents: Tensor, test_distances: Tensor) -> Tensor:
+        """Compute the loss of one batch."""
         latents, targets = checked_batch(latents, test_distances)
         with torch.autocast(latents.device.type, enabled=False):
             return stress(relative_distances(latents).to(targets.dtype), targets)

@@ -1,4 +1,4 @@
-"""Backbones. Each is one class, and one line here: see `backbone.py` for what it provides."""
+"""The world models, called backbones. Each is one class, and one line in the registry here."""
 
 # Names, not classes, so that checking a config does not import torch. Models store their key.
 BACKBONES = {

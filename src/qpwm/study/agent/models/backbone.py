@@ -1,7 +1,7 @@
-"""What a backbone provides, and the two forms in which the rest of qpwm meets one.
+"""The interfaces of a world model: as a user writes it, as it is trained, and as it is deployed.
 
-A `Backbone` is ordinary PyTorch, and `plain.py` makes both forms from it. A backbone that wants a
-fused path is instead a `Stack` with its own `InferenceModel`, as the RSSM is.
+A `Stack` is trained, and an `InferenceModel` is deployed. `custom.py` makes both from a user's
+`Backbone`. Our backbones are each a `Stack` already: see `rssm.py`.
 """
 
 from abc import ABC, abstractmethod
@@ -26,29 +26,37 @@ Returns = Callable[[Tensor], Tensor]  # each step's value -> its lambda-return
 
 
 class Backbone(Protocol):
-    """A `torch.nn.Module` for one seed. docs/your-backbone.md has an example.
+    """A user's world model for one seed, as a `torch.nn.Module`: see docs/your-backbone.md.
 
     A state is [B, S]. Its first `latent_size` columns are the latent; any others are carried along.
     An action [B, A] is one-hot or in [-1, 1], and 0 before the first observation [B, F].
     """
 
     def initial(self, count: int) -> Tensor:
-        """The state before the first observation."""
+        """Return the state before the first observation."""
 
     def observe(self, state: Tensor, action: Tensor, observation: Tensor) -> Tensor:
-        """The state after an action and the observation that follows it."""
+        """Return the state after an action and the observation that follows it."""
 
     def imagine(self, state: Tensor, action: Tensor) -> Tensor:
-        """The predicted state after an action."""
+        """Predict the state after an action."""
 
     def loss(
         self, states: Tensor, actions: Tensor, observations: Tensor, mask: Tensor
     ) -> Tensor | Mapping[str, Tensor]:
-        """Of whole episodes [B, L, ...]; `mask` [B, L] is false in padding. Terms are summed."""
+        """Compute the model's loss on whole episodes [B, L, ...], as one number or named terms.
+
+        `mask` [B, L] is false in the padding. Terms are summed.
+        """
 
 
 class Batch(NamedTuple):
-    """N counts packed steps, and R the replay's among them, episode by episode. Padding is 0."""
+    """One update's replay episodes and supervised histories, packed, for each of M seeds.
+
+    A packed batch lists time step 0 of every sequence, then step 1 of those that have one, and so
+    on, with the longest sequence first. N counts those steps, and R the replay's among them,
+    episode by episode. `-> X` marks indices into X. Padding is 0.
+    """
 
     frames: Tensor  # [M, F] the distinct observations, as indices into the bank
     frame_of_step: Tensor  # [M, N] -> F
@@ -58,8 +66,8 @@ class Batch(NamedTuple):
     cell: Tensor  # [M, R] -> episode * L + time
     weights: Tensor  # [M, R] one over the number of replay steps
     noise: Tensor  # [M, R, stochastic size]
-    rows: Tensor  # [M, auxiliary B]
-    uniforms: Tensor
+    rows: Tensor  # [M, auxiliary B] -> the supervised histories
+    uniforms: Tensor  # [M, n] random numbers, for an objective that samples
     finals: Tensor  # [M, auxiliary B] -> N, the last step of each supervised history
 
 
@@ -67,7 +75,7 @@ class Steps(NamedTuple):
     """A batch's replay steps, episode after episode: [M, R] each, but for `frames`."""
 
     frames: Tensor  # [M, F, features]
-    frame_of_row: Tensor
+    frame_of_row: Tensor  # -> F
     actions: Tensor  # that led to each step
     rewards: Tensor
     continues: Tensor
@@ -75,6 +83,8 @@ class Steps(NamedTuple):
 
 
 class Filtered(NamedTuple):
+    """What a model gives for a batch: its loss L_WM, and the latents that objectives read."""
+
     loss: Tensor  # [M]
     terms: dict[str, Tensor]  # [M] each, for the log
     latents: Tensor  # [M, N, Z] of every packed step
@@ -90,14 +100,24 @@ class Stack(nn.Module, ABC):
     def forward(
         self, widths: Sequence[int], batch: Batch, steps: Steps, returns: Returns, kl_weight: float
     ) -> Filtered:
-        """`widths` are the batch's rows at each time."""
+        """Filter a batch, and compute the world model's loss on its replay steps.
+
+        `widths` has the number of packed rows at each time, and `returns` turns the steps' values
+        into their lambda-returns.
+        """
 
     def weights(self) -> Mapping[str, Tensor]:
-        """[M, ...] each. One seed's are all that its `InferenceModel` is made from."""
+        """Return all that is stored of the model, [M, ...] each, buffers included.
+
+        One seed's are all that its `InferenceModel` is made from.
+        """
         return self.state_dict()
 
     def learned(self) -> list[Tensor]:
-        """[M, ...] each, without the buffers, in which a mask may hold infinities."""
+        """Return the trained parameters, [M, ...] each, to check that they are finite.
+
+        Buffers are left out, since a mask may rightly hold infinities.
+        """
         return list(self.parameters())
 
 
@@ -106,36 +126,38 @@ class InferenceModel(ABC):
 
     compiled = False  # whether `branch` is one kernel, which has no use for torch's threads
     n_actions: int
-    latent_size: int  # the first so many columns of a state [rows, S]
+    latent_size: int  # how many of the first columns of a state [rows, S] are the latent
 
     def __init__(self, weights: Mapping[str, Tensor]) -> None:
-        self._constants = {name: w for name, w in weights.items() if name.startswith("feature_")}
+        self._constants = feature_constants(weights)
         self.action_bounds = weights[BOUNDS].cpu().numpy() if BOUNDS in weights else NO_BOUNDS
         gain = weights["feature_gain"]
         self.device, self.dtype = gain.device, gain.dtype
         self.observation_size = len(gain) // max(1, len(weights["feature_levels"]))
 
     @abstractmethod
-    def start(self, rows: int) -> Tensor: ...
+    def start(self, rows: int) -> Tensor:
+        """Return the states before the first observation, [rows, S]."""
 
     def embed(self, observations: np.ndarray) -> Tensor:
-        """The evidence of raw observations [rows, ...]."""
+        """Turn raw observations [rows, ...] into the evidence that `observe` takes."""
         return self._features(observations)
 
     @abstractmethod
     def observe(self, states: Tensor, actions: Tensor, evidence: Tensor) -> Tensor:
-        """The state after an action, or NO_ACTION, and the observation that follows it."""
+        """Return the state after an action, or NO_ACTION, and the observation that follows it."""
 
     @abstractmethod
     def imagine(self, states: Tensor, actions: Tensor) -> Tensor:
-        """The predicted state after an action."""
+        """Predict the state after an action."""
 
     @abstractmethod
     def outcome(self, states: Tensor) -> tuple[Tensor, Tensor]:
-        """The reward for arriving in each state, and the chance that the episode goes on."""
+        """Predict the reward for arriving in each state, and the chance of going on from it."""
 
     @abstractmethod
-    def value(self, states: Tensor) -> Tensor: ...
+    def value(self, states: Tensor) -> Tensor:
+        """Predict the discounted return that follows each state."""
 
     def branch(
         self,
@@ -145,39 +167,54 @@ class InferenceModel(ABC):
         out: np.ndarray,
         outcomes: np.ndarray,
     ) -> None:
-        """For the planner on a CPU: `imagine` from these rows, and the `outcome` as [2, rows]."""
-        after = self.imagine(torch.from_numpy(states[parents]), torch.from_numpy(actions))
-        out[:], outcomes[:] = after.numpy(), [part.numpy() for part in self.outcome(after)]
+        """Imagine one step from the rows `parents` of `states`, for the CPU's planner.
 
-    def predicted(self, states: Tensor) -> Tensor | None:
-        """The features, in units of their typical size; None if it has no decoder."""
+        It writes the next states to `out`, and their `outcome` to `outcomes` [2, rows].
+        """
+        after = self.imagine(torch.from_numpy(states[parents]), torch.from_numpy(actions))
+        out[:] = after.numpy()
+        outcomes[:] = [part.numpy() for part in self.outcome(after)]
+
+    def predicted_features(self, states: Tensor) -> Tensor | None:
+        """Decode each state's features, in units of their typical size, or None with no decoder."""
         return None
 
     def observation_errors(self, states: Tensor, observations: np.ndarray) -> Tensor:
-        """Each row's mean squared error, in the same units; NaN if it has no decoder."""
-        if (predicted := self.predicted(states)) is None:
+        """Compute each state's mean squared error in predicting its observation's features.
+
+        It is in units of their typical size, and NaN if the model has no decoder.
+        """
+        predicted = self.predicted_features(states)
+        if predicted is None:
             return states.new_full((len(states),), torch.nan)
         targets = self._features(observations).div_(self._constants["feature_unit"])
         return (predicted - targets).square_().mean(1)
 
     def decoded(self, states: Tensor) -> Tensor:
-        """The predicted observations, flat and in their own units."""
-        if (predicted := self.predicted(states)) is None:
+        """Predict each state's observation, flat and in the environment's units."""
+        predicted = self.predicted_features(states)
+        if predicted is None:
             raise Inapplicable("This backbone predicts no observations.")
-        unit, gain, offset = (self._constants[f"feature_{k}"] for k in ("unit", "gain", "offset"))
-        return predicted * unit / gain + offset
+        unit, gain = self._constants["feature_unit"], self._constants["feature_gain"]
+        return predicted * unit / gain + self._constants["feature_offset"]
 
     def _features(self, observations: np.ndarray) -> Tensor:
+        """Centre and scale raw observations as they were in training."""
         return features(torch.tensor(observations, device=self.device), self._constants)
 
 
-def encoded(actions: Tensor, n_actions: int, dtype: torch.dtype) -> Tensor:
-    """Choices as one-hot rows, with zeros for NO_ACTION; vectors as they are."""
+def feature_constants(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Pick out of a model's stored weights the constants that describe its inputs."""
+    return {name: weight for name, weight in weights.items() if name.startswith("feature_")}
+
+
+def action_vectors(actions: Tensor, n_actions: int, dtype: torch.dtype) -> Tensor:
+    """Turn discrete actions into one-hot rows, with zeros for NO_ACTION. Vectors pass through."""
     if not actions.is_floating_point():
         actions = actions[..., None] == torch.arange(n_actions, device=actions.device)
     return actions.to(dtype)
 
 
 def actions_at(actions: Tensor, rows: Tensor) -> Tensor:
-    """[M, N] choices or [M, N, D] vectors, at each model's own rows."""
+    """Select each seed's `rows` [M, R] from its actions, which are [M, N] or vectors [M, N, D]."""
     return take(actions, rows) if actions.is_floating_point() else actions.gather(1, rows)

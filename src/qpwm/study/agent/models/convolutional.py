@@ -5,68 +5,54 @@ stack of seeds.
 """
 
 from collections.abc import Mapping, Sequence
+from math import prod
 
-import numpy as np
 from torch import Generator, Tensor, nn
 
 from qpwm.errors import QpwmError
 from qpwm.study.agent.models.backbone import SHAPE
-from qpwm.study.agent.models.inference import run_layers
 from qpwm.study.agent.models.layers import MLP, Linear
-from qpwm.study.agent.models.rssm import RSSM, InferenceRSSM
+from qpwm.study.agent.models.rssm import RSSM
 from qpwm.study.config.settings import ModelSettings
 
 # Each layer's name, the side of its patches, which do not overlap, and its channels.
 LAYERS = {"fine": (4, 16), "middle": (2, 32), "coarse": (2, 32)}
-_SHRUNK = 16
-
-
-def convolved(images: Tensor, weights: Sequence[tuple[Tensor, Tensor]]) -> Tensor:
-    """[..., n, H, W, C] -> [..., n, features]. With a stride of its side, each is one product."""
-    for (side, _), (weight, bias) in zip(LAYERS.values(), weights, strict=True):
-        patches = images.unflatten(-3, (-1, side)).unflatten(-2, (-1, side)).transpose(-4, -3)
-        rows = patches.flatten(-3).flatten(-4, -2)
-        images = (rows @ weight + bias).relu_().unflatten(-2, patches.shape[-6:-3])
-    return images.flatten(-3)
-
-
-class InferenceConvRSSM(InferenceRSSM):
-    stock = True
-
-    def __init__(self, weights: Mapping[str, Tensor]) -> None:
-        super().__init__(weights)
-        self._shape = weights[SHAPE].tolist()
-        self._layers = [
-            (weights[f"convolutions.{name}.weight"], weights[f"convolutions.{name}.bias"])
-            for name in LAYERS
-        ]
-
-    def embed(self, observations: np.ndarray) -> Tensor:
-        images = self._features(observations) / self._constants["feature_unit"]
-        return run_layers(self._encoder, convolved(images.unflatten(-1, self._shape), self._layers))
+_STRIDE = prod(side for side, _ in LAYERS.values())  # of all the layers together
 
 
 class ConvRSSM(RSSM):
-    frozen = InferenceConvRSSM
+    """An RSSM that passes each image through three convolutions before its dense encoder."""
 
-    def build(
-        self, rngs: Sequence[Generator], size: ModelSettings, n_features: int, n_actions: int
+    def __init__(
+        self,
+        seeds: Sequence[int],
+        size: ModelSettings,
+        constants: Mapping[str, Tensor],
+        n_actions: int,
     ) -> None:
-        super().build(rngs, size, n_features, n_actions)
-        self._shape = shape = self.get_buffer(SHAPE)[0].tolist()
-        if len(shape) != 3 or shape[0] % _SHRUNK or shape[1] % _SHRUNK:
+        self._shape = constants[SHAPE].tolist()
+        super().__init__(seeds, size, constants, n_actions)
+
+    def add_layers(self, rngs: Sequence[Generator], n_features: int) -> None:
+        """Create the RSSM's layers, the convolutions, and an encoder that fits their output."""
+        super().add_layers(rngs, n_features)
+        shape, hidden = self._shape, self.size.hidden
+        if len(shape) != 3 or shape[0] % _STRIDE or shape[1] % _STRIDE:
             raise QpwmError(
                 f"rssm-conv needs images [height, width, channels] whose sides are multiples of "
-                f"{_SHRUNK}, and this task's observations are {shape}. Use the backbone rssm."
+                f"{_STRIDE}, and this task's observations are {shape}. Use the backbone rssm."
             )
         self.convolutions, channels = nn.ModuleDict(), shape[2]
         for name, (side, width) in LAYERS.items():
             self.convolutions[name], channels = Linear(rngs, side**2 * channels, width), width
-        self.encoder = MLP(
-            rngs, shape[0] * shape[1] // _SHRUNK**2 * channels, size.hidden, size.hidden
-        )
+        self.encoder = MLP(rngs, shape[0] * shape[1] // _STRIDE**2 * channels, hidden, hidden)
 
-    def embed(self, frames: Tensor) -> Tensor:
+    def encoder_inputs(self, frames: Tensor) -> Tensor:
+        """Convolve flat images [M, F, features], and flatten the last layer's output."""
         images = (frames / self.feature_unit[:, None, None]).unflatten(-1, self._shape)
-        layers = [tuple(layer.parameters()) for layer in self.convolutions.values()]
-        return self.encoder(convolved(images, layers))  # type: ignore[arg-type]
+        for name, (side, _) in LAYERS.items():
+            # [M, F, patches down, patches across, side, side, channels]
+            patches = images.unflatten(3, (-1, side)).unflatten(2, (-1, side)).transpose(3, 4)
+            outputs = self.convolutions[name](patches.flatten(4).flatten(1, 3))
+            images = outputs.relu_().unflatten(1, patches.shape[1:4])
+        return images.flatten(2)

@@ -11,12 +11,12 @@ from qpwm.tasks.simulator import look
 
 
 def encode(model: InferenceModel, bank: np.ndarray, histories: PackedHistories) -> Tensor:
-    """f(h): the latent at the end of each history, [H, Z]."""
+    """Compute f(h), the model's latent at the end of each history: [H, Z]."""
     return filtered_states(model, bank, histories)[:, : model.latent_size]
 
 
 def filtered_states(model: InferenceModel, bank: np.ndarray, histories: PackedHistories) -> Tensor:
-    """The whole state, to go on from."""
+    """Run the model along each history, and return its whole state at the end: [H, S]."""
     latents = model.start(len(histories))
     # Each distinct observation is embedded once.
     evidence = model.embed(bank if len(bank) else histories.observations)
@@ -33,6 +33,7 @@ def filtered_states(model: InferenceModel, bank: np.ndarray, histories: PackedHi
 
 
 def latent_distances(latents: Tensor, pairs: HeldoutPairs) -> np.ndarray:
+    """Compute the Euclidean distance between the two latents of each held-out pair."""
     first, second = latents.cpu().double().numpy()[pairs.rows.T]
     return np.linalg.norm(first - second, axis=1)
 
@@ -40,7 +41,10 @@ def latent_distances(latents: Tensor, pairs: HeldoutPairs) -> np.ndarray:
 def open_loop_errors(
     model: InferenceModel, bank: np.ndarray, episodes: Episodes, depth: int, reward_unit: float = 1
 ) -> dict[str, float]:
-    """Mean squared errors over each episode's last `depth` steps, imagined from actions alone."""
+    """Measure how well the model predicts each episode's last `depth` steps from actions alone.
+
+    It returns the mean squared errors of the observations and of the rewards.
+    """
     histories = episodes.histories
     seen = np.maximum(1, histories.lengths - depth)
     latents = filtered_states(model, bank, histories.prefixes(np.arange(len(histories)), seen))

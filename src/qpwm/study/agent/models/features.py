@@ -18,32 +18,37 @@ from torch import Tensor
 from qpwm.study.agent.models.layers import MLP, take
 
 CODE_LEVELS = 11  # MiniGrid's objects; its colours and states are fewer
-_CONSTANT = 1e-20  # a variance that is only rounding
+_NO_VARIANCE = 1e-20  # a variance that is only rounding
 WIDE = 256  # with more features than this, a prediction is not worth forming
 
 
 def fit_features(kind: str, bank: np.ndarray, frames: np.ndarray) -> dict[str, Tensor]:
-    """The constants of `features`, from the replay's rows of the bank."""
+    """Fit the offset, gain and unit with which `features` scales observations of this kind.
+
+    `frames` lists the row of the bank that each step of the replay shows.
+    """
     levels = torch.arange(CODE_LEVELS if kind == "codes" else 0)
-    plain = _flat(torch.tensor(bank), levels).double()
+    flat = _flattened(torch.tensor(bank), levels).double()
     shares = torch.tensor(np.bincount(frames, minlength=len(bank)) / len(frames))
-    offset = shares @ plain
-    variance = shares @ (plain - offset).square_()
+    offset = shares @ flat
+    variance = shares @ (flat - offset).square_()
     gain, unit = torch.ones_like(offset), 1.0
     if kind == "raw":
         offset = torch.zeros_like(offset)
     elif kind == "standardised":
-        gain = torch.where(variance > _CONSTANT, variance.rsqrt(), 1)
+        gain = torch.where(variance > _NO_VARIANCE, variance.rsqrt(), 1)
     else:
-        gain, unit = gain * variance.sum().clamp(min=_CONSTANT).rsqrt(), len(gain) ** -0.5
+        gain, unit = gain * variance.sum().clamp(min=_NO_VARIANCE).rsqrt(), len(gain) ** -0.5
     # `unit` is a feature's typical size. A decoder predicts in it, to suit Adam's fixed step.
     constants = {"levels": levels, "offset": offset, "gain": gain, "unit": torch.tensor(unit)}
-    return {f"feature_{name}": x.to(torch.get_default_dtype()) for name, x in constants.items()}
+    return {
+        f"feature_{name}": value.to(torch.get_default_dtype()) for name, value in constants.items()
+    }
 
 
 def features(observations: Tensor, constants: Mapping[str, Tensor]) -> Tensor:
-    """[n, ...] -> [n, features]"""
-    flat = _flat(observations, constants["feature_levels"])
+    """Turn raw observations [n, ...] into the model's flat, centred and scaled [n, features]."""
+    flat = _flattened(observations, constants["feature_levels"])
     gain = constants["feature_gain"]
     # In the observations' own precision if that is higher: large whole numbers need it.
     centred = flat.to(torch.promote_types(flat.dtype, gain.dtype)) - constants["feature_offset"]
@@ -53,7 +58,10 @@ def features(observations: Tensor, constants: Mapping[str, Tensor]) -> Tensor:
 def squared_errors(
     decoder: MLP, unit: Tensor, latents: Tensor, frames: Tensor, frame_of_row: Tensor
 ) -> Tensor:
-    """|unit * decoder(latents) - frames[frame_of_row]|^2 as [M, rows], for frames [M, F, D]."""
+    """Compute a decoder's squared error [M, rows] in predicting each row's frame.
+
+    That is |unit * decoder(latents) - frames[frame_of_row]|^2, for distinct frames [M, F, D].
+    """
     unit = unit[:, None, None]
     if frames.shape[-1] <= WIDE:
         return (unit * decoder(latents) - take(frames, frame_of_row)).square().sum(-1)
@@ -67,5 +75,6 @@ def squared_errors(
     return ((hidden @ (weight @ weight.mT) - 2 * projected) * hidden).sum(-1) + sizes
 
 
-def _flat(observations: Tensor, levels: Tensor) -> Tensor:
+def _flattened(observations: Tensor, levels: Tensor) -> Tensor:
+    """Flatten each observation, first making every entry one-hot if there are `levels`."""
     return (observations[..., None] == levels if len(levels) else observations).flatten(1)

@@ -10,34 +10,39 @@ from qpwm.streams import stream
 
 
 def generators(seeds: Sequence[int], *names: str | int) -> list[Generator]:
+    """Make one torch generator for each seed, on the random stream that has these names."""
     return [Generator().manual_seed(stream(seed, *names)) for seed in seeds]
 
 
-def initial(rngs: Sequence[Generator], rows: int, columns: int, fan_in: int) -> nn.Parameter:
-    """[M, rows, columns], from the distribution that PyTorch's own layers start with."""
+def initial_weights(
+    rngs: Sequence[Generator], rows: int, columns: int, fan_in: int
+) -> nn.Parameter:
+    """Draw a weight [M, rows, columns] from the distribution that `torch.nn.Linear` starts with."""
     draws = torch.stack([torch.rand(rows, columns, generator=rng) for rng in rngs])
     return nn.Parameter((2 * draws - 1) / fan_in**0.5)
 
 
 def take(values: Tensor, index: Tensor) -> Tensor:
-    """Each model's own rows: [M, N, C] at [M, R] -> [M, R, C]."""
+    """Select different rows for each seed: values [M, N, C] at index [M, R] give [M, R, C]."""
     n_models, n_rows, _ = values.shape
     flat = index + torch.arange(0, n_models * n_rows, n_rows, device=index.device)[:, None]
     return values.flatten(0, 1).index_select(0, flat.flatten()).unflatten(0, index.shape)
 
 
 class Linear(nn.Module):
+    """A linear layer for a stack of seeds, which maps [M, rows, n_in] to [M, rows, n_out]."""
+
     def __init__(self, rngs: Sequence[Generator], n_in: int, n_out: int) -> None:
         super().__init__()
-        self.weight = initial(rngs, n_in, n_out, n_in)
-        self.bias = initial(rngs, 1, n_out, n_in)
+        self.weight = initial_weights(rngs, n_in, n_out, n_in)
+        self.bias = initial_weights(rngs, 1, n_out, n_in)
 
     def forward(self, inputs: Tensor) -> Tensor:
         return torch.baddbmm(self.bias, inputs, self.weight)
 
 
 class MLP(nn.ModuleList):
-    """Linear layers with ReLU between them."""
+    """A multilayer perceptron for a stack of seeds: linear layers with a ReLU between them."""
 
     def __init__(self, rngs: Sequence[Generator], *sizes: int) -> None:
         super().__init__(Linear(rngs, n_in, n_out) for n_in, n_out in pairwise(sizes))

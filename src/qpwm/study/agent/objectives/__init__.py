@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 
 class Entry(NamedTuple):
+    """A line of the registry: where an objective's class is, and which targets it reads."""
+
     name: str  # not the class, so that checking a config does not import torch
     reads: Literal["distances", "responses", "beliefs", "replay"]
 
@@ -33,25 +35,26 @@ OBJECTIVES = {
     "bisimulation": Entry("qpwm.study.agent.objectives.bisimulation:Bisimulation", "replay"),
 }
 OURS = "qp-stress", "qp-anchored"  # our two methods
-_OWN = Entry(
-    "qpwm.study.agent.objectives.custom:CustomObjective", "distances"
-)  # for any `file.py:Name`
+# For any objective given as `file.py:Name`.
+_CUSTOM = Entry("qpwm.study.agent.objectives.custom:CustomObjective", "distances")
 
 
 def is_ours(condition: Mapping[str, Any]) -> bool:
-    """Whether it stands beside the paper's conditions, and enters none of its claims."""
+    """Say whether a condition is one that we added, and so enters none of the paper's claims."""
     parts = {condition.get(key) for key in ("objective", "targets", "backbone")}
     return bool(parts & {*OURS, "stress-shuffled", "rnc-warm", "control", "rssm-conv"})
 
 
 def is_supervised(objective: str | None) -> bool:
-    """Whether it reads privileged targets, and not the replay alone."""
+    """Say whether an objective reads the simulator's targets, and not the replay alone."""
     return objective is not None and _entry(objective).reads != "replay"
 
 
 def load_objective(name: str) -> "Callable[..., Objective]":
+    """Import the class, or the factory, of the objective that has this name."""
     return resolve_name(_entry(name).name)
 
 
 def _entry(name: str) -> Entry:
-    return _OWN if is_code(name) else OBJECTIVES[name]
+    """Look up an objective in the registry. Any `file.py:Name` gets the entry for users' code."""
+    return _CUSTOM if is_code(name) else OBJECTIVES[name]

@@ -15,7 +15,10 @@ _INPUTS = "latents", "test_distances", "responses", "beliefs"
 
 
 class CustomObjective(PairObjective):
-    """Each seed has its own copy. Torch's generator is seeded for each call, so a run repeats."""
+    """A user's loss as an objective, with one copy of it for each seed.
+
+    Torch's generator is seeded for each call, so a run repeats.
+    """
 
     n_uniforms, capturable = 1, False
     responses: Tensor
@@ -26,28 +29,30 @@ class CustomObjective(PairObjective):
     ) -> None:
         super().__init__(rngs, config, targets)
         self._source = source = str(config.condition.objective)
-        made, (n_tests, n_outcomes) = load_object(source), targets.profiles.targets([0]).shape[1:]
+        user_loss = load_object(source)
+        n_tests, n_outcomes = targets.profiles.targets([0]).shape[1:]
         sizes = {"latent_size": config.model.latent, "n_tests": n_tests, "n_outcomes": n_outcomes}
         sizes["n_values"] = targets.beliefs.shape[1]
-        self._losses: list[Callable[..., Tensor]] = [made] * len(rngs)
-        if isinstance(made, type) and issubclass(made, nn.Module):
+        self._losses: list[Callable[..., Tensor]] = [user_loss] * len(rngs)
+        if isinstance(user_loss, type) and issubclass(user_loss, nn.Module):
             for m, rng in enumerate(rngs):
                 torch.manual_seed(rng.initial_seed())
-                self._losses[m] = made(
-                    **{name: sizes[name] for name in asked_for(source, made, sizes)}
+                self._losses[m] = user_loss(
+                    **{name: sizes[name] for name in asked_for(source, user_loss, sizes)}
                 )
-        elif isinstance(made, type | nn.Module) or not callable(made):
+        elif isinstance(user_loss, type | nn.Module) or not callable(user_loss):
             raise QpwmError(f"{source} must be a function, or a subclass of torch.nn.Module.")
-        self.copies = nn.ModuleList(one for one in self._losses if isinstance(one, nn.Module))
+        self.copies = nn.ModuleList(loss for loss in self._losses if isinstance(loss, nn.Module))
         for weight in self.copies.parameters():
             weight.data = weight.data.contiguous()  # fused Adam ignores strides
-        self._asked = asked_for(source, getattr(self._losses[0], "forward", made), _INPUTS)
+        self._asked = asked_for(source, getattr(self._losses[0], "forward", user_loss), _INPUTS)
         if "responses" in self._asked:
             self.keep("responses", targets.profiles.targets())
         if "beliefs" in self._asked:
             self.keep("beliefs", targets.beliefs)
 
     def forward(self, latents: Tensor, rows: Tensor, uniforms: Tensor) -> dict[str, Tensor]:
+        """Call each seed's copy of the user's loss with the inputs that it names."""
         inputs = {"latents": latents}
         if "test_distances" in self._asked:
             inputs["test_distances"] = self.test_distances(rows)
@@ -55,16 +60,19 @@ class CustomObjective(PairObjective):
         losses = []
         for m, loss in enumerate(self._losses):
             torch.manual_seed(int(uniforms[m, 0] * 2**24))
-            own = {name: inputs[name][m].clone() for name in self._asked}  # it may change them
-            losses.append(self._checked(loss(**own)))
+            # Copies, since the loss may change them in place.
+            arguments = {name: inputs[name][m].clone() for name in self._asked}
+            losses.append(self._checked(loss(**arguments)))
         # So that a weight which the loss leaves unused has a gradient too.
         idle = 0 * sum(weight.sum() for weight in self.parameters())
         return {"auxiliary": torch.stack(losses) + idle}
 
     def weights(self, model: int) -> Mapping[str, Tensor]:
+        """Return one seed's weights of the user's module. A plain function has none."""
         return self.copies[model].state_dict() if self.copies else {}
 
     def _checked(self, loss: Any) -> Tensor:
+        """Return the user's loss as a scalar, or refuse it unless it is one with a gradient."""
         if not isinstance(loss, Tensor) or loss.numel() != 1:
             found = f"shape {list(loss.shape)}" if isinstance(loss, Tensor) else repr(loss)[:80]
             raise QpwmError(f"{self._source} must return a tensor of one number, not {found}.")

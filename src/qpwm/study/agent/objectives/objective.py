@@ -21,7 +21,7 @@ MIXTURE_COMPONENTS = 5
 
 @dataclass(frozen=True)
 class Supervision:
-    """The privileged targets of the training histories."""
+    """The training histories, with the targets from the simulator that objectives learn from."""
 
     histories: PackedHistories
     pairs: TrainingPairs
@@ -39,16 +39,20 @@ class Supervision:
         profiles: Profiles,
         pairs: TrainingPairs,
     ) -> "Supervision":
+        """Gather a task's training targets, reducing each posterior to the hidden variable."""
         target, values = task.belief_target, task.tests.outcome_values
         return cls(histories, pairs, profiles, target.marginals(posteriors), target, values)
 
 
 class Objective(nn.Module):
-    """Maps latents [M, B, Z] of histories `rows` [M, B] to "auxiliary" [M] and any diagnostics."""
+    """An auxiliary loss on a stack of seeds' latents, which is added to the world model's loss.
+
+    It maps the latents [M, B, Z] of the histories `rows` [M, B] to "auxiliary" [M], and to any
+    diagnostics for the log.
+    """
 
     n_uniforms = 0  # fresh random numbers that it is given with each batch, [M, n]
     capturable = True  # in a CUDA graph
-    fused = False  # set if the update runs on the CPU's kernels, which it may then use too
 
     def __init__(
         self, rngs: Sequence[Generator], config: TrainingConfig, targets: Supervision | None
@@ -63,10 +67,13 @@ class Objective(nn.Module):
         self.register_buffer(name, torch.as_tensor(target, dtype=dtype), persistent=False)
 
     def weights(self, model: int) -> Mapping[str, Tensor]:
+        """Return one seed's weights, to be stored beside its model."""
         return {name: stack[model] for name, stack in self.state_dict().items()}
 
 
 class PairObjective(Objective):
+    """An objective whose targets are the test distances between the histories of a batch."""
+
     classes: Tensor
     class_distances: Tensor  # [C, C]; or else the two below
     levels: Tensor  # [H, T, K]
@@ -86,22 +93,25 @@ class PairObjective(Objective):
             self.keep("scales", scales)
 
     def test_distances(self, rows: Tensor) -> Tensor:
-        """[M, B] -> [M, B, B]"""
+        """Look up or compute the test distances [M, B, B] among the histories `rows` [M, B]."""
         if self._has_matrix:
             classes = self.classes[rows]
             return self.class_distances[classes[:, :, None], classes[:, None, :]]
-        compiled = rows.is_cpu and not torch.compiler.is_compiling()
-        distances = (kernel_distances if compiled else plain_distances)(
-            self.levels, self.scales, rows
-        )
+        if rows.is_cpu and not torch.compiler.is_compiling():
+            from qpwm.study.fast.distances import kernel_distances  # importing it loads a kernel
+
+            distances = kernel_distances(self.levels, self.scales, rows)
+        else:
+            distances = plain_distances(self.levels, self.scales, rows)
         return distances.sqrt() if self._rooted else distances
 
     def targets(self, rows: Tensor, uniforms: Tensor) -> Tensor:
+        """Return the distances [M, B, B] to train towards: the true ones, but for a control."""
         return self.test_distances(rows)
 
 
 class ShuffledPairs(PairObjective):
-    """Each batch's target distances go to its pairs in a random order."""
+    """The control that deals each batch's target distances to its pairs in a random order."""
 
     def __init__(
         self, rngs: Sequence[Generator], config: TrainingConfig, targets: Supervision
@@ -110,6 +120,7 @@ class ShuffledPairs(PairObjective):
         self.n_uniforms = comb(config.training.auxiliary_batch, 2)
 
     def targets(self, rows: Tensor, uniforms: Tensor) -> Tensor:
+        """Return the batch's test distances, shuffled among its pairs i < j."""
         targets = self.test_distances(rows)
         i, j = torch.triu_indices(rows.shape[1], rows.shape[1], 1, device=rows.device)
         targets[:, i, j] = targets[:, i, j].gather(1, uniforms.argsort(stable=True))
@@ -117,25 +128,16 @@ class ShuffledPairs(PairObjective):
 
 
 def take_levels(levels: Tensor, rows: Tensor) -> Tensor:
-    """Rows [n] of a uint16 target that `keep` holds, in single precision."""
+    """Read rows [n] of a 16-bit target that `Objective.keep` holds, as single-precision numbers."""
     return levels.index_select(0, rows).view(torch.uint16).float()
 
 
 def plain_distances(levels: Tensor, scales: Tensor, rows: Tensor) -> Tensor:
-    """The test metric of histories [M, B] from `Profiles.levels`, on any device: [M, B, B]."""
+    """Compute the test distances [M, B, B] of histories [M, B] from `Profiles.levels`, anywhere."""
     vectors = (take_levels(levels, rows.flatten()) * scales[:, None]).view(*rows.shape, -1)
     return torch.cdist(vectors, vectors, p=1)
 
 
-def kernel_distances(levels: Tensor, scales: Tensor, rows: Tensor) -> Tensor:
-    """The same on a CPU."""
-    from qpwm.kernels.levels import level_distances
-
-    arrays = levels.numpy().view(np.uint16), scales.double().numpy()
-    each = [level_distances(*arrays, own, 0) for own in rows.long().contiguous().numpy()]
-    return torch.as_tensor(np.stack(each), dtype=scales.dtype)
-
-
 def manhattan(latents: Tensor) -> Tensor:
-    """L1 distances: [..., B, Z] -> [..., B, B]"""
+    """Compute the L1 distances [..., B, B] between latents [..., B, Z]."""
     return (latents[..., :, None, :] - latents[..., None, :, :]).abs().sum(-1)

@@ -10,7 +10,10 @@ from qpwm.study.config.settings import TrainingConfig
 
 
 class StateRegression(Objective):
-    """With `targets: realised` each belief is certain of the truth, so its mean is that."""
+    """PH, in which a head on the latent predicts the mean of the hidden variable.
+
+    With `targets: realised` each belief is certain of the truth, so its mean is the true value.
+    """
 
     hidden: Tensor  # [H, D]
 
@@ -22,4 +25,5 @@ class StateRegression(Objective):
         self.head = MLP(rngs, config.model.latent, HEAD_WIDTH, self.hidden.shape[1])
 
     def forward(self, latents: Tensor, rows: Tensor, uniforms: Tensor) -> dict[str, Tensor]:
+        """Compute the head's mean squared error in predicting the hidden variable."""
         return {"auxiliary": (self.head(latents) - self.hidden[rows]).square().sum(-1).mean(-1)}

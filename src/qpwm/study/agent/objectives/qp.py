@@ -16,6 +16,8 @@ from qpwm.study.config.settings import TrainingConfig
 
 
 class QuotientPreservation(PairObjective):
+    """QP, which makes the latents' distances, times a running scale, match the test distances."""
+
     scale: Tensor
     clip = SCALE_RANGE
 
@@ -26,11 +28,13 @@ class QuotientPreservation(PairObjective):
         self.register_buffer("scale", torch.ones(len(rngs)))
 
     def distances(self, latents: Tensor) -> Tensor:
+        """Compute the Euclidean distances [M, B, B] between the batch's latents."""
         return euclidean(latents)
 
     def forward(self, latents: Tensor, rows: Tensor, uniforms: Tensor) -> dict[str, Tensor]:
-        both = self.distances(latents), self.targets(rows, uniforms)
-        loss, fitted = quotient_loss(*both, self.scale, self.training, self.clip)
+        """Compute Equation 6, moving the scale if in training, and report that scale too."""
+        distances, targets = self.distances(latents), self.targets(rows, uniforms)
+        loss, fitted = quotient_loss(distances, targets, self.scale, self.training, self.clip)
         clipped = (self.scale <= self.clip[0]) | (self.scale >= self.clip[1])
         return {
             "auxiliary": loss,
@@ -41,15 +45,18 @@ class QuotientPreservation(PairObjective):
 
 
 class Unclipped(QuotientPreservation):
+    """The control in which QP's scale has no limits."""
+
     clip = 0.0, torch.inf
 
 
 class Shuffled(ShuffledPairs, QuotientPreservation):
-    pass
+    """The control in which QP's target distances go to the wrong pairs."""
 
 
 class Manhattan(QuotientPreservation):
-    """Aligns L1 distances, over the root of Z so that the scale's clip means as much as before."""
+    """QP on the latents' L1 distances."""
 
     def distances(self, latents: Tensor) -> Tensor:
+        """Compute L1 distances over the root of Z, so that the scale's limits still suit them."""
         return manhattan(latents) / latents.shape[-1] ** 0.5

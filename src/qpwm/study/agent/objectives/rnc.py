@@ -11,9 +11,12 @@ TEMPERATURE = 0.1
 
 
 class ResponseNeighbourhoodContrast(PairObjective):
+    """RNC, which pulls together the latents of histories that are near in test distance."""
+
     temperature = TEMPERATURE
 
     def forward(self, latents: Tensor, rows: Tensor, uniforms: Tensor) -> dict[str, Tensor]:
+        """Compute InfoNCE with each history's neighbours as positives, skipping any with none."""
         itself = torch.eye(rows.shape[1], dtype=torch.bool, device=rows.device)
         positive = (self.test_distances(rows) < NEIGHBOURHOOD) & ~itself
         similarity = -squared_distances(latents) / self.temperature
@@ -25,6 +28,6 @@ class ResponseNeighbourhoodContrast(PairObjective):
 
 
 class WarmContrast(ResponseNeighbourhoodContrast):
-    """Ours: the temperature is near a plain latent's squared distances, so it need not shrink."""
+    """Our RNC, with a temperature so high that the latent need not shrink to suit it."""
 
     temperature = 10

@@ -7,7 +7,7 @@ from torch import Tensor
 
 
 def soft_sort(values: Tensor, strength: float) -> Tensor:
-    """Ascending along the last axis of [rows, n].
+    """Sort each row of [rows, n] in ascending order, softly.
 
     It is the hard sort, moved as little as possible to make no gap wider than 1 / strength: an
     isotonic regression. The host finds that regression's blocks, so a GPU has to wait for it.
@@ -18,14 +18,17 @@ def soft_sort(values: Tensor, strength: float) -> Tensor:
         return ordered
     ramp = torch.arange(values.shape[-1], device=values.device) / strength
     excess = ordered[wide] - ramp
-    blocks = torch.from_numpy(_pool(excess.detach().cpu().numpy())).to(values.device)
+    blocks = torch.from_numpy(_isotonic_blocks(excess.detach().cpu().numpy())).to(values.device)
     means = torch.zeros_like(excess).scatter_reduce(1, blocks, excess, "mean", include_self=False)
     return ordered.index_put((wide,), means.gather(1, blocks) + ramp)
 
 
 @numba.njit
-def _pool(rows: np.ndarray) -> np.ndarray:
-    """Pool adjacent violators: each entry's block in the best non-increasing fit of its row."""
+def _isotonic_blocks(rows: np.ndarray) -> np.ndarray:
+    """Number each entry's block in the best non-increasing fit of its row.
+
+    This is the pool-adjacent-violators algorithm, with a stack of the blocks so far.
+    """
     blocks = np.empty(rows.shape, np.int64)
     sums, sizes = np.empty(rows.shape[1]), np.empty(rows.shape[1], np.int64)
     for r in range(len(rows)):

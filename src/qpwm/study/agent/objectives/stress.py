@@ -14,19 +14,22 @@ ANCHOR_WEIGHT = 0.2  # against 1 on the stress
 
 
 class Stress(PairObjective):
+    """`qp-stress`, which minimises the batch's squared IQD and so needs no scale."""
+
     def forward(self, latents: Tensor, rows: Tensor, uniforms: Tensor) -> dict[str, Tensor]:
+        """Compute the stress between the latents' distances and the target distances."""
         return {"auxiliary": stress(relative_distances(latents), self.targets(rows, uniforms))}
 
 
 class ShuffledStress(ShuffledPairs, Stress):
-    pass
+    """The control in which the stress's target distances go to the wrong pairs."""
 
 
 class AnchoredStress(Stress):
-    """Also regresses the first axes of the latent on fixed points with the tests' geometry.
+    """`qp-anchored`, which also regresses the latent's first axes on fixed points, its anchors.
 
-    A loss on distances has little gradient towards a cue that the latent does not yet hold. This
-    one has the most there.
+    The anchors have the tests' geometry. A loss on distances has little gradient towards a cue that
+    the latent does not yet hold, and this one has the most there.
     """
 
     anchors: Tensor  # [C, axes]
@@ -37,16 +40,18 @@ class AnchoredStress(Stress):
         super().__init__(rngs, config, targets)
         pairs = targets.pairs
 
-        def columns(landmarks: np.ndarray) -> np.ndarray:
+        def to_landmarks(landmarks: np.ndarray) -> np.ndarray:
+            """Compute every history's test distance to a few, where no whole matrix is kept."""
             from qpwm.tasks.responses.distances import distances_to  # a matrix needs no numba
 
             distances = distances_to(targets.profiles, landmarks)
             return np.sqrt(distances, out=distances) if pairs.rooted else distances
 
-        points = anchors(pairs.distances if pairs.has_matrix else columns, pairs.classes)
+        points = anchors(pairs.distances if pairs.has_matrix else to_landmarks, pairs.classes)
         self.keep("anchors", points[:, : config.model.latent])
 
     def forward(self, latents: Tensor, rows: Tensor, uniforms: Tensor) -> dict[str, Tensor]:
+        """Add to the stress the latents' mean squared distance from their anchors."""
         gaps = latents[..., : self.anchors.shape[1]] - self.anchors[self.classes[rows]]
         distortion = super().forward(latents, rows, uniforms)["auxiliary"]
         return {"auxiliary": distortion + ANCHOR_WEIGHT * gaps.square().sum(-1).mean(-1)}

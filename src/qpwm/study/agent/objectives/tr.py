@@ -25,13 +25,14 @@ _SCALE_UNIT = 0.1  # so that a fresh head's spread suits returns in [0, 1]
 def response_regression(
     rngs: Sequence[Generator], config: TrainingConfig, targets: Supervision
 ) -> Objective:
-    return (ReturnRegression if targets.profiles.scalar else OutcomeRegression)(
-        rngs, config, targets
-    )
+    """Make the TR objective that suits the task's tests: for returns, or for categories."""
+    if targets.profiles.scalar:
+        return ReturnRegression(rngs, config, targets)
+    return OutcomeRegression(rngs, config, targets)
 
 
 class OutcomeRegression(Objective):
-    """Cross-entropy to each test's categorical outcome."""
+    """TR for categorical outcomes, in which a head predicts every test's distribution."""
 
     responses: Tensor  # [H, K, T]: a softmax over a short last axis is slow
 
@@ -43,16 +44,20 @@ class OutcomeRegression(Objective):
         self.head = MLP(rngs, config.model.latent, HEAD_WIDTH, self.responses[0].numel())
 
     def log_probabilities(self, latents: Tensor) -> Tensor:
-        """[M, B, Z] -> [M, B, K, T]"""
+        """Predict from latents [M, B, Z] the log-chance of each test's outcomes, [M, B, K, T]."""
         return self.head(latents).unflatten(-1, self.responses.shape[1:]).log_softmax(-2)
 
     def forward(self, latents: Tensor, rows: Tensor, uniforms: Tensor) -> dict[str, Tensor]:
+        """Compute the mean cross-entropy from the tests' true responses to the predicted ones."""
         surprise = -(self.responses[rows] * self.log_probabilities(latents)).sum(-2)
         return {"auxiliary": surprise.mean((1, 2))}
 
 
 class MeanRegression(Objective):
-    """Squared error to each test's mean outcome: in GridWorld, the expected corner coordinate."""
+    """The control in which TR predicts only each test's mean outcome.
+
+    In GridWorld that is the expected coordinate of the corner.
+    """
 
     means: Tensor  # [H, T, D]
 
@@ -61,20 +66,19 @@ class MeanRegression(Objective):
     ) -> None:
         super().__init__(rngs, config, targets)
         responses, values = targets.profiles.targets(), targets.outcome_values
-        self.keep(
-            "means", responses.mean(2, keepdims=True) if values is None else responses @ values
-        )
+        means = responses.mean(2, keepdims=True) if values is None else responses @ values
+        self.keep("means", means)
         self.head = MLP(rngs, config.model.latent, HEAD_WIDTH, self.means[0].numel())
 
     def forward(self, latents: Tensor, rows: Tensor, uniforms: Tensor) -> dict[str, Tensor]:
+        """Compute the head's squared error in predicting each test's mean outcome."""
         means = self.means[rows]
-        return {
-            "auxiliary": (self.head(latents).view_as(means) - means).square().sum(-1).mean((1, 2))
-        }
+        errors = self.head(latents).view_as(means) - means
+        return {"auxiliary": errors.square().sum(-1).mean((1, 2))}
 
 
 class ReturnRegression(Objective):
-    """Wasserstein-1 between samples of a Gaussian mixture and each test's sampled returns."""
+    """TR for scalar returns, in which a head predicts a Gaussian mixture for every test."""
 
     capturable = False  # see soft_sort
     returns: Tensor  # [H, T, R], sorted, as stored
@@ -97,6 +101,7 @@ class ReturnRegression(Objective):
         self.keep("widths", np.diff(edges) / edges[-1])
 
     def forward(self, latents: Tensor, rows: Tensor, uniforms: Tensor) -> dict[str, Tensor]:
+        """Compute the Wasserstein-1 distance from the mixtures' samples to the tests' returns."""
         from qpwm.study.agent.objectives.soft_sort import soft_sort  # only this head needs numba
 
         outputs = self.head(latents).view(len(latents), -1, 3, MIXTURE_COMPONENTS)
@@ -104,19 +109,19 @@ class ReturnRegression(Objective):
         draws = uniforms.to(latents.dtype).clamp(1e-6, 1 - 1e-6)
         for_gumbel, for_normal = draws.view(len(latents), 2, MIXTURE_COMPONENTS, -1).unbind(1)
         # An update's histories share their noise, which leaves the expected loss as it is. Then
-        # softmax((logits + gumbel) / temperature) factors into `own` x `shared`, and the sums over
-        # components are matrix products.
-        own = ((logits - logits.detach().amax(-1, keepdim=True)) / GUMBEL_TEMPERATURE).exp()
-        shared = (-(-for_gumbel.log()).log() / GUMBEL_TEMPERATURE).softmax(1)
-        spread = own * _SCALE_UNIT * softplus(raw_scales)
-        samples = ((own * means) @ shared).baddbmm_(
-            spread, shared * torch.special.ndtri(for_normal)
+        # softmax((logits + gumbel) / temperature) factors into `by_history` x `by_sample`, and the
+        # sums over components are matrix products.
+        by_history = ((logits - logits.detach().amax(-1, keepdim=True)) / GUMBEL_TEMPERATURE).exp()
+        by_sample = (-(-for_gumbel.log()).log() / GUMBEL_TEMPERATURE).softmax(1)
+        spread = by_history * _SCALE_UNIT * softplus(raw_scales)
+        samples = ((by_history * means) @ by_sample).baddbmm_(
+            spread, by_sample * torch.special.ndtri(for_normal)
         )
-        samples = soft_sort((samples / (own @ shared)).flatten(0, 1), SORT_STRENGTH)
+        samples = soft_sort((samples / (by_history @ by_sample)).flatten(0, 1), SORT_STRENGTH)
 
         returns = take_levels(self.returns, rows.flatten()).flatten(0, 1).mul_(1 / RETURN_LEVELS)
-        ours, theirs = (
-            x.gather(1, at.expand(len(x), -1))
-            for x, at in zip((samples, returns), self.pieces, strict=True)
-        )
-        return {"auxiliary": ((ours - theirs).abs() @ self.widths).view(len(latents), -1).mean(1)}
+        in_samples, in_returns = self.pieces
+        predicted = samples.gather(1, in_samples.expand(len(samples), -1))
+        observed = returns.gather(1, in_returns.expand(len(returns), -1))
+        wasserstein = (predicted - observed).abs() @ self.widths
+        return {"auxiliary": wasserstein.view(len(latents), -1).mean(1)}

@@ -21,16 +21,20 @@ class Agents:
     def __init__(self, planner: Planner, count: int, key: int) -> None:
         self._planner, self._key, self._time = planner, key, 0
         self._latents = planner.model.start(count)
-        self._size = planner.model.action_bounds.shape[1]
-        none = torch.tensor(no_actions(count, self._size), device=planner.model.device)
-        self._actions = none if self._size else none.long()
+        self._action_size = planner.model.action_bounds.shape[1]
+        first_actions = torch.tensor(
+            no_actions(count, self._action_size), device=planner.model.device
+        )
+        self._actions = first_actions if self._action_size else first_actions.long()
 
     def act(self, episodes: np.ndarray, observations: np.ndarray) -> np.ndarray:
-        """The actions of the episodes that are still running."""
+        """Show the running `episodes` their observations, and plan the next action of each."""
         model = self._planner.model
         rows = torch.tensor(episodes, device=model.device)
         latents = model.observe(self._latents[rows], self._actions[rows], model.embed(observations))
-        draws = plan_draws(self._planner.settings, self._key, episodes, self._time, self._size)
+        draws = plan_draws(
+            self._planner.settings, self._key, episodes, self._time, self._action_size
+        )
         actions = self._planner(latents, draws)
         self._latents[rows], self._actions[rows] = latents, actions
         self._time += 1
@@ -38,7 +42,10 @@ class Agents:
 
 
 class Agent:
-    """Call `reset()` before each episode, then `act(observation)` at every step."""
+    """A trained agent that plans with its world model.
+
+    Call `reset()` before each episode, then `act(observation)` at every step.
+    """
 
     def __init__(self, planner: Planner) -> None:
         self._planner, self._episode = planner, 0
@@ -50,20 +57,22 @@ class Agent:
         self._agents = Agents(self._planner, 1, stream(0, "agent", self._episode))
 
     def act(self, observation: ArrayLike) -> Any:
-        """The number of an action; or, for a `Box`, the action itself as a flat array."""
+        """Take in an observation, and return the next action.
+
+        That is the number of a discrete action or, for a `Box`, the action itself as a flat array.
+        """
         size = self._planner.model.observation_size
         try:
             seen = np.asarray(observation, float).reshape(1, size)
         except (TypeError, ValueError):
             shape = getattr(observation, "shape", None)
+            found = f"the shape {shape}" if shape else reprlib.repr(observation)
             raise QpwmError(
                 f"This agent takes one observation of {size:,} numbers, as in the task that it was "
-                f"trained on, not {f'the shape {shape}' if shape else reprlib.repr(observation)}."
+                f"trained on, not {found}."
             ) from None
         if not np.isfinite(seen).all() or np.ma.is_masked(observation):
             raise QpwmError("The observation must be finite, with no NaN, infinity or mask.")
-        action, bounds = (
-            self._agents.act(np.zeros(1, int), seen)[0],
-            self._planner.model.action_bounds,
-        )
+        action = self._agents.act(np.zeros(1, int), seen)[0]
+        bounds = self._planner.model.action_bounds
         return unscaled(action, bounds) if bounds.size else int(action)

@@ -18,17 +18,14 @@ Scorer = Callable[[Tensor], Tensor]  # plans [E, population, horizon] -> returns
 def plan_draws(
     settings: PlannerSettings, key: int, episodes: np.ndarray, time: int, size: int = 0
 ) -> Tensor:
-    """Uniforms [E, iterations, population, horizon], and an axis more if actions have a `size`.
+    """Draw the uniform numbers from which CEM makes its plans at one time step.
 
-    An episode's do not depend on the others.
+    They are [E, iterations, population, horizon], with one more axis if actions are vectors of a
+    `size`. An episode's draws do not depend on the other episodes.
     """
-    shape = (
-        len(episodes),
-        settings.iterations,
-        settings.population,
-        settings.horizon,
-        *[size] * bool(size),
-    )
+    shape = [len(episodes), settings.iterations, settings.population, settings.horizon]
+    if size:
+        shape.append(size)
     draws = np.empty(shape, np.float32)
     for row, episode in zip(draws, episodes.tolist(), strict=True):
         np.random.default_rng(stream(key, episode, time)).random(out=row, dtype=np.float32)
@@ -36,7 +33,7 @@ def plan_draws(
 
 
 def cem(score: Scorer, draws: Tensor, n_actions: int, n_elites: int) -> Tensor:
-    """Each episode's next action: the first of the best plan that any iteration tried.
+    """Choose each episode's next discrete action: the first of the best plan that CEM tried.
 
     The first iteration draws actions uniformly. Each later one draws step t's action from its
     frequency among the last elites; sorting their actions gives that distribution's quantiles.
@@ -58,7 +55,10 @@ def cem(score: Scorer, draws: Tensor, n_actions: int, n_elites: int) -> Tensor:
 
 
 def gaussian_cem(score: Scorer, draws: Tensor, n_elites: int) -> Tensor:
-    """The same for vectors in [-1, 1]: each iteration draws from the last elites' Gaussian."""
+    """Choose each episode's next action by CEM, where actions are vectors in [-1, 1].
+
+    Each iteration after the first draws its plans from a Gaussian fitted to the last elites.
+    """
     leaders, leading_returns = [], []
     elites = None
     for uniforms in draws.unbind(1):
@@ -76,16 +76,18 @@ def gaussian_cem(score: Scorer, draws: Tensor, n_elites: int) -> Tensor:
 
 
 def searcher(settings: PlannerSettings, key: int) -> Search:
-    """The same search for a reference policy, which scores plans as arrays."""
+    """Make the CEM search that a reference policy plans with, on numpy arrays and not tensors."""
 
     def search(
         score: Callable[[np.ndarray], np.ndarray], n_actions: int, episodes: np.ndarray, time: int
     ) -> np.ndarray:
-        def returns(plans: Tensor) -> Tensor:
+        """Choose these episodes' next actions by CEM, with the policy's `score` of plans."""
+
+        def score_tensors(plans: Tensor) -> Tensor:
+            """Call `score`, which takes and gives arrays, on a tensor of plans."""
             return torch.from_numpy(score(plans.numpy()))
 
-        return cem(
-            returns, plan_draws(settings, key, episodes, time), n_actions, settings.elites
-        ).numpy()
+        draws = plan_draws(settings, key, episodes, time)
+        return cem(score_tensors, draws, n_actions, settings.elites).numpy()
 
     return search

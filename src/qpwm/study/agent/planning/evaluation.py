@@ -12,17 +12,21 @@ from qpwm.tasks.settings import ReplaySettings
 from qpwm.tasks.simulator import Simulator, look
 from qpwm.tasks.task import Split, Splits
 
-VALIDATION = "validation"  # the `id` split on episodes of its own: all that tuning may look at
+VALIDATION = "validation"  # the `id` split on separate episodes: all that tuning may look at
 
 
 def split_of(splits: Splits, name: str) -> Split:
+    """Look up the split that has this name. Validation episodes are played in the `id` split."""
     return splits.splits["id" if name == VALIDATION else name]
 
 
 def evaluate_policy(
     split: Split, policy: Policy, seed: int, name: str, count: int
 ) -> dict[str, np.ndarray]:
-    """Columns with one entry per episode. A task that defines no success has no such column."""
+    """Play `count` episodes of a split with a policy, and return columns of their outcomes.
+
+    Each column has one entry per episode. A task that defines no success has no such column.
+    """
     episodes = play(split.simulator, policy, count, stream(seed, "evaluation", name))
     first, last = episodes.histories.offsets[:-1], episodes.histories.offsets[1:] - 1
     success = split.simulator.succeeded(episodes.states[last])
@@ -45,24 +49,29 @@ def evaluate_references(
     name: str,
     count: int,
 ) -> dict[str, dict[str, np.ndarray]]:
-    """By reference policy."""
+    """Evaluate each of a split's reference policies, and return their columns by policy."""
     key = stream(seed, "planner", name)
     policies = split.reference_policies(searcher(cem, key), replay, discount, key)
-    return {one: evaluate_policy(split, policies[one], seed, name, count) for one in policies}
+    return {
+        label: evaluate_policy(split, policy, seed, name, count)
+        for label, policy in policies.items()
+    }
 
 
 def evaluate_model(
     split: Split, planner: Planner, seed: int, name: str, count: int
 ) -> dict[str, np.ndarray]:
+    """Evaluate an agent that plans with a learned model, and return a column per outcome."""
     policy = model_policy(split.simulator, planner, count, stream(seed, "planner", name))
     return evaluate_policy(split, policy, seed, name, count)
 
 
 def model_policy(simulator: Simulator, planner: Planner, count: int, key: int) -> Policy:
-    """For one call of `play` with this many episodes."""
+    """Make a policy that plans with a learned model, for one call of `play` on `count` episodes."""
     agents = Agents(planner, count, key)
 
     def policy(time: int, episodes: np.ndarray, _: np.ndarray, frames: np.ndarray) -> np.ndarray:
+        """Choose the running episodes' actions from their observations, never their states."""
         return agents.act(episodes, look(simulator.observations, frames))
 
     return policy

@@ -1,4 +1,4 @@
-"""Adam for stacks of weights. PyTorch's optimiser class imports its compiler: seconds per job."""
+"""Adam without `torch.optim.Adam`, which imports torch's compiler and so costs a job seconds."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -12,6 +12,8 @@ BETAS, EPSILON = (0.9, 0.999), 1e-8
 
 
 class Adam:
+    """PyTorch's fused Adam, with its state as plain tensors that a checkpoint can hold."""
+
     def __init__(self, weights: Sequence[Tensor], learning_rate: float) -> None:
         self.weights, self._rate = list(weights), learning_rate
         self.state = {
@@ -22,6 +24,7 @@ class Adam:
 
     @torch.no_grad()
     def step(self, gradients: Sequence[Tensor]) -> None:
+        """Move each weight by one step of Adam, given the gradients in the order of `weights`."""
         adam(
             self.weights,
             [gradient.contiguous() for gradient in gradients],

@@ -26,10 +26,10 @@ _MARGIN = 5  # standard deviations, by which a fixed shape exceeds the mean
 
 @dataclass(frozen=True)
 class Experience:
-    """The replay as a model may see it: no hidden states."""
+    """The replay as a model may see it, with no hidden states."""
 
     bank: np.ndarray  # [O, ...] the distinct observations
-    features: str
+    features: str  # the kind of observation, as `fit_features` names it
     n_actions: int
     histories: PackedHistories
     rewards: np.ndarray  # [steps], in the task's unit
@@ -37,27 +37,36 @@ class Experience:
 
     @classmethod
     def of(cls, task: Task, replay: Episodes) -> "Experience":
+        """Take from a task's replay what a model may see of it."""
         terminal = replay.terminal.copy()
         if task.custom:  # its models learn the horizon as an ending
             # Where no episode ends, each last value is a target that nothing anchors, and diverges.
             terminal[replay.histories.offsets[1:] - 1] = True
-        visible = replay.histories, replay.rewards / task.simulator.reward_unit, terminal
-        shared = task.simulator.observations, task.features, task.simulator.n_actions, *visible
-        bounds = task.simulator.action_bounds
-        return SteeredExperience(*shared, bounds) if bounds.size else cls(*shared)
+        simulator = task.simulator
+        steps = replay.histories, replay.rewards / simulator.reward_unit, terminal
+        fields = simulator.observations, task.features, simulator.n_actions, *steps
+        if simulator.action_bounds.size:
+            return VectorActionExperience(*fields, simulator.action_bounds)
+        return cls(*fields)
 
 
 @dataclass(frozen=True)
-class SteeredExperience(Experience):
-    """Its actions are vectors. Apart, since a checkpoint's fingerprint covers every field."""
+class VectorActionExperience(Experience):
+    """The experience of a task whose actions are vectors, with their bounds.
+
+    It is a separate class because a stored checkpoint's fingerprint covers every field.
+    """
 
     action_bounds: np.ndarray
 
 
-def banked(
+def with_bank(
     experience: Experience, supervision: Supervision | None
 ) -> tuple[Experience, Supervision | None]:
-    """Continuous observations have no bank, so make one of them all."""
+    """Make every observation an index into a bank, if it is not one already.
+
+    Continuous observations come with no bank, so theirs is a list of them all.
+    """
     if len(experience.bank):
         return experience, supervision
     replay = experience.histories
@@ -70,30 +79,27 @@ def banked(
     return replace(experience, bank=bank, histories=replay), supervision
 
 
-def longest_of(experience: Experience, supervision: Supervision | None) -> int:
+def longest_sequence(experience: Experience, supervision: Supervision | None) -> int:
+    """Return the length of the longest replay episode or supervised history."""
     return max(int(part.histories.lengths.max()) for part in (experience, supervision) if part)
 
 
 class Draw(NamedTuple):
+    """All the random choices of one seed for one update."""
+
     episodes: np.ndarray  # [B] of the replay
     noise: Tensor  # [steps of those episodes, end to end; stochastic size]
     rows: np.ndarray  # [auxiliary B] of the supervised histories
     uniforms: np.ndarray  # for an objective that samples
 
 
-class Packed(NamedTuple):
-    """One seed's sequences, time step after time step, the longest first. N counts their steps."""
-
-    widths: np.ndarray  # [L] the number of rows at each time
-    source: np.ndarray  # [N] -> steps of the whole replay
-    unpacked: np.ndarray  # [N] -> these sequences' steps, end to end
-    frames: np.ndarray  # [N] -> the batch's distinct observations
-    actions: np.ndarray  # [N, A] one-hot, or vectors
-    finals: np.ndarray  # [B] -> N, the last step of each sequence
-
-
 class Batches:
-    """With `static`, batches share one shape, as a CUDA graph needs, but for a rare larger one."""
+    """Draws each update's sequences, and packs the seeds' draws into one `Batch`.
+
+    The replay's episodes and then the supervised histories are numbered as one list of sequences,
+    whose steps lie end to end. With `static`, batches share one shape, as a CUDA graph needs, but
+    for a rare larger one.
+    """
 
     def __init__(
         self,
@@ -105,33 +111,37 @@ class Batches:
         static: bool,
     ) -> None:
         self._settings, self._stochastic = settings, stochastic
-        self._n_uniforms = n_uniforms
+        self._n_uniforms, self.n_actions = n_uniforms, experience.n_actions
         self._sampler = StratifiedSampler(supervision.pairs.groups) if supervision else None
-        self._n_episodes, self._n_frames = len(experience.histories), len(experience.bank)
+        self.n_episodes, self._n_frames = len(experience.histories), len(experience.bank)
         # The supervised histories follow the replay, so that one recurrence serves both.
-        parts = [experience.histories, *([supervision.histories] if supervision else [])]
-        self._lengths = np.concatenate([part.lengths for part in parts], dtype=int)
-        self._starts = self._lengths.cumsum() - self._lengths
-        self._observations = np.concatenate([part.observations for part in parts])
-        self._actions = np.concatenate([part.actions for part in parts])
-        self._longest = longest_of(experience, supervision)
-        self._one_hot = np.eye(experience.n_actions + 1, experience.n_actions, dtype=np.float32)
+        parts = [part.histories for part in (experience, supervision) if part]
+        self.lengths = np.concatenate([part.lengths for part in parts], dtype=int)
+        self.starts = self.lengths.cumsum() - self.lengths
+        self.observations = np.concatenate([part.observations for part in parts])
+        self.actions = np.concatenate([part.actions for part in parts])
+        self._longest = longest_sequence(experience, supervision)
         self.fixed_widths: list[int] | None = None
         if static:
-            lengths, batch = experience.histories.lengths, settings.batch
-            widths = _most_rows(lengths, np.ones(len(lengths)), batch, self._longest)
-            if supervision:
-                own = supervision.histories.lengths, equal_shares(supervision.pairs.groups)
-                widths += _most_rows(*own, settings.auxiliary_batch, self._longest)
-            self.fixed_widths = widths.tolist()
-            most = batch * lengths.mean() + _MARGIN * batch**0.5 * lengths.std()
-            self._fixed_steps = int(min(np.ceil(most), batch * lengths.max()))
+            self._fix_shape(experience, supervision)
+
+    def _fix_shape(self, experience: Experience, supervision: Supervision | None) -> None:
+        """Choose widths, and a number of replay steps, that almost every batch fits into."""
+        lengths, batch = experience.histories.lengths, self._settings.batch
+        widths = _width_bounds(lengths, np.ones(len(lengths)), batch, self._longest)
+        if supervision:
+            shares, count = equal_shares(supervision.pairs.groups), self._settings.auxiliary_batch
+            widths += _width_bounds(supervision.histories.lengths, shares, count, self._longest)
+        self.fixed_widths = widths.tolist()
+        most = batch * lengths.mean() + _MARGIN * batch**0.5 * lengths.std()
+        self._fixed_steps = int(min(np.ceil(most), batch * lengths.max()))
 
     def draw(self, seed: int, update: int) -> Draw:
+        """Draw one seed's episodes, noise and supervised histories for the given update."""
         rng = np.random.default_rng(stream(seed, "batch", update))
-        episodes = rng.integers(self._n_episodes, size=self._settings.batch)
+        episodes = rng.integers(self.n_episodes, size=self._settings.batch)
         noise = torch.randn(
-            (self._lengths[episodes].sum(), self._stochastic),
+            (self.lengths[episodes].sum(), self._stochastic),
             generator=torch.Generator().manual_seed(stream(seed, "noise", update)),
         )
         sampler = self._sampler
@@ -139,62 +149,46 @@ class Batches:
         return Draw(episodes, noise, rows, rng.random(self._n_uniforms, np.float32))
 
     def pack(self, draws: Sequence[Draw]) -> tuple[list[int], Batch]:
-        """The number of rows at each time step, and the batch."""
-        sequences = np.stack([np.append(d.episodes, self._n_episodes + d.rows) for d in draws])
-        lengths, fixed = self._lengths[sequences], self.fixed_widths
+        """Pack the seeds' draws, and return the number of rows at each time step and the batch."""
+        sequences = np.stack(
+            [np.append(draw.episodes, self.n_episodes + draw.rows) for draw in draws]
+        )
+        lengths, fixed = self.lengths[sequences], self.fixed_widths
         widths = (lengths[..., None] > np.arange(lengths.max())).sum(1).max(0)
         n_replay = max(len(draw.noise) for draw in draws)
         if fixed and n_replay <= self._fixed_steps and (widths <= fixed[: len(widths)]).all():
             widths, n_replay = np.array(fixed), self._fixed_steps
         else:
             fixed = None
-        models = [self._place(*one, widths, n_replay) for one in zip(draws, sequences, strict=True)]
-        frames, *others = zip(*models, strict=True)
+        by_seed = [
+            self._pack_seed(draw, drawn, widths, n_replay)
+            for draw, drawn in zip(draws, sequences, strict=True)
+        ]
+        frames, *others = zip(*by_seed, strict=True)
         n_frames = widths.sum() if fixed else max(_FEW_FRAMES, *map(len, frames))
-        frames = tuple(_padded(own, min(self._n_frames, n_frames)) for own in frames)
+        frames = tuple(_padded(distinct, min(self._n_frames, n_frames)) for distinct in frames)
         fields = (torch.from_numpy(np.stack(field)) for field in (frames, *others))
         return fixed or widths.tolist(), Batch(*fields)
 
-    def pack_apart(self, draw: Draw, places: np.ndarray) -> tuple[np.ndarray, Packed, Packed]:
-        """For the CPU's kernels: one seed's distinct frames, its replay, and its histories.
-
-        `places` is scratch, with an entry for each frame of the bank.
-        """
-        from qpwm.study.fast.kernels.packing import pack, renumber
-
-        parts = []
-        for sequences in draw.episodes, self._n_episodes + draw.rows:
-            lengths = self._lengths[sequences]
-            firsts = np.array([self._starts[sequences], lengths.cumsum() - lengths])
-            widths, finals = np.empty(lengths.max(initial=0), int), np.empty(len(lengths), int)
-            source, unpacked = steps = np.empty((2, lengths.sum()), int)
-            pack(lengths, (-lengths).argsort(kind="stable"), firsts, widths, steps, finals)
-            frames, actions = self._observations[source].astype(int), self._actions[source]
-            actions = self._one_hot.take(actions, 0) if actions.ndim == 1 else actions
-            parts.append(Packed(widths, source, unpacked, frames, actions, finals))
-        distinct, count = np.empty(sum(len(part.frames) for part in parts), int), 0
-        for part in parts:
-            count = renumber(part.frames, places, distinct, count)
-        return distinct[:count], parts[0], parts[1]
-
-    def _place(
+    def _pack_seed(
         self, draw: Draw, sequences: np.ndarray, widths: np.ndarray, n_replay: int
     ) -> tuple[np.ndarray, ...]:
-        """One model's fields of `Batch`, in order."""
-        lengths, n_packed = self._lengths[sequences], widths.sum()
+        """Lay out one seed's sequences by time step, and return its fields of `Batch` in order."""
+        lengths, n_packed = self.lengths[sequences], widths.sum()
         owner, time = ragged(lengths)
         rank = np.argsort(np.argsort(-lengths, kind="stable"))
         packed = (widths.cumsum() - widths)[time] + rank[owner]
-        source = self._starts[sequences][owner] + time
+        source = self.starts[sequences][owner] + time
 
-        frames, frame = np.unique(self._observations[source], return_inverse=True)
+        frames, frame = np.unique(self.observations[source], return_inverse=True)
         frame_of_step = np.zeros(n_packed, np.int64)
-        vector = self._actions.shape[1:]
-        actions = np.zeros((n_packed, *vector), np.float32 if vector else np.int64)
-        frame_of_step[packed], actions[packed] = frame, self._actions[source]
+        action_shape = self.actions.shape[1:]
+        actions = np.zeros((n_packed, *action_shape), np.float32 if action_shape else np.int64)
+        frame_of_step[packed], actions[packed] = frame, self.actions[source]
 
-        n = len(draw.noise)
-        replay = packed[:n], source[:n], (owner * self._longest + time)[:n], np.full(n, 1 / n)
+        n = len(draw.noise)  # the replay's steps, which come first
+        cell, weights = owner * self._longest + time, np.full(n, 1 / n)
+        replay = packed[:n], source[:n], cell[:n], weights
         return (
             frames.astype(np.int64),
             frame_of_step,
@@ -206,14 +200,18 @@ class Batches:
         )
 
 
-def _most_rows(lengths: np.ndarray, weights: np.ndarray, count: int, longest: int) -> np.ndarray:
-    """At each time, a number of `count` drawn sequences that is very seldom exceeded."""
+def _width_bounds(lengths: np.ndarray, weights: np.ndarray, count: int, longest: int) -> np.ndarray:
+    """Bound, for each time step, how many of `count` drawn sequences are still running.
+
+    They are drawn with chances in proportion to `weights`. The bound is very seldom exceeded.
+    """
     ended = np.bincount(lengths, weights / weights.sum(), longest + 1).cumsum()[:longest].clip(0, 1)
     most = count * (1 - ended) + _MARGIN * np.sqrt(count * ended * (1 - ended)) + 2
     return np.minimum(np.ceil(most), count).astype(int)
 
 
 def _padded(values: np.ndarray, length: int) -> np.ndarray:
+    """Extend an array with zeros along its first axis, to the given length."""
     padded = np.zeros((length, *values.shape[1:]), values.dtype)
     padded[: len(values)] = values
     return padded

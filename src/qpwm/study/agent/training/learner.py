@@ -13,12 +13,15 @@ from qpwm.study.agent.models.layers import generators, take
 from qpwm.study.agent.models.loading import new_stack
 from qpwm.study.agent.objectives import is_supervised, load_objective
 from qpwm.study.agent.objectives.objective import Supervision
-from qpwm.study.agent.training.batches import Experience, SteeredExperience, longest_of
+from qpwm.study.agent.training.batches import Experience, VectorActionExperience, longest_sequence
 from qpwm.study.config.settings import TrainingConfig
 
 
 class Learner(nn.Module):
-    """The replay is held as buffers, so it moves to the device with the weights."""
+    """A world model and its auxiliary objective, which together turn a batch into a loss.
+
+    The replay is held as buffers, so it moves to the device with the weights.
+    """
 
     bank: Tensor  # [O, features]
     rewards: Tensor  # [steps]
@@ -36,11 +39,14 @@ class Learner(nn.Module):
         super().__init__()
         self._config = config
         self._supervised = is_supervised(config.condition.objective)  # torch 2.6 cannot trace it
-        frames, longest = experience.histories.observations, longest_of(experience, supervision)
+        frames, longest = (
+            experience.histories.observations,
+            longest_sequence(experience, supervision),
+        )
         constants = fit_features(experience.features, experience.bank, frames)
         bank = features(torch.tensor(experience.bank), constants)
         self.register_buffer("bank", bank, persistent=False)
-        if isinstance(experience, SteeredExperience):
+        if isinstance(experience, VectorActionExperience):
             constants[BOUNDS] = torch.tensor(experience.action_bounds, dtype=bank.dtype)
         if config.condition.backbone == "rssm-conv":
             constants[SHAPE] = torch.tensor(experience.bank.shape[1:])
@@ -66,7 +72,10 @@ class Learner(nn.Module):
             self.register_buffer(name, tensor, persistent=False)
 
     def forward(self, widths: Sequence[int], batch: Batch) -> dict[str, Tensor]:
-        """The "loss" [M], its terms and diagnostics. Model terms are means over replay steps."""
+        """Compute each seed's "loss" [M] on a batch, with its terms and diagnostics, by name.
+
+        The world model's terms are means over the replay's steps.
+        """
         steps = Steps(
             self.bank.index_select(0, batch.frames.flatten()).unflatten(0, batch.frames.shape),
             batch.frame_of_step.gather(1, batch.packed),
@@ -80,15 +89,20 @@ class Learner(nn.Module):
         loss, terms, latents, replay_means = self.model(widths, batch, steps, returns, kl_weight)
         if self.objective is not None:
             if self._supervised:
-                own = self.objective(take(latents, batch.finals), batch.rows, batch.uniforms)
+                auxiliary = self.objective(take(latents, batch.finals), batch.rows, batch.uniforms)
             else:
-                own = self.objective(self.model, replay_means(), steps, batch.uniforms)
-            terms.update(own)
+                auxiliary = self.objective(self.model, replay_means(), steps, batch.uniforms)
+            terms |= auxiliary
             loss = loss + self._config.condition.coefficient * terms["auxiliary"]
         return {"loss": loss, **terms}
 
     def _lambda_returns(self, steps: Steps, cell: Tensor, values: Tensor) -> Tensor:
-        """Each value plus the decayed sum of the TD errors from there to its episode's end."""
+        """Compute each replay step's lambda-return, which is the value head's target.
+
+        It is the step's value plus the decayed sum of the TD errors from there to its episode's
+        end. `cell` places each step in a grid of episodes by time, so that the sums are one
+        product.
+        """
         on_arrival = steps.rewards + self._config.training.discount * steps.continues * values
         td_errors = (on_arrival.roll(-1, 1) - values) * steps.has_next
         grid = values.new_zeros(len(values), self._config.training.batch * len(self.decay))

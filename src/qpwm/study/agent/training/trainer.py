@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -9,23 +10,34 @@ from torch import Tensor
 from qpwm.errors import QpwmError
 from qpwm.plugins import is_code
 from qpwm.study.agent.models.backbone import Batch
-from qpwm.study.agent.models.devices import Graphed, has_kernels
-from qpwm.study.agent.models.rssm import RSSM
+from qpwm.study.agent.models.rssm import RSSM, RecurrentModel
 from qpwm.study.agent.objectives import is_supervised
 from qpwm.study.agent.objectives.objective import Supervision
 from qpwm.study.agent.training.adam import Adam
-from qpwm.study.agent.training.batches import Batches, Experience, banked
+from qpwm.study.agent.training.batches import Batches, Experience, with_bank
 from qpwm.study.agent.training.learner import Learner
 from qpwm.study.config.settings import TrainingConfig
+from qpwm.study.fast.cpu import has_kernels
+from qpwm.study.fast.gpu_filter import gpu_filter
+from qpwm.study.fast.graphs import Graphed
+
+if TYPE_CHECKING:
+    from qpwm.study.fast.update import FusedUpdate
 
 LOG_EVERY = 25  # updates; only then does the host wait for the device
 
 
 class Diverged(QpwmError):
-    pass
+    """Raised when a seed's loss or weights are no longer finite."""
 
 
 class Trainer:
+    """Trains one condition for a stack of seeds, and keeps its log and snapshots.
+
+    Two options serve tests and benchmarks. `static` takes the GPU's path, with batches of one
+    shape, on any device. `fast=False` leaves the loss to `Learner` and its gradient to autograd.
+    """
+
     def __init__(
         self,
         config: TrainingConfig,
@@ -34,32 +46,30 @@ class Trainer:
         supervision: Supervision | None,
         device: torch.device,
         static: bool = False,
+        fast: bool = True,
     ) -> None:
         self.config, self.seeds = config, list(seeds)
-        data = banked(
-            experience, supervision if is_supervised(config.condition.objective) else None
+        if not is_supervised(config.condition.objective):
+            supervision = None
+        experience, supervision = with_bank(experience, supervision)
+        self.learner = Learner(config, seeds, experience, supervision).to(device)
+        model, objective = self.learner.model, self.learner.objective
+        capturable = model.capturable and (objective is None or objective.capturable)
+        self._device, self._captured = device, device.type == "cuda" and capturable
+        self.batches = Batches(
+            experience,
+            supervision,
+            config.training,
+            config.model.stochastic,
+            objective.n_uniforms if objective else 0,
+            static or self._captured,
         )
-        self.learner = Learner(config, seeds, *data)
-        objective = self.learner.objective
-        parts = filter(None, [self.learner.model, objective])
-        self._captured = device.type == "cuda" and all(part.capturable for part in parts)
-        sizes = config.model.stochastic, objective.n_uniforms if objective else 0
-        self.batches = Batches(*data, config.training, *sizes, static or self._captured)
-        weights = self.learner.to(device).parameters()
-        self._adam = Adam([w for w in weights if w.requires_grad], config.training.learning_rate)
-        self._device = device
+        weights = [weight for weight in self.learner.parameters() if weight.requires_grad]
+        self._adam = Adam(weights, config.training.learning_rate)
         self._graphed: Graphed | None = None
-        self._fused = None
-        on_finals = objective is None or is_supervised(config.condition.objective)
-        if (
-            type(self.learner.model) is RSSM
-            and has_kernels(self.learner.bank)
-            and on_finals
-            and not static
-        ):
-            from qpwm.study.fast.update import Fused
-
-            self._fused = Fused(config, self.learner, self.batches)
+        self._fused: FusedUpdate | None = None
+        if fast:
+            self._choose_fast_path(as_on_gpu=static or device.type == "cuda")
 
         self.done = 0
         self.term_names: list[str] = []
@@ -68,6 +78,18 @@ class Trainer:
         self.logged_at: list[int] = []
         self.snapshots: dict[str, Tensor] = {}  # "<update>/<weight>": [M, ...]
 
+    def _choose_fast_path(self, as_on_gpu: bool) -> None:
+        """Swap in the code of `qpwm.study.fast` that suits this device and model, if any does."""
+        model, condition = self.learner.model, self.config.condition
+        reads_replay = condition.objective is not None and not is_supervised(condition.objective)
+        if as_on_gpu:
+            if isinstance(model, RecurrentModel) and not is_code(condition.backbone):
+                model.filter = partial(gpu_filter, model)  # type: ignore[method-assign]
+        elif type(model) is RSSM and has_kernels(self.learner.bank) and not reads_replay:
+            from qpwm.study.fast.update import FusedUpdate  # importing it loads the kernels
+
+            self._fused = FusedUpdate(self.config, self.learner, self.batches)
+
     def run(self) -> Iterator[int]:
         """Train to the end, pausing after each update with the number done."""
         settings, snapshots = self.config.training, set(self.config.training.snapshot_updates)
@@ -75,7 +97,8 @@ class Trainer:
             terms = self.update()
             self._total = terms.clone() if self._total is None else self._total + terms
             if self.done % LOG_EVERY == 0 or self.done in snapshots:
-                self.log.append(self._total.cpu() / (self.done - sum(self.logged_at[-1:])))
+                last_logged = self.logged_at[-1] if self.logged_at else 0
+                self.log.append(self._total.cpu() / (self.done - last_logged))
                 self.logged_at.append(self.done)
                 self._total = None
                 self._check_finite([self.log[-1].T])
@@ -86,7 +109,7 @@ class Trainer:
             yield self.done
 
     def update(self) -> Tensor:
-        """One update of every seed. Returns the terms of its loss, [terms, M], on the device."""
+        """Update every seed once, and return the terms of its loss, [terms, M], on the device."""
         draws = [self.batches.draw(seed, self.done) for seed in self.seeds]
         self.done += 1
         if self._fused:
@@ -94,7 +117,7 @@ class Trainer:
             # A user's weights may have any layout or precision, and be given new storage.
             custom = is_code(self.config.condition.objective or "")
             (self._adam.step if custom else self._adam.step_by_kernel)(gradients)
-            return self._logged(terms)
+            return self._stack_terms(terms)
         widths, batch = self.batches.pack(draws)
         if not self._captured or widths is not self.batches.fixed_widths:
             return self.step(widths, *(part.to(self._device) for part in batch))
@@ -102,18 +125,22 @@ class Trainer:
         return self._graphed(*batch)
 
     def step(self, widths: Sequence[int], *batch: Tensor) -> Tensor:
-        """All that the device does in an update."""
+        """Compute the loss on a packed batch, take one Adam step, and return the loss's terms.
+
+        This is all that the device does in an update, so it is what a CUDA graph records.
+        """
         terms = self.learner(widths, Batch(*batch))
         self._adam.step(torch.autograd.grad(terms["loss"].sum(), self._adam.weights))
-        return self._logged(terms)
+        return self._stack_terms(terms)
 
-    def _logged(self, terms: Mapping[str, Tensor]) -> Tensor:
+    def _stack_terms(self, terms: Mapping[str, Tensor]) -> Tensor:
+        """Stack the terms of the loss as [terms, M] for the log, and note their names."""
         self.term_names = list(terms)
         with torch.no_grad():
             return torch.stack(list(terms.values()))
 
     def losses(self, model: int) -> list[tuple[int, str, float]]:
-        """One seed's log as (update, term, mean since the entry before)."""
+        """List one seed's log as (update, term, mean since the entry before)."""
         return [
             (update, term, value)
             for update, terms in zip(self.logged_at, self.log, strict=True)
@@ -121,14 +148,14 @@ class Trainer:
         ]
 
     def head(self, model: int) -> dict[str, Tensor]:
-        """One seed's auxiliary weights, which only the audit of their fit reads."""
+        """Return one seed's weights of the objective, which only the audit of their fit reads."""
         weights = self.learner.objective.weights(model) if self.learner.objective else {}
         return {name: weight.cpu() for name, weight in weights.items()}
 
     def state(self) -> dict[str, Tensor]:
-        """All that `restore` needs to go on as if never stopped."""
+        """Gather a checkpoint: all that `restore` needs to go on as if never stopped."""
         return {
-            **{name: tensor.to("cpu", copy=True) for name, tensor in self._live().items()},
+            **{name: tensor.to("cpu", copy=True) for name, tensor in self._live_tensors().items()},
             **{f"snapshot/{name}": tensor for name, tensor in self.snapshots.items()},
             **({} if self._total is None else {"total": self._total.cpu()}),
             "log": torch.stack(self.log) if self.log else torch.empty(0),
@@ -137,7 +164,8 @@ class Trainer:
         }
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
-        for name, tensor in self._live().items():
+        """Load a checkpoint made by `state`, so that training goes on from there."""
+        for name, tensor in self._live_tensors().items():
             tensor.copy_(state[name])
         kept = [name for name in state if name.startswith("snapshot/")]
         self.snapshots = {name.removeprefix("snapshot/"): state[name] for name in kept}
@@ -145,13 +173,15 @@ class Trainer:
         self._total = state["total"].to(self._device) if "total" in state else None
         self.done = int(state["done"])
 
-    def _live(self) -> dict[str, Tensor]:
+    def _live_tensors(self) -> dict[str, Tensor]:
+        """Name the tensors that an update changes in place: the weights, and Adam's state."""
         tensors = dict(self.learner.state_dict())
         for kind, values in self._adam.state.items():
             tensors |= {f"adam/{kind}/{i}": tensor for i, tensor in enumerate(values)}
         return tensors
 
     def _check_finite(self, stacks: Sequence[Tensor]) -> None:
+        """Raise `Diverged` for the first seed with a NaN or infinity in these tensors [M, ...]."""
         for m, seed in enumerate(self.seeds):
             if not all(stack[m].isfinite().all() for stack in stacks):
                 raise Diverged(

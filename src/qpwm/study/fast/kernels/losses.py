@@ -8,7 +8,11 @@ from qpwm.study.fast.kernels.simd import WIDTH, load, log, sigmoid, softplus, st
 def kl(
     posterior: Matrix, prior: Matrix, min_std: Real, weight: Real, nats: Matrix, d_posterior: Matrix
 ) -> None:
-    """Of Gaussians (mean, raw_std), by coordinate. `prior` becomes its own gradient."""
+    """Compute KL(posterior || prior) of diagonal Gaussians, and the gradients of `weight` times it.
+
+    Each row of both is (mean, raw_std). It fills `nats` with each coordinate's divergence, and
+    `d_posterior`. It overwrites `prior` with its gradient.
+    """
     n_z = nats.shape[1]
     d_mean, prior_mean = d_posterior[:, :n_z], prior[:, :n_z]
     for i in range(len(nats)):
@@ -28,7 +32,10 @@ def kl(
 def advantages(
     widths: Indices, values: Vector, on_arrival: Vector, decay: Real, out: Vector
 ) -> None:
-    """Each packed step's lambda-return less its value. `out` comes in as zeros."""
+    """Compute each packed step's lambda-return less its value, into `out`, which starts as zeros.
+
+    `on_arrival` is each step's reward plus its discounted value, and `decay` is discount * lambda.
+    """
     first = len(values)
     for t in range(len(widths) - 1, 0, -1):
         first -= widths[t]

@@ -7,7 +7,12 @@ from qpwm.kernels.compiling import Indices, Table, Whole, kernel
 def pack(
     lengths: Indices, order: Indices, firsts: Table, widths: Indices, steps: Table, finals: Indices
 ) -> None:
-    """`order` lists the longest first. Each row of `steps` counts on from that of `firsts`."""
+    """List the steps of sequences time step after time step, taking the sequences in `order`.
+
+    `order` has the longest first. It fills `widths` with the number of rows at each time, and
+    `finals` with each sequence's last row. Each row of `firsts` numbers the sequences' first steps
+    in some way, and that row of `steps` gets every packed step's number in the same way.
+    """
     row = 0
     for time in range(len(widths)):
         widths[time] = 0
@@ -22,15 +27,16 @@ def pack(
 
 
 @kernel
-def renumber(values: Indices, places: Indices, distinct: Indices, count: Whole) -> int:
-    """Each value becomes its place in `distinct`, which has `count` and grows. Returns that count.
+def renumber(values: Indices, scratch: Indices, distinct: Indices, count: Whole) -> int:
+    """Replace each value by its index in `distinct`, appending to that list any value that is new.
 
-    `places` has an entry for each possible value, and may hold anything not negative at first.
+    The list holds `count` values at first, and its new length is returned. `scratch` has an entry
+    for each possible value, and may start as anything that is not negative.
     """
     for i in range(len(values)):
         value = values[i]
-        if places[value] >= count or distinct[places[value]] != value:
-            places[value], distinct[count] = count, value
+        if scratch[value] >= count or distinct[scratch[value]] != value:
+            scratch[value], distinct[count] = count, value
             count += 1
-        values[i] = places[value]
+        values[i] = scratch[value]
     return count

@@ -1,14 +1,18 @@
-"""The filter of `models/recurrence.py` for one seed, forward and backward, in the same terms."""
+"""`RecurrentModel.filter` for one seed, forward and backward. Its rows are packed by time step."""
 
 from qpwm.kernels.compiling import Indices, Matrix, Real, kernel
-from qpwm.study.fast.kernels.products import Padded, by_padded
+from qpwm.study.fast.kernels.products import Padded, multiply_padded
 from qpwm.study.fast.kernels.rows import through_relu
 from qpwm.study.fast.kernels.simd import WIDTH, fma, load, sigmoid, softplus, store
 
 
 @kernel
-def cell(gates: Matrix, carried: Matrix, before: Matrix, h: Matrix) -> None:
-    """A GRU's next `h`. `gates` come from its input, and end as (reset, update, new)."""
+def gru_cell(gates: Matrix, carried: Matrix, before: Matrix, h: Matrix) -> None:
+    """Compute a GRU's next `h` from the state `before`.
+
+    `gates` and `carried` are the linear terms of its input and of that state. `gates` are
+    overwritten with (reset, update, new).
+    """
     size = h.shape[1]
     resets, updates, news = gates[:, :size], gates[:, size : 2 * size], gates[:, 2 * size :]
     for i in range(len(h)):
@@ -24,10 +28,13 @@ def cell(gates: Matrix, carried: Matrix, before: Matrix, h: Matrix) -> None:
 
 
 @kernel
-def _cell_backward(
+def _gru_cell_backward(
     gates: Matrix, carried: Matrix, before: Matrix, d_h: Matrix, d_before: Matrix
 ) -> None:
-    """`gates` and `carried` become their own gradients."""
+    """Backpropagate `d_h` through a GRU's gates, adding its direct part to `d_before`.
+
+    `gates` and `carried` are overwritten with the gradients of those linear terms.
+    """
     size = d_h.shape[1]
     resets, updates, news = gates[:, :size], gates[:, size : 2 * size], gates[:, 2 * size :]
     d_resets, d_updates = carried[:, :size], carried[:, size : 2 * size]
@@ -66,24 +73,25 @@ def forward(
     posterior: Matrix,
     latents: Matrix,
 ) -> None:
-    """`inputs` are (the latent before, the action, 1), and come in with 0 for that latent.
+    """Run the RSSM's filter along a packed batch, filling `latents` and the arrays before it.
 
-    `hidden` comes in as the evidence. If `noise` has no columns, the posterior is its mean alone.
+    `inputs` are (the latent before, the action, 1), and come in with 0 for that latent. `hidden`
+    comes in as the evidence. If `noise` has no columns, the posterior is its mean alone.
     """
     size, earlier, first = len(w_h), 0, 0
     n_z = latents.shape[1] - size
     before, z = inputs[:, : size + n_z], latents[:, size:]
-    for width in widths:
+    for width in widths:  # `first` is the first row of this time, and `earlier` of the one before
         rows = slice(first, first + width)
         for i in range(width if first else 0):
             for j in range(0, size + n_z, WIDTH):
                 store(before, first + i, j, load(latents, earlier + i, j))
         h = latents[rows, :size]
-        by_padded(inputs[rows, size:], w_input, b_h[:, :0], gates[rows], False)
-        by_padded(inputs[rows, : size if first else 0], w_h, b_h, carried[rows], False)
-        cell(gates[rows], carried[rows], inputs[rows], h)
-        by_padded(h, w_post, hidden[rows], hidden[rows], True)
-        by_padded(hidden[rows], w_out, b_out, posterior[rows], False)
+        multiply_padded(inputs[rows, size:], w_input, b_h[:, :0], gates[rows], False)
+        multiply_padded(inputs[rows, : size if first else 0], w_h, b_h, carried[rows], False)
+        gru_cell(gates[rows], carried[rows], inputs[rows], h)
+        multiply_padded(h, w_post, hidden[rows], hidden[rows], True)
+        multiply_padded(hidden[rows], w_out, b_out, posterior[rows], False)
         for i in range(first, first + width):
             for j in range(0, n_z, WIDTH):
                 sample = load(posterior, i, j)
@@ -111,7 +119,11 @@ def backward(
     d_posterior: Matrix,
     d_latents: Matrix,
 ) -> None:
-    """With the weights transposed. It adds to the last two, and fills `d_hidden`."""
+    """Backpropagate through the RSSM's filter, from the last time step to the first.
+
+    It takes the weights transposed, and the arrays that `forward` filled. It fills `d_hidden`, adds
+    to `d_posterior` and `d_latents`, and overwrites `gates` and `carried` with their gradients.
+    """
     size, last = gates.shape[1] // 3, len(gates)
     n_z = d_latents.shape[1] - size
     d_h, d_z, d_mean = d_latents[:, :size], d_latents[:, size:], d_posterior[:, :n_z]
@@ -126,11 +138,11 @@ def backward(
                     slope = sigmoid(load(posterior, i, n_z + j)) * load(noise, i, j)
                     d_std = fma(load(d_z, i, j), slope, load(d_posterior, i, n_z + j))
                     store(d_posterior, i, n_z + j, d_std)
-        by_padded(d_posterior[rows], w_out, hidden[:1, :0], d_hidden[rows], False)
+        multiply_padded(d_posterior[rows], w_out, hidden[:1, :0], d_hidden[rows], False)
         through_relu(d_hidden[rows], hidden[rows])
-        by_padded(d_hidden[rows], w_post, d_h[rows], d_h[rows], False)
-        _cell_backward(gates[rows], carried[rows], inputs[rows], d_h[rows], d_h[before])
+        multiply_padded(d_hidden[rows], w_post, d_h[rows], d_h[rows], False)
+        _gru_cell_backward(gates[rows], carried[rows], inputs[rows], d_h[rows], d_h[before])
         if t:
-            by_padded(carried[rows], w_h, d_h[before], d_h[before], False)
-            by_padded(gates[rows], w_z, d_z[before], d_z[before], False)
+            multiply_padded(carried[rows], w_h, d_h[before], d_h[before], False)
+            multiply_padded(gates[rows], w_z, d_z[before], d_z[before], False)
         last = first

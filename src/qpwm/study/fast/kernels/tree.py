@@ -15,7 +15,10 @@ Double = Annotated[float, numba.float64]
 def descend(
     nodes: Indices, actions: Indices, totals: Doubles, children: Children, edges: Table, size: Whole
 ) -> int:
-    """Move each plan that goes on to its child, made if need be. Returns the tree's new size."""
+    """Move each running plan from its node to the child for its action, adding that if it is new.
+
+    It returns the tree's new number of nodes.
+    """
     for plan in range(len(nodes)):
         node, action = nodes[plan], actions[plan]
         if totals[1, node] > 0:
@@ -30,7 +33,11 @@ def descend(
 def accumulate(
     totals: Doubles, parents: Indices, first: Whole, weight: Double, ended: Double
 ) -> None:
-    """New nodes' own (reward, chance of going on) become those of their whole prefix."""
+    """Turn each new node's reward and chance of going on into the totals of its whole prefix.
+
+    The new nodes start at `first`. `weight` is their discount, and a chance below `ended` becomes
+    0.
+    """
     for n, parent in enumerate(parents):
         running, node = totals[1, parent], first + n
         totals[0, node] = totals[0, parent] + weight * running * totals[0, node]

@@ -1,4 +1,4 @@
-"""The RSSM's filter over a packed batch, with its backward pass written out.
+"""The RSSM's filter over a packed batch, with its backward pass written out, for a GPU.
 
 A packed batch lists time step 0 of every sequence, then step 1 of those that have one, and so on.
 Sequences are sorted longest first, so the `widths[t]` rows of step t continue the first rows of
@@ -11,7 +11,8 @@ step t - 1. With h the GRU state (size D) and z the stochastic state, one step i
 
 `drive` (from the action) and `evidence` (from the observation) are not recurrent and come in ready.
 Autograd would spend a small product per step on each weight's gradient. Here the loops carry only
-what is recurrent, and each weight's gradient is one large product at the end.
+what is recurrent, and each weight's gradient is one large product at the end. That saves
+a GPU many launches. A CPU would gain little, and uses autograd: see docs/performance.md.
 """
 
 from collections.abc import Iterator, Sequence
@@ -22,10 +23,12 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn.functional import softplus
 
-MIN_STD = 0.1
+from qpwm.study.agent.models.rssm import MIN_STD, RecurrentModel
 
 
-class Weights(NamedTuple):
+class _Weights(NamedTuple):
+    """The weights that the filter's loop uses, or their gradients."""
+
     w_z: Tensor
     w_h: Tensor
     b_h: Tensor
@@ -34,22 +37,23 @@ class Weights(NamedTuple):
     b_out: Tensor
 
 
-def std(raw: Tensor) -> Tensor:
-    return _softplus(raw) + MIN_STD
-
-
-def _softplus(raw: Tensor) -> Tensor:
-    return softplus(raw.contiguous())  # on short strided rows it is not vectorised
-
-
-def run_filter(
-    widths: Sequence[int], drive: Tensor, evidence: Tensor, noise: Tensor, weights: Weights
+def gpu_filter(
+    model: RecurrentModel, widths: Sequence[int], drives: Tensor, evidence: Tensor, noise: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """The latent (h, z) [M, N, Z] and the posterior (mean, raw_std) of every step."""
-    return _Filter.apply(widths, drive, evidence, noise, *weights)
+    """Compute what `model.filter` does, as one operation with a hand-written backward pass."""
+    weights = _Weights(
+        model.w_z,
+        model.recurrent.weight,
+        model.recurrent.bias,
+        model.w_post,
+        model.posterior.weight,
+        model.posterior.bias,
+    )
+    return _Filter.apply(widths, drives, evidence, noise, *weights)
 
 
-def _split(tensor: Tensor, sizes: Sequence[int]) -> Sequence[Tensor]:
+def _split_rows(tensor: Tensor, sizes: Sequence[int]) -> Sequence[Tensor]:
+    """Cut a packed tensor [M, N, ...] into views that have these numbers of rows."""
     # The loops make thousands of views. Untracked ones cost less, but would mislead a compiler.
     split = (
         torch.split_with_sizes if torch.compiler.is_compiling() else torch.unsafe_split_with_sizes
@@ -58,20 +62,24 @@ def _split(tensor: Tensor, sizes: Sequence[int]) -> Sequence[Tensor]:
 
 
 def _by_step(widths: Sequence[int], *tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
-    return zip(*(_split(tensor, widths) for tensor in tensors), strict=True)
+    """Iterate over time, giving each packed tensor's rows of that step as a view."""
+    return zip(*(_split_rows(tensor, widths) for tensor in tensors), strict=True)
 
 
-def _continued(widths: Sequence[int], tensor: Tensor) -> Sequence[Tensor]:
-    """For each step after the first, the rows of the step before that it continues."""
+def _continued_rows(widths: Sequence[int], tensor: Tensor) -> Sequence[Tensor]:
+    """List, for each time step after the first, the rows of the step before that it continues."""
     sizes = [n for t in range(1, len(widths)) for n in (widths[t], widths[t - 1] - widths[t])]
-    return _split(tensor, [*sizes, widths[-1]])[:-1:2]
+    return _split_rows(tensor, [*sizes, widths[-1]])[:-1:2]
 
 
 class _Filter(torch.autograd.Function):
+    """The filter as one operation for autograd. `d_x` is the loss's gradient by `x`."""
+
     @staticmethod
     def forward(
         ctx: Any, widths: Sequence[int], drive: Tensor, evidence: Tensor, noise: Tensor, *w: Tensor
     ) -> tuple[Tensor, Tensor]:
+        """Run the recurrence in place, and return every step's latent and posterior."""
         w_z, w_h, b_h, w_post, w_out, b_out = w
         n_rows, size = drive.shape[1], w_h.shape[1]
         # Each buffer starts as its bias, and the loop finishes it in place.
@@ -79,7 +87,7 @@ class _Filter(torch.autograd.Function):
         carried, posterior = b_h.repeat(1, n_rows, 1), b_out.repeat(1, n_rows, 1)
         h = drive.new_zeros(len(drive), n_rows, size)
 
-        before = list(zip(_continued(widths, h), _continued(widths, z), strict=True))
+        before = list(zip(_continued_rows(widths, h), _continued_rows(widths, z), strict=True))
         gru = _by_step(widths, gates, gates[..., : 2 * size], *gates.chunk(3, dim=-1))
         carry = _by_step(widths, carried, *carried.split(2 * size, dim=-1))
         rest = _by_step(widths, h, z, noise, hidden, posterior, *posterior.chunk(2, dim=-1))
@@ -95,7 +103,7 @@ class _Filter(torch.autograd.Function):
             new.addcmul_(reset, carried_new).tanh_()
             h_t.sub_(new).mul_(update).add_(new)
             posterior_t.baddbmm_(hidden_t.baddbmm_(h_t, w_post).relu_(), w_out)
-            z_t.add_(mean).addcmul_(_softplus(raw_std), noise_t)
+            z_t.add_(mean).addcmul_(softplus(raw_std.contiguous()), noise_t)
 
         ctx.widths = widths
         ctx.save_for_backward(h, z, gates, carried, hidden, posterior, noise, *w)
@@ -104,6 +112,7 @@ class _Filter(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, d_latent: Tensor, d_posterior: Tensor) -> tuple[Tensor | None, ...]:
+        """Backpropagate through time, and then find each weight's gradient in one product."""
         widths = ctx.widths
         h, z, gates, carried, hidden, posterior, noise, *w = ctx.saved_tensors
         w_z, w_h, _, w_post, w_out, _ = (weight.mT for weight in w)
@@ -122,7 +131,7 @@ class _Filter(torch.autograd.Function):
 
         d_h, d_z = (part.clone() for part in d_latent.split([size, z.shape[-1]], dim=-1))
         d_posterior, d_hidden = d_posterior.clone(), torch.zeros_like(hidden)
-        before = list(zip(_continued(widths, d_h), _continued(widths, d_z), strict=True))
+        before = list(zip(_continued_rows(widths, d_h), _continued_rows(widths, d_z), strict=True))
         head = _by_step(
             widths, d_z, by_std, d_posterior, *d_posterior.chunk(2, dim=-1), d_hidden, active
         )
@@ -143,8 +152,8 @@ class _Filter(torch.autograd.Function):
                 d_h_before.addcmul_(d_h_t, update_t).baddbmm_(d_carried_t, w_h)
                 d_z_before.baddbmm_(d_gates_t, w_z)
 
-        h_before, z_before = (torch.cat([x[:, :0], *_continued(widths, x)], 1) for x in (h, z))
-        d_weights = Weights(
+        h_before, z_before = (torch.cat([x[:, :0], *_continued_rows(widths, x)], 1) for x in (h, z))
+        d_weights = _Weights(
             w_z=z_before.mT @ d_gates[:, widths[0] :],
             w_h=h_before.mT @ d_carried[:, widths[0] :],
             b_h=d_carried.sum(1, keepdim=True),
