@@ -16,7 +16,7 @@ from qpwm.study.workflow import ALLOCATOR
 
 PARTS = (
     *("training", "shortcuts", "library", "planning", "quickstart", "gpu"),
-    *("rollouts", "memory", "pairs", "domains", "collect", "alignment"),
+    *("rollouts", "memory", "pairs", "domains", "collect", "alignment", "costs"),
 )
 
 
