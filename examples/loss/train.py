@@ -21,6 +21,8 @@ train, heldout = qpwm.load_histories(args.train), qpwm.load_histories(args.heldo
 
 
 class Encoder(nn.Module):
+    """A GRU that turns each padded history into its state at the last step."""
+
     def __init__(self, n_inputs, n_actions, size=32):
         super().__init__()
         self.observation = nn.Linear(n_inputs, size)
@@ -34,6 +36,7 @@ class Encoder(nn.Module):
 
 
 def encode(histories, rows):
+    """Compute the latents of these rows of the histories."""
     return encoder(*map(torch.from_numpy, histories.padded(rows)))
 
 

@@ -5,6 +5,8 @@ from torch import nn
 
 
 class Ranking(nn.Module):
+    """A triplet loss: of two histories, the nearer in test distance should be the nearer latent."""
+
     def __init__(self, latent_size):
         super().__init__()
         self.projection = nn.Linear(latent_size, 16)

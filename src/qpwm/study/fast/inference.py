@@ -137,6 +137,7 @@ class _Layer:
         return cls(weight[:, :n_outputs], bias[0, :n_outputs], relu)
 
     def __call__(self, inputs: Tensor) -> Tensor:
+        """Apply the layer to rows of inputs."""
         if has_kernels(inputs) and not torch.compiler.is_compiling():
             from qpwm.study.fast.kernels.layers import product
 
@@ -156,4 +157,5 @@ class _Head:
         self._last = _Layer.named(weights, f"{name}.1", n_outputs)
 
     def __call__(self, inputs: Tensor) -> Tensor:
+        """Apply the two layers to rows of inputs."""
         return self._last(self._first(inputs))

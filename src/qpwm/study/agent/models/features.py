@@ -50,7 +50,7 @@ def features(observations: Tensor, constants: Mapping[str, Tensor]) -> Tensor:
     """Turn raw observations [n, ...] into the model's flat, centred and scaled [n, features]."""
     flat = _flattened(observations, constants["feature_levels"])
     gain = constants["feature_gain"]
-    # In the observations' own precision if that is higher: large whole numbers need it.
+    # In the observations' precision if that is higher: large whole numbers need it.
     centred = flat.to(torch.promote_types(flat.dtype, gain.dtype)) - constants["feature_offset"]
     return centred.to(gain.dtype).mul_(gain)
 

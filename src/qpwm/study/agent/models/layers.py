@@ -38,6 +38,7 @@ class Linear(nn.Module):
         self.bias = initial_weights(rngs, 1, n_out, n_in)
 
     def forward(self, inputs: Tensor) -> Tensor:
+        """Apply each seed's weight and bias to its rows of inputs."""
         return torch.baddbmm(self.bias, inputs, self.weight)
 
 
@@ -48,6 +49,7 @@ class MLP(nn.ModuleList):
         super().__init__(Linear(rngs, n_in, n_out) for n_in, n_out in pairwise(sizes))
 
     def forward(self, inputs: Tensor) -> Tensor:
+        """Apply the layers in turn, with no ReLU after the last."""
         first, *rest = self
         outputs = first(inputs)
         for layer in rest:

@@ -1,4 +1,4 @@
-"""The deployed agent: it is given observations, remembers its own actions, and plans."""
+"""The deployed agent: it is given observations, remembers its actions, and plans."""
 
 import reprlib
 from typing import Any

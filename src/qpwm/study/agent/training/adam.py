@@ -43,6 +43,7 @@ class Adam:
         )
 
     def step_by_kernel(self, gradients: Sequence[Tensor]) -> None:
+        """Make the same step with our CPU kernel, for contiguous single-precision weights."""
         from qpwm.study.fast.kernels.adam import adam
 
         count = self.state["step"][0].item() + 1
@@ -54,6 +55,6 @@ class Adam:
 
     @cached_property
     def _arrays(self) -> list[list[np.ndarray]]:
-        """Views, as one row each."""
+        """Each weight and its state, as numpy views of one row for the kernel."""
         tensors = zip(self.weights, *self.state.values(), strict=True)
         return [[part.detach().view(1, -1).numpy() for part in parts] for parts in tensors]
