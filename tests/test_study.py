@@ -40,6 +40,8 @@ from qpwm.study.workflow.measurements import is_current
 from qpwm.study.workflow.targets import TARGETS
 from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.episodes import Episodes, PackedHistories
+from qpwm.tasks.finite.beliefs import BeliefGraph
+from qpwm.tasks.finite.oracle import belief_values
 from qpwm.tasks.responses.pairs import HeldoutPairs
 from qpwm.tasks.task import Task
 from qpwm.tasks.values import ActionValues
@@ -370,6 +372,13 @@ def test_the_tests_that_see_rewards_miss_less_than_the_papers(results):
     rows = pd.read_csv(results / "tables/control_tests.csv").query("domain == 'gridworld'")
     rates = rows.query("quantity == 'miss_rate_scaled'").set_index("condition")["value"]
     assert rates["paper"] > 0.4 and rates["control"] <= 0.02
+
+
+def test_the_uniform_pairs_are_of_every_reachable_belief(results):
+    tables = load(results / "data/gridworld/task.zarr", Task).simulator
+    reachable = len(belief_values(BeliefGraph(tables)).values)
+    drawn = pd.read_parquet(results / "audits/calibration/gridworld.parquet")["beliefs"]
+    assert 0.95 * reachable < drawn.iloc[0] <= reachable
 
 
 def test_each_dose_has_its_own_runs_figures(results):

@@ -113,8 +113,9 @@ def _built_in_beliefs(
         fitted = Valued(folder.profiles("heldout"), folder.heldout_values(), "monte-carlo")
         return fitted, folder.made_by("heldout/values")["oracle"]["states"]
     graph = BeliefGraph(folder.task.tables("The calibration audit"))
+    values = belief_values(graph)  # first, since this grows the graph to every reachable belief
     profiles = folder.task.profiles(graph.distributions(), build, stream(key, "responses"))
-    return Valued(profiles, belief_values(graph), "exact"), len(profiles)
+    return Valued(profiles, values, "exact"), len(profiles)
 
 
 def table(results: Results) -> Table:
