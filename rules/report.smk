@@ -20,11 +20,6 @@ def rule_name(scope, target):
     return "_".join(Path(scope, target).parts)
 
 
-def first_output(wildcards, output):
-    """Give a job's first output, beside which its script puts the others."""
-    return output[0]
-
-
 def shown_outputs(target, declared, scope=""):
     """List a target's outputs, with its PNG or HTML marked for `snakemake --report`."""
     marks = {
@@ -34,11 +29,6 @@ def shown_outputs(target, declared, scope=""):
     }
     files = outputs_of([target], scope)
     return [report(file, **marks) if file.endswith((".png", ".html")) else file for file in files]
-
-
-def caption_text(declared):
-    """Give the param that caption.rst shows. As a function of the outputs, it reruns nothing."""
-    return lambda wildcards, output: declared.guide
 
 
 for scope, target in SCOPED_TARGETS:
@@ -63,12 +53,11 @@ for scope, target in SCOPED_TARGETS:
             **asks(scope + target),
         params:
             script=script("report"),
-            out=first_output,
-            guide=caption_text(REPORTS[target]),
+            guide=REPORTS[target].guide,  # which caption.rst shows
             target=target,
             arguments=[settings.preset, settings.evaluation.replicates],
         shell:
-            "python {params.script:q} {params.target} {params.out:q} {params.arguments:q} {input:q}"
+            "python {params.script:q} {params.target} {output[0]:q} {params.arguments:q} {input:q}"
             " > {log:q} 2>&1"
 
 
@@ -143,6 +132,6 @@ rule report:
         **asks("report"),
     params:
         script=script("page"),
-        guide=caption_text(PAGE),
+        guide=PAGE.guide,
     shell:
         "python {params.script:q} {output:q} {input:q} > {log:q} 2>&1"

@@ -9,7 +9,7 @@ import pytest
 from qpwm import QpwmError
 from qpwm.envs import ENVS
 from qpwm.study.config.loading import load_settings
-from qpwm.study.reports.tables.isolation import Stored, find_leaks, leak_table
+from qpwm.study.reports.tables.isolation import SearchedData, find_leaks, leak_table
 from qpwm.tasks.collection import collect_histories, collect_replay
 from qpwm.tasks.episodes import FrameCodes
 from qpwm.tasks.finite.compiler import compile_task
@@ -25,7 +25,7 @@ def stored(name, task):
     frames = replays["train"].histories.observations
     codes = FrameCodes(np.zeros(0), frames) if ENVS[name].inference == "vae" else None
     shift = splits_of(name).splits["shift"]
-    return Stored(task, shift, replays, histories, origins, posteriors, codes)
+    return SearchedData(task, shift, replays, histories, origins, posteriors, codes)
 
 
 def leaks(data):

@@ -93,6 +93,17 @@ def _at_depth_20(text: str, allowance: float, quantity: str, condition: str) -> 
     return claim._replace(aligned=_QP_ALIGNS) if condition == "qp" and quantity != "iqd" else claim
 
 
+def _without_a_decoder(rival: str, name: str) -> list[Claim]:
+    """Claim that QP beats a rival on the decoder-free model, in success and in IQD."""
+    sides = "minigrid", "tdmpc-qp", rival
+    ahead = [
+        _ahead(f"QP is ahead of {name} on {split}", *sides, split, _TDMPC_ALIGNS)
+        for split in _SPLITS
+    ]
+    closer = _contrast(f"QP's IQD minus that of {name} is negative", "iqd_difference", *sides, "")
+    return [*ahead, closer]
+
+
 TOPICS = [
     Topic(
         "QP plans best over the suite",
@@ -242,32 +253,8 @@ TOPICS = [
         "architecture",
         "The TD-MPC-style model in MiniGrid: points of success, and IQD.",
         [
-            claim
-            for other, name in {
-                "tdmpc-rnc": METHOD_KEY["rnc"].name,
-                "tdmpc-value": "value-only",
-            }.items()
-            for claim in (
-                *(
-                    _ahead(
-                        f"QP is ahead of {name} on {split}",
-                        "minigrid",
-                        "tdmpc-qp",
-                        other,
-                        split,
-                        _TDMPC_ALIGNS,
-                    )
-                    for split in _SPLITS
-                ),
-                _contrast(
-                    f"QP's IQD minus that of {name} is negative",
-                    "iqd_difference",
-                    "minigrid",
-                    "tdmpc-qp",
-                    other,
-                    "",
-                ),
-            )
+            *_without_a_decoder("tdmpc-rnc", METHOD_KEY["rnc"].name),
+            *_without_a_decoder("tdmpc-value", "value-only"),
         ],
     ),
 ]

@@ -33,29 +33,24 @@ def transformed(condition: Condition, plain: Supervision, sources: Sources) -> S
     """Give the targets that a condition trains on: the plain ones, transformed as it says."""
     targets = TRANSFORMS[condition.targets](plain, sources)
     if condition.sampler == "uniform":
-        return replace(
-            targets, pairs=replace(targets.pairs, groups=np.zeros_like(targets.pairs.groups))
-        )
+        one_group = np.zeros_like(targets.pairs.groups)
+        return replace(targets, pairs=replace(targets.pairs, groups=one_group))
     return targets
 
 
 def _categorical(targets: Supervision, _: Sources) -> Supervision:
-    """Make BD-S's target categorical, with each coordinate of the hidden variable on its own."""
-    factors = [
-        np.unique(column, return_inverse=True)[1] for column in targets.belief_target.values.T
-    ]
+    """Make BD-S's target categorical, with a factor for each coordinate of the hidden variable."""
+    plain = targets.belief_target
+    factors = [np.unique(column, return_inverse=True)[1] for column in plain.values.T]
     values = np.column_stack(factors).astype(np.float32)
-    return replace(
-        targets, belief_target=BeliefTarget(values, targets.belief_target.of_state, "categorical")
-    )
+    return replace(targets, belief_target=BeliefTarget(values, plain.of_state, "categorical"))
 
 
 def _realised(targets: Supervision, sources: Sources) -> Supervision:
     """Replace each history's belief by certainty of the state that really produced it."""
     states = sources.task.state_numbers(sources.origins().states[: len(targets.histories)])
-    return replace(
-        targets, beliefs=np.eye(targets.beliefs.shape[1])[targets.belief_target.of_state[states]]
-    )
+    certain = np.eye(targets.beliefs.shape[1])[targets.belief_target.of_state[states]]
+    return replace(targets, beliefs=certain)
 
 
 def _family_balanced(targets: Supervision, sources: Sources) -> Supervision:
@@ -134,11 +129,10 @@ def _spurious(targets: Supervision, sources: Sources, equal_energy: bool) -> Sup
 
 def _square_root(targets: Supervision, _: Sources) -> Supervision:
     """Replace each test distance by its square root."""
-    if not targets.pairs.has_matrix:
-        return replace(targets, pairs=RootedPairs(**vars(targets.pairs)))
-    return replace(
-        targets, pairs=replace(targets.pairs, distances=np.sqrt(targets.pairs.distances))
-    )
+    pairs = targets.pairs
+    if not pairs.has_matrix:
+        return replace(targets, pairs=RootedPairs(**vars(pairs)))
+    return replace(targets, pairs=replace(pairs, distances=np.sqrt(pairs.distances)))
 
 
 def _control(targets: Supervision, sources: Sources) -> Supervision:
@@ -147,9 +141,8 @@ def _control(targets: Supervision, sources: Sources) -> Supervision:
 
     task = with_control_tests(sources.task)
     exact = ResponseSettings(**sources.made_by["responses"] | {"exact": True})
-    return _with_profiles(
-        task.profiles(task.posteriors(targets.histories), exact, 0), targets, sources
-    )
+    profiles = task.profiles(task.posteriors(targets.histories), exact, 0)
+    return _with_profiles(profiles, targets, sources)
 
 
 def _with_profiles(profiles: Profiles, targets: Supervision, sources: Sources) -> Supervision:
@@ -158,9 +151,8 @@ def _with_profiles(profiles: Profiles, targets: Supervision, sources: Sources) -
 
     key = stream(sources.made_by["data_seed"], "pairs", "train")
     # The new pairs keep a matrix of distances where the stored ones do.
-    most_classes = (
-        MAX_CLASSES if targets.pairs.has_matrix and len(profiles) <= MAX_CLASSES else None
-    )
+    keeps_matrix = targets.pairs.has_matrix and len(profiles) <= MAX_CLASSES
+    most_classes = MAX_CLASSES if keeps_matrix else None
     pairs = training_pairs(profiles, sources.made_by["pair_groups"], key, most_classes)
     return replace(targets, profiles=profiles, pairs=pairs)
 

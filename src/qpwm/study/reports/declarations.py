@@ -108,6 +108,7 @@ def domains_among(*named: str, added: bool = True) -> Domains:
     """
 
     def domains(settings: Settings) -> list[str]:
+        """List the chosen domains under these settings."""
         chosen = [name for name in named if name in settings.domains]
         if added:
             chosen += [name for name in settings.domains if is_added(name)]

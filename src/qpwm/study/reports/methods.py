@@ -12,14 +12,14 @@ class Method(NamedTuple):
     marker: str
 
 
-_NO_GEOMETRY = "It asks for no geometry, though a large coefficient can bring some."
 METHOD_KEY = {
     "base": Method("base", "A plain world model.", "#444444", "o"),
     "qp": Method("QP", "The paper's quotient-preserving loss (QP).", "#D55E00", "*"),
     "qp-stress": Method("qp-stress", "Our version of QP, which has no scale.", "#0072B2", "h"),
     "tr": Method(
         "TR",
-        f"Test-response regression (TR): a head predicts the tests' responses. {_NO_GEOMETRY}",
+        "Test-response regression (TR): a head predicts the tests' responses. It gets QP's "
+        "information and asks for no geometry, though a large coefficient can bring some.",
         "#56B4E9",
         "s",
     ),

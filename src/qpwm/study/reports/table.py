@@ -122,6 +122,7 @@ def html_grid(view: pd.DataFrame) -> str:
     """Render a view as an HTML table that scrolls sideways, with its text escaped."""
 
     def html_row(tag: str, cells: Iterable[Any]) -> str:
+        """Render one row, with each cell in the given tag."""
         return "<tr>" + "".join(f"<{tag}>{escape(str(text))}</{tag}>" for text in cells) + "</tr>"
 
     head = html_row("th", (view.index.name, *view.columns))

@@ -46,13 +46,13 @@ _UNITS = (
 
 def table(folders: list[Path], preset: str) -> Table:
     """Search each domain's data folder for held-out values. Raises QpwmError if there are any."""
-    checks = {path.name: find_leaks(_load_stored(DataFolder(path))) for path in folders}
+    checks = {path.name: find_leaks(_load_searched(DataFolder(path))) for path in folders}
     return leak_table(checks, preset, DataFolder(folders[0]).made_by("origins")["data_seed"])
 
 
-def _load_stored(folder: DataFolder) -> "Stored":
+def _load_searched(folder: DataFolder) -> "SearchedData":
     """Load all of a data folder that the search looks through."""
-    return Stored(
+    return SearchedData(
         task=folder.task,
         shift=folder.splits().splits["shift"],
         replays={part: folder.replay(part) for part in ("train", "validation")},
@@ -64,7 +64,7 @@ def _load_stored(folder: DataFolder) -> "Stored":
 
 
 @dataclass(frozen=True)
-class Stored:
+class SearchedData:
     """The data of one domain that must be free of held-out values, and the split that has them."""
 
     task: Task
@@ -76,17 +76,17 @@ class Stored:
     codes: FrameCodes | None
 
 
-class Check(NamedTuple):
+class LeakCount(NamedTuple):
     """How many items of one place were looked at, and how many hold a held-out value."""
 
     checked: int
     leaks: int
 
 
-def find_leaks(stored: Stored) -> dict[str, Check]:
-    """Count, for each place in the stored data, its items and those with a held-out value."""
-    task, simulator, shift = stored.task, stored.task.simulator, stored.shift.simulator
-    prior = stored.shift.prior
+def find_leaks(data: SearchedData) -> dict[str, LeakCount]:
+    """Count, for each place in the data, its items and those with a held-out value."""
+    task, simulator, shift = data.task, data.task.simulator, data.shift.simulator
+    prior = data.shift.prior
     held_out = _start_values(shift)
 
     def is_held_out(values: np.ndarray) -> np.ndarray:
@@ -107,29 +107,28 @@ def find_leaks(stored: Stored) -> dict[str, Check]:
         return leaky_frames[frames] if len(leaky_frames) else np.zeros(len(frames), bool)
 
     found = {
-        name: in_states(stored.replays[part].states)
-        | in_frames(stored.replays[part].histories.observations)
+        name: in_states(data.replays[part].states)
+        | in_frames(data.replays[part].histories.observations)
         for name, part in {"replay": "train", "validation": "validation"}.items()
     }
     seen = [
         np.logical_or.reduceat(in_frames(histories.observations), histories.offsets[:-1])
-        for histories in stored.histories
+        for histories in data.histories
     ]
-    found["histories"] = in_states(stored.origins.states) | np.concatenate(seen)
-    if stored.codes is not None:
-        found["vae-frames"] = in_frames(stored.codes.trained_on)
+    found["histories"] = in_states(data.origins.states) | np.concatenate(seen)
+    if data.codes is not None:
+        found["vae-frames"] = in_frames(data.codes.trained_on)
     found["posteriors"] = np.concatenate(
-        [beliefs.expect(support.astype(float)) > 0 for beliefs in stored.posteriors]
+        [beliefs.expect(support.astype(float)) > 0 for beliefs in data.posteriors]
     )
     if isinstance(task.tests, ReturnTests):
         found["probes"] = is_held_out(task.tests.parameters[:, None])
     else:
         found["probes"] = support[cast(TestFamily, task.tests).probes].any(axis=1)
-    # A target value is held out if only held-out states have it.
-    # state_has[v, s] says whether state s has the target value v.
-    state_has = np.isclose(task.belief_target.values[:, None], stored.shift.prior_targets).all(2)
+    # A target value is held out if only held-out states have it. This is [value, state].
+    state_has = np.isclose(task.belief_target.values[:, None], data.shift.prior_targets).all(2)
     found["bds-targets"] = state_has[:, leaky_prior].any(1) & ~state_has[:, ~leaky_prior].any(1)
-    return {place: Check(len(leaks), int(leaks.sum())) for place, leaks in found.items()}
+    return {place: LeakCount(len(leaks), int(leaks.sum())) for place, leaks in found.items()}
 
 
 def _all_values(simulator: Any) -> np.ndarray:
@@ -157,7 +156,7 @@ def _held_out_frames(simulator: Any, prior: Any, leaky: np.ndarray) -> np.ndarra
     return np.array([frame.tobytes() in telling for frame in simulator.observations])
 
 
-def leak_table(audits: Mapping[str, Mapping[str, Check]], preset: str, data_seed: int) -> Table:
+def leak_table(audits: Mapping[str, Mapping[str, LeakCount]], preset: str, data_seed: int) -> Table:
     """Tabulate each domain's counts. It raises if anything leaks, so that no such table is made."""
     rows = pd.DataFrame(
         row("leaks", domain, place, "shift", exactly(check.leaks)) | {"checked": check.checked}
