@@ -22,12 +22,12 @@ include: "rules/report.smk"
 rule all:
     default_target: True
     input:
-        outputs_of(WHOLE),
+        outputs_of(ALL_TARGETS),
 
 
 rule quickstart:
     input:
-        outputs_of(QUICKSTART, "quickstart/"),
+        outputs_of(targets.QUICKSTART, "quickstart/"),
 
 
 onstart:

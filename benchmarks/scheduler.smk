@@ -26,6 +26,7 @@ rule nothing:
 
 
 def report_load(seconds=20):
+    """Print the jobs done, and this process's threads and CPU time, every so many seconds."""
     began, used = time.monotonic(), time.process_time()
     while True:
         time.sleep(seconds)

@@ -1,25 +1,20 @@
-# Checked settings, and the paths and input functions that the rules share.
+# Checked settings, and the paths that the rules share.
 
 import os
 import re
 import sys
 from pathlib import Path
 
-from qpwm.study.reports.registry import AUDITS, audit_on
-from qpwm.study.config.loading import TEMPLATES, load_settings
-from qpwm.parsing import read_argument, read_yaml
-from qpwm.study.config.settings import as_json
 from qpwm.envs import ENVS, codes, fits_oracle
 from qpwm.errors import QpwmError
-from qpwm.study.storage.study import load_stacks
+from qpwm.parsing import read_argument, read_yaml
 from qpwm.plugins import files_of
-from qpwm.study.workflow import ALLOCATOR
-from qpwm.study.workflow import layout
-from qpwm.study.workflow import targets
+from qpwm.study.config.loading import load_settings
+from qpwm.study.config.settings import as_json
+from qpwm.study.storage.study import load_stacks
+from qpwm.study.workflow import ALLOCATOR, layout, targets
 from qpwm.study.workflow.costs import Request, request, uses_gpu
-from qpwm.study.workflow.layout import report_files
 from qpwm.study.workflow.selections import chosen_coefficient, trained_as_selected
-from qpwm.study.workflow.targets import QUICKSTART, in_all, inputs_of
 
 try:
     # Read again, since Snakemake's own reader lets a repeated key pass and takes 1.10 for 1.1.
@@ -28,7 +23,7 @@ try:
         *map(read_argument, workflow.config_settings.config_args or []),
     )
     settings = layout.runnable(settings, named="domains" in config)
-    WHOLE = in_all(settings)
+    ALL_TARGETS = targets.in_all(settings)
     FOLDER = Path(settings.results).expanduser()
     EARLIER_STACKS = load_stacks(FOLDER, settings.compute.stack)
 except (OSError, QpwmError) as error:
@@ -47,11 +42,6 @@ RUN = "{series}/{domain}/{condition}/{coefficient}"
 SCRIPTS = Path(workflow.basedir, "workflow", "scripts")
 STACKS = layout.stacks(settings, EARLIER_STACKS)
 ENVIRONMENT = f"{workflow.basedir}/envs/qpwm.yaml"
-CONTENTS = {
-    target: (section, *texts)
-    for section, entries in targets.contents()["sections"].items()
-    for target, texts in entries.items()
-}
 
 
 def one_of(names):
@@ -74,18 +64,6 @@ def script(name):
     return str(SCRIPTS / f"{name}.py")
 
 
-def audit_script(name):
-    def command(wildcards, output):
-        job = audit_on(name, wildcards.get("domain")).job
-        return [str(SCRIPTS / "audit.py"), f"{name}:{job}"]
-
-    return command
-
-
-def first_output(wildcards, output):
-    return output[0]
-
-
 def data_folder(wildcards, input):
     """Return a domain's data folder, for a rule whose first input is that domain's task."""
     return str(Path(input[0]).parent)
@@ -100,11 +78,6 @@ def asks(job):
     return {name: resource(name) for name in Request._fields}
 
 
-def rule_name(scope, target):
-    """Name a target's rule: table_main, or quickstart_table_main in the scope "quickstart/"."""
-    return "_".join(Path(scope, target).parts)
-
-
 def log_of(job):
     """Return the path of a job's log."""
     return f"{RESULTS}/logs/{job}.log"
@@ -113,10 +86,6 @@ def log_of(job):
 def benchmark_of(job):
     """Return the path of the file in which Snakemake records a job's time and memory."""
     return f"{RESULTS}/benchmarks/{job}.tsv"
-
-
-def audited_files(audit, name):
-    return lambda w: run_files(targets.audited_runs(settings, audit, w.domain), name)
 
 
 def store_files(domain, stores):
@@ -135,17 +104,5 @@ def in_results(files, scope=""):
 
 
 def outputs_of(names, scope=""):
-    return in_results((file for name in names for file in report_files(name)), scope)
-
-
-def outputs_to_show(target, scope=""):
-    """With one of them marked for `snakemake --report`."""
-    section, title, _ = CONTENTS[target]
-    marks = {"category": "Quickstart" if scope else section, "labels": {"title": title}}
-    marks["caption"] = str(TEMPLATES / "caption.rst")
-    files = outputs_of([target], scope)
-    return [report(one, **marks) if one.endswith((".png", ".html")) else one for one in files]
-
-
-def guide_to(target):
-    return lambda w, output: CONTENTS[target][2]
+    """Return the paths of all the files that these targets make."""
+    return in_results((file for name in names for file in layout.report_files(name)), scope)

@@ -26,15 +26,18 @@ def in_full(*cases):
 
 
 def as_config(overrides):
+    """Write settings as the KEY=VALUE words of --config."""
     return [f"{key}={json.dumps(value)}" for key, value in overrides.items()]
 
 
 def command(*arguments, config=(), where=("--cores", "2")):
+    """Return the command that runs the workflow at the smoke preset."""
     start = [sys.executable, "-m", "snakemake", "-s", ROOT / "Snakefile", *where, *arguments]
     return [*start, "--config", "preset=smoke", f"results={RESULTS}", *config]
 
 
 def snakemake(folder, *arguments, config=(), check=True):
+    """Run the workflow in a folder, and return what it printed. With no `check`, it must fail."""
     done = subprocess.run(
         command(*arguments, config=config), cwd=folder, capture_output=True, text=True
     )
@@ -49,11 +52,12 @@ def planned(folder, target, *config):
 
 
 def stages(jobs):
+    """Count jobs by their stage."""
     return Counter(job.partition("/")[0] for job in jobs)
 
 
 def wait_for(condition, process):
-    """False if the process ends first."""
+    """Wait until the condition holds, and return False if the process ends first."""
     while process.poll() is None:
         if condition():
             return True
@@ -62,4 +66,5 @@ def wait_for(condition, process):
 
 
 def tables_of(folder):
+    """Return the bytes of the main table's files, by their names."""
     return {p.name: p.read_bytes() for p in (folder / RESULTS / "tables").glob("main.[cmt]*")}

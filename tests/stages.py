@@ -31,7 +31,7 @@ def stage(name, *arguments):
 
 
 def in_process(folder, *arguments, config=()):
-    """As `snakemake`, with the logs and benchmark files that it would write. Returns the logs."""
+    """Run a target's jobs, write logs and benchmarks as Snakemake would, and return the logs."""
     plan = snakemake(folder, "-n", "-p", *arguments, config=config)
     blocks = re.split(r"^ *(?:local)?(?:rule|checkpoint) \w+:$", plan, flags=re.M)[1:]
     fields = r"^ *(input|output|log|benchmark|threads|Shell command): (.*)$"
@@ -50,6 +50,7 @@ run_workflow = snakemake if FULL else in_process
 
 
 def _run(job):
+    """Run one job of a dry run's listing, and return its log."""
     words = shlex.split(job["Shell command"])
     script, *arguments = takewhile(
         lambda word: word not in (">", "2>&1"), words[words.index("python") + 1 :]
@@ -66,7 +67,7 @@ def _run(job):
 
 @contextmanager
 def _settings_restored():
-    """A script takes its process to be its own."""
+    """Undo what a script changes of its process: signal handlers, and torch's denormals."""
     handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT)}
     try:
         yield

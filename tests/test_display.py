@@ -31,7 +31,7 @@ def run(folder, *arguments):
 def test_the_time_left_follows_the_pace_of_finished_jobs(tmp_path):
     now = [0]
     display = Display(Console(file=(shown := StringIO())), lambda: now[0])
-    display.plan({i: Job(f"[b]{i}", tmp_path / "none", 600) for i in range(5)}, lanes=2)
+    display.plan({i: Job(f"[b]{i}", tmp_path / "none", 600) for i in range(5)}, at_once=2)
     assert display.seconds_left() == 1500
     display.start(0)
     now[0] = 1230  # with the 30 seconds of the prior, twice as slow as expected
@@ -121,7 +121,7 @@ def test_a_second_run_a_dry_run_and_a_wrong_target_each_say_so(finished):
 
 def test_of_a_failed_group_only_the_job_that_erred_is_shown(tmp_path):
     display = Display(Console(file=(shown := StringIO())))
-    display.plan({i: Job(f"job-{i}", tmp_path / str(i), 1) for i in range(3)}, lanes=1)
+    display.plan({i: Job(f"job-{i}", tmp_path / str(i), 1) for i in range(3)}, at_once=1)
     for i, said in enumerate(["fine", "Error: no room"]):
         (tmp_path / str(i)).write_text(said)
     for i in range(3):

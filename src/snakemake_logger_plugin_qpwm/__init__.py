@@ -17,10 +17,13 @@ _REPEATS = "CalledProcessError", "Exiting because a job", "At least one job did 
 
 
 class LogHandler(LogHandlerBase):
+    """Receives Snakemake's log, and shows it as our display in place of Snakemake's text."""
+
     writes_to_file = has_formatter = needs_rulegraph = False
     has_filter = True  # `--quiet rules` would hide the jobs from it
 
     def __post_init__(self) -> None:
+        """Set up the display and catch Ctrl-C. Snakemake calls this in place of `__init__`."""
         self.display, self._total = Display(Console(stderr=True, highlight=False)), 0
         # The Snakefile sets these two.
         self.jobs: Callable[[], tuple[dict[int, Job], int]] = lambda: ({}, 1)
@@ -33,14 +36,16 @@ class LogHandler(LogHandlerBase):
 
     @property
     def writes_to_stream(self) -> bool:
-        """Otherwise Snakemake writes its own log."""
+        """Whether the display is on. In a dry run, or with --verbose, Snakemake writes its log."""
         return not (self.common_settings.dryrun or self.common_settings.verbose)
 
     def begin(self) -> None:
+        """Start the display. The Snakefile calls this once it is sure that jobs will run."""
         self._held, self.unfinished = None, True  # until the Snakefile says otherwise
         self.display.plan(*self.jobs())
 
     def emit(self, record: Any) -> None:
+        """Pass one record of Snakemake's log on to the display."""
         if not self.writes_to_stream:
             return
         event, display = getattr(record, "event", None), self.display
@@ -52,7 +57,7 @@ class LogHandler(LogHandlerBase):
             display.fail([record.jobid], _cause(record.rule_msg, record.log[1:]))
         elif event == LogEvent.GROUP_ERROR:
             display.fail(
-                [one["jobid"] for one in record.job_error_info], _cause("", record.aux_logs)
+                [job["jobid"] for job in record.job_error_info], _cause("", record.aux_logs)
             )
         elif event == LogEvent.PROGRESS:
             if self._total not in (0, record.total):  # a sweep's result has spared some jobs
@@ -64,12 +69,14 @@ class LogHandler(LogHandlerBase):
         elif record.getMessage().startswith("Terminating processes"):
             display.stopped = True
         elif record.levelno >= logging.WARNING:
-            if not display.stopped and not any(one in record.getMessage() for one in _REPEATS):
+            repeated = any(phrase in record.getMessage() for phrase in _REPEATS)
+            if not display.stopped and not repeated:
                 display.say(record.getMessage())
         elif self._held is not None and event is None:
             self._held.append(record.getMessage())
 
     def close(self) -> None:
+        """End the display or, if no job ever ran, show the messages that were held back."""
         if self.writes_to_stream and not self._closed:
             if self._held is None:
                 self.display.close(None if self.unfinished else self.ending)
@@ -79,10 +86,11 @@ class LogHandler(LogHandlerBase):
         super().close()
 
     def _interrupted(self, *_: object) -> None:
-        """The jobs get the same signal, and may fail before Snakemake says why."""
+        """Note a Ctrl-C at once: the jobs get it too, and may fail before Snakemake says why."""
         self.display.stopped = True
         raise KeyboardInterrupt
 
 
 def _cause(message: str | None, logs: list[str]) -> str:
+    """Join the scheduler's message about a failure with the paths of its logs."""
     return "\n".join([message or "", *(f"The scheduler's log is {log}" for log in logs)]).strip()

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from qpwm.envs import INSTALL_GL, has_gl
 
-_WORKFLOW = (
+_WORKFLOW_PACKAGES = (
     "snakemake",
     "numba",
     "pandas",
@@ -21,7 +21,8 @@ _WORKFLOW = (
     "minigrid",
     "miniworld",
 )
-_LAPTOP_GB, _PATIENCE = 5, 120
+_LAPTOP_GB = 5  # of disk, for a whole `laptop` run
+_TIMEOUT_SECONDS = 120
 _DRAW = "import gymnasium, qpwm; gymnasium.make('qpwm/MiniWorld-v0').reset()"
 _CUDA = (
     "import torch; print(torch.version.cuda or '', "
@@ -30,22 +31,29 @@ _CUDA = (
 
 
 class Finding(NamedTuple):
+    """The result of one check, which is one line of the doctor's output."""
+
     topic: str
     level: Literal["ok", "note", "problem"]  # a note: something optional is missing
     text: str
 
 
 def findings(folder: Path) -> Iterator[Finding]:
-    if missing := [name for name in _WORKFLOW if not find_spec(name)]:
+    """Check this machine for all that the workflow uses. `folder` is where results would go."""
+    if missing := [name for name in _WORKFLOW_PACKAGES if not find_spec(name)]:
         advice = "Install qpwm again with its extra, as in: pip install '.[all]'"
         yield Finding("packages", "problem", f"The workflow needs {', '.join(missing)}. {advice}")
     else:
         yield Finding("packages", "ok", f"Python {sys.version.split()[0]}, with the workflow's.")
-    yield from (check() for check in (_gl, _cuda, _compiler, _slurm))
-    yield _disk(folder)
+    yield _check_gl()
+    yield _check_cuda()
+    yield _check_compiler()
+    yield _check_slurm()
+    yield _check_disk(folder)
 
 
-def _gl() -> Finding:
+def _check_gl() -> Finding:
+    """Check that MiniWorld can draw."""
     if not has_gl():
         return Finding("GL", "note", f"Missing; only MiniWorld needs it. Run: {INSTALL_GL}")
     if not find_spec("miniworld"):
@@ -56,7 +64,8 @@ def _gl() -> Finding:
     return Finding("GL", "ok", "MiniWorld draws without a display.")
 
 
-def _cuda() -> Finding:
+def _check_cuda() -> Finding:
+    """Check that torch loads, and that it can use the GPU if there is one."""
     worked, said = _ask(sys.executable, "-c", _CUDA)
     if not worked:
         return Finding("CUDA", "problem", f"torch does not load ({said}). Install it again.")
@@ -70,7 +79,8 @@ def _cuda() -> Finding:
     return Finding("CUDA", "note", f"No GPU here, so models run on the CPU. torch is the {kind}.")
 
 
-def _compiler() -> Finding:
+def _check_compiler() -> Finding:
+    """Check for a C++ compiler."""
     worked, said = _ask(os.environ.get("CXX", "g++"), "-dumpversion")
     if worked:
         return Finding("compiler", "ok", f"C++ {said}.")
@@ -78,7 +88,8 @@ def _compiler() -> Finding:
     return Finding("compiler", "note", f"None found. {advice}")
 
 
-def _slurm() -> Finding:
+def _check_slurm() -> Finding:
+    """Check whether jobs can be submitted to SLURM."""
     if not shutil.which("sbatch"):
         return Finding(
             "SLURM", "note", "No sbatch, so jobs run here. For a cluster, use its login node."
@@ -95,7 +106,8 @@ def _slurm() -> Finding:
     )
 
 
-def _disk(folder: Path) -> Finding:
+def _check_disk(folder: Path) -> Finding:
+    """Check that a results folder can be written, and has room for a `laptop` run."""
     existing = next(
         path for path in (folder.absolute(), *folder.absolute().parents) if path.exists()
     )
@@ -109,9 +121,9 @@ def _disk(folder: Path) -> Finding:
 
 
 def _ask(*command: str) -> tuple[bool, str]:
-    """Whether a program succeeded, and its output or its last words."""
+    """Run a program. Return whether it succeeded, and its output or its last line of errors."""
     try:
-        done = subprocess.run(command, capture_output=True, text=True, timeout=_PATIENCE)
+        done = subprocess.run(command, capture_output=True, text=True, timeout=_TIMEOUT_SECONDS)
     except (OSError, subprocess.TimeoutExpired) as error:
         return False, str(error)
     last_words = "".join(done.stderr.strip().splitlines()[-1:])

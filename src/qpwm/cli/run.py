@@ -24,8 +24,8 @@ Targets:
   quickstart        The main methods on one task, untuned, in minutes
   all               The whole study and its report (the default)
   episodes          One row for each evaluation episode
-  export_heldout    PackedHistories to score your own model on
-  export_train      PackedHistories to train your own model on
+  export_heldout    Histories to score your own model on
+  export_train      Histories to train your own model on
   table_NAME        NAME is one of:
 {tables}
   figure_NAME       NAME is one of:
@@ -45,6 +45,7 @@ Any other option goes to Snakemake: see `python -m snakemake --help`."""
 
 
 def launch(arguments: list[str], slurm: bool) -> None:
+    """Replace this process with Snakemake on our workflow, or print the help if that is asked."""
     if {"-h", "--help"} & set(arguments):
         return print(usage())
     if not find_spec("snakemake"):
@@ -56,9 +57,10 @@ def launch(arguments: list[str], slurm: bool) -> None:
 
 
 def split_settings(arguments: list[str]) -> tuple[list[str], list[str]]:
-    """The options that give settings, in a form that Snakemake can read, and all other arguments.
+    """Split the arguments into the options that give settings, and all others.
 
-    Of an option that is given twice, Snakemake would keep only the last.
+    The settings are rewritten so that Snakemake can read them, and gathered under one --config
+    and one --configfile: of an option that is given twice, it would keep only the last.
     """
     files: list[str] = []
     pairs: list[str] = []
@@ -82,7 +84,10 @@ def split_settings(arguments: list[str]) -> tuple[list[str], list[str]]:
 
 
 def _quoted_copy(file: str) -> str:
-    """Snakemake reads it before our Snakefile can, and would crash on 2026-13-05 or on UTF-16."""
+    """Copy a config file as UTF-8 with every value quoted, and return the copy's path.
+
+    Snakemake reads it before our Snakefile can, and would crash on 2026-13-05 or on UTF-16.
+    """
     text = yaml.safe_dump(read_yaml(Path(file)), default_style='"', sort_keys=False)
     copy = Path(".snakemake/configs", f"{sha256(text.encode()).hexdigest()[:16]}.yaml")
     write_text(copy, text)
@@ -90,17 +95,23 @@ def _quoted_copy(file: str) -> str:
 
 
 def _undotted(pair: str) -> str:
-    """Snakemake takes no dot in a key, and says what is wrong with a pair in a traceback."""
+    """Check a KEY=VALUE pair, and rewrite "a.b=1" as "a=b: 1".
+
+    Snakemake takes no dot in a key, and says what is wrong with a pair in a traceback.
+    """
     read_argument(pair)
     return re.sub(r"^([\w-]+)\.([^=]*)=", r"\1=\2: ", pair)
 
 
 def usage() -> str:
-    def named(kind: str) -> str:
-        names = sorted(t.removeprefix(kind) for t in TARGETS if t.startswith(kind))
+    """Write the help of `qpwm run`, with every target and preset."""
+
+    def listed(kind: str) -> str:
+        """List the targets with this prefix, without it, as an indented paragraph."""
+        names = sorted(name.removeprefix(kind) for name in TARGETS if name.startswith(kind))
         return fill(", ".join(names), 100, initial_indent=20 * " ", subsequent_indent=20 * " ")
 
     # A preset's first line is a comment that says what it is for.
     about = {p: (FOLDER / f"presets/{p}.yaml").read_text().partition("\n")[0] for p in PRESETS}
     presets = "\n".join(f"  {name:11}{line.removeprefix('# ')}" for name, line in about.items())
-    return _HELP.format(tables=named("table_"), figures=named("figure_"), presets=presets)
+    return _HELP.format(tables=listed("table_"), figures=listed("figure_"), presets=presets)

@@ -8,7 +8,10 @@ from qpwm.storage.files import reading, writing
 
 
 def pack(path: Path, names: list[str], folder: Path) -> None:
-    """With no owner and no time, so that the same files give the same bytes."""
+    """Archive the named files of a folder.
+
+    It records no owner and no time, so that the same files give the same bytes.
+    """
     with writing(path) as scratch, tarfile.open(scratch, "w:xz") as archive:
         for name in sorted(names, key=lambda name: (Path(name).name, name)):
             entry = tarfile.TarInfo(name)
@@ -18,7 +21,7 @@ def pack(path: Path, names: list[str], folder: Path) -> None:
 
 
 def unpack(path: Path, names: list[str], folder: Path) -> None:
-    """Only the named files, wherever the archive says that others should go."""
+    """Extract the named files into a folder. Whatever else the archive holds is ignored."""
     wanted = set(names)
     with reading(path, tarfile.TarError, lzma.LZMAError, EOFError), tarfile.open(path) as archive:
         for entry in archive:

@@ -17,7 +17,7 @@ from qpwm.study.storage.runs import load_models
 def save_audit(
     path: Path, frame: pd.DataFrame, settings: Provenance, runs: Sequence[Provenance]
 ) -> None:
-    """With what the audited runs share, and each one's condition."""
+    """Save an audit's rows, with its settings and those of the `runs` that it looked at."""
     shared = {key: run[key] for run in runs for key in ("model", "training")}
     made_by = {**settings, **shared, "conditions": conditions_of(runs)}
     save_frame(path, frame, with_digest(path, made_by))
@@ -30,9 +30,14 @@ def audit_models(
     rows: Callable[[InferenceModel, Provenance, Path], Iterable[Mapping[str, Any]]],
     varying: Collection[str] = (),
 ) -> None:
-    """Save the `rows` of each run's model, settings and folder, under that run's name."""
+    """Measure each run's final model, and save all the rows as one audit.
+
+    `rows` is given a model, its settings and its folder. The runs may differ in `varying`.
+    """
     use_device("cpu", threads=1)
     models, trained = load_models(runs, varying=varying)
-    each = zip(models, trained, runs, strict=True)
-    frames = [run_columns(pd.DataFrame(rows(*one)), one[1]) for one in each]
+    frames = [
+        run_columns(pd.DataFrame(rows(model, settings, folder)), settings)
+        for model, settings, folder in zip(models, trained, runs, strict=True)
+    ]
     save_audit(out, pd.concat(frames), made_by, trained)

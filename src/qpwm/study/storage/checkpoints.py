@@ -16,7 +16,10 @@ _FILE = "checkpoint.safetensors"
 
 
 def discard_checkpoint(folder: Path) -> None:
-    """For the job after training, which may run again until the workflow has it as done."""
+    """Delete a run's checkpoint, if it has one.
+
+    Evaluation does this, since training may be run again until the workflow has it as done.
+    """
     (folder / _FILE).unlink(missing_ok=True)
 
 
@@ -28,16 +31,19 @@ class Checkpoint:
         self._identity = {"fingerprint": _fingerprint(depends_on).hex()}
 
     def load(self) -> dict[str, Tensor] | None:
+        """Return the saved state, or None if there is none from these settings and data."""
         if not self.path.exists():
             return None
         state, identity = load_tensors(self.path, "checkpoint")
         return state if identity == self._identity else None
 
     def save(self, state: Mapping[str, Tensor]) -> None:
+        """Save a training state, with the fingerprint of what it depends on."""
         save_tensors(self.path, "checkpoint", state, self._identity)
 
 
 def _fingerprint(value: Any) -> bytes:
+    """Hash a value, looking inside dataclasses, tuples and arrays."""
     if is_dataclass(value):
         value = tuple(vars(value).values())
     if isinstance(value, tuple):

@@ -11,7 +11,10 @@ _WRITTEN_BY = {"train": "losses.parquet", "evaluate": "episodes.parquet"}
 
 
 def load_costs(results: Path) -> pd.DataFrame:
-    """One row per job. Those of models say which, and where they ran; deleted ones are left out."""
+    """Return one row for each finished job, with its stage, seconds and threads.
+
+    The row of a model's job names its run and device, and is left out if the run was deleted.
+    """
     rows = []
     for path in sorted((results / "benchmarks").rglob("*.tsv")):
         stage, *key = path.relative_to(results / "benchmarks").with_suffix("").parts

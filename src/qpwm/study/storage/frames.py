@@ -18,6 +18,7 @@ WHY_NOT = "inapplicable"  # in the header of an audit that has no rows
 
 
 def save_frame(path: Path, frame: "pd.DataFrame", settings: Provenance) -> None:
+    """Save a data frame, with a header that records the settings that made it."""
     table = pa.Table.from_pandas(frame, preserve_index=False)
     table = table.replace_schema_metadata({"qpwm": json.dumps(header(path, "table", settings))})
     with writing(path) as scratch:
@@ -28,13 +29,14 @@ def gather_episodes(path: Path, files: list[Path], preset: str) -> int:
     """Save the final models' episodes as one file, and count them."""
     frame, runs = load_frames(files)
     tuning = set(frame["split"]) == {"validation"}
-    check_alike(files, runs, ["coefficient", "kl_weight"] * tuning)
+    check_alike(files, runs, ["coefficient", "kl_weight"] if tuning else [])
     final = frame[frame["update"] == frame["update"].max()]
     save_frame(path, final, with_digest(path, {"preset": preset, "runs": runs}))
     return len(final)
 
 
 def conditions_of(runs: Sequence[Provenance]) -> dict[str, Any]:
+    """Return the definition of each of the runs' conditions, by its name."""
     return {run["name"]: run["condition"] | {"selected": run["selected"]} for run in runs}
 
 
@@ -51,7 +53,7 @@ def run_columns(frame: "pd.DataFrame", settings: Provenance) -> "pd.DataFrame":
 
 
 def load_frames(paths: list[Path]) -> tuple["pd.DataFrame", list[Provenance]]:
-    """The files' rows, one after another, and the settings that made each file."""
+    """Load the files' rows, one after another, and the settings that made each file."""
     import pandas as pd
 
     frames, settings = [], []
@@ -61,14 +63,14 @@ def load_frames(paths: list[Path]) -> tuple["pd.DataFrame", list[Provenance]]:
             found = json.loads((table.schema.metadata or {}).get(b"qpwm", "{}"))
             settings.append(check_header(path, found, "table"))
             frames.append(table.to_pandas(use_threads=False))
-    frame = pd.concat([one for one in frames if len(one)] or frames, ignore_index=True)
+    frame = pd.concat([frame for frame in frames if len(frame)] or frames, ignore_index=True)
     if "success" in frame and frame["success"].dtype == object:  # some task defines none
         frame["success"] = frame["success"].astype(float)
     return frame, settings
 
 
 def load_settings_of(path: Path) -> Provenance:
-    """The header alone."""
+    """Load the settings that made a Parquet file, without its rows."""
     with reading(path):
         found = json.loads((pq.read_schema(path).metadata or {}).get(b"qpwm", "{}"))
         return check_header(path, found, "table")

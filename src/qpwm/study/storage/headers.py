@@ -57,7 +57,8 @@ def digest(path: Path, inputs: Iterable[str]) -> str | None:
 
 
 @lru_cache(4096)  # many tables read the same runs
-def _read(file: Path, *edition: int) -> Any:
+def _read(file: Path, *file_version: int) -> Any:
+    """Read the header of a file in any format. `file_version` only keeps the cache current."""
     if file.suffix == ".parquet":
         from pyarrow.parquet import read_schema  # a new results folder needs no pyarrow
 

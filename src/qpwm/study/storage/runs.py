@@ -30,7 +30,10 @@ HEAD = "head.safetensors"
 def save_weights(
     folder: Path, snapshots: Mapping[str, Tensor], head: Mapping[str, Tensor], settings: Provenance
 ) -> None:
-    """One seed's "<update>/<weight>" tensors, and the last update's again as the model."""
+    """Save a run's snapshots, its objective's head, and its last snapshot again as the model.
+
+    A tensor of `snapshots` is named "<update>/<weight>".
+    """
     by_update = _by_update(snapshots)
     save_tensors(folder / SNAPSHOTS, "snapshots", snapshots, settings)
     save_tensors(folder / HEAD, "head", head, settings)
@@ -40,24 +43,25 @@ def save_weights(
 def load_models(
     folders: list[Path], device: str = "cpu", varying: Collection[str] = ()
 ) -> tuple[list[InferenceModel], list[Provenance]]:
-    """The final models of runs that may share a table."""
+    """Load the final models of some runs, and their settings.
+
+    It refuses runs that may not share a table, apart from the settings named in `varying`.
+    """
     paths = [folder / MODEL for folder in folders]
     weights, settings = zip(*(load_tensors(path, "model", device) for path in paths), strict=True)
     check_alike(paths, list(settings), varying)
-    return list(map(_frozen, weights, settings)), list(settings)
+    return list(map(_inference_model, weights, settings)), list(settings)
 
 
 def load_head(folder: Path, targets: Supervision) -> Objective:
-    """A run's trained objective, as a stack of one, set to other targets."""
-    weights, s = load_tensors(folder / HEAD, "head")
-    sections = (
-        Condition(**s["condition"]),
-        ModelSettings(**s["model"]),
-        TrainingSettings(**s["training"]),
+    """Load a run's trained objective, as a stack of one seed, to be scored on other `targets`."""
+    weights, settings = load_tensors(folder / HEAD, "head")
+    config = TrainingConfig(
+        Condition(**settings["condition"]),
+        ModelSettings(**settings["model"]),
+        TrainingSettings(**settings["training"]),
     )
-    objective = load_objective(s["condition"]["objective"])(
-        [Generator()], TrainingConfig(*sections), targets
-    )
+    objective = load_objective(settings["condition"]["objective"])([Generator()], config, targets)
     objective.load_state_dict({name: weight[None] for name, weight in weights.items()})
     return objective.eval()
 
@@ -65,21 +69,24 @@ def load_head(folder: Path, targets: Supervision) -> Objective:
 def load_snapshots(
     folder: Path, device: str = "cpu"
 ) -> tuple[dict[int, InferenceModel], Provenance]:
+    """Load a run's model at each snapshot, by its update, and the run's settings."""
     tensors, settings = load_tensors(folder / SNAPSHOTS, "snapshots", device)
     by_update = sorted(_by_update(tensors).items())
-    return {update: _frozen(weights, settings) for update, weights in by_update}, settings
+    return {update: _inference_model(weights, settings) for update, weights in by_update}, settings
 
 
 def save_settings(folder: Path, settings: Provenance) -> None:
+    """Save the settings that a run was trained and evaluated with."""
     write_header(folder / SETTINGS, "run", settings)
 
 
 def load_run_settings(folder: Path) -> Provenance:
+    """Load the settings that a run was trained and evaluated with."""
     return read_header(folder / SETTINGS, "run")
 
 
 def load_agent(run_folder: str | PathLike[str]) -> Agent:
-    """An evaluated run's agent, on the CPU, with the planner that it was evaluated with.
+    """Load an evaluated run's agent, on the CPU, with the planner that it was evaluated with.
 
     It reads `model.safetensors` and `settings.json`, and needs no simulator. A run with a custom
     backbone runs the code at the path that it names, so load only runs that you trust.
@@ -88,14 +95,16 @@ def load_agent(run_folder: str | PathLike[str]) -> Agent:
     weights, trained = load_tensors(folder / MODEL, "model")
     settings = load_run_settings(folder)
     planner, discount = PlannerSettings(**settings["planner"]), settings["training"]["discount"]
-    return Agent(Planner(_frozen(weights, trained), planner, discount))
+    return Agent(Planner(_inference_model(weights, trained), planner, discount))
 
 
-def _frozen(weights: Mapping[str, Tensor], settings: Provenance) -> InferenceModel:
+def _inference_model(weights: Mapping[str, Tensor], settings: Provenance) -> InferenceModel:
+    """Build the model that encodes and plans, from one seed's weights."""
     return frozen(settings["condition"]["backbone"], weights)
 
 
 def _by_update(snapshots: Mapping[str, Tensor]) -> dict[int, dict[str, Tensor]]:
+    """Group tensors named "<update>/<weight>" into the weights of each update."""
     grouped: dict[int, dict[str, Tensor]] = defaultdict(dict)
     for name, tensor in snapshots.items():
         update, weight = name.split("/")

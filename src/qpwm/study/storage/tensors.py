@@ -15,15 +15,17 @@ from qpwm.storage.files import Provenance, check_header, header, reading, writin
 def save_tensors(
     path: Path, kind: str, tensors: Mapping[str, Tensor], settings: Provenance
 ) -> None:
-    own = {name: tensor.contiguous().clone() for name, tensor in tensors.items()}
-    found = header(path, kind, settings) | {"checksum": _checksum(own)}
+    """Save named tensors, with a checksum and a header of this `kind` of format."""
+    copies = {name: tensor.contiguous().clone() for name, tensor in tensors.items()}
+    found = header(path, kind, settings) | {"checksum": _checksum(copies)}
     with writing(path) as scratch:
-        scratch.write_bytes(save(own, {"qpwm": json.dumps(found)}))
+        scratch.write_bytes(save(copies, {"qpwm": json.dumps(found)}))
 
 
 def load_tensors(
     path: Path, kind: str, device: str = "cpu"
 ) -> tuple[dict[str, Tensor], Provenance]:
+    """Load named tensors and their settings. A damaged file, or another `kind`, is refused."""
     with reading(path, SafetensorError), safe_open(path, "pt") as file:
         found, names = json.loads((file.metadata() or {}).get("qpwm", "{}")), file.keys()
         settings = check_header(path, found, kind)
@@ -34,7 +36,7 @@ def load_tensors(
 
 
 def _checksum(tensors: Mapping[str, Tensor]) -> int:
-    """The format has none of its own."""
+    """Compute a checksum of the tensors' values, since the format has none."""
     checksum = 0
     for name in sorted(tensors):
         checksum = crc32(tensors[name].cpu().numpy().tobytes(), checksum)

@@ -1,5 +1,5 @@
 """What the Snakefile runs on: targets, folders, costs and the display."""
 
-# A job's environment. glibc would otherwise hand every large temporary back to the system, and
-# fault it in again.
+# Variables for every job's environment. glibc would otherwise hand every large temporary back to
+# the system, and fault it in again.
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}

@@ -3,6 +3,7 @@
 import csv
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 from rich.box import SIMPLE_HEAD
@@ -31,7 +32,7 @@ _UNTUNED = "The coefficients were not tuned, so do not rank the methods by this 
 
 
 def ending(files: Sequence[Path]) -> Iterator[RenderableType]:
-    """Of the files that were asked for."""
+    """Yield what to show about the files that were asked for, once the run has made them."""
     for page in (path for path in files if path.match("report/index.html")):
         yield Text(f"The report is {page}")
         return
@@ -42,31 +43,35 @@ def ending(files: Sequence[Path]) -> Iterator[RenderableType]:
 
 
 def _main_table(path: Path) -> Iterator[RenderableType]:
+    """Show the main table's CSV file as one short table for each domain, with a key."""
     cells: dict[str, dict[str, dict[str, str]]] = defaultdict(lambda: defaultdict(dict))
     rows = list(csv.DictReader(path.read_text(encoding="utf-8").splitlines()))
-    for one in rows:
-        played = one["quantity"] in ("success", "return")
-        if (
-            column := f"{one['quantity']}\n{one['split']}"
-            if played
-            else _GEOMETRY.get(one["quantity"])
-        ):
-            cells[one["domain"]][one["condition"]][column] = f"{float(one['value'] or 'nan'):z.2f}"
+    for row in rows:
+        if heading := _heading(row):
+            cells[row["domain"]][row["condition"]][heading] = f"{float(row['value'] or 'nan'):z.2f}"
     for domain, by_condition in cells.items():
-        columns = list(dict.fromkeys(column for own in by_condition.values() for column in own))
+        headings = list(dict.fromkeys(chain.from_iterable(by_condition.values())))
         table = Table(domain, box=SIMPLE_HEAD)
-        for column in columns:
-            table.add_column(column, justify="right")
-        for condition, own in by_condition.items():
-            table.add_row(condition, *(own.get(column, "") for column in columns))
+        for heading in headings:
+            table.add_column(heading, justify="right")
+        for condition, values in by_condition.items():
+            table.add_row(condition, *(values.get(heading, "") for heading in headings))
         yield table
     made_by = "Preset {preset}; seeds {seeds}; {updates} updates.".format_map(rows[0])
-    yield _key({one[column] for one in rows for column in ("quantity", "condition", "split")})
+    yield _key({row[column] for row in rows for column in ("quantity", "condition", "split")})
     yield Text(f"\n{made_by} The full table has the intervals.")
-    yield Text(f"{_UNTUNED}\n" * path.match("quickstart/tables/*"))
+    yield Text(f"{_UNTUNED}\n" if path.match("quickstart/tables/*") else "")
+
+
+def _heading(row: dict[str, str]) -> str | None:
+    """Return the heading of the column that shows a row of the CSV file, if any does."""
+    if row["quantity"] in ("success", "return"):
+        return f"{row['quantity']}\n{row['split']}"
+    return _GEOMETRY.get(row["quantity"])
 
 
 def _key(shown: set[str]) -> Table:
+    """Explain those terms of the main table that are shown."""
     key = Table.grid(padding=(0, 2), pad_edge=True)
     for term in filter(shown.__contains__, _KEY):
         key.add_row(term, _KEY[term])

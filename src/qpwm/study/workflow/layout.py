@@ -70,6 +70,7 @@ def terminal_runs(settings: Settings, domains: list[str], conditions: list[str])
     """List the runs that are reported: one for each domain, condition and seed."""
 
     def coefficient(condition: Condition) -> str:
+        """Name the condition's coefficient as its folder does."""
         swept = condition.selected_as and settings.coefficients == SELECTED
         return SELECTED if swept else _number(condition.coefficient)
 
@@ -190,10 +191,12 @@ def animation_files(settings: Settings) -> list[str]:
 
 
 def animation_file(domain: str) -> str:
+    """Name a domain's GIF, from the results folder."""
     return f"animations/{domain}.gif"
 
 
 def export_file(domain: str, part: str) -> str:
+    """Name the export of a domain's "train" or "heldout" histories, from the results folder."""
     return f"exports/{domain}-{part}.npz"
 
 

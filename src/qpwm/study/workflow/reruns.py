@@ -28,6 +28,7 @@ def rerun_by_headers(outputs: Outputs) -> None:
     update_needrun, output_mintime = DAG.update_needrun, vars(Job)["output_mintime"].fget
 
     async def update_needrun_by_headers(dag: Any, *arguments: Any, **options: Any) -> None:
+        """Work out which jobs must run: by the headers, and then by Snakemake's file times."""
         triggers = dag.workflow.rerun_triggers
         await review.compare_headers(dag, remake_stale=RerunTrigger.PARAMS in triggers)
         dag.workflow.dag_settings.rerun_triggers = triggers & {RerunTrigger.MTIME}
@@ -38,6 +39,7 @@ def rerun_by_headers(outputs: Outputs) -> None:
         review.warn_of_other_overwrites(dag)
 
     async def corrected_mintime(job: Any) -> float | None:
+        """Return the time after which a change to an input makes the job run again."""
         files = tuple(job.output)
         return review.times[files] if files in review.times else await output_mintime(job)
 

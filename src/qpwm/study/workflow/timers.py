@@ -14,10 +14,12 @@ def wake_only_when_limited(scheduler: Any) -> None:
     limiter, waiting = scheduler.job_rate_limiter, Lock()
 
     def wake() -> None:
+        """Start another round of scheduling."""
         waiting.release()
         scheduler._open_jobs.release()
 
     def wake_later(seconds: float) -> None:
+        """Set the timer, if none is set and the limit on starts has been reached."""
         # These are the starts that the round counted. Some may have expired while it submitted.
         if len(limiter._jobs) >= limiter.max_jobs and waiting.acquire(blocking=False):
             timer = Timer(seconds, wake)
