@@ -138,6 +138,8 @@ def test_a_table_notices_other_runs_and_runs_that_were_made_again(copy):
     assert changes("tables/main.csv", inputs=[*inputs, f"{other}/episodes.parquet"]) == [
         f"it was made without {other}"
     ]
+    (change,) = changes("tables/main.csv", inputs=["tables/main.json"])  # and none of its runs
+    assert change.startswith(f"it was made with {RUN}")
     # As if the objective had been edited, and another target had then made this run again.
     rows, (settings,) = load_frames([path := Path(RESULTS, EPISODES)])
     save_frame(path, rows, {**settings, "objective_file": 1})

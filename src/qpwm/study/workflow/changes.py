@@ -187,9 +187,10 @@ def _input_changes(name: str, recorded: Iterable[str], inputs: Sequence[str]) ->
         return
     then = _sources(name, (normpath(Path(name).parent / file) for file in recorded))
     now = _sources(name, inputs)
-    for how, sources in {"without": now - then, "with": then - now}.items():
-        if sources and then and now:
-            yield f"it was made {how} {and_more(sorted(sources))}"
+    if then and (lacking := now - then):  # an audit that does not apply opens no run at all
+        yield f"it was made without {and_more(sorted(lacking))}"
+    if inputs and (surplus := then - now):
+        yield f"it was made with {and_more(sorted(surplus))}"
 
 
 def _sources(name: str, files: Iterable[str]) -> set[str]:
