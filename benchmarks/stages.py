@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from benchmarks import ROOT
 from qpwm.envs import ENVS
+from qpwm.study.agent.objectives import is_supervised
 from qpwm.study.config.settings import Settings, TrainingConfig, as_json
 
 # A child inherits its parent's peak, so a small process in between does the measuring.
@@ -21,6 +22,8 @@ _ONE_CORE = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "ZARR_THREADING__MAX_WOR
 
 
 class Usage(NamedTuple):
+    """What one script used."""
+
     seconds: float  # with starting Python
     mib: float
 
@@ -29,40 +32,68 @@ class Stages:
     """One domain's training data in a folder. Call the methods in the order of the workflow."""
 
     def __init__(self, folder: Path, domain: str, settings: Settings) -> None:
-        self.folder, self.settings, self.task = folder, settings, folder / "task.zarr"
-        self._inference = ENVS[domain].inference
-        _run("compile", domain, self.task, folder / "worlds.zarr")
+        self.folder, self.domain, self.settings = folder, domain, settings
+        self.task, self._splits = folder / "task.zarr", folder / "worlds.zarr"
+        _run("compile", domain, self.task, self._splits)
         _run("replay", self.task, self.store("replay"), "train", 0, as_json(settings.replay))
-        histories = map(self.store, ("histories", "heldout", "origins"))
-        _run("histories", self.task, *histories, 0, as_json(settings.histories))
+        self.histories()
 
     def store(self, name: str) -> Path:
+        """Return the path of a store, such as "profiles"."""
         return self.folder / "train" / f"{name}.zarr"
 
+    def histories(self) -> Usage:
+        stores = map(self.store, ("histories", "heldout", "origins"))
+        return _run("histories", self.task, *stores, 0, as_json(self.settings.histories))
+
+    def vae(self) -> Usage:
+        stores = self.store("replay"), self.store("codes")
+        return _run("vae", self.task, *stores, as_json(self.settings.vae))
+
     def posteriors(self) -> Usage:
-        options = [f"--particles={self.settings.beliefs.particles}"] * (self._inference != "exact")
-        if self._inference == "vae":
-            codes = self.store("codes")
-            _run("vae", self.task, self.store("replay"), codes, as_json(self.settings.vae))
-            options.append(f"--codes={codes}")
+        """Filter the training histories, after training the VAE if the filter needs one."""
+        inference = ENVS[self.domain].inference
+        options = ["--particles", 0 if inference == "exact" else self.settings.beliefs.particles]
+        if inference == "vae":
+            self.vae()
+            options += ["--codes", self.store("codes")]
         stores = self.store("histories"), self.store("posteriors")
         return _run("posteriors", self.task, *stores, "train", *options)
 
     def responses(self, posteriors: str = "posteriors", threads: int = 1) -> Usage:
+        """Build the profiles of the store called `posteriors`."""
         stores, section = (self.store(posteriors), self.store("profiles")), self.settings.responses
         return _run(
             "responses", self.task, *stores, "train", as_json(section), "--threads", threads
         )
 
+    def pairs(self) -> Usage:
+        stores = self.store("profiles"), self.store("pairs")
+        return _run("pairs", *stores, "train", self.settings.pairs.groups)
+
+    def oracle(self) -> Usage:
+        stores = self.store("heldout"), self.store("values")
+        return _run("oracle", self.task, *stores, as_json(self.settings.oracle))
+
     def train(self, condition: str) -> Usage:
-        s = self.settings
-        _run("pairs", self.store("profiles"), self.store("pairs"), "train", s.pairs.groups)
-        config = as_json(TrainingConfig(s.definitions[condition], s.model, s.training))
-        runs = [self.folder / str(seed) for seed in range(s.compute.stack)]
+        """Train one stack of seeds, after making the pairs if the condition lacks them."""
+        settings, definition = self.settings, self.settings.definitions[condition]
+        if is_supervised(definition.objective) and not self.store("pairs").exists():
+            self.pairs()
+        config = as_json(TrainingConfig(definition, settings.model, settings.training))
+        runs = [self.folder / str(seed) for seed in range(settings.compute.stack)]
         return _run("train", self.folder, condition, config, *runs, "--device", "cpu")
+
+    def validate(self) -> Usage:
+        """Play validation episodes with the first seed of the stack that was trained last."""
+        settings, run = self.settings, self.folder / "0"
+        arguments = as_json(settings.planner), settings.evaluation.episodes
+        options = "--by", settings.selection.by, "--device", "cpu"
+        return _run("validate", self._splits, run, *arguments, *options)
 
 
 def _run(stage: str, *arguments: object) -> Usage:
+    """Run a script of workflow/scripts on one core."""
     command = [sys.executable, ROOT / "workflow/scripts" / f"{stage}.py", *arguments]
     began, environment = perf_counter(), os.environ | dict.fromkeys(_ONE_CORE, "1")
     peak = subprocess.check_output(

@@ -5,10 +5,11 @@ from importlib.metadata import version
 
 from qpwm.study.storage.study import lock, save_stacks, save_study
 from qpwm.study.workflow.changes import Outputs
-from qpwm.study.workflow.costs import cost, domain_of
+from qpwm.study.workflow.costs import cost
 from qpwm.study.workflow.machine import describe_start
 from qpwm.study.workflow.reruns import rerun_by_headers
 from qpwm.study.workflow.timers import wake_only_when_limited
+from qpwm.study.workflow.work import domain_of
 
 if workflow.is_main_process:  # a cluster's job has been told what to run
     rerun_by_headers(Outputs(FOLDER, settings))

@@ -11,8 +11,6 @@ from typer.testing import CliRunner
 
 from qpwm.cli import doctor
 from qpwm.cli.main import app
-from qpwm.study.config.loading import load_settings
-from qpwm.study.workflow.costs import request
 from tests.running import ROOT
 
 # Stands in for Python and for the pip of the venv that it makes. It records what pip is asked for.
@@ -48,6 +46,7 @@ def test_qpwm_run_works_from_a_wheel_in_an_empty_folder(tmp_path):
     assert f"{site}/qpwm/_workflow/" in "".join(
         p.read_text() for p in folder.glob(".snakemake/metadata/*")
     )
+    assert (site / "qpwm/study/workflow/costs.csv").exists()
     assert (site / "qpwm/_workflow/workflow/profiles/slurm/config.yaml").exists()
 
 
@@ -116,22 +115,3 @@ def test_the_doctor_does_not_blame_gl_for_a_missing_package(monkeypatch, tmp_pat
     monkeypatch.setattr(doctor, "_ask", lambda *command: (False, "no"))
     levels = {one.topic: one.level for one in doctor.findings(tmp_path)}
     assert (levels["packages"], levels["GL"]) == ("problem", "note")
-
-
-def test_requests_grow_with_the_preset_the_stack_and_the_attempt():
-    smoke, paper = (load_settings({"preset": name}) for name in ("smoke", "paper"))
-    small, one, ten, again = (
-        request(s, f"train/runs/miniworld/md/1/{'_'.join('1' * seeds)}", attempt)
-        for s, seeds, attempt in [(smoke, 1, 1), (paper, 1, 1), (paper, 10, 1), (paper, 10, 2)]
-    )
-    assert (
-        small.mem_mb < one.mem_mb < ten.mem_mb == again.mem_mb / 1.5 and small.runtime < one.runtime
-    )
-    assert ten.mem_mb > 6700 and ten.gpu == 1  # docs/performance.md: 6.2 GiB
-    on_cpu = request(
-        load_settings({"preset": "paper", "compute.device": "cpu"}),
-        "train/runs/keybox/qp/1/0_1_2_3_4_5_6_7_8_9",
-        1,
-    )
-    assert (on_cpu.gpu, on_cpu.runtime) == (None, paper.cluster.max_minutes)
-    assert request(paper, "evaluate/runs/keybox/qp/1/0", 1).gpu is None

@@ -12,10 +12,12 @@ from typer.testing import CliRunner
 
 import qpwm
 from qpwm.cli.main import app
+from qpwm.parsing import read_argument
 from qpwm.study.config.loading import load_settings
 from qpwm.study.config.suite import METHODS, SUITE
 from qpwm.study.storage.tensors import load_tensors
 from qpwm.study.workflow import estimate, layout
+from qpwm.study.workflow.costs import request
 from tests.running import RESULTS, SMALL, planned, snakemake, stages
 from tests.stages import in_process, run_workflow
 
@@ -43,8 +45,8 @@ def test_without_gl_the_other_five_domains_run(monkeypatch, capsys, tmp_path):
     assert set(SUITE) - set(layout.runnable(settings, named=False).domains) == {"miniworld"}
     assert "apt-get install libegl1" in capsys.readouterr().err
     assert layout.runnable(settings, named=True) == settings
-    for named, own in [(False, settings), (True, replace(settings, domains=["gridworld"]))]:
-        assert set(SUITE) - set(layout.runnable(own, named).selection.domains) == {"miniworld"}
+    for named, asked in [(False, settings), (True, replace(settings, domains=["gridworld"]))]:
+        assert set(SUITE) - set(layout.runnable(asked, named).selection.domains) == {"miniworld"}
     (tmp_path / "data/miniworld/task.zarr").mkdir(parents=True)  # only compiling needs GL
     assert layout.runnable(settings, named=False) == settings
 
@@ -118,6 +120,16 @@ def test_the_estimate_has_the_jobs_of_a_real_run_and_comes_near_its_disk(
     assert jobs == len(list((small / RESULTS).rglob("*.log"))) == 20
     on_disk = sum(path.stat().st_size for path in (small / RESULTS).rglob("*") if path.is_file())
     assert 1 / 3 < megabytes * 1e6 / on_disk < 3 and not list(tmp_path.iterdir())
+
+
+def test_a_clusters_requests_cover_the_jobs_of_a_real_run(small):
+    settings = load_settings({"preset": "smoke"}, *map(read_argument, SMALL))
+    files = list((folder := small / RESULTS / "benchmarks").rglob("*.tsv"))
+    for path in files:
+        asked = request(settings, path.relative_to(folder).with_suffix("").as_posix(), 1)
+        used = pd.read_table(path).fillna(0).iloc[0]  # a very short job is never sampled
+        assert used["max_rss"] < asked.mem_mb and used["cpu_time"] < 60 * asked.runtime
+    assert len(files) == 20
 
 
 def test_the_estimate_bounds_what_growing_grids_add(monkeypatch):

@@ -7,13 +7,14 @@ from typing import Annotated
 
 from typer import Argument, Context, Exit, Option
 
-from qpwm.cli import check_plot, custom, new_app, run
+from qpwm.cli import check_plot, new_app, run
+from qpwm.cli.solve import solve
 from qpwm.cli.xq import app as xq_app
 from qpwm.errors import QpwmError
 
 app = new_app()
 app.add_typer(xq_app, name="xq")
-app.command()(custom.solve)
+app.command()(solve)
 
 
 @app.callback()
@@ -23,8 +24,12 @@ def qpwm() -> None:
 
 @app.command()
 def iqd(
-    histories: Annotated[Path, Argument(help="The .npz file that export_heldout wrote.")],
-    latents: Annotated[Path, Argument(help="A row per history: .npy, .npz, .parquet or .csv.")],
+    histories_file: Annotated[
+        Path, Argument(metavar="HISTORIES", help="The .npz file that export_heldout wrote.")
+    ],
+    latents_file: Annotated[
+        Path, Argument(metavar="LATENTS", help="A row per history: .npy, .npz, .parquet or .csv.")
+    ],
     plot: Annotated[Path, Option(help="The distance plot: .png, .pdf or .svg.")] = Path("iqd.png"),
     worst: Annotated[int, Option(min=0, max=1000, help="How many pairs to list.")] = 10,
     columns: Annotated[
@@ -42,17 +47,20 @@ def iqd(
     from qpwm.scoring.latents import load_latents, longest
     from qpwm.scoring.score import score
 
-    export = read_export(histories)
-    read, account = load_latents(latents, len(export), columns, order, longest(export))
-    print(scored := score(read, export))
-    print(f"\n{account}")
+    histories = read_export(histories_file)
+    latents, how_read = load_latents(
+        latents_file, len(histories), columns, order, longest(histories)
+    )
+    scored = score(latents, histories)
+    print(f"{scored}\n\n{how_read}")
 
     if pairs := scored.worst_pairs(worst):
         print("\nPairs that the tests separate and the model merges, worst first:")
         print(f"{'histories':>13}{'test':>7}{'model':>7}  beliefs about the hidden variable")
     for i, j in pairs:
-        test, model = export.distances([i, j])[0, 1], scored.scale * dist(read[i], read[j])
-        print(f"{i:6} {j:6}{test:7.3f}{model:7.3f}  {export.beliefs[i]} | {export.beliefs[j]}")
+        test, model = histories.distances([i, j])[0, 1], scored.scale * dist(latents[i], latents[j])
+        beliefs = f"{histories.beliefs[i]} | {histories.beliefs[j]}"
+        print(f"{i:6} {j:6}{test:7.3f}{model:7.3f}  {beliefs}")
     scored.plot(plot, worst)
     print(f"\nThe distance plot is {plot}")
 
@@ -101,7 +109,6 @@ def estimate(
     """Print the jobs, hours and disk that TARGET needs from scratch on this machine."""
     from qpwm.parsing import read_argument, read_yaml
     from qpwm.study.config.loading import load_settings
-    from qpwm.study.workflow import machine
     from qpwm.study.workflow.layout import runnable
 
     words = [*(config or []), *filter(None, [target]), *context.args]
@@ -113,28 +120,11 @@ def estimate(
         {"preset": preset} if preset else {},
         *(read_argument(word) for word in words if "=" in word),
     ]
-    settings = runnable(load_settings(*layers), named=any("domains" in one for one in layers))
+    settings = runnable(load_settings(*layers), named=any("domains" in layer for layer in layers))
 
-    from tabulate import tabulate
+    from qpwm.cli.estimate import print_estimate  # only now, since torch is slow to import
 
-    from qpwm.study.workflow.estimate import estimate as priced
-    from qpwm.study.workflow.estimate import growth, planned_jobs
-
-    costs, device = priced(settings, planned_jobs(settings, layers, targets[0]))
-    rows = [(cost.stage, cost.jobs, cost.seconds / 3600, cost.megabytes) for cost in costs]
-    n_jobs, job_hours, megabytes = (sum(column) for column in list(zip(*rows, strict=True))[1:])
-    cores = cores or machine.cores()
-    at_once = 1 if device.type == "cuda" else max(1, cores // settings.compute.threads)
-    hours = max(job_hours / at_once, sum(cost.longest for cost in costs) / 3600)
-    print(f"{targets[0]}, preset {settings.preset}, on {device.type}, from scratch:\n")
-    headers = "stage", "jobs", "job-hours", "disk (MB)"
-    rows.append(("total", n_jobs, job_hours, megabytes))
-    print(tabulate(rows, headers, floatfmt=("", "", ",.3f", ",.1f")))
-    minutes = f" ({60 * hours:.1f} minutes)" if hours < 2 else ""
-    print(f"\nAbout {hours:,.2f} hours{minutes}, running {at_once} at a time.")
-    if more := growth(settings, costs) / 3600:
-        times = settings.selection.grow
-        print(f"If every grid grows {times} times, the sweep takes {more:,.2f} job-hours more.")
+    print_estimate(settings, layers, targets[0], cores)
 
 
 @app.command()
@@ -169,6 +159,7 @@ def report(
 
 
 def main() -> None:
+    """Run the qpwm command."""
     # Windows writes to a file or a pipe in a code page, which may lack a memo's characters.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     run(app)

@@ -1,4 +1,4 @@
-"""The command for a task of one's own: `qpwm solve`."""
+"""`qpwm solve`: the optimal value of a task in a .pomdp file."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +15,7 @@ def solve(
 ) -> None:
     """Print the start belief's optimal value: exact if the beliefs close, else a lower bound."""
     from qpwm.tasks.finite.belief_sets import DECIMALS
-    from qpwm.tasks.finite.solver import solve as solved
+    from qpwm.tasks.finite.solver import solve as solve_pomdp
     from qpwm.tasks.pomdp_file.reading import read_pomdp
 
     pomdp = read_pomdp(file)
@@ -26,8 +26,9 @@ def solve(
             f"{pomdp.discount:g}. Give one, as in --discount 0.95."
         )
     print(f"{pomdp}; discount {pomdp.discount:g}. Costs count as negative rewards.", flush=True)
-    solution = solved(pomdp)
-    (values,), n = solution.action_values(pomdp.start), len(solution.known)
+    solution = solve_pomdp(pomdp)
+    (values,) = solution.action_values(pomdp.start)
+    n = len(solution.known)
     if solution.exact:
         print(f"Exact: the reachable beliefs close, at {n:,} that differ in {DECIMALS} decimals.")
     else:
