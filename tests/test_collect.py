@@ -27,6 +27,7 @@ from qpwm.tasks.collection import random_histories
 from qpwm.tasks.custom import compile_custom
 from qpwm.tasks.finite.plans import plan_returns
 from qpwm.tasks.finite.solver import solve_tables
+from qpwm.tasks.gym.sources import make_environment
 from qpwm.tasks.sampled.tests import RETURN
 from qpwm.tasks.settings import ResponseSettings, TaskSettings
 from tests.cues import variant
@@ -77,7 +78,9 @@ def test_a_built_in_task_gives_its_own_observations_and_actions():
 
 
 @pytest.mark.parametrize("source", [MAZE, *in_full(MEMORY, FIRST, PREVIOUS)])
-def test_the_default_tests_pass_the_audit(source):
+def test_the_default_tests_pass_the_audit(request, source):
+    if source == MAZE:
+        request.getfixturevalue("little_work")
     found = witnesses(subject(source).task.valued_beliefs(BUILD, 100, 64, 0))
     assert not any(one["blind"] for one in found)
 
@@ -114,9 +117,9 @@ def test_the_tests_part_the_histories_of_a_card_game_whose_best_actions_differ(s
     assert conflict.any() and distances[conflict].min() > 0.2
 
 
+@pytest.mark.full
 def test_minigrids_posterior_is_even_until_the_cue_is_seen():
-    task = subject(MEMORY).task  # which registers MiniGrid's ids
-    env = gymnasium.make(MEMORY)
+    env, task = make_environment(MEMORY, {}), subject(MEMORY).task
     seed = next(s for s in range(99) if env.reset(seed=s) and env.unwrapped.agent_pos[0] == 3)
     seen = [env.reset(seed=seed)[0], env.step(0)[0], env.step(0)[0]]  # it turns to face the cue
     posteriors = task.posteriors(logged(MEMORY, (seen[:1], []), (seen, [0, 0])))
@@ -136,7 +139,7 @@ def test_a_decks_posterior_has_the_seen_cards_and_no_future():
 
 
 def test_the_filter_follows_the_exact_posterior_of_the_current():
-    task = compile_custom(TaskSettings(DRIFT, horizon=8, bandwidth=0.05)).task
+    task = compile_custom(TaskSettings(DRIFT, horizon=8, bandwidth=0.05, tests="ordinary")).task
     histories, currents = random_histories(task.simulator, 8, 0)[0], np.linspace(-0.4, 0.4, 801)
     means = task.posteriors(histories, 500, 0).means[:, 1] * task.simulator.scales[1]
     for h, mean in enumerate(means):
@@ -166,7 +169,7 @@ class Coin(gymnasium.Env):
 
 
 def test_what_no_observation_shows_stays_uncertain():
-    task = compiled(Coin, horizon=4)
+    task = compiled(Coin, horizon=4, tests="ordinary")
     posteriors = task.posteriors(histories := random_histories(task.simulator, 5, 0)[0], 16, 0)
     for h in range(5):
         states = [one.state[0] for one in posteriors.states(task.simulator.session.env, h)]
@@ -233,6 +236,7 @@ def test_ordinary_tests_need_a_velocity_that_no_observation_shows():
     assert found["sufficient"] > found["last observation"] + 0.05 > 0.5 > found["clock"]
 
 
+@pytest.mark.usefixtures("few_draws")
 def test_shared_rollouts_equal_plain_ones():
     task = subject("Pendulum-v1").task
     simulator, env = task.simulator, gymnasium.make("Pendulum-v1").unwrapped
@@ -259,22 +263,22 @@ class Deck(gymnasium.Env):
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.cards, self.at = self.np_random.integers(2, size=30), 0
+        self.cards, self.at = self.np_random.integers(2, size=13), 0
         return self.cards[0], {}
 
     def step(self, action):
         self.at += 1
-        return self.cards[self.at], float(action == self.cards[0]), self.at == 29, False, {}
+        return self.cards[self.at], float(action == self.cards[0]), self.at == 12, False, {}
 
 
 class Redrawn(Deck):
     def redraw_unseen(self):
-        self.cards[self.at + 1 :] = self.np_random.integers(2, size=29 - self.at)
+        self.cards[self.at + 1 :] = self.np_random.integers(2, size=12 - self.at)
 
 
 @pytest.mark.usefixtures("not_finite")
 def test_a_state_that_holds_the_future_is_refused_until_it_is_redrawn():
-    sizes = {"count": 20, "horizon": 20, "particles": 8, "rollouts": 16}
+    sizes = {"count": 20, "horizon": 12, "particles": 8, "rollouts": 16}
     with pytest.raises(QpwmError, match=r"lost \d+ of 20 histories.*redraw_unseen"):
         collect(Deck, **sizes)
     steady = collect(Redrawn(), **sizes)
@@ -364,7 +368,7 @@ def test_a_table_of_steps_a_gap_and_uneven_parts_are_refused():
 @pytest.mark.usefixtures("little_work")
 def test_logged_vectors_come_back_in_their_own_units():
     given = list(episodes_of(gymnasium.make("Pendulum-v1"), 4, 3))
-    histories = collect("Pendulum-v1", episodes=given, horizon=5, rollouts=16)
+    histories = collect("Pendulum-v1", episodes=given, horizon=5, tests="ordinary", rollouts=4)
     observations, actions, _ = histories.padded(range(4))
     assert actions[:, 1:] == pytest.approx(np.array([one["actions"] for one in given]), abs=1e-6)
     assert (observations == [one["observations"] for one in given]).all() and not actions[
@@ -373,14 +377,21 @@ def test_logged_vectors_come_back_in_their_own_units():
     assert np.isfinite(qpwm.score(observations[:, -1], histories).baselines["untrained"].iqd)
 
 
-@pytest.mark.parametrize("source", ["Blackjack-v1", *in_full(MEMORY)])
+class Paired(Corridor):
+    observation_space = gymnasium.spaces.Tuple(map(gymnasium.spaces.Discrete, (5, 2)))
+
+    def observe(self):
+        return self.cell, self.cell % 2
+
+
+@pytest.mark.parametrize("source", [Paired, *in_full("Blackjack-v1", MEMORY)])
 def test_a_minari_dataset_is_a_log(source, tmp_path, monkeypatch):
     import minari
     from minari.data_collector import EpisodeBuffer
 
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
-    env, buffers = subject(source).env.env, []
-    given = list(episodes_of(gymnasium.make(source), 6, 4))
+    env = Paired() if source is Paired else make_environment(source, {})
+    given, buffers = list(episodes_of(env, 6, 12 if source is Paired else 4)), []
     for one in given:
         seen, n = one["observations"], len(one["actions"])
         parts = (

@@ -88,17 +88,20 @@ def test_your_model_is_measured_and_our_loss_trains_a_better_one(
 
 
 @pytest.mark.parametrize(
-    ("change", "message"),
+    ("changes", "message"),
     [
-        ("tasks={drift: {bandwidth: 0.001, tests: ordinary}}", r"filter lost \d+ of 30 histories"),
-        (f"tasks={{drift: {{source: '{ROOT}/tests/cues.py:HiddenSign'}}}}", "are unreliable"),
+        (
+            ["tasks={drift: {bandwidth: 0.001, tests: ordinary}}", "beliefs={particles: 2}"],
+            r"filter lost \d+ of 30 histories",
+        ),
+        ([f"tasks={{drift: {{source: '{ROOT}/tests/cues.py:HiddenSign'}}}}"], "are unreliable"),
     ],
 )
 def test_the_workflow_gives_no_distances_that_are_known_to_be_wrong(
-    tmp_path_factory, change, message
+    tmp_path_factory, changes, message
 ):
     folder = copied("task", tmp_path_factory)
-    config = [*TINY, "domains=[drift]", change]
+    config = [*TINY, "domains=[drift]", *changes]
     with pytest.raises(qpwm.QpwmError, match=message):
         in_process(folder, "export_heldout", "--configfile", "tasks.yaml", config=config)
     assert not list(folder.rglob("profiles.zarr"))
