@@ -1,1 +1,0 @@
-"""To be deleted, once tests/data.py no longer imports it."""
