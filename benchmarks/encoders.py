@@ -4,7 +4,8 @@ Each takes histories and gives a latent for every one. None has a part in making
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -73,28 +74,54 @@ def cards_to_name(histories: Histories) -> np.ndarray:
     return answers.reshape(len(lengths), -1)
 
 
-def maze_belief(histories: Histories) -> np.ndarray:
-    """Give MiniGrid-Memory's belief about the goal's side, the agent's cell and its direction."""
-    env = gymnasium.make("minigrid:MiniGrid-MemoryS7-v0").unwrapped
+@cache
+def _mazes(view: int) -> tuple[Any, list[int], Callable[..., Any]]:
+    """Give MiniGrid-Memory, a seed for each of its starts, and its steps as a cached function."""
+    env = gymnasium.make("minigrid:MiniGrid-MemoryS7-v0", agent_view_size=view).unwrapped
     starts = {}
     for seed in range(300):
         env.reset(seed=seed)
         starts[env.grid.encode().tobytes(), tuple(env.agent_pos)] = seed
-    beliefs = []
-    for row in range(len(histories)):
-        (seen, taken), fitting = histories.episode(row), []
-        for seed in starts.values():
-            shown = [env.reset(seed=seed)[0]]
-            for action, expected in zip([*taken, None], seen, strict=True):
-                if not np.array_equal(shown[-1]["image"], expected["image"]):
-                    break
-                if action is not None:
-                    shown.append(env.step(action)[0])
-            else:
-                factors = env.success_pos[1], *env.agent_pos, env.agent_dir
-                fitting.append(np.eye(7)[list(factors)].ravel())
-        beliefs.append(np.mean(fitting, 0))
-    return np.array(beliefs)
+
+    @cache
+    def step(seed: int, pose: Any, action: int) -> tuple[tuple[int, ...], bytes]:
+        """Give the pose and the view after an action, or for no pose those after the reset."""
+        shown = env.reset(seed=seed)[0]
+        if pose:
+            env.agent_pos, env.agent_dir = pose[:2], pose[2]
+            shown = env.step(action)[0]
+        return (*map(int, env.agent_pos), int(env.agent_dir)), shown["image"].tobytes()
+
+    return env, list(starts.values()), step
+
+
+def _maze_factors(histories: Histories) -> list[np.ndarray]:
+    """For each history, list the goal's row, pose and cue of every start that could give it."""
+    observations, actions, lengths = histories.padded(range(len(histories)), flat=False)
+    views = observations["image"] if isinstance(observations, dict) else observations
+    env, seeds, step = _mazes(views.shape[2])
+    hidden = {}
+    for seed in seeds:
+        env.reset(seed=seed)
+        hidden[seed] = env.success_pos[1], env.grid.get(1, 2).type == "key"
+    factors = []
+    for seen, taken, length in zip(views, actions.tolist(), lengths, strict=True):
+        poses = dict.fromkeys(seeds)
+        for view, action in zip(seen[:length], taken, strict=False):
+            stepped = {seed: step(seed, pose, action) for seed, pose in poses.items()}
+            poses = {s: pose for s, (pose, shown) in stepped.items() if shown == view.tobytes()}
+        factors.append(np.array([[hidden[s][0], *pose, hidden[s][1]] for s, pose in poses.items()]))
+    return factors
+
+
+def maze_belief(histories: Histories) -> np.ndarray:
+    """Give MiniGrid-Memory's belief about the goal's side, the agent's cell and its direction."""
+    return np.array([np.eye(7)[one[:, :4]].mean(0).ravel() for one in _maze_factors(histories)])
+
+
+def maze_cue(histories: Histories) -> np.ndarray:
+    """Give the chance that MiniGrid-Memory's cue is the key. The goal is that XOR the view."""
+    return np.array([one[:, 4:].mean(0) for one in _maze_factors(histories)])
 
 
 # For each task: a statistic that is enough for the best play, and whether that needs memory.

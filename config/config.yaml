@@ -31,7 +31,7 @@ vae: # gives the particle filter its likelihood in the visual domains
   epochs: 10
 
 responses:
-  rollouts: 100 # per history and test
+  rollouts: 100 # per history and test; docs/tests.md has it for a task that is not finite
   pseudocount: 0.1 # added to each outcome's count (ours)
   exact: false # true computes responses exactly, with no rollouts (not in CartPole)
 

@@ -1,17 +1,5 @@
 # The optimal values of the held-out histories, and every audit in the registry.
 
-from qpwm.study.reports.registry import AUDITS
-
-
-def audited_stores(audit):
-    """Give the input function for the stores that an audit reads, the domain's task first."""
-    return lambda w: store_files(w.domain, ["task", *AUDITS[audit].stores(w.domain)])
-
-
-def audited_files(audit, name):
-    """Give the input function for one file of each run that an audit reads."""
-    return lambda w: run_files(targets.audited_runs(settings, audit, w.domain), name)
-
 
 rule oracle:
     input:

@@ -1,4 +1,7 @@
-# The functions that give the data, training and evaluation rules their inputs and options.
+# The functions that give the rules their inputs, outputs and options.
+
+from qpwm.study.config.loading import TEMPLATES
+from qpwm.study.reports.registry import AUDITS
 
 
 def task_files(wildcards):
@@ -103,3 +106,29 @@ def split_options(wildcards):
 def shown_if_custom(wildcards):
     """Return the redirection that shows a job's output, if its task is custom, or else hides it."""
     return ">&2" if wildcards.domain in settings.tasks else "> /dev/null"
+
+
+def audited_stores(audit):
+    """Give the input function for the stores that an audit reads, the domain's task first."""
+    return lambda w: store_files(w.domain, ["task", *AUDITS[audit].stores(w.domain)])
+
+
+def audited_files(audit, name):
+    """Give the input function for one file of each run that an audit reads."""
+    return lambda w: run_files(targets.audited_runs(settings, audit, w.domain), name)
+
+
+def rule_name(scope, target):
+    """Name a target's rule: table_main, or quickstart_table_main in the scope "quickstart/"."""
+    return "_".join(Path(scope, target).parts)
+
+
+def shown_outputs(target, declared, scope=""):
+    """List a target's outputs, with its PNG or HTML marked for `snakemake --report`."""
+    marks = {
+        "category": "Quickstart" if scope else declared.section,
+        "labels": {"title": declared.title},
+        "caption": str(TEMPLATES / "caption.rst"),
+    }
+    files = outputs_of([target], scope)
+    return [report(file, **marks) if file.endswith((".png", ".html")) else file for file in files]

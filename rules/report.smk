@@ -1,6 +1,5 @@
 # Every table and figure in the registry, the episodes, the GIFs and the page.
 
-from qpwm.study.config.loading import TEMPLATES
 from qpwm.study.reports.declarations import Report
 from qpwm.study.reports.registry import REPORTS
 
@@ -13,22 +12,6 @@ PAGE = Report(
 SCOPES = {"": settings, "quickstart/": layout.quickstart(settings)}
 SCOPED_TARGETS = [("", target) for target in REPORTS]
 SCOPED_TARGETS += [("quickstart/", target) for target in targets.QUICKSTART if target in REPORTS]
-
-
-def rule_name(scope, target):
-    """Name a target's rule: table_main, or quickstart_table_main in the scope "quickstart/"."""
-    return "_".join(Path(scope, target).parts)
-
-
-def shown_outputs(target, declared, scope=""):
-    """List a target's outputs, with its PNG or HTML marked for `snakemake --report`."""
-    marks = {
-        "category": "Quickstart" if scope else declared.section,
-        "labels": {"title": declared.title},
-        "caption": str(TEMPLATES / "caption.rst"),
-    }
-    files = outputs_of([target], scope)
-    return [report(file, **marks) if file.endswith((".png", ".html")) else file for file in files]
 
 
 for scope, target in SCOPED_TARGETS:
@@ -55,10 +38,11 @@ for scope, target in SCOPED_TARGETS:
             script=script("report"),
             guide=REPORTS[target].guide,  # which caption.rst shows
             target=target,
+            out=lambda wildcards, output: output[0],
             arguments=[settings.preset, settings.evaluation.replicates],
         shell:
-            "python {params.script:q} {params.target} {output[0]:q} {params.arguments:q} {input:q}"
-            " > {log:q} 2>&1"
+            "python {params.script:q} {params.target} {params.out:q} {params.arguments:q}"
+            " {input:q} > {log:q} 2>&1"
 
 
 for scope in SCOPES:

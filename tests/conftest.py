@@ -6,9 +6,10 @@ from tempfile import TemporaryDirectory
 import pytest
 import torch
 
-from qpwm.collecting.histories import Histories, export_arrays
+from qpwm.collecting.arrays import export_arrays
+from qpwm.collecting.histories import Histories
 from qpwm.envs import ENVS, has_gl, load_domain
-from qpwm.study.agent.models.loading import frozen
+from qpwm.study.agent.models.loading import inference_model
 from qpwm.study.agent.planning.cem import searcher
 from qpwm.study.agent.training.trainer import Trainer
 from qpwm.study.config.loading import load_settings
@@ -86,7 +87,7 @@ def task():
 
 
 @pytest.fixture(scope="session")
-def worlds():
+def gridworld_splits():
     return splits_of("gridworld")
 
 
@@ -137,4 +138,4 @@ def policies_of(split, s, discount=None):
 def inference_of(trainer, to=None):
     """Make the inference model of a trainer's first seed, moved `to` a device or a dtype."""
     weights = {name: stack[0].to(to) for name, stack in trainer.learner.model.weights().items()}
-    return frozen(trainer.config.condition.backbone, weights)
+    return inference_model(trainer.config.condition.backbone, weights)

@@ -26,7 +26,7 @@ from tests import cues
 from tests.cues import Cue, variant
 from tests.running import in_full
 
-collect = partial(qpwm.collect, progress=False)
+collect = partial(qpwm.collect, beliefs=True, progress=False)
 
 
 @pytest.fixture(autouse=True)
@@ -292,4 +292,4 @@ def test_text_is_flattened_alike_whatever_order_an_old_gymnasium_keeps(monkeypat
     monkeypatch.setattr(our_spaces, "_ORDERS_LETTERS", False)
     for letters in ("abc", "cab"):
         ours = our_spaces.Observations("mine", spaces.Text(3, charset=letters))
-        assert ours.flat("ca").tolist() == [2, 0, 3] and ours.own(ours.flat("ca")) == "ca"
+        assert ours.flat("ca").tolist() == [2, 0, 3] and ours.native(ours.flat("ca")) == "ca"

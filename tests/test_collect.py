@@ -20,7 +20,7 @@ from qpwm import QpwmError
 from qpwm.collecting import collect as module
 from qpwm.collecting import episodes as logs
 from qpwm.collecting.cache import cache_path
-from qpwm.collecting.subject import Subject
+from qpwm.collecting.requested import RequestedTask
 from qpwm.streams import uniform
 from qpwm.tasks.calibration import witnesses
 from qpwm.tasks.collection import random_histories
@@ -41,13 +41,13 @@ MAZE, TIGER, DRIFT = (
 FIRST, PREVIOUS = (f"popgym-Repeat{name}Easy-v0" for name in ("First", "Previous"))
 MEMORY = "MiniGrid-MemoryS7-v0"
 BUILD = ResponseSettings(rollouts=64, pseudocount=0, exact=True)
-collect = partial(qpwm.collect, progress=False)
+collect = partial(qpwm.collect, beliefs=True, progress=False)
 pytestmark = pytest.mark.usefixtures("few_seeds")
 
 
 @cache
 def subject(source, tests="control"):
-    return Subject(source, {}, None, tests)
+    return RequestedTask(source, {}, None, tests)
 
 
 def logged(source, *episodes):
@@ -491,7 +491,7 @@ def test_only_what_must_come_out_the_same_is_cached(tmp_path, monkeypatch):
     lake = type(gymnasium.make("FrozenLake-v1").unwrapped)
     spec = gymnasium.envs.registration.EnvSpec("Mine-v0", lambda: lake(None, ["SG"], None, False))
     monkeypatch.setitem(gymnasium.registry, "Mine-v0", spec)
-    assert cache_path(Subject("Mine-v0", {}, None, "control"), {}) is None
+    assert cache_path(RequestedTask("Mine-v0", {}, None, "control"), {}) is None
     assert len(list(kept.iterdir())) == 3
 
 

@@ -16,14 +16,14 @@ from qpwm.streams import normal, stream
 from qpwm.study.agent.planning.evaluation import evaluate_policy
 from qpwm.study.agent.training.batches import Experience
 from qpwm.study.config.loading import load_settings
-from qpwm.study.reports.registry import AUDITS
+from qpwm.study.reports.registry import REPORTS
 from qpwm.study.workflow.estimate import planned_jobs
 from qpwm.study.workflow.targets import in_all, inputs_of
 from qpwm.tasks.calibration import witnesses
 from qpwm.tasks.collection import collect_replay, random_histories
 from qpwm.tasks.custom import compile_custom, held_out_splits
 from qpwm.tasks.episodes import Episodes, play
-from qpwm.tasks.finite.pomdp import as_matrix
+from qpwm.tasks.finite.simulator import as_matrix
 from qpwm.tasks.finite.tests import N_OUTCOMES, coded
 from qpwm.tasks.gym import walking
 from qpwm.tasks.gym.replay_policy import replay_policy
@@ -304,7 +304,9 @@ def test_the_audit_of_a_task_needs_no_training(monkeypatch):
     )
     assert set(jobs) == {"compile/a", "audit/calibration/a", "table_calibration"}
     mixed = load_settings({"tasks.a": "tiger.pomdp", "domains": "a,keybox", "conditions": "qp"})
-    assert inputs_of(mixed, "table_calibration") == ["audits/calibration/a.parquet"]
+    assert inputs_of(mixed, "table_calibration") == [
+        f"audits/calibration/{name}.parquet" for name in ("keybox", "a")
+    ]
 
 
 def test_a_custom_task_gets_every_audit_that_suits_it(monkeypatch):
@@ -314,7 +316,9 @@ def test_a_custom_task_gets_every_audit_that_suits_it(monkeypatch):
         "b": {"source": "maze.py:Maze", "splits": {"shift": {"length": 5}}},
     }
     s = load_settings({"tasks": tasks, "domains": "a,b"})
-    run = {name: audit.domains(s) for name, audit in AUDITS.items() if f"table_{name}" in in_all(s)}
+    needs = {REPORTS[name].module: REPORTS[name].needs(s) for name in in_all(s) if name in REPORTS}
+    run = {name: [*asked.audited, *dict(asked.stores)] for name, asked in needs.items()}
+    run = {name: domains for name, domains in run.items() if domains}
     both = {
         name: ["a", "b"]
         for name in ("target_fit", "reliability", "memory", "calibration", "histories")

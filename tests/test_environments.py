@@ -217,7 +217,7 @@ def test_flat_observations_are_gymnasiums_and_turn_back():
     ours = Observations("mine", space)
     for seen in (space.sample() for _ in range(10)):
         assert ours.flat(seen).tolist() == spaces.flatten(space, seen).tolist()
-        np.testing.assert_equal(ours.own(ours.flat(seen)), seen)
+        np.testing.assert_equal(ours.native(ours.flat(seen)), seen)
 
 
 def test_large_whole_numbers_stay_apart_all_the_way_to_the_model():
@@ -288,9 +288,12 @@ def test_a_space_that_cannot_work_is_refused_before_anything_is_run(changes, mes
 
 def test_several_choices_are_numbered_and_a_vector_is_scaled():
     several = Actions("mine", spaces.MultiDiscrete([2, 3], start=[1, 0]))
-    assert len(several) == 6 and several.own(5).tolist() == [2, 2] and several.ours([1, 1]) == 1
+    assert len(several) == 6 and several.native(5).tolist() == [2, 2] and several.ours([1, 1]) == 1
     vector = Actions("mine", spaces.Box(np.float32([0, -4]), np.float32([1, 4])))
-    assert vector.own([0, 0.5]).tolist() == [0.5, 2] and vector.ours([1, -2]).tolist() == [1, -0.5]
+    assert vector.native([0, 0.5]).tolist() == [0.5, 2] and vector.ours([1, -2]).tolist() == [
+        1,
+        -0.5,
+    ]
 
 
 def test_the_files_that_a_task_imports_are_watched(tmp_path):

@@ -14,7 +14,8 @@ from qpwm.study.workflow import targets
 from qpwm.study.workflow.estimate import planned_jobs
 from tests.running import ROOT
 
-KINDS = r"Tabular|Continuous|BlackBox|Walks|TestFamily|ReturnTests|Posteriors|Domain"
+KINDS = "Tabular|Continuous|Sampled|Projections|Contests|Walks|TestFamily|ReturnTests|Posteriors"
+KINDS += "|Domain"
 
 
 def test_hardly_any_file_asks_which_kind_of_task_it_holds():

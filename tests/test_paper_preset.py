@@ -16,8 +16,8 @@ from qpwm.study.config.loading import FOLDER, load_settings
 from qpwm.study.config.suite import SUITE
 from qpwm.study.controls import spurious
 from qpwm.study.controls.transforms import CORRUPTED_SHARE
-from qpwm.study.reports.registry import AUDITS
-from qpwm.study.workflow.targets import REPORTS, audited_runs, in_all
+from qpwm.study.reports.registry import AUDITS, REPORTS
+from qpwm.study.workflow.targets import audited_runs, in_all
 from qpwm.tasks.continuous import oracle as monte_carlo_oracle
 from qpwm.tasks.finite import oracle
 from qpwm.tasks.finite.particles import CODE_SIGMA
@@ -42,7 +42,10 @@ STATED = {
     "E.1: support, ridge": ((mc.SUPPORT, mc.RIDGE), ((0.5, 1.5), 0.1)),
     "E.1: annealing": ((mc.EPSILON, mc.ANNEALING, mc.TOLERANCE), (0.1, 20, 1e-4)),
     "E.1: pairs, TR's episodes": (astuple(s.calibration), (50_000, 500)),
-    "E.1: TR's seed": ([run.seed for run in audited_runs(s, "calibration", "keybox")], [10]),
+    "E.1: TR's seed": (
+        [run.seed for run in audited_runs(s, "visited_calibration", "keybox")],
+        [10],
+    ),
     "E.1: delta T": (calibration.TEST_THRESHOLDS, (0.02, 0.05, 0.1, 0.2, 0.3)),
     "E.1: delta Q": (calibration.VALUE_THRESHOLDS, (0.1, 0.2, 0.5, 1)),
     "E.1: primary": (calibration.PRIMARY, (0.1, 0.2)),

@@ -136,8 +136,8 @@ def test_the_compiled_step_equals_the_reference_at_odd_sizes(make_trainer, data)
     assert_close(tuple(outcomes.float()), plain.outcome(expected))
 
 
-def test_batched_evaluation_plays_the_reference_episodes(trainer, data, worlds):
-    (model, plain), split = both_models(trainer, torch.float64), worlds.splits["id"]
+def test_batched_evaluation_plays_the_reference_episodes(trainer, data, gridworld_splits):
+    (model, plain), split = both_models(trainer, torch.float64), gridworld_splits.splits["id"]
     ours = evaluate_model(split, Planner(model, CEM, 0.9), 3, "id", 5)
     key = stream(3, "planner", "id")
     policy = naive.plain_policy(plain, split.simulator.observations, CEM, 0.9, key)
@@ -189,10 +189,10 @@ def test_cem_finds_a_plan_that_random_shooting_would_miss():
     assert tried[0].max() < 10 and tried[-1].double().mean() > 9.8
 
 
-def test_policies_meet_matched_episodes_and_validation_has_its_own(worlds):
+def test_policies_meet_matched_episodes_and_validation_has_its_own(gridworld_splits):
     def starts(seed, split, key):
         policy = random_policy(5, key)
-        return evaluate_policy(split_of(worlds, split), policy, seed, split, 2000)["cued"]
+        return evaluate_policy(split_of(gridworld_splits, split), policy, seed, split, 2000)["cued"]
 
     assert np.array_equal(starts(0, "id", 1), starts(0, "id", 2))
     assert not np.array_equal(starts(0, "id", 1), starts(1, "id", 1))
@@ -200,8 +200,10 @@ def test_policies_meet_matched_episodes_and_validation_has_its_own(worlds):
     assert starts(0, "id", 1).mean() == pytest.approx(0.8, abs=0.03)
 
 
-def test_standing_still_is_a_time_out(worlds):
-    played = evaluate_policy(worlds.splits["id"], lambda _, e, *__: e * 0 + 4, 0, "id", 10)
+def test_standing_still_is_a_time_out(gridworld_splits):
+    played = evaluate_policy(
+        gridworld_splits.splits["id"], lambda _, e, *__: e * 0 + 4, 0, "id", 10
+    )
     assert played["timeout"].all() and not played["success"].any() and set(played["steps"]) == {50}
 
 

@@ -20,16 +20,16 @@ def play_references(split, preset, episodes):
 
 
 @pytest.mark.parametrize(("preset", "episodes"), [("laptop", 300), ("paper", 50)])
-def test_cem_on_the_simulator_is_within_5_points_of_the_optimum(worlds, preset, episodes):
-    played = play_references(worlds.splits["id"], preset, episodes)
+def test_cem_on_the_simulator_is_within_5_points_of_the_optimum(gridworld_splits, preset, episodes):
+    played = play_references(gridworld_splits.splits["id"], preset, episodes)
     cued = {name: columns["success"][columns["cued"]].mean() for name, columns in played.items()}
     assert cued["optimal"] == 1
     assert cued["simulator-cem"] >= 0.95
     assert cued["random"] < 0.4
 
 
-def test_the_optimum_fetches_the_cue_where_cem_has_to_guess(worlds):
-    played = play_references(worlds.splits["shift"], "laptop", 200)
+def test_the_optimum_fetches_the_cue_where_cem_has_to_guess(gridworld_splits):
+    played = play_references(gridworld_splits.splits["shift"], "laptop", 200)
     cued = played["optimal"]["cued"]
     assert played["optimal"]["success"].all()
     assert set(played["optimal"]["steps"][cued]) == {8}

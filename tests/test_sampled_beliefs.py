@@ -14,7 +14,7 @@ from qpwm.tasks.sampled.tests import contests_for
 from tests.shortcuts import few_draws, few_seeds, not_finite  # noqa: F401
 from tests.test_environments import compiled
 
-collect = partial(qpwm.collect, progress=False)
+collect = partial(qpwm.collect, beliefs=True, progress=False)
 
 
 @pytest.fixture

@@ -22,7 +22,7 @@ from tests.cues import Cue, variant
 from tests.running import in_full
 from tests.shortcuts import few_draws, few_seeds, not_finite  # noqa: F401
 
-collect = partial(qpwm.collect, progress=False)
+collect = partial(qpwm.collect, beliefs=True, progress=False)
 
 
 def assert_remembering_wins(histories):

@@ -32,8 +32,8 @@ def stored(tmp_path, task):
     return path
 
 
-def test_dataclasses_come_back_whole(tmp_path, task, worlds):
-    for cls, value in {Task: task, Splits: worlds}.items():
+def test_dataclasses_come_back_whole(tmp_path, task, gridworld_splits):
+    for cls, value in {Task: task, Splits: gridworld_splits}.items():
         save(tmp_path / "store", value, {"domain": "gridworld"})
         np.testing.assert_equal(asdict(load(tmp_path / "store", cls)), asdict(value))
     assert list(load(tmp_path / "store", Splits).splits) == ["id", "shift", "delay"]

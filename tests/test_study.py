@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from dataclasses import is_dataclass, replace
 from pathlib import Path
 
 import gymnasium
@@ -23,12 +24,13 @@ import qpwm
 from qpwm.cli.main import app
 from qpwm.envs import codes, has_gl
 from qpwm.storage.arrays import load, save
+from qpwm.storage.older import stored_name
 from qpwm.study.agent.models.diagnostics import encode
 from qpwm.study.config.loading import load_settings
 from qpwm.study.config.settings import as_json
 from qpwm.study.reports.files import load_results
 from qpwm.study.reports.making import make_report
-from qpwm.study.reports.older import stored_name
+from qpwm.study.reports.registry import AUDITS
 from qpwm.study.storage.frames import load_frames, save_frame
 from qpwm.study.storage.runs import load_models
 from qpwm.study.storage.study import save_study
@@ -289,6 +291,25 @@ def test_a_copy_leaves_out_what_other_settings_made(results, change, stale):
     assert found == set(stale.split())
 
 
+def test_each_audit_records_every_setting_that_it_is_given(results, settings):
+    """Or a change of that setting would leave the old numbers standing."""
+    changed = {"data_seed": replace(settings, data_seed=5)}
+    for name, section in vars(settings).items():
+        for key, value in vars(section).items() if is_dataclass(section) else ():
+            if type(value) in (int, float):
+                other = replace(section, **{key: value + 1})
+                changed[f"{name}.{key}"] = replace(settings, **{name: other})
+    unnoticed = {
+        (name, key)
+        for name, audit in AUDITS.items()
+        for key, other in changed.items()
+        if audit.arguments(other) != audit.arguments(settings)
+        for path in sorted(results.glob(f"audits/{name}/*.parquet"))[:1]
+        if not Outputs(results, other).changes(path.relative_to(results).as_posix())
+    }
+    assert not unnoticed
+
+
 def test_audits_under_their_former_names_are_still_found(results, settings, tmp_path):
     """An earlier release kept the visited pairs in audits/calibration, beside the uniform ones."""
     visited, moved = (
@@ -300,8 +321,8 @@ def test_audits_under_their_former_names_are_still_found(results, settings, tmp_
     shutil.copytree(results / "audits/association", tmp_path / "audits/value_range")
     both, (_, made_by) = load_frames([former, results / visited])
     save_frame(former, both, made_by)
-    assert stored_name(tmp_path, moved) == "audits/value_range/keybox.parquet"
-    assert tmp_path / stored_name(tmp_path, visited) == former
+    assert stored_name(tmp_path, moved, load_frames) == "audits/value_range/keybox.parquet"
+    assert tmp_path / stored_name(tmp_path, visited, load_frames) == former
     for name in ("calibration", "visited_calibration"):
         make_report(f"table_{name}", [former], out := tmp_path / f"tables/{name}.csv", "smoke", 1)
         today = pd.read_csv(results / f"tables/{name}.csv").query("domain == 'keybox'")

@@ -11,7 +11,7 @@ from qpwm import iqd
 from qpwm.study.agent.models.backbone import InferenceModel
 from qpwm.study.agent.models.diagnostics import encode
 from qpwm.study.agent.models.features import fit_features
-from qpwm.study.agent.models.loading import frozen
+from qpwm.study.agent.models.loading import inference_model
 from qpwm.study.agent.models.rssm import RSSM
 from qpwm.study.agent.planning.cem import plan_draws
 from qpwm.study.agent.planning.planner import Planner
@@ -108,7 +108,7 @@ class Random:
         constants = fit_features("raw", self.tables.observations, played.observations)
         model = RSSM([int(self.rng.integers(100))], ModelSettings(6, 2, 8), constants, ACTIONS)
         weights = {name: w[0].double() for name, w in model.state_dict().items()}
-        model = frozen(
+        model = inference_model(
             "rssm", {n: w if n.startswith("feature") else 3 * w for n, w in weights.items()}
         )
         nodes = [self.graph.trace(*histories[h])[-1] for h in range(40)]

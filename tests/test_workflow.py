@@ -84,15 +84,17 @@ def test_a_dry_run_of_the_paper_has_600_tuning_and_300_terminal_models(tmp_path)
 
 @pytest.mark.full
 def test_a_table_plans_only_what_it_needs(tmp_path):
-    jobs = planned(tmp_path, "table_calibration", "coefficients=published")
+    jobs = planned(tmp_path, "table_visited_calibration", "coefficients=published")
     audited = "gridworld", "keybox", "cartpole"
     assert {job for job in jobs if job.startswith(("train", "evaluate", "audit"))} == {
-        name for d in audited for name in (f"train/runs/{d}/tr/0.5/10", f"audit/calibration/{d}")
+        name
+        for d in audited
+        for name in (f"train/runs/{d}/tr/0.5/10", f"audit/visited_calibration/{d}")
     }
     assert {part for job in jobs for part in job.split("/")} & set(SUITE) == set(audited)
     assert all("cartpole" in job for job in jobs if "heldout" in job or "oracle" in job)
     # With the sweep, it adds TR's and no other method's.
-    swept = planned(tmp_path, "table_calibration") - jobs
+    swept = planned(tmp_path, "table_visited_calibration") - jobs
     assert "select/tr" in swept and all(re.search("/tr(/|$)", job) for job in swept)
     assert "train" not in stages(planned(tmp_path, "table_reliability"))
 

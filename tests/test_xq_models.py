@@ -13,9 +13,9 @@ from typer.testing import CliRunner
 from qpwm import QpwmError
 from qpwm.cli.main import app
 from qpwm.plugins import load_object
-from qpwm.study.agent.models.loading import frozen
-from qpwm.study.reports import xq_battery as cartpole
-from qpwm.study.reports.xq import imagined
+from qpwm.study.agent.models.loading import inference_model
+from qpwm.study.reports.shared import xq_battery as cartpole
+from qpwm.study.reports.tables.xq import imagined
 from qpwm.xq import Intervention, Model, budget_curve, combine, score_model
 from qpwm.xq.model.definition import Runs
 from qpwm.xq.model.stiffness import elasticity
@@ -243,7 +243,7 @@ def test_the_battery_catches_faulty_physics(fault, subject, broken):
 def test_a_model_imagines_from_the_history_and_decodes_in_the_observations_units(make_trainer):
     data = data_of("cartpole")
     weights = make_trainer("base", on=data).learner.model.state_dict()
-    model = frozen("rssm", {name: stack[0] for name, stack in weights.items()})
+    model = inference_model("rssm", {name: stack[0] for name, stack in weights.items()})
     latents = torch.linspace(-1, 1, 48).view(3, 16)
     assert model.observation_errors(latents, model.decoded(latents).numpy()).max() < 1e-10
 

@@ -105,6 +105,18 @@ def test_a_black_box_opens_but_is_not_run(tmp_path):
             run()
 
 
+def test_a_folder_that_holds_a_black_box_is_made_again(tmp_path):
+    """The sample is given the edition that the last black boxes recorded."""
+    unpack(5, tmp_path)
+    file = tmp_path / "data/drift/task.zarr/zarr.json"
+    node = json.loads(file.read_text())
+    node["attributes"]["qpwm"]["settings"]["task"] |= {"tests": "ordinary", "edition": 2}
+    file.write_text(json.dumps(node))
+    drift = {"source": "Pendulum-v1", "tests": "ordinary"}
+    outputs = Outputs(tmp_path, load_settings({"tasks.drift": drift, "domains": "drift"}))
+    assert any("earlier qpwm" in change for change in outputs.changes("data/drift/task.zarr"))
+
+
 def test_a_stored_agent_acts(tmp_path):
     unpack(1, tmp_path)
     assert load_agent(tmp_path / "runs/keybox/tr/0.5/10").act(np.zeros(14)) in range(4)

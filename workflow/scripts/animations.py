@@ -3,7 +3,7 @@ from pathlib import Path
 from qpwm.cli import script
 from qpwm.storage.files import write_header
 from qpwm.study.agent.models.devices import use_device
-from qpwm.study.reports.watch import choose_subject, save_episode
+from qpwm.study.reports.watch import choose_player, save_episode
 from qpwm.study.storage.headers import with_digest
 
 
@@ -11,7 +11,7 @@ def main(out: Path, runs: list[Path]) -> None:
     """Save an episode of each of RUNS as <domain>.gif in the folder OUT."""
     use_device("cpu", threads=1)
     for run in runs:
-        player = choose_subject(str(run), None)
+        player = choose_player(str(run), None)
         gif = out / f"{player.domain}.gif"
         print(f"{player.domain}: {save_episode(gif, player)}")
         write_header(gif.with_suffix(".json"), "report", with_digest(gif, {}))

@@ -30,7 +30,6 @@ def main(
         print(f"Warning: {warning}")
     _print_expected_time(compiled.task, *sizes)
     recorded = section.compiled_from() | {
-        "tests": section.tests,
         "edition": section.edition,
         "checksum": checksum(section.source),
     }

@@ -53,6 +53,8 @@ def iqd(
     )
     scored = score(latents, histories)
     print(f"{scored}\n\n{how_read}")
+    if not histories.has_beliefs:
+        return
 
     if pairs := scored.worst_pairs(worst):
         print("\nPairs that the tests separate and the model merges, worst first:")
@@ -140,11 +142,11 @@ def watch(
     """Save a GIF of one episode, with the belief that its history gives beside it."""
     if out and out.suffix.lower() != ".gif":
         raise QpwmError(f"--out must name a .gif file, not {out}.")
-    from qpwm.study.reports.watch import choose_subject, save_episode
+    from qpwm.study.reports.watch import choose_player, save_episode
 
-    subject = choose_subject(what, agent)
-    out = out or Path(f"{subject.domain}-{subject.agent}.gif")
-    print(f"{out}: {save_episode(out, subject, split, seed)}")
+    player = choose_player(what, agent)
+    out = out or Path(f"{player.domain}-{player.agent}.gif")
+    print(f"{out}: {save_episode(out, player, split, seed)}")
 
 
 @app.command()

@@ -10,35 +10,38 @@ from typing import Any
 
 from qpwm.caches import cache_folder
 from qpwm.collecting.histories import Histories, read_export
-from qpwm.collecting.subject import Subject
+from qpwm.collecting.requested import RequestedTask
 from qpwm.envs import ENVS
 from qpwm.errors import QpwmError
 from qpwm.plugins import file_of, is_id
 from qpwm.tasks.gym.copying import layers
 
-_PUBLISHED = "numpy", "gymnasium", "minigrid", "popgym"
+_PUBLISHED = "numpy", "gymnasium", "minigrid", "popgym", "memory_gym", "ale_py"
 
 
-def cache_path(subject: Subject, sizes: Mapping[str, Any]) -> Path | None:
-    """None for an environment whose code is the user's own, and may be edited or reloaded."""
+def cache_path(task: RequestedTask, sizes: Mapping[str, Any]) -> Path | None:
+    """Name the cache's file for this request, by all that its result depends on.
+
+    It gives None for an environment whose code is the user's own, and may be edited or reloaded.
+    """
     root = Path(__file__).parents[1]
     files = sorted(root.rglob("*.py"))
-    packages = {"numpy", "gymnasium"}
-    if subject.source in ENVS:
-        packages |= {subject.source} & {"minigrid", "miniworld"}
-    elif subject.env:
-        packages |= {type(one).__module__.partition(".")[0] for one in layers(subject.env.env)}
-        maker = getattr(subject.env.env.spec, "entry_point", "")
-        packages.add(re.split("[.:]", getattr(maker, "__module__", str(maker)))[0])
-        if not is_id(subject.source) or not packages <= set(_PUBLISHED):
-            return None
+    packages, spec = {"numpy", "gymnasium"}, None
+    if task.source in ENVS:
+        packages |= {task.source} & {"minigrid", "miniworld"}
+    elif task.is_tables:
+        files.append(file_of(task.source))
     else:
-        files.append(file_of(subject.source))
-    spec = subject.env and subject.env.env.spec
+        env = task.player.env
+        packages |= {type(layer).__module__.partition(".")[0] for layer in layers(env)}
+        maker = getattr(spec := env.spec, "entry_point", "")
+        packages.add(re.split("[.:]", getattr(maker, "__module__", str(maker)))[0])
+        if not is_id(task.source) or not packages <= set(_PUBLISHED):
+            return None
     try:
         made = [
-            subject.source,
-            subject.arguments,
+            task.source,
+            task.arguments,
             sizes,
             spec and spec.to_json(),
             [version(p) for p in sorted(packages)],
@@ -52,6 +55,7 @@ def cache_path(subject: Subject, sizes: Mapping[str, Any]) -> Path | None:
 
 
 def cached(path: Path) -> Histories | None:
+    """Open a file of the cache, if it is there and whole."""
     try:
         return read_export(path)
     except QpwmError:  # it is absent or damaged

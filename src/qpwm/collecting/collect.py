@@ -1,37 +1,29 @@
-"""Compile a task, get its histories, and test them: the workflow's data stages, in memory."""
+"""`qpwm.collect`: check its arguments, and collect with beliefs or with forks alone."""
 
 import json
 import os
 import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
-from dataclasses import asdict
-from functools import partial
 from numbers import Real
 from os import PathLike
 from typing import Any, Literal
 
 import numpy as np
 
+from qpwm.collecting.beliefs import with_beliefs
 from qpwm.collecting.cache import cache_path, cached
-from qpwm.collecting.episodes import MAX_COUNT, check_followed, logged_histories, played_histories
-from qpwm.collecting.histories import Histories, export_arrays, own_arrays
+from qpwm.collecting.forking import forked_logs, forked_play, own_form_arrays
+from qpwm.collecting.histories import Histories
+from qpwm.collecting.logs import MAX_COUNT, Logged, cuts, read_logs
 from qpwm.collecting.progress import Bar
-from qpwm.collecting.subject import Subject
-from qpwm.envs import ENVS
+from qpwm.collecting.requested import RequestedTask
 from qpwm.errors import QpwmError, check_whole, nearest
 from qpwm.streams import stream
-from qpwm.tasks.calibration import ALIKE
-from qpwm.tasks.distributions import Categoricals
-from qpwm.tasks.episodes import PackedHistories
 from qpwm.tasks.gym.sources import lent
-from qpwm.tasks.responses.pairing import training_pairs, with_matrix
-from qpwm.tasks.settings import ResponseSettings, TaskSettings
-from qpwm.tasks.trust import REPEATED, calibration_warnings, check_beliefs, reliable_settings
+from qpwm.tasks.settings import TaskSettings
 
-COUNT = 500
-_GROUPS = 20
-_TRIAL = 20  # histories that are filtered first, so that a filter which fails does so early
+_NOT_ASKED = "They were collected with beliefs=False."
 
 
 def collect(
@@ -40,7 +32,9 @@ def collect(
     policy: Any = None,
     seed: int = 0,
     *,
+    beliefs: bool | None = None,
     episodes: Iterable[Any] | None = None,
+    steps: int | None = None,
     horizon: int | None = None,
     arguments: Mapping[str, Any] | None = None,
     tests: Literal["control", "ordinary"] = "control",
@@ -50,26 +44,36 @@ def collect(
     cache: bool = True,
     progress: bool = True,
 ) -> Histories:
-    """Play a task, and measure the test distance between every two of its histories.
+    """Play a task, and find what each action would earn after each of its histories.
 
-    A history is one episode, cut at a random step before its end. An environment that you pass is
-    reset and stepped, and its generator is replaced, so make another for your own use.
+    A history is one episode, cut before its end. Three in four of a custom task's are cut where the
+    choice matters. With beliefs, it also measures the test distance between every two of them. An
+    environment that you pass is reset and stepped, so make another for your own use.
 
     Args:
         task: A built-in name; a Gymnasium id, environment, class or factory; `file.py:Name`; or
             the path of a .pomdp file.
-        count: How many histories, 500 by default. With `episodes`, each log is one history,
-            unless you give a count to cut from them.
+        count: How many histories. By default it is 500 with beliefs, and with forks alone as many
+            as `steps` allow, from 100 to 2,000. With `episodes`, each log is one history, unless
+            you give a count to cut from them.
         policy: Plays in place of random actions. It is a function of an observation, or a class
             or object with `act`; either may take `rng`. Each episode gets a new instance of a
-            class, or a call of an object's `reset()`.
+            class, or a call of an object's `reset()`. It also plays on after each fork. It must
+            see nothing but the observations: one that reads the hidden state spoils every number.
         seed: Use another for the histories that you train on.
+        beliefs: True gives beliefs and test distances, or a refusal. False gives forks alone, which
+            is quick, and suits any task that `reset(seed)` and the same actions repeat. None gives
+            beliefs where they can be had and trusted, and otherwise forks alone, saying why.
         episodes: Your logs, in place of play: a Minari dataset, or `(observations, actions)`
             pairs with one more observation than actions. A dict or an object with those names
-            will do, and may add `terminations`. A pandas Series must have a rising index.
+            will do, and may add `terminations`, `rewards`, and the `seed` of its reset, which
+            forks need. A pandas Series must have a rising index.
+        steps: About how many simulator steps to spend on forks. By default it is 300,000, or
+            100,000 with images; less for a count below 500, and more for one above 2,000.
         horizon: The longest history. By default it is the environment's own time limit; or, if it
             has none, its longest episode; and 50 if episodes do not end, or are shorter, and for
-            classic control. It is never beyond the limit. Tests look at least so far ahead.
+            classic control. It is never beyond the limit. Tests look at least so far ahead. With
+            forks alone, episodes run to their end, or for 1,000 steps.
         arguments: Keywords for an id, a class or a factory.
         tests: "control" tests see rewards. "ordinary" ones see observations alone.
         particles: Of the filter, for a task that is not finite.
@@ -82,11 +86,11 @@ def collect(
         progress: Show a progress bar.
 
     Raises:
-        QpwmError: The task cannot be used, or cannot produce one of the logs, or its test
-            distances would be wrong.
+        QpwmError: The task cannot be used, or cannot produce one of the logs, or beliefs were
+            asked for and would be wrong.
 
     Warns:
-        UserWarning: For each of the result's `warnings`.
+        UserWarning: For each of the result's `warnings`, and if beliefs had to be left out.
 
     >>> histories = collect("gridworld", count=50, cache=False, progress=False)
     >>> len(histories), histories.distances([0, 1]).shape
@@ -97,6 +101,10 @@ def collect(
     check_whole("rollouts", rollouts, 1, 10_000)
     if count is not None:
         check_whole("count", count, 2)
+    if steps is not None:
+        check_whole("steps", steps, 1)
+    if not isinstance(beliefs, bool | np.bool_ | None):
+        raise QpwmError(f"beliefs must be True, False or None, not {beliefs!r}.")
     if horizon is not None:
         check_whole("horizon", horizon, 1)
     if (count or 0) > MAX_COUNT or (horizon or 0) > 1000:
@@ -112,6 +120,9 @@ def collect(
 
     sizes = {
         "count": count,
+        "beliefs": beliefs if beliefs is None else bool(beliefs),
+        "policy": policy is not None or episodes is not None,
+        "steps": steps,
         "horizon": horizon,
         "tests": tests,
         "particles": particles,
@@ -122,34 +133,85 @@ def collect(
         named = isinstance(task, str | PathLike)
         source = os.fspath(task) if named else stack.enter_context(lent(_makeable(task)))
         bar = stack.enter_context(Bar(progress))
-        subject = Subject(
+        requested = RequestedTask(
             source, dict(arguments or {}), horizon, tests, float(bandwidth), bar.stages
         )
-        bar.name, played = subject.name, policy is None and episodes is None
-        path = (
-            cache_path(subject, sizes | {"seed": int(seed)}) if cache and named and played else None
-        )
-        if (export := cached(path) if path else None) is None:
-            key = stream(seed, "collect")
-            if episodes is not None:
-                histories, sources = logged_histories(subject, episodes, count, key)
-            else:
-                histories, sources = played_histories(subject, policy, count or COUNT, key), None
-            made_by = {
-                "domain": subject.name,
-                "data_seed": int(seed),
-                "collected": json.loads(json.dumps(sizes, default=int)),
-            }
-            export = _tested(subject, histories, sources, made_by, bar)
+        bar.name = requested.name
+        made_by = {
+            "domain": requested.name,
+            "data_seed": int(seed),
+            "collected": json.loads(json.dumps(sizes, default=int)),
+        }
+        path = cache_path(requested, made_by) if cache and named and not sizes["policy"] else None
+        if (histories := cached(path) if path else None) is None:
+            logs = None if episodes is None else read_logs(requested, episodes, 1 if count else 2)
+            histories = _collected(requested, policy, logs, made_by, bar)
             if path:
                 with suppress(QpwmError):  # a full or read-only cache must not lose the result
-                    export.save(path)
-    for warning in export.warnings:
+                    histories.save(path)
+    if beliefs is None and not histories.has_beliefs:
+        warnings.warn(
+            f"These histories have forks alone, which give the memory score but no IQD; "
+            f"beliefs=False gets them sooner. {histories.why_no_beliefs}",
+            stacklevel=2,
+        )
+    for warning in histories.warnings:
         warnings.warn(warning, stacklevel=2)
-    return export
+    return histories
+
+
+def _collected(
+    requested: RequestedTask,
+    policy: Any,
+    logs: list[Logged] | None,
+    made_by: dict[str, Any],
+    bar: Bar,
+) -> Histories:
+    """Collect with beliefs unless they are not wanted or are refused, and else with forks alone."""
+    beliefs, why_none = made_by["collected"]["beliefs"], _NOT_ASKED
+    if requested.is_tables:  # its beliefs are exact and cheap, and it has no seed to replay
+        histories = with_beliefs(requested, policy, logs, made_by, bar)
+        return histories.without_beliefs(why_none) if beliefs is False else histories
+    seedless = [number for number, log in enumerate(logs or ()) if log.seed is None]
+    if beliefs is not False:
+        try:
+            return with_beliefs(requested, policy, logs, made_by, bar)
+        except QpwmError as refusal:
+            if beliefs or seedless:
+                raise
+            why_none = f"Beliefs were refused: {refusal}"
+    if seedless:
+        raise QpwmError(
+            f"episodes[{seedless[0]}] has no seed, so it cannot be forked. Give each log as a dict "
+            "with the `seed` of its reset, or leave out beliefs=False."
+        )
+    return _forks_alone(requested, policy, logs, made_by, why_none, bar)
+
+
+def _forks_alone(
+    requested: RequestedTask,
+    policy: Any,
+    logs: list[Logged] | None,
+    made_by: dict[str, Any],
+    why: str,
+    bar: Bar,
+) -> Histories:
+    """Collect from the real environment, with no beliefs. `why` says why there are none."""
+    sizes, key = made_by["collected"], stream(made_by["data_seed"], "collect")
+    arrays = {"warnings": np.array([], str), "why_no_beliefs": np.array(why)}
+    if logs is None:
+        count, horizon = sizes["count"], requested.horizon
+        steps, decisions = forked_play(requested, policy, count, sizes["steps"], horizon, key, bar)
+    else:
+        sources, lengths = cuts(np.array([len(log.frames) for log in logs]), sizes["count"], key)
+        steps, decisions = forked_logs(requested, logs, sources, lengths, key, bar)
+        arrays["sources"] = sources
+    arrays |= own_form_arrays(requested.crew.player, steps["frames"])
+    return Histories(arrays | steps | decisions, made_by)
 
 
 def _makeable(task: Any) -> Any:
+    """Give back an environment, or what makes one, and refuse anything else."""
     if not callable(task) and not hasattr(task, "unwrapped"):
         raise QpwmError(
             "task must be a name, an id, a path, a Gymnasium environment or what makes one, "
@@ -158,63 +220,3 @@ def _makeable(task: Any) -> Any:
     if hasattr(task, "num_envs"):
         raise QpwmError("task is a vector of environments. Give one of them, or its id.")
     return task
-
-
-def _tested(
-    subject: Subject,
-    histories: PackedHistories,
-    sources: np.ndarray | None,
-    made_by: dict[str, Any],
-    bar: Bar,
-) -> Histories:
-    """Work out the histories' beliefs and responses, and check that those can be trusted."""
-    task, sizes, seed = subject.task, made_by["collected"], made_by["data_seed"]
-    build = ResponseSettings(rollouts=sizes["rollouts"], pseudocount=0, exact=True)
-    particles = 0 if subject.source in ENVS or task.always_exact else sizes["particles"]
-    made_by = made_by | {"histories": {"heldout": len(histories)}}
-    made_by |= {"beliefs": {"particles": particles}} if particles else {}
-
-    def filtered(some: PackedHistories, key: int) -> Categoricals:
-        progress = partial(bar.stages, "filtering")
-        return task.posteriors(some, particles, stream(key, "particles"), progress=progress)
-
-    key = stream(seed, "tests")
-    if particles and sources is None and len(histories) > 2 * _TRIAL:
-        trial = _first(histories, _TRIAL)
-        check_beliefs(task, trial, filtered(trial, key))
-    posteriors, more = filtered(histories, key), {}
-    if sources is not None:
-        histories, posteriors = task.running(histories, posteriors)
-        check_followed(task, histories, posteriors, sources)
-        more["sources"] = sources
-    if particles:
-        check_beliefs(task, histories, posteriors)
-    if particles or task.tests.outcome_values is None:  # or else they are exact
-        repeated = filtered(_first(histories, REPEATED), stream(seed, "again"))
-        bar.start("checking its estimates", 1)
-        twice = posteriors.take(slice(len(repeated))), repeated
-        build, r = reliable_settings(task, twice, build, stream(key, "responses"))
-        more["reliability"] = np.array(r)
-    bar.start("testing", len(histories))
-    profiles = task.profiles(posteriors, build, stream(key, "responses"), bar.advance)
-    made_by["responses"] = asdict(build)
-    bar.start("checking the tests", 1)
-    doubts = [*subject.warnings, *calibration_warnings(task, made_by)]
-    pairs = training_pairs(profiles, _GROUPS, stream(seed, "pairs", "train"))
-    pairs = with_matrix(pairs, profiles, "An export")
-    if pairs.distances.max() < ALIKE:
-        raise QpwmError(
-            f"The tests of {subject.name} tell none of these histories apart, so there is nothing "
-            "to score. Either no history says anything about what pays, or these are too few or "
-            "too short."
-        )
-    arrays = export_arrays(task, histories, profiles, pairs, posteriors, doubts)
-    if subject.source not in ENVS:
-        own = subject.conventions
-        arrays |= own_arrays(list(map(own.own_observation, arrays["frames"])), own.own_actions)
-    return Histories(arrays | more, made_by)
-
-
-def _first(histories: PackedHistories, count: int) -> PackedHistories:
-    rows = np.arange(min(len(histories), count))
-    return histories.prefixes(rows, histories.lengths[rows])

@@ -1,10 +1,9 @@
-"""`qpwm.score`: a latent's geometry and content, each beside what no training would give."""
+"""`qpwm.score`: a latent's memory, geometry and content, beside what no training gives."""
 
 from collections.abc import Iterator
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,13 +15,13 @@ from qpwm.metrics.baselines import untrained_latents
 from qpwm.metrics.iqd import alignment, chance_iqd
 from qpwm.metrics.probe import probe_r2
 from qpwm.scoring.latents import latent_rows
+from qpwm.scoring.memory import Memory, memory_of
+from qpwm.scoring.printing import printed
 from qpwm.storage.files import writing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_SOME, _MOST = 0.1, 0.8  # of an alignment or a probe, for the words that `Score` prints
-_CLEARLY = 0.05  # by which a probe must pass a baseline's
 # By a float's significant bits: how many steps between neighbouring floats are mere rounding.
 _ROUNDING = {8: 2, 11: 2, 24: 16, 53: 16}
 
@@ -52,7 +51,8 @@ def score(latents: Any, histories: Histories) -> "Score":
 class Score:
     """What `score` returns. Printing it gives a table and a verdict in words.
 
-    The words call an alignment or a probe "most" or "close" from .8, and "little" below .1.
+    With forks alone there are no test distances, so `iqd`, `chance`, `alignment` and `probe` are
+    NaN. The words call a score "most" or "close" from .8, and "little" below .1.
 
     Attributes:
         iqd: Interventional quotient distortion over all pairs: 0 if latent distances match test
@@ -63,13 +63,38 @@ class Score:
     """
 
     def __init__(self, latents: np.ndarray, histories: Histories) -> None:
-        histories.check_usable()
-        self._latents, self._histories, self._rows = latents, histories, np.arange(len(latents))
-        measured = self._measured()
-        self.iqd, self.scale = measured.iqd, measured.scale
-        self.chance = chance_iqd(measured.test[np.triu_indices(len(latents), 1)])
-        self.alignment = float(alignment(self.iqd, self.chance))
-        self.warnings = [*histories.warnings, *self._own_warnings()]
+        self.latents, self.histories, self._rows = latents, histories, np.arange(len(latents))
+        self.iqd = self.scale = self.chance = self.alignment = np.nan
+        if histories.has_beliefs:
+            histories.check_usable()
+            measured = self._measured()
+            self.iqd, self.scale = measured.iqd, measured.scale
+            self.chance = chance_iqd(measured.test[np.triu_indices(len(latents), 1)])
+            self.alignment = float(alignment(self.iqd, self.chance))
+        self.warnings = [*histories.warnings, *self._doubts()]
+
+    @property
+    def memory(self) -> float:
+        """The share of what remembering is worth that a choice read from the latent earns.
+
+        0 is no more than the last observation and the clock give, and 1 is the ceiling. It is NaN,
+        with the reason in print, if nothing shows that remembering is worth anything here.
+        """
+        return self._memory.share
+
+    @property
+    def memory_interval(self) -> tuple[float, float]:
+        """The ends of the memory score's 95% interval, from 1,000 redraws of the episodes."""
+        return self._memory.interval
+
+    @property
+    def at_stake(self) -> float:
+        """What remembering is worth, in return per decision; NaN where `memory` is."""
+        return self._memory.at_stake
+
+    @cached_property
+    def _memory(self) -> Memory:
+        return memory_of(self.latents, self.histories)
 
     @property
     def low(self) -> float:
@@ -91,39 +116,41 @@ class Score:
         It is a ridge regression on standardised axes, scored by leaving out each history in turn,
         at the best of 11 penalties. Errors are pooled over all tests and outcomes.
         """
-        return probe_r2(self._latents, self._histories.probe_targets(self._rows))
+        if not self.histories.has_beliefs:
+            return np.nan
+        return probe_r2(self.latents, self.histories.probe_targets(self._rows))
 
     @cached_property
     def baselines(self) -> dict[str, "Score"]:
-        """The scores of "last-observation", "untrained" and "belief" on the same histories."""
-        export, rows = self._histories, self._rows
-        frames, seen, actions = export.steps(rows)
-        last = seen[rows, (seen >= 0).sum(1) - 1]
+        """The scores of "last-observation", "untrained" and, with beliefs, "belief"."""
+        histories, rows = self.histories, self._rows
+        actions = histories.n_actions, histories.action_vectors
         latents = {
-            "last-observation": frames[last].reshape(len(rows), -1),
-            "untrained": untrained_latents(
-                frames, seen, actions, export.n_actions, export.action_vectors
-            ),
-            "belief": export.belief_latents(rows),
+            "last-observation": histories.present(rows)[0],
+            "untrained": untrained_latents(*histories.steps(rows), *actions),
+            "belief": histories.belief_latents(rows),
         }
         return {
-            name: Score(own.astype(float), export)
-            for name, own in latents.items()
-            if own is not None
+            name: Score(values.astype(float), histories)
+            for name, values in latents.items()
+            if values is not None
         }
 
     def worst_pairs(self, n: int = 10) -> list[tuple[int, int]]:
-        """Up to n pairs of rows that the tests separate and the latent merges, worst first."""
+        """List up to n pairs of rows that the tests separate and the latent merges, worst first."""
         check_whole("n", n, 0)
         return worst_pairs(self._measured(), n)
 
     def plot(self, path: str | PathLike[str] | None = None, worst: int = 10) -> "Figure":
-        """Latent against test distance, with the worst pairs marked; saved if given a path."""
+        """Plot latent against test distance, with the worst pairs marked; saved if given a path."""
         from qpwm.scoring.plot import score_figure
 
-        title = f"{self._headline()}; chance {self.chance:.3f}, alignment {self.alignment:z.2f}"
+        title = (
+            f"IQD {self.iqd:.3f} [{self.low:.3f}, {self.high:.3f}]; chance {self.chance:.3f}, "
+            f"alignment {self.alignment:z.2f}"
+        )
         figure = score_figure(
-            self._measured(), self.worst_pairs(worst), title, self._histories.origin
+            self._measured(), self.worst_pairs(worst), title, self.histories.origin
         )
         if path is not None:
             with writing(Path(path)) as scratch:
@@ -131,79 +158,29 @@ class Score:
         return figure
 
     def __repr__(self) -> str:
-        names = "iqd", "chance", "alignment"
+        names = "memory", "iqd", "chance", "alignment"
         figures = ", ".join(f"{name}={getattr(self, name):z.3f}" for name in names)
         return f"Score({figures}, warnings={len(self.warnings)})"
 
     def __str__(self) -> str:
-        count, size = self._latents.shape
-        r = self._histories.reliability
-        repeats = "" if r is None else f" A second estimate of the test distances has r = {r:.2f}."
-        lines = [
-            f"{self._headline()}, at scale {self.scale:.3g}",
-            f"All pairs of {count:,} histories; {self._histories.origin}; latent size {size}.",
-            f"The 95% interval resamples histories.{repeats}",
-            "",
-            f"{'':16}{'IQD':>7}{'alignment':>11}{'probe':>7}",
-        ]
-        for name, own in {"this latent": self, **self.baselines}.items():
-            lines.append(f"{name:16}{own.iqd:7.3f}{own.alignment:z11.2f}{own.probe:z7.2f}")
-        lines += [f"{'chance':16}{self.chance:7.3f}{0:11.2f}{0:7.2f}", ""]
-        sentences = [f"Geometry: {self._geometry()}", f"Content: {self._content()}"]
-        if self._histories.version == 1:
-            sentences.append(
-                "This export is of version 1. It records no check of its tests, and no responses: "
-                "the probe predicts points that lie as far apart as they do."
-            )
-        sentences += [f"Warning: {warning}" for warning in self.warnings]
-        return "\n".join(lines + [fill(one, 100, subsequent_indent="  ") for one in sentences])
+        return printed(self, self._memory)
 
     def _measured(self) -> Measured:
-        """Not kept, since its matrices take up to 400 MB."""
-        return measure(self._latents, self._histories.distances(self._rows))
+        """Compare latent and test distances. It is not kept: its matrices take up to 400 MB."""
+        return measure(self.latents, self.histories.distances(self._rows))
 
     @cached_property
     def _interval(self) -> tuple[float, float]:
-        return iqd_interval(self._measured())
+        return iqd_interval(self._measured()) if self.histories.has_beliefs else (np.nan, np.nan)
 
-    def _headline(self) -> str:
-        return f"IQD {self.iqd:.3f} [{self.low:.3f}, {self.high:.3f}]"
-
-    def _geometry(self) -> str:
-        if not self.scale:
-            return "the latent has collapsed: histories that the tests separate share one point."
-        if np.isnan(self.alignment):
-            return "these histories cannot show it."
-        if self.alignment >= _MOST:
-            return "the latent's distances match the tests' closely."
-        if self.alignment < _SOME:
-            return "the latent's distances match the tests' little or no better than noise does."
-        if self.high >= self.chance:
-            return "the interval reaches the chance level, so noise could have scored this."
-        return "the latent's distances match the tests' in part."
-
-    def _content(self) -> str:
-        if self.probe < _SOME:
-            return "a linear map reads little or nothing of the responses from the latent."
-        share = "most" if self.probe >= _MOST else "part"
-        words = f"a linear map reads {share} of the responses from the latent"
-        for name, rival in {
-            "last-observation": "the last observation alone",
-            "untrained": "an untrained network",
-        }.items():
-            if self.probe < self.baselines[name].probe + _CLEARLY:
-                return f"{words}, but about as much or more from {rival}."
-        if self.alignment < _SOME:
-            return f"{words}. So the model knows this much, though its distances do not show it."
-        return f"{words}."
-
-    def _own_warnings(self) -> Iterator[str]:
-        if np.isnan(self.alignment):
+    def _doubts(self) -> Iterator[str]:
+        """Give the warnings that come from this latent, and not from the histories alone."""
+        if self.histories.has_beliefs and np.isnan(self.alignment):
             yield (
                 "All test distances are equal, so noise matches them too, and there is no "
                 "alignment to measure. Use more histories, or tests that grade them."
             )
-        if _only_rounding(self._latents):
+        if _only_rounding(self.latents):
             yield (
                 "The latents differ by no more than rounding, which is all that was scored. "
                 "The model has probably collapsed."
@@ -211,7 +188,7 @@ class Score:
 
 
 def _only_rounding(latents: np.ndarray) -> bool:
-    """In the coarsest kind of float that holds them exactly."""
+    """Say whether latents differ by rounding alone, in the coarsest float that holds them."""
     varying = latents[:, np.ptp(latents, axis=0) > 0]
     if not varying.size:
         return False

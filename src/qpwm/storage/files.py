@@ -29,7 +29,7 @@ FORMATS = {
     "training-pairs": 2,
     "heldout-pairs": 1,
     "values": 1,
-    "export": 4,
+    "export": 5,
     "checkpoint": 1,
     "head": 1,
     "model": 1,

@@ -3,19 +3,47 @@
 A task that an older version stored opens with every field. If its code is gone, it cannot be run.
 """
 
+from collections.abc import Callable
 from dataclasses import MISSING, Field, dataclass
-from typing import Any, ClassVar, NoReturn
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 import numpy as np
 
 from qpwm.errors import QpwmError
+from qpwm.metrics.iqd import chance_iqd
+from qpwm.storage.files import Provenance
 from qpwm.tasks.distributions import Categoricals
+from qpwm.tasks.responses.embedding import embedding
 from qpwm.tasks.sampled.task import SampledTests
 from qpwm.tasks.simulator import NO_BOUNDS
 from qpwm.tasks.task import Split, Task
 from qpwm.tasks.walks import Walks
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+# Reads Parquet tables and their settings. The study passes it in, since the library has no pandas.
+LoadFrames = Callable[[list[Path]], tuple["DataFrame", list[Provenance]]]
+
 _REPORTS = 8  # tests that each of `Programs` answered
+OUTDATED = (
+    "These histories of a custom task were tested by an earlier qpwm, which could rank a clock "
+    "above memory and misread a task. Renew them: collect or export them again."
+)
+# How the warnings of exports 2 and 3 began, where `collect` now refuses.
+_KNOWN_WRONG = "The particle filter lost", "The test distances are unreliable", "The beliefs of"
+_STAND_IN_AXES = 32
+# Each audit's folder, and the one that held its rows before.
+_FORMER_FOLDERS = {
+    "audits/association": "audits/value_range",
+    "audits/visited_calibration": "audits/calibration",
+}
+_LEAD_GROUP = (
+    r"(?P<pool>all tasks|aligned tasks)(?: without (?P<left_out>.+))?"
+    r"|(?P<task>\S+)(?: at (?P<dose>\S+))?"
+)
+_OF_THE_PAIRS = "task", "data_seed", "histories", "responses", "heldout_pairs"
 
 
 def _refuse_to_run(*_: Any, **__: Any) -> NoReturn:
@@ -152,3 +180,87 @@ def predates(group: Any, field: Field) -> bool:
     A field that is added to a stored dataclass has a `default_factory`.
     """
     return field.default_factory is not MISSING and field.name not in group
+
+
+def upgraded_export(
+    arrays: dict[str, np.ndarray], settings: Provenance, version: int
+) -> dict[str, np.ndarray]:
+    """Add to the arrays of an export before version 4 what later code reads.
+
+    A custom task's gets a warning, and a `refusal` if it recorded that its distances are wrong.
+    Version 1 kept no responses, so points that lie as far apart stand in for them.
+    """
+    if version >= 4:
+        return arrays
+    added, warnings = {}, arrays["warnings"].tolist() if "warnings" in arrays else []
+    if "task" in settings or "own_form" in arrays:
+        warnings = list(dict.fromkeys([OUTDATED, *warnings]))
+        for warning in warnings:
+            if warning.startswith(_KNOWN_WRONG):
+                added["refusal"] = np.array(f"These histories must be collected again. {warning}")
+    if version == 1:
+        added["stand_ins"] = embedding(arrays["distances"], arrays["classes"], _STAND_IN_AXES)
+        if ":" not in arrays["beliefs"][0]:  # the text has every chance
+            added["posteriors"] = np.array([text.split() for text in arrays["beliefs"]], float)
+    return arrays | added | {"warnings": np.array(warnings, str)}
+
+
+def former_name(name: str) -> str:
+    """Give the name under which earlier releases kept a measurement. Most have not changed."""
+    folder, file = PurePosixPath(name).parent.as_posix(), PurePosixPath(name).name
+    return f"{_FORMER_FOLDERS[folder]}/{file}" if folder in _FORMER_FOLDERS else name
+
+
+def stored_name(results: Path, name: str, load_frames: LoadFrames) -> str:
+    """Give the name under which a results folder has a measurement: today's, or its former one."""
+    former = former_name(name)
+    if (results / name).exists() or not (results / former).exists():
+        return name
+    # Both audits that moved read trained models, and today's audits/calibration reads none.
+    _, (made_by,) = load_frames([results / former])
+    return former if "training" in made_by else name
+
+
+def with_lead_columns(rows: "DataFrame") -> "DataFrame":
+    """Recover the methods, tasks and doses of a table of leads that has them in labels alone."""
+    if "pool" in rows:
+        return rows
+    pairs = rows["condition"].str.extract(r"(?P<first>.+)-minus-(?P<second>.+)")
+    groups = rows["domain"].str.extract(_LEAD_GROUP)
+    doses = groups.pop("dose").astype(float)
+    return rows.assign(**pairs.fillna(""), **groups.fillna(""), dose=doses)
+
+
+def with_chance(
+    frame: "DataFrame", paths: list[Path], settings: list[Provenance], load_frames: LoadFrames
+) -> "DataFrame":
+    """Add the IQD's chance level to a table of version 1, which has none.
+
+    Any run on the same held-out pairs keeps their test distances, in `geometry.parquet`. An audit
+    that draws pairs of its own kept none, so its level stays blank.
+    """
+    if "iqd" not in frame and "smacof_stress" not in frame:
+        return frame
+    frame = frame if "iqd_chance" in frame else frame.assign(iqd_chance=np.nan)
+    lacking, levels = set(frame.loc[frame["iqd_chance"].isna(), "domain"]), {}
+    for path, made_by in zip(paths, settings, strict=True):
+        if made_by["domain"] not in lacking or made_by["domain"] in levels:
+            continue
+        if path.stem == "diagnostics":
+            levels[made_by["domain"]] = _recovered_chance(
+                path.absolute().parents[5], made_by, load_frames
+            )
+        elif path.parent.name in ("target_fit", "reliability"):
+            levels[made_by["domain"]] = _recovered_chance(
+                path.absolute().parents[2], made_by, load_frames
+            )
+    return frame.assign(iqd_chance=frame["iqd_chance"].fillna(frame["domain"].map(levels)))
+
+
+def _recovered_chance(results: Path, made_by: Provenance, load_frames: LoadFrames) -> float:
+    """Compute the chance IQD from a run on the same pairs; NaN if the folder has none."""
+    for path in sorted(results.glob(f"*/{made_by['domain']}/*/*/*/geometry.parquet")):
+        pairs, (theirs,) = load_frames([path])
+        if all(theirs.get(key) == made_by.get(key) for key in _OF_THE_PAIRS):
+            return chance_iqd(pairs["test_distance"])
+    return np.nan

@@ -34,18 +34,20 @@ class TaskSettings(Strict):
     policy: str | None = None
     tests: Literal["control", "ordinary"] = "control"
 
-    # Stores record it. Raise it when a task is read or tested anew, so that they are made again.
-    edition: ClassVar[int] = 2
+    @property
+    def edition(self) -> int:
+        """The version of how such a task is read and tested, which its stores record.
+
+        Raise it with any change to that, so that they are made again.
+        """
+        return 3 if self.tests == "ordinary" else 2
 
     def compiled_from(self) -> dict[str, Any]:
         """Return the settings that the task's compiled store depends on, and records.
 
-        `splits` and `policy` are read only by later stages, and the default `tests` is not
-        recorded.
+        `splits` and `policy` are read only by later stages.
         """
-        left_out = ["splits", "policy"]
-        if self.tests == "control":
-            left_out.append("tests")
+        left_out = "splits", "policy"
         return {key: value for key, value in asdict(self).items() if key not in left_out}
 
 

@@ -14,8 +14,7 @@ from qpwm.tasks.calibration import all_pairs
 from qpwm.tasks.collection import random_histories
 from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.episodes import PackedHistories
-from qpwm.tasks.finite.pomdp import as_matrix
-from qpwm.tasks.finite.simulator import CustomTabular
+from qpwm.tasks.finite.simulator import CustomTabular, as_matrix
 from qpwm.tasks.finite.tests import PlannedWalks
 from qpwm.tasks.settings import ResponseSettings
 from qpwm.tasks.task import Task

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from qpwm.metrics.bootstrap import Interval
+from qpwm.storage.older import with_lead_columns
 from qpwm.study.claims.evidence import figures_by_key
 from qpwm.study.claims.verdicts import NOT_TESTABLE, ROUNDING
 from qpwm.study.claims.wording import TESTED, count_verdicts, with_cells
 from qpwm.study.config.suite import INFORMED
 from qpwm.study.reports.methods import FOCUS
-from qpwm.study.reports.older import with_lead_columns
 from qpwm.study.reports.page.forest import Forest, Mark, forest
 from qpwm.study.reports.results import select
 from qpwm.study.reports.shared.leads import (

@@ -4,5 +4,5 @@ SUITE = "gridworld", "keybox", "cartpole", "visual-gridworld", "miniworld", "min
 WITH_ORACLE = "gridworld", "keybox", "cartpole"
 WITH_CUE = "gridworld", "keybox", "visual-gridworld", "miniworld", "minigrid"
 # The baselines that are given as much information as QP, or more, but do not shape distances.
-INFORMED = {"tr": "TR", "md": "MD", "bds": "BD-S"}
+INFORMED = "tr", "md", "bds"
 METHODS = "base", "rnc", "tr", "md", "bds", "qp"

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from qpwm.storage.files import Provenance, check_alike, reading, write_header, write_text, writing
-from qpwm.study.reports.recovered_chance import with_chance
+from qpwm.storage.older import with_chance
 from qpwm.study.reports.results import Results
 from qpwm.study.reports.table import FIGURE_COLUMNS, Table
 from qpwm.study.storage.frames import WHY_NOT, conditions_of, load_frames
@@ -39,7 +39,7 @@ def load_results(
     frames, headers = {}, {}
     for kind in _KINDS:
         frame, headers[kind] = load_frames(paths[kind]) if paths[kind] else (pd.DataFrame(), [])
-        frames[kind] = with_chance(frame, paths[kind], headers[kind])
+        frames[kind] = with_chance(frame, paths[kind], headers[kind], load_frames)
     runs = headers["episodes"]
     check_alike(paths["episodes"], runs, varying)
     audits = sorted(headers["audit"], key=lambda audit: WHY_NOT in audit)

@@ -102,8 +102,3 @@ def _read_registry() -> tuple[dict[str, Report], dict[str, Audit]]:
 
 
 REPORTS, AUDITS = _read_registry()
-
-
-def audit_on(name: str, domain: str) -> Audit:
-    """Look up an audit. Only rules/common.smk still imports this."""
-    return AUDITS[name]

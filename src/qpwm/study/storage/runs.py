@@ -9,7 +9,7 @@ from torch import Generator, Tensor
 
 from qpwm.storage.files import Provenance, check_alike, read_header, write_header
 from qpwm.study.agent.models.backbone import InferenceModel
-from qpwm.study.agent.models.loading import frozen
+from qpwm.study.agent.models.loading import inference_model
 from qpwm.study.agent.objectives import load_objective
 from qpwm.study.agent.objectives.objective import Objective, Supervision
 from qpwm.study.agent.planning.agent import Agent
@@ -100,7 +100,7 @@ def load_agent(run_folder: str | PathLike[str]) -> Agent:
 
 def _inference_model(weights: Mapping[str, Tensor], settings: Provenance) -> InferenceModel:
     """Build the model that encodes and plans, from one seed's weights."""
-    return frozen(settings["condition"]["backbone"], weights)
+    return inference_model(settings["condition"]["backbone"], weights)
 
 
 def _by_update(snapshots: Mapping[str, Tensor]) -> dict[int, dict[str, Tensor]]:

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from qpwm.storage.older import stored_name
 from qpwm.study.config.settings import Settings
-from qpwm.study.reports.older import stored_name
 from qpwm.study.storage.frames import load_frames
 from qpwm.study.workflow.changes import Outputs
 from qpwm.study.workflow.layout import Run, sweep_runs
@@ -27,7 +27,7 @@ def is_current(results: Path, name: str, settings: Settings) -> bool:
 
     It may be from others, as in a folder whose rerun is not finished.
     """
-    stored = stored_name(results, name)
+    stored = stored_name(results, name, load_frames)
     if not (results / stored).exists():
         return False
     models = [f"{run.folder}/model.safetensors" for run in _runs_behind(results, name, settings)]

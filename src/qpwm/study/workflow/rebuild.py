@@ -14,12 +14,12 @@ from tempfile import TemporaryDirectory
 
 from qpwm.errors import QpwmError
 from qpwm.storage.files import forget_inputs, read_header, writing
+from qpwm.storage.older import former_name, stored_name
 from qpwm.study.config.loading import ROOT
 from qpwm.study.config.settings import Settings
 from qpwm.study.reports.making import make_report
-from qpwm.study.reports.older import former_name, stored_name
 from qpwm.study.storage.archives import pack, unpack
-from qpwm.study.storage.frames import gather_episodes
+from qpwm.study.storage.frames import gather_episodes, load_frames
 from qpwm.study.storage.study import STACKS, STUDY, copy_record
 from qpwm.study.workflow.layout import animation_file, report_files
 from qpwm.study.workflow.machine import cores, describe_start
@@ -63,12 +63,12 @@ def _collect_measurements(source: Path, work: Path, settings: Settings) -> None:
     if (source / ARCHIVE).exists():
         unpack(source / ARCHIVE, [*names, *map(former_name, names)], work)
         for name in names:
-            if (stored := stored_name(work, name)) != name:
+            if (stored := stored_name(work, name, load_frames)) != name:
                 _copy_file(work / stored, work / name)
         _copy_file(source / ARCHIVE, work / ARCHIVE)
     elif current := [name for name in names if is_current(source, name, settings)]:
         for name in current:
-            _copy_file(source / stored_name(source, name), work / name)
+            _copy_file(source / stored_name(source, name, load_frames), work / name)
         pack(work / ARCHIVE, current, work)
     else:
         raise QpwmError(f"{source} has no finished run or audit of its settings. Run the workflow.")

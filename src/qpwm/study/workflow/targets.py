@@ -94,8 +94,3 @@ def is_wanted(settings: Settings, target: str) -> bool:
 def _stage(target: str) -> int:
     """Give a target's place in the order of sources. A summary waits for the earlier ones."""
     return _SOURCE_ORDER.index(SOURCES[target])
-
-
-def contents() -> dict[str, dict[str, None]]:
-    """Give no sections, since the registry has them. Only rules/common.smk still calls this."""
-    return {"sections": {}}

@@ -253,7 +253,7 @@ class Environment:
             self.redraw()
         if (legal := self.legal()) is not None and not legal[action]:
             action = next_legal(legal[None], np.array([action]))[0]
-        found: Any = self.env.step(self.actions.own(action))
+        found: Any = self.env.step(self.actions.native(action))
         if not isinstance(found, tuple) or len(found) != 5 or not isinstance(found[4], Mapping):
             raise QpwmError(
                 f"{self.source}: step() must return (observation, reward, terminated, truncated, "
@@ -267,7 +267,7 @@ class Environment:
         if not isfinite(reward):
             raise QpwmError(
                 f"{self.source} gave the reward {reward}, which is not finite, for the action "
-                f"{self.actions.own(action)!r:.80}. Let step() always pay a real number."
+                f"{self.actions.native(action)!r:.80}. Let step() always pay a real number."
             )
         success = info.get("success", info.get("is_success"))
         self.has_success |= success is not None

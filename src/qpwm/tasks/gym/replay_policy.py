@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from inspect import signature
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -14,24 +14,32 @@ from qpwm.tasks.episodes import Policy
 from qpwm.tasks.finite.pomdp import number_of
 from qpwm.tasks.gym.checking import checked
 from qpwm.tasks.gym.environment import Environment
+from qpwm.tasks.gym.spaces import Actions, Observations
 from qpwm.tasks.pomdp_file.reading import read_pomdp
 from qpwm.tasks.settings import TaskSettings
 from qpwm.tasks.simulator import Simulator, look
 
 
+class HasSpaces(Protocol):
+    """Whatever translates an environment's observations and actions: its copy, or its player."""
+
+    observations: Observations
+    actions: Actions
+
+
 class Conventions(NamedTuple):
     """Functions that translate a task's native observations and actions to ours, and back."""
 
-    own_observation: Callable[[np.ndarray], Any]
+    native_observation: Callable[[np.ndarray], Any]
     flat_observation: Callable[[Any], np.ndarray]
     our_action: Callable[[Any], Any]
-    own_actions: Sequence[Any]  # none if they are vectors
+    native_actions: Sequence[Any]  # none if they are vectors
 
     @classmethod
-    def of_environment(cls, env: Environment) -> "Conventions":
+    def of_environment(cls, env: HasSpaces) -> "Conventions":
         """Give the conventions of a Gymnasium environment, from its spaces."""
         return cls(
-            env.observations.own, env.observations.flat, env.actions.ours, env.actions.choices
+            env.observations.native, env.observations.flat, env.actions.ours, env.actions.choices
         )
 
     @classmethod
@@ -83,15 +91,15 @@ def policy_of(
         """Ask each episode's actor for its action, and refuse one that the masks forbid."""
         steps = zip(episodes.tolist(), look(simulator.observations, seen), strict=True)
         actions = np.array(
-            [translated(actor(e)(conventions.own_observation(flat))) for e, flat in steps]
+            [translated(actor(e)(conventions.native_observation(flat))) for e, flat in steps]
         )
         if (legal := simulator.legal(states)) is not None:
             forbidden = actions[~legal[range(len(actions)), actions]]
             if len(forbidden):
                 action = forbidden[0]
                 raise QpwmError(
-                    f"{name} gave the action {conventions.own_actions[action]} after {time} steps, "
-                    "where action_masks() forbids it. Let it choose among the legal ones."
+                    f"{name} gave the action {conventions.native_actions[action]} after {time} "
+                    "steps, where action_masks() forbids it. Let it choose among the legal ones."
                 )
         return actions
 

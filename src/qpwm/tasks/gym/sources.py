@@ -1,7 +1,8 @@
 """Make the Gymnasium environment that a task's `source` names."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from importlib import import_module
 from inspect import signature
 from itertools import count
@@ -12,7 +13,12 @@ import gymnasium
 from qpwm.errors import QpwmError
 from qpwm.plugins import is_code, load_object
 
-_REGISTERED_BY = {"MiniGrid-": "minigrid", "BabyAI-": "minigrid", "popgym-": "popgym"}
+_REGISTERED_BY = {
+    **dict.fromkeys(("MiniGrid-", "BabyAI-"), "minigrid"),
+    **dict.fromkeys(("MortarMayhem", "MysteryPath", "SearingSpotlights"), "memory_gym"),
+    "ALE/": "ale_py",
+    "popgym-": "popgym",
+}
 _lent: dict[str, Any] = {}
 _loans = count(1)
 
@@ -53,6 +59,15 @@ def make_environment(source: str, arguments: Mapping[str, Any]) -> gymnasium.Env
     if not isinstance(env := make(**arguments), gymnasium.Env):
         raise QpwmError(f"{name} must make a gymnasium.Env, not a {type(env).__name__}.")
     return env
+
+
+def environment_maker(source: str, arguments: Mapping[str, Any]) -> Callable[[], gymnasium.Env]:
+    """Give a call that makes a source's environment, in any process that it is pickled to."""
+    if source not in _lent:
+        return partial(make_environment, source, arguments)
+    if isinstance(task := _lent[source], gymnasium.Env):
+        return lambda: task
+    return partial(task, **arguments)
 
 
 def _registered(name: str, arguments: Mapping[str, Any]) -> gymnasium.Env:

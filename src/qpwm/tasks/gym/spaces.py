@@ -29,7 +29,7 @@ class Observations:
 
     def __init__(self, source: str, space: Any) -> None:
         self._source, self.space = source, space
-        self._texts: dict[bytes, str] = {}
+        self.texts: dict[bytes, str] = {}
         self._leaves = list(_leaves(space))
         self._sizes = [_size(leaf) for _, leaf in self._leaves]
         if any(isinstance(leaf, spaces.OneOf) for _, leaf in self._leaves):
@@ -39,6 +39,11 @@ class Observations:
             )
         if None in self._sizes:
             raise QpwmError(f"{source} needs an observation_space of one size, not {space}.")
+
+    @property
+    def size(self) -> int:
+        """The number of entries in a flat observation."""
+        return sum(filter(None, self._sizes))
 
     def flat(self, seen: Any) -> np.ndarray:
         """Flatten an observation, in single precision unless that would merge whole numbers."""
@@ -59,7 +64,7 @@ class Observations:
             return exact.astype(float)
         return exact.astype(np.float32)
 
-    def own(self, flat: np.ndarray) -> Any:
+    def native(self, flat: np.ndarray) -> Any:
         """Turn a flat observation back into the environment's native form."""
         values = iter(np.split(flat, np.cumsum(self._sizes)[:-1]))  # type: ignore[arg-type]
 
@@ -70,12 +75,12 @@ class Observations:
             if isinstance(space, spaces.Tuple):
                 return tuple(map(built, space))
             if _is_text(space):
-                if (checksum := next(values).astype(np.uint8).tobytes()) not in self._texts:
+                if (checksum := next(values).astype(np.uint8).tobytes()) not in self.texts:
                     raise QpwmError(
                         f"{self._source} shows a text too rare to be found again for the policy. "
                         "Declare its space as gymnasium.spaces.Text."
                     )
-                return self._texts[checksum]
+                return self.texts[checksum]
             if isinstance(space, spaces.Text):
                 letters = _letters(space)
                 return "".join(letters[int(i)] for i in next(values) if i < len(letters))
@@ -111,7 +116,7 @@ class Observations:
             return np.array([*map(letters.index, value), *padding])
         if isinstance(value, str):
             bits = np.unpackbits(np.frombuffer(crc32(value.encode()).to_bytes(4), np.uint8))
-            self._texts[bits.tobytes()] = value
+            self.texts[bits.tobytes()] = value
             return bits
         return np.asarray(spaces.flatten(leaf, value))
 
@@ -173,7 +178,7 @@ class Actions:
             )
         return legal
 
-    def own(self, ours: Any) -> Any:
+    def native(self, ours: Any) -> Any:
         """Turn one of our actions into the form that the environment's `step` takes."""
         if self.choices:
             return copy(self.choices[ours])

@@ -157,5 +157,5 @@ def _numbered(keys: list[Hashable]) -> list[int]:
 def _observation_name(env: Environment, frame: np.ndarray) -> str:
     """Name an observation for reports: by its value if it is Discrete, or else by its entries."""
     if isinstance(env.observations.space, spaces.Discrete):
-        return str(env.observations.own(frame))
+        return str(env.observations.native(frame))
     return frame_name(frame)

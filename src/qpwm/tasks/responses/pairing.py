@@ -47,7 +47,8 @@ def _pairs_without_matrix(profiles: Profiles, n_groups: int, key: int) -> Traini
     classes = np.arange(len(profiles))
     fitted = np.random.default_rng(key).permutation(classes)[:_FITTED]
     sample = [_short_vectors(profiles, fitted[rows]) for rows in chunked(len(fitted))]
-    k_means = _k_means(n_groups, len(fitted), key).fit(np.concatenate(sample))
+    with catch_warnings(action="ignore", category=ConvergenceWarning):  # as with a matrix
+        k_means = _k_means(n_groups, len(fitted), key).fit(np.concatenate(sample))
     labels = [k_means.predict(_short_vectors(profiles, rows)) for rows in chunked(len(classes))]
     groups = np.unique(np.concatenate(labels), return_inverse=True)[1]
     return TrainingPairs(classes, np.zeros((0, 0), np.float32), groups)

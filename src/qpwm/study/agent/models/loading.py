@@ -32,7 +32,7 @@ def new_stack(
     return CustomStack(name, backbone, seeds, size, constants, n_actions)
 
 
-def frozen(name: str, weights: Mapping[str, Tensor]) -> InferenceModel:
+def inference_model(name: str, weights: Mapping[str, Tensor]) -> InferenceModel:
     """Make the inference model of the named backbone from one seed's trained weights."""
     backbone = _backbone_class(name)
     if backbone in (RSSM, ConvRSSM):

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from qpwm.collecting.histories import belief_labels
+from qpwm.collecting.arrays import belief_labels
 from qpwm.envs import codes
 from qpwm.study.reports.declarations import Report, from_data
 from qpwm.study.reports.table import Row, Table, exactly, pivot, row

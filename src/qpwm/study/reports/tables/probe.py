@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from qpwm.collecting.histories import kept_responses, step_arrays
+from qpwm.collecting.arrays import kept_responses, step_arrays
 from qpwm.metrics.baselines import untrained_latents
 from qpwm.metrics.correlation import over_methods
 from qpwm.metrics.iqd import alignment

@@ -26,8 +26,7 @@ from qpwm.study.storage.audits import save_audit
 from qpwm.study.storage.data import DataFolder
 from qpwm.tasks.finite.beliefs import BeliefGraph
 from qpwm.tasks.finite.oracle import belief_values
-from qpwm.tasks.finite.pomdp import as_matrix
-from qpwm.tasks.finite.simulator import Tabular
+from qpwm.tasks.finite.simulator import Tabular, as_matrix
 from qpwm.tasks.finite.tests import TestFamily, coded
 from qpwm.tasks.walks import walks
 

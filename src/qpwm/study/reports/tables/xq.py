@@ -17,9 +17,16 @@ from qpwm.study.agent.models.diagnostics import filtered_states
 from qpwm.study.config.settings import Settings
 from qpwm.study.reports.declarations import Audit, Report, domains_among, from_audit
 from qpwm.study.reports.results import Results, select
+from qpwm.study.reports.shared.xq_battery import (
+    PUSHES,
+    TOLERANCE,
+    Predictor,
+    battery,
+    filtered,
+    simulated,
+)
 from qpwm.study.reports.style import finish, line_style
 from qpwm.study.reports.table import Row, Table, exactly, pivot, row
-from qpwm.study.reports.xq_battery import PUSHES, TOLERANCE, Predictor, battery, filtered, simulated
 from qpwm.study.storage.audits import save_audit
 from qpwm.study.storage.data import DataFolder
 from qpwm.study.storage.frames import run_columns

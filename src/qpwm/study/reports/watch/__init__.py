@@ -28,7 +28,7 @@ class Player(NamedTuple):
     run: Path | None = None
 
 
-def choose_subject(what: str, agent: str | None) -> Player:
+def choose_player(what: str, agent: str | None) -> Player:
     """Work out who is to play from the arguments of `qpwm watch`: a domain or a run's folder."""
     if what in ENVS:
         if agent not in (None, *BUILT_IN):

@@ -1,12 +1,14 @@
-"""The task that `collect` was given, compiled on first use."""
+"""The task that `collect` was given: made, copied and compiled, each on first use."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
+from qpwm.collecting.forks.crew import Crew
+from qpwm.collecting.forks.player import Player
 from qpwm.envs import ENVS, load_domain
 from qpwm.errors import QpwmError
 from qpwm.parsing import known_spelling
@@ -15,14 +17,16 @@ from qpwm.tasks.custom import compile_custom
 from qpwm.tasks.finite.pomdp import number_of
 from qpwm.tasks.gym.environment import Environment
 from qpwm.tasks.gym.replay_policy import Conventions
-from qpwm.tasks.gym.sources import shown_name
+from qpwm.tasks.gym.sources import environment_maker, make_environment, shown_name
 from qpwm.tasks.settings import TaskSettings
 from qpwm.tasks.simulator import DEFAULT_HORIZON, Stages, quietly
 from qpwm.tasks.task import Task
 
 
 @dataclass
-class Subject:
+class RequestedTask:
+    """A task's source, with the options that say how to read it."""
+
     source: str
     arguments: dict[str, Any]
     horizon: int | None
@@ -41,19 +45,39 @@ class Subject:
 
     @property
     def name(self) -> str:
-        """With no folder, since an export may be passed on."""
+        """Its name with no folder, since an export may be passed on."""
         return shown_name(self.source) if is_id(self.source) else Path(self.source).name
+
+    @property
+    def is_tables(self) -> bool:
+        """Whether it is built in or a .pomdp file, and so needs no environment to be played."""
+        return self.source in ENVS or is_pomdp(self.source)
+
+    @cached_property
+    def player(self) -> Player:
+        """The real environment, to play and to fork."""
+        if is_id(self.source) and (meant := known_spelling(self.source, ENVS)) in ENVS:
+            raise QpwmError(f"There is no task '{self.source}'. Did you mean '{meant}'?")
+        return Player(shown_name(self.source), make_environment(self.source, self.arguments))
+
+    @cached_property
+    def crew(self) -> Crew:
+        """The player, with a way to make others like it. Ask for it before `env` changes it."""
+        return Crew(self.player, environment_maker(self.source, self.arguments))
 
     @cached_property
     def env(self) -> Environment | None:
-        if self.source in ENVS or is_pomdp(self.source):
+        """Our copy of the environment, whose states beliefs are made of."""
+        if self.is_tables:
             return None
-        if is_id(self.source) and (meant := known_spelling(self.source, ENVS)) in ENVS:
-            raise QpwmError(f"There is no task '{self.source}'. Did you mean '{meant}'?")
-        return Environment(self.source, self.arguments)
+        made = make_environment(self.source, self.arguments)
+        if made.unwrapped is self.crew.player.env.unwrapped:  # forks must not disturb the copy
+            self.crew.use_clone()
+        return Environment(self.source, self.arguments, made)
 
     @cached_property
     def task(self) -> Task:
+        """The task with its tests, checked and compiled."""
         if self.source in ENVS:
             return load_domain(self.source).compile_task()
         # Where nothing has to be kept for long, longer histories would only take longer.
@@ -62,16 +86,27 @@ class Subject:
         settings = TaskSettings(
             self.source, horizon=horizon, tests=self.tests, bandwidth=self.bandwidth
         )
-        if self.tests == "ordinary":
-            settings = replace(settings, arguments=self.arguments)
         compiled = compile_custom(settings, self.env, self.stages)
         self.warnings += compiled.warnings
         return compiled.task
 
-    @cached_property
+    @property
+    def action_size(self) -> int:
+        """The entries of an action vector; 0 if the actions are choices."""
+        if self.is_tables:
+            return self.task.simulator.action_bounds.shape[1]
+        return self.player.actions.bounds.shape[1]
+
+    @property
     def conventions(self) -> Conventions:
-        if self.env:
-            return Conventions.of_environment(self.env)
+        """How its observations and actions are turned into ours, and back."""
+        if not self.is_tables:
+            # Once there is a copy it has met the task's texts, which a policy must be shown.
+            return Conventions.of_environment(vars(self).get("env") or self.player)
+        return self._table_conventions
+
+    @cached_property
+    def _table_conventions(self) -> Conventions:
         if self.source not in ENVS:
             return Conventions.of_file(self.source)
         bank, choices = self.task.simulator.observations, range(self.task.simulator.n_actions)

@@ -1,19 +1,20 @@
-"""Where `collect`'s histories come from: random play, a user's policy, or their logs."""
+"""Read a user's logged episodes, and refuse those that the task could not have produced."""
 
-from collections.abc import Iterable, Mapping, Set
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Set
+from contextlib import contextmanager
+from numbers import Integral
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
-from qpwm.collecting.subject import Subject
+from qpwm.collecting.requested import RequestedTask
 from qpwm.errors import QpwmError
+from qpwm.metrics.arrays import finite_array
 from qpwm.metrics.labels import labels
 from qpwm.streams import stream, uniform
-from qpwm.tasks.collection import random_histories
-from qpwm.tasks.episodes import PackedHistories, no_actions, play
+from qpwm.tasks.episodes import PackedHistories, no_actions
 from qpwm.tasks.finite.simulator import Tabular
-from qpwm.tasks.gym.replay_policy import policy_of
 from qpwm.tasks.sampled.beliefs import Logs
 from qpwm.tasks.sampled.simulator import MOST_STARTS
 from qpwm.tasks.task import Task
@@ -25,68 +26,85 @@ _AUTORESET = (
 )
 
 
-def played_histories(subject: Subject, policy: Any, count: int, key: int) -> PackedHistories:
-    """One for each episode, cut at a uniformly drawn step that is not terminal."""
-    simulator = subject.task.simulator
-    if policy is None:
-        return random_histories(simulator, count, key)[0]
-    played = []
-    for episode in subject.stages(
-        "playing", range(count)
-    ):  # one by one, since a policy may remember
-        own = stream(key, episode)
-        acting = policy_of(policy, "policy", subject.conventions, simulator, own)
-        if hasattr(policy, "reset") and not isinstance(policy, type):
-            policy.reset()
-        one = play(simulator, acting, 1, own)
-        subject.task.check_reward(float(one.rewards[1:].max()), own)
-        length = 1 + int(uniform(stream(own, "cut"), 0)[0] * (len(one.rewards) - one.ended[0]))
-        played.append((one.histories.observations[:length], one.histories.actions[:length]))
-    return _joined(played)
+class Logged(NamedTuple):
+    """One logged episode, less a last step that is marked as its end."""
+
+    frames: np.ndarray  # [L, F] flat observations
+    actions: np.ndarray  # [L, ...] ours; the one that led to each observation
+    rewards: np.ndarray | None  # [L] likewise
+    seed: int | None  # of its reset
+    marked: bool  # whether it says if its last step ended the episode
 
 
-def logged_histories(
-    subject: Subject, episodes: Iterable[Any], count: int | None, key: int
-) -> tuple[PackedHistories, np.ndarray]:
-    """Each episode whole, or `count` beginnings of random ones; and which episode each is of."""
+def read_logs(requested: RequestedTask, episodes: Iterable[Any], least: int) -> list[Logged]:
+    """Read and check the form of each log, of which there must be at least `least`."""
     if isinstance(episodes, Mapping | str) or not np.iterable(episodes) or _is_table(episodes):
         raise QpwmError(
             "episodes must be a list of (observations, actions), or a Minari dataset. "
             "Split a file or a table of steps into one such pair for each episode."
         )
-    bank, logs, unmarked = subject.task.simulator.observations, [], []
-    row_of = {_bytes(frame): row for row, frame in enumerate(bank)}
+    logs = []
     for number, episode in enumerate(episodes):
-        try:
-            seen, actions, marked = _read(subject, episode)
-            if (limit := subject.env and subject.env.limit) and len(seen) > limit + 1:
+        with naming_log(number):
+            logs.append(_read(requested, episode))
+    if len(logs) < least:
+        raise QpwmError(f"episodes holds {len(logs)}, and distances need two histories or more.")
+    if hasattr(episodes, "episode_indices"):  # Minari keeps the seeds apart from the steps
+        stored = episodes.storage.get_episode_metadata(episodes.episode_indices)  # type: ignore[attr-defined]
+        seeds = [None if about.get("options") else about.get("seed") for about in stored]
+        logs = [log._replace(seed=_seed(seed)) for log, seed in zip(logs, seeds, strict=True)]
+    return logs
+
+
+@contextmanager
+def naming_log(number: int) -> Iterator[None]:
+    """Begin any refusal with the number of the log that it is about."""
+    try:
+        yield
+    except QpwmError as error:
+        raise QpwmError(f"episodes[{number}]: {error}") from None
+
+
+def cuts(lengths: np.ndarray, count: int | None, key: int) -> tuple[np.ndarray, np.ndarray]:
+    """Give each history's log and length: every log whole, or `count` beginnings of random ones."""
+    sources = np.arange(len(lengths))
+    if count is None:
+        if len(lengths) > MAX_COUNT:
+            raise QpwmError(f"{len(lengths):,} episodes are too many to take whole. Give a count.")
+        return sources, lengths
+    sources = np.resize(np.random.default_rng(key).permutation(sources), count)
+    return sources, 1 + (uniform(stream(key, "cut"), range(count)) * lengths[sources]).astype(int)
+
+
+def logged_histories(
+    requested: RequestedTask, logs: list[Logged], count: int | None, key: int
+) -> tuple[Logs, np.ndarray]:
+    """Cut logs into histories for the filter, and give the log that each is the beginning of."""
+    bank, steps = requested.task.simulator.observations, []
+    row_of = {_bytes(frame): row for row, frame in enumerate(bank)}
+    for number, (seen, actions, *_) in enumerate(logs):
+        with naming_log(number):
+            if (limit := requested.env and requested.env.limit) and len(seen) > limit + 1:
                 raise QpwmError(
                     f"it has {len(seen) - 1} steps, and the environment ends an episode after "
                     f"{limit}. Give each episode as a log of its own.{_AUTORESET}"
                 )
             if len(bank):
                 seen = np.array([row_of.get(_bytes(frame), -1) for frame in seen])
-                seen = seen[: running_steps(subject.task.tables("A log"), seen, actions)]
-        except QpwmError as error:
-            raise QpwmError(f"episodes[{number}]: {error}") from None
-        logs.append((seen, actions[: len(seen)]))
-        unmarked.append(not marked)
-    if len(logs) < (1 if count else 2):
-        raise QpwmError(f"episodes holds {len(logs)}, and distances need two histories or more.")
-    whole, sources = _joined(logs), np.arange(len(logs))
-    if count is None:
-        if len(logs) > MAX_COUNT:
-            raise QpwmError(f"{len(logs):,} episodes are too many to take whole. Give a count.")
-        return Logs(**vars(whole), unmarked=np.array(unmarked)), sources
-    sources = np.resize(np.random.default_rng(key).permutation(sources), count)
-    cuts = uniform(stream(key, "cut"), range(count)) * whole.lengths[sources]
-    cut = whole.prefixes(sources, 1 + cuts.astype(int))
-    uncut = cut.lengths == whole.lengths[sources]
-    return Logs(**vars(cut), unmarked=np.array(unmarked)[sources] & uncut), sources
+                seen = seen[: running_steps(requested.task.tables("A log"), seen, actions)]
+        steps.append((seen, actions[: len(seen)]))
+    whole = joined(steps)
+    sources, lengths = cuts(whole.lengths, count, key)
+    unmarked = np.array([not log.marked for log in logs])[sources]
+    uncut = lengths == whole.lengths[sources]
+    return Logs(**vars(whole.prefixes(sources, lengths)), unmarked=unmarked & uncut), sources
 
 
 def running_steps(tables: Tabular, seen: np.ndarray, actions: np.ndarray) -> int:
-    """All of them, or all but a last one that can only have ended the episode."""
+    """Count a log's steps, less a last one that can only have ended the episode.
+
+    It refuses a log that the tables cannot produce.
+    """
     states = tables.start.values[0, tables.start.probabilities[0] > 0]
     for time, (frame, action) in enumerate(zip(seen, actions, strict=True)):
         if time:
@@ -147,19 +165,19 @@ def _autoreset_hint(step: int, length: int) -> str:
     return _AUTORESET if step <= 1 or step == length - 1 else ""
 
 
-def _read(subject: Subject, episode: Any) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Flat observations and the action that led to each, less a marked end; and if it has marks."""
-    names = "observations", "actions", "terminations"
+def _read(requested: RequestedTask, episode: Any) -> Logged:
+    """Read one log, from a pair, a dict or an object."""
+    names = "observations", "actions", "terminations", "rewards", "seed"
     if isinstance(episode, tuple | list) and len(episode) == 2:
         episode = dict(zip(names, episode, strict=False))
     parts: list[Any] = [
         episode.get(name) if isinstance(episode, Mapping) else getattr(episode, name, None)
         for name in names
     ]
-    seen, actions, ends = parts
-    if not all(isinstance(one, Iterable) for one in (seen, actions)):
+    seen, actions, ends, rewards, seed = parts
+    if not all(isinstance(part, Iterable) for part in (seen, actions)):
         raise QpwmError("give (observations, actions), or a dict or an object with those names.")
-    space = subject.env.observations.space if subject.env else None
+    space = None if requested.is_tables else requested.player.observations.space
     by_part = (isinstance(space, spaces.Dict) and isinstance(seen, Mapping)) or (
         isinstance(space, spaces.Tuple)
         and isinstance(seen, tuple)
@@ -173,18 +191,35 @@ def _read(subject: Subject, episode: Any) -> tuple[np.ndarray, np.ndarray, bool]
             "the reset, and the one that followed each action."
         )
     length = len(seen) - (ends is not None and _ended(ends))
-    own, size = subject.conventions, subject.task.simulator.action_bounds.shape[1]
-    taken = no_actions(length, size)
+    conventions, taken = requested.conventions, no_actions(length, requested.action_size)
     for time, action in enumerate(actions[: length - 1], 1):
-        taken[time] = own.our_action(action)
-    flat = np.array([own.flat_observation(one) for one in seen[:length]])
+        taken[time] = conventions.our_action(action)
+    flat = np.array([conventions.flat_observation(observation) for observation in seen[:length]])
     for time in np.argwhere(np.isnan(flat))[:1, 0]:
         raise QpwmError(f"its observation {time} has a missing value. End the log before it.")
-    return flat, taken, ends is not None
+    if rewards is not None:
+        rewards = _rewards(rewards, len(actions))[:length]
+    return Logged(flat, taken, rewards, _seed(seed), ends is not None)
+
+
+def _rewards(given: Any, count: int) -> np.ndarray:
+    """Check that there is a reward for each of `count` actions, and put a 0 before them."""
+    rewards = (
+        finite_array(_steps("rewards", given), "its rewards").ravel() if count else np.zeros(0)
+    )
+    if len(rewards) != count:
+        raise QpwmError(f"it has {len(rewards)} rewards and {count} actions. Give one for each.")
+    return np.r_[0, rewards].astype(np.float32)
+
+
+def _seed(given: Any) -> int | None:
+    if given is not None and not (isinstance(given, Integral) and int(given) >= 0):
+        raise QpwmError(f"its seed must be the whole number that reset() was given, not {given!r}.")
+    return None if given is None else int(given)
 
 
 def _steps(name: str, values: Any) -> list[Any]:
-    """Only of what iterates over its steps, in order: a table or a dict would give its labels."""
+    """List the steps of one part of a log. A table or a dict is refused: it would give labels."""
     if _is_table(values):
         raise QpwmError(
             f"its {name} are a table. Choose the columns, in the environment's order, as in "
@@ -209,6 +244,7 @@ def _is_table(values: Any) -> bool:
 
 
 def _ended(ends: Any) -> bool:
+    """Say whether a log's `terminations` mark its last step as the end."""
     flags = np.ravel(_steps("terminations", [ends] if np.isscalar(ends) else ends)).tolist()
     for flag in flags:
         if not isinstance(flag, int | float) or flag not in (0, 1):  # "False" and NaN are truthy
@@ -222,9 +258,9 @@ def _ended(ends: Any) -> bool:
 
 
 def _by_step(parts: Any) -> list[Any]:
-    """Minari keeps a dict or a tuple of arrays, each with a row per step."""
+    """Turn a dict or a tuple of arrays, as Minari keeps them, into one for each step."""
     if isinstance(parts, Mapping):
-        return [dict(zip(parts, one, strict=True)) for one in _by_step(tuple(parts.values()))]
+        return [dict(zip(parts, step, strict=True)) for step in _by_step(tuple(parts.values()))]
     if not isinstance(parts, tuple):
         return _steps("observations", parts)
     steps = list(map(_by_step, parts))
@@ -239,7 +275,8 @@ def _bytes(frame: np.ndarray) -> bytes:
     return (np.asarray(frame, float) + 0.0).tobytes()  # so that -0 is 0
 
 
-def _joined(histories: list[tuple[np.ndarray, np.ndarray]]) -> PackedHistories:
+def joined(histories: list[tuple[np.ndarray, np.ndarray]]) -> PackedHistories:
+    """Pack histories, each given as its observations and the actions that led to them."""
     seen, actions = zip(*histories, strict=True)
     offsets = np.cumsum([0, *map(len, seen)])
     return PackedHistories(offsets, np.concatenate(seen), np.concatenate(actions))

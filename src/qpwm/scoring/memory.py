@@ -1,0 +1,187 @@
+"""The memory score: the share of what remembering is worth that a choice from the latent earns."""
+
+from functools import cached_property
+from typing import NamedTuple
+from weakref import WeakKeyDictionary, proxy
+
+import numpy as np
+
+from qpwm.collecting.histories import Histories
+from qpwm.scoring.readout import Decisions, Reader, blurred, principal_axes
+from qpwm.scoring.summaries import summaries
+
+MOST_DECISIONS = 3000
+_FEWEST = 10  # episodes with a decision
+_EVIDENT = 3.0  # standard errors by which a gain must pass 0 to show that remembering pays
+_NOTICEABLE = 0.02  # of what a middling action loses: a smaller gain shows nothing
+_NEGLIGIBLE = 0.1  # of what the best choice gains over a random one
+_REDRAWS = 1000
+_WIDER = 1.3  # than for independent episodes: each fold is judged by a fit to the other folds
+
+EXACT = "the exact belief's best choice"
+HINDSIGHT = "the best choice in hindsight, which may know what no memory could"
+WHOLE_HISTORY = "the whole history, which earned more than hindsight from noisy forks"
+LATENT = "uncertain, since only this latent clearly earned anything; the interval allows for that"
+
+
+class Memory(NamedTuple):
+    share: float  # NaN if nothing shows that remembering is worth anything
+    interval: tuple[float, float]
+    at_stake: float
+    ceiling: str = ""  # what a score of 1 stands for
+    why_none: str = ""
+
+
+class Stakes:
+    """What is at stake in a set of histories. It depends on no latent, so their scores share it."""
+
+    def __init__(self, histories: Histories, count: int) -> None:
+        self.exact, self._histories = histories.exact, histories
+        tails, twinned, self._episodes = (part[:count] for part in histories.forks())
+        returns = _below_best(tails.mean(1))
+        self._rows = np.flatnonzero(np.fmin.reduce(returns, axis=1) < 0)[:MOST_DECISIONS]
+        self._returns, self._twinned = returns[self._rows], twinned[self._rows]
+        # What all actions earn alike on a tail is its luck, and says nothing of a choice.
+        tails = tails[self._rows] - np.nanmean(tails[self._rows], 2, keepdims=True)
+        self._tails = tails + np.nanmean(self._returns, 1)[:, None, None]
+        self._groups = np.unique(self._episodes[self._rows], return_inverse=True)[1]
+        self.n_decisions, self.n_episodes = len(self._rows), len(set(self._groups))
+
+    def memory(self, latents: np.ndarray) -> Memory:
+        """Score latents [H, Z] of all the histories."""
+        if self.n_episodes < _FEWEST:
+            return _none(
+                f"Only {self.n_episodes} episodes came to a step where the action changed the "
+                "return. Give a policy that reaches the task's choices, or collect more."
+            )
+        return self._share(self._latent_gains(latents))
+
+    def gain(self, latents: np.ndarray) -> float:
+        """Give what a choice read from latents [H, Z] gains over the floor at a decision."""
+        return float(self._latent_gains(latents).mean())
+
+    @property
+    def whole_history(self) -> tuple[str, float]:
+        """The summary of the whole history from which the read-out earns most, and its gain."""
+        name, gains = self._best_summary
+        return name, float(gains.mean())
+
+    @cached_property
+    def _hindsight(self) -> np.ndarray:
+        """What the best choice in hindsight, or by the exact belief, gains at each decision [D].
+
+        With two tails, it is chosen on one and paid on the other, so a tail's luck earns nothing.
+        """
+        if self._tails.shape[1] == 1:
+            return -self._reader.floor
+        first, second = self._tails.swapaxes(0, 1)
+        paid = self._reader.foreseen(first, second) + self._reader.foreseen(second, first)
+        return paid / 2 - self._reader.floor
+
+    @cached_property
+    def _reader(self) -> Reader:
+        last, clock = self._histories.present(self._rows)
+        return Reader(Decisions(self._returns, self._groups, last, clock))
+
+    @cached_property
+    def _best_summary(self) -> tuple[str, np.ndarray]:
+        centred = np.nan_to_num(self._returns - np.nanmean(self._returns, 1, keepdims=True))
+        found = summaries(self._histories, self._rows, centred)
+        axes = {name: principal_axes(values - values.mean(0)) for name, values in found.items()}
+        shortlist = self._reader.shortlist({name: z for name, z in axes.items() if z.size})
+        gains = [(name, self._gains(axes[name])) for name in sorted(shortlist)]
+        return max(gains, key=lambda pair: pair[1].mean(), default=("nothing", 0 * self._hindsight))
+
+    def _latent_gains(self, latents: np.ndarray) -> np.ndarray:
+        """Give what latents [H, Z] gain at each decision [D], once a faint trace is hidden."""
+        last, clock = self._histories.present(np.arange(len(latents)))
+        return self._gains(blurred(latents, last, clock, self._episodes)[self._rows])
+
+    def _gains(self, features: np.ndarray) -> np.ndarray:
+        """Give what a read-out of features earns over the floor at each decision [D]."""
+        return self._reader.earned(features) - self._reader.floor
+
+    def _share(self, gains: np.ndarray) -> Memory:
+        """Set gains [D] against the ceiling, if anything shows that remembering pays."""
+        if self.exact:
+            ceilings, evidence = {EXACT: self._hindsight}, [self._hindsight]
+        else:
+            summary = self._best_summary[1]
+            ceilings = {HINDSIGHT: self._hindsight, WHOLE_HISTORY: summary}
+            # Hindsight may know luck, but not that of a twin, which shares only the history.
+            evidence = [summary, self._hindsight * self._twinned, gains]
+        if not any(map(self._evident, evidence)):
+            return _none(self._why_none())
+        name, ceiling = max(ceilings.items(), key=lambda pair: pair[1].mean())
+        at_stake = max(float(ceiling.mean()), float(gains.mean()))
+        if not self._evident(ceiling):  # then only a bound from above is known
+            name, ceiling = LATENT, -self._reader.floor
+        chances = np.full(self.n_episodes, 1 / self.n_episodes)
+        draws = np.random.default_rng(0).multinomial(self.n_episodes, chances, _REDRAWS)
+        earned, possible = (draws @ np.bincount(self._groups, part) for part in (gains, ceiling))
+        shares = earned / possible.clip(1e-9 * at_stake)
+        low, middle, high = np.quantile(shares, [0.025, 0.5, 0.975]).tolist()
+        low, high = (middle + _WIDER * (end - middle) for end in (low, high))
+        share = float(gains.mean()) / at_stake
+        return Memory(share, (min(low, share), max(min(high, 1), share)), at_stake, name)
+
+    def _evident(self, gains: np.ndarray) -> bool:
+        """Say whether gains [D] are clearly above 0, and large enough to matter."""
+        return bool(gains.mean() > max(_EVIDENT * self._error(gains), _NOTICEABLE * self._usual))
+
+    def _error(self, gains: np.ndarray) -> float:
+        """Give the standard error of the mean of gains [D], which are alike within an episode."""
+        by_episode = np.bincount(self._groups, gains - gains.mean())
+        return _WIDER * float(np.linalg.norm(by_episode)) / len(gains)
+
+    @cached_property
+    def _usual(self) -> float:
+        """What a middling action loses against the best, at the less weighty decisions."""
+        losses = -np.nanmedian(self._returns, 1)
+        return float(np.quantile(losses[losses > 0], 0.1)) if losses.any() else 0.0
+
+    def _why_none(self) -> str:
+        """Say why there is no score, when nothing shows that remembering pays."""
+        most = -self._reader.floor.mean()  # what hindsight gains with all its luck
+        if most <= _NEGLIGIBLE * -np.nanmean(self._returns):
+            best = "the exact belief" if self.exact else "hindsight"
+            return (
+                "These episodes need no memory: the last observation and the clock earn about as "
+                f"much as {best} does."
+            )
+        return (
+            f"Nothing shows that these episodes need memory. At {self.n_decisions:,} decisions, "
+            "neither this latent nor a summary of the history earns clearly more than the last "
+            f"observation and the clock. Hindsight earns {most:.2g} more at each, which may be all "
+            "luck. If you know that memory pays here, give a policy, or raise `steps` and `count`."
+        )
+
+
+def _below_best(returns: np.ndarray) -> np.ndarray:
+    """Subtract each row's best from returns [H, A]."""
+    return returns - np.fmax.reduce(returns, axis=1, keepdims=True)
+
+
+_STAKES: WeakKeyDictionary[Histories, Stakes] = WeakKeyDictionary()
+
+
+def stakes_of(histories: Histories, count: int) -> Stakes:
+    """Give what is at stake in the first `count` of these histories, worked out once."""
+    if histories not in _STAKES:
+        _STAKES[histories] = Stakes(proxy(histories), count)
+    return _STAKES[histories]
+
+
+def memory_of(latents: np.ndarray, histories: Histories) -> Memory:
+    """Score the memory in latents [H, Z] of the first H histories."""
+    if not histories.has_forks:
+        return _none(
+            "These histories have no forks, as from an earlier qpwm, or from logs without seeds or "
+            "the workflow for a task that is not finite. qpwm.collect gives them, for a Gymnasium "
+            "environment or a finite task."
+        )
+    return stakes_of(histories, len(latents)).memory(latents)
+
+
+def _none(why: str) -> Memory:
+    return Memory(np.nan, (np.nan, np.nan), np.nan, why_none=why)
