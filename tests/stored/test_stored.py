@@ -25,7 +25,7 @@ from qpwm.tasks.task import Splits, Task
 from tests.stored.make import contents
 
 FOLDER = Path(__file__).parent
-ARCHIVES = sorted(FOLDER.glob("*.zip"))
+ARCHIVES = sorted(FOLDER.glob("*.zip"), key=lambda path: int(path.stem.removeprefix("formats-")))
 
 
 def unpack(number, folder):
