@@ -7,6 +7,6 @@ from benchmarks.timing import Figures
 
 def run() -> Figures:
     for task in SUFFICIENT:
-        histories = qpwm.collect(task, 100, seed=3, progress=False)
+        histories = qpwm.collect(task, 100, seed=3, beliefs=True, progress=False)
         for name, value in alignments(task, histories).items():
             yield f"{task}: {name}", value

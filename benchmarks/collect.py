@@ -13,7 +13,7 @@ TASKS = *ENVS, *SUFFICIENT
 # By VmHWM, since a child's ru_maxrss starts from its parent's.
 _COLLECT = """
 import json, pathlib, re, sys, qpwm
-histories = qpwm.collect(sys.argv[1], cache=False, progress=False)
+histories = qpwm.collect(sys.argv[1], beliefs=True, cache=False, progress=False)
 peak = re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1]
 warnings = [one.split(",")[0].split(":")[0] for one in histories.warnings]
 print(json.dumps({"MiB": int(peak) // 1024, "r": histories.reliability, "warnings": warnings}))
