@@ -123,9 +123,9 @@ def parse_yaml(text: str | bytes, source: str, prefix: str = "") -> Any:
 
 
 def known_spelling(name: Any, valid: Iterable[str]) -> Any:
-    """Return the valid name that `name` means, as `bds` for `BD-S`, or else `name` unchanged.
+    """Turn a name as it was typed, such as `BD-S`, into the valid one that it means, `bds`.
 
-    Capitals and punctuation do not count, provided that exactly one valid name then matches.
+    Capitals and punctuation do not count. A name with no match, or several, comes back unchanged.
     """
     matches = [known for known in valid if _letters(known) == _letters(str(name))]
     return matches[0] if isinstance(name, str) and len(matches) == 1 else name

@@ -313,7 +313,7 @@ def load_histories(path: str | PathLike[str]) -> Histories:
 
 
 def read_export(path: str | PathLike[str]) -> Histories:
-    """Open an export of any version, without raising its warnings."""
+    """Open saved histories of any version, without raising their warnings."""
     with reading(path := Path(path), BadZipFile, EOFError, ZlibError):
         arrays = {}
         if path.suffix == ".npz":

@@ -37,7 +37,7 @@ class Logged(NamedTuple):
 
 
 def read_logs(requested: RequestedTask, episodes: Iterable[Any], least: int) -> list[Logged]:
-    """Read and check the form of each log, of which there must be at least `least`."""
+    """Turn a user's logged episodes into ours, with their seeds, and check their form."""
     if isinstance(episodes, Mapping | str) or not np.iterable(episodes) or _is_table(episodes):
         raise QpwmError(
             "episodes must be a list of (observations, actions), or a Minari dataset. "
@@ -48,7 +48,7 @@ def read_logs(requested: RequestedTask, episodes: Iterable[Any], least: int) -> 
         with naming_log(number):
             logs.append(_read(requested, episode))
     if len(logs) < least:
-        raise QpwmError(f"episodes holds {len(logs)}, and distances need two histories or more.")
+        raise QpwmError(f"episodes holds {len(logs)}, and a score needs two histories or more.")
     if hasattr(episodes, "episode_indices"):  # Minari keeps the seeds apart from the steps
         stored = episodes.storage.get_episode_metadata(episodes.episode_indices)  # type: ignore[attr-defined]
         seeds = [None if about.get("options") else about.get("seed") for about in stored]

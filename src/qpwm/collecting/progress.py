@@ -9,6 +9,8 @@ _FORMAT = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 
 
 class Bar:
+    """A progress bar that names the task and its present stage."""
+
     def __init__(self, shown: bool) -> None:
         self.name = ""  # the task's
         self._bar = tqdm(
@@ -22,10 +24,12 @@ class Bar:
         self._bar.close()
 
     def start(self, stage: str, total: int) -> None:
+        """Begin a stage of `total` units."""
         self._bar.set_description_str(f"{self.name}: {stage}", refresh=False)
         self._bar.reset(total)
 
     def advance(self, count: int) -> None:
+        """Count so many more units of the stage as done."""
         self._bar.update(count)
 
     def stages(self, stage: str, items: Sequence[Any]) -> Iterator[Any]:

@@ -88,7 +88,10 @@ def _fades(text: str, quantity: str) -> Claim:
 
 
 def _at_depth_20(text: str, allowance: float, quantity: str, condition: str) -> Claim:
-    """Claim a level after 20 imagined steps. Those of QP need it to be aligned, but for its IQD."""
+    """Claim a GridWorld figure after 20 imagined steps.
+
+    QP's claims, except that of its IQD, also require QP to be aligned.
+    """
     claim = _level(text, allowance, quantity, "gridworld", condition, "depth-20")
     return claim._replace(aligned=_QP_ALIGNS) if condition == "qp" and quantity != "iqd" else claim
 

@@ -42,7 +42,7 @@ class Evidence:
         return self.figures.get(key, exactly(nan))
 
     def widened_figure(self, key: Key) -> Interval:
-        """Give that figure with its interval widened for the number of seeds."""
+        """Give the figure under `key`, with its interval widened for the number of seeds."""
         return widened(self.figure(key), self._n_seeds)
 
     def sides(self, claim: Claim, key: Key) -> list[float]:

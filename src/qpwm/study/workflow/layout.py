@@ -191,7 +191,7 @@ def animation_files(settings: Settings) -> list[str]:
 
 
 def animation_file(domain: str) -> str:
-    """Name a domain's GIF, from the results folder."""
+    """Give the path of a domain's GIF, relative to the results folder."""
     return f"animations/{domain}.gif"
 
 
