@@ -9,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 
@@ -21,29 +22,36 @@ from qpwm.scoring.memory import stakes_of
 from qpwm.tasks.gym.sources import make_environment
 
 _BARE_SECONDS = 0.5
+# RepeatFirstEasy with one thing ten times as large: `collect`'s options, and the latent's size.
+SCALED: dict[str, tuple[dict[str, Any], int]] = {
+    "10 x histories": ({"count": 20_000}, 64),
+    "10 x length": ({"arguments": {"num_decks": 10}}, 64),
+    "10 x latent": ({}, 640),
+}
 
 
 def run(names: list[str] | None = None) -> Figures:
-    for name in names or TASKS:
+    for name in names or [*TASKS, *SCALED]:
         code = f"from benchmarks.forks import measure; measure({name!r})"
-        printed = subprocess.run(
-            [sys.executable, "-Wignore", "-c", code], capture_output=True, text=True
-        )
+        command = [sys.executable, "-Wignore", "-c", code]
+        printed = subprocess.run(command, capture_output=True, text=True)
         yield name, (printed.stderr if printed.returncode else printed.stdout).splitlines()[-1]
 
 
 def measure(name: str) -> None:
     """Collect one task, score noise on it, and print the figures as JSON."""
-    collect, began = qpwm.collect, perf_counter()
-    histories = collect(TASKS[name], beliefs=False, cache=False, progress=False)
+    options, size = SCALED.get(name, ({}, 64))
+    task, collect = TASKS.get(name, TASKS["RepeatFirstEasy"]), qpwm.collect
+    began = perf_counter()
+    histories = collect(task, beliefs=False, cache=False, progress=False, **options)
     collected = perf_counter()
-    score = qpwm.score(np.random.default_rng(0).normal(size=(len(histories), 64)), histories)
+    score = qpwm.score(np.random.default_rng(0).normal(size=(len(histories), size)), histories)
     str(score)
     scored, stakes = perf_counter(), stakes_of(histories, len(histories))
     peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
     figures = {
         "seconds": round(collected - began, 1),
-        "bare seconds on one core": round(histories.simulator_steps * _step_seconds(name), 1),
+        "bare seconds on one core": round(histories.simulator_steps * _step_seconds(task), 1),
         "steps": histories.simulator_steps,
         "decisions": stakes.n_decisions,
         "printing": round(scored - collected, 1),
@@ -55,9 +63,8 @@ def measure(name: str) -> None:
     print(json.dumps(figures))
 
 
-def _step_seconds(name: str) -> float:
+def _step_seconds(task: Any) -> float:
     """Time a step of random play in a bare loop, with the resets that it needs."""
-    task = TASKS[name]
     env = make_environment(task, {}) if isinstance(task, str) else task()
     actions = Player(name, env).actions
     planned = list(map(actions.native, random_actions(actions, np.random.default_rng(0), 1000)))
