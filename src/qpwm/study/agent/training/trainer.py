@@ -114,9 +114,7 @@ class Trainer:
         self.done += 1
         if self._fused:
             terms, gradients = self._fused(draws)
-            # A user's weights may have any layout or precision, and be given new storage.
-            custom = is_code(self.config.condition.objective or "")
-            (self._adam.step if custom else self._adam.step_by_kernel)(gradients)
+            self._adam.step(gradients)
             return self._stack_terms(terms)
         widths, batch = self.batches.pack(draws)
         if not self._captured or widths is not self.batches.fixed_widths:

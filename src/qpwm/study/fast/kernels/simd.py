@@ -114,7 +114,6 @@ for _operator, _name in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv":
 fma = _simd_function(3, emit_fma)  # x * y + z
 at_least = _simd_function(2, emit_at_least)  # max(x, y)
 if_positive = _simd_function(2, _emit_if_positive)  # y where x > 0, and else 0
-sqrt = _simd_function(1, lambda b, x: _emit_call(b, f"llvm.sqrt.v{WIDTH}f32", x))
 absolute = _simd_function(1, lambda b, x: _emit_call(b, f"llvm.fabs.v{WIDTH}f32", x))
 sum_of = _simd_function(1, _emit_sum, types.float32)  # one number: the sum of x's entries
 # A float's 32 bits read as a whole number, and the reverse, which give access to its exponent.
