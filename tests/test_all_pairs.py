@@ -77,9 +77,13 @@ def test_the_command_prints_iqd_and_draws_the_plot(export, data, tmp_path, monke
 
     monkeypatch.chdir(tmp_path)
     beliefs, test = data.supervision.beliefs, data.supervision.profiles.distances(range(300))
-    assert run(beliefs).startswith(f"IQD {qpwm.iqd(cdist(beliefs, beliefs), test).value:.3f} [")
+    assert (
+        run(beliefs)
+        .split("\n")[1]
+        .startswith(f"IQD {qpwm.iqd(cdist(beliefs, beliefs), test).value:.3f} [")
+    )
     assert (tmp_path / "iqd.png").read_bytes().startswith(b"\x89PNG")
     collapsed = run(np.ones((300, 2)))
-    assert collapsed.startswith("IQD 1.000 [1.000, 1.000]") and collapsed.count(" | ") == 10
+    assert "\nIQD 1.000 [1.000, 1.000]" in collapsed and collapsed.count(" | ") == 10
     with pytest.raises(qpwm.QpwmError, match="npy was not written by qpwm"):
         run(beliefs, "z.npy")

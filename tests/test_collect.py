@@ -18,7 +18,7 @@ import qpwm
 from benchmarks import encoders
 from qpwm import QpwmError
 from qpwm.collecting import collect as module
-from qpwm.collecting import episodes as logs
+from qpwm.collecting import logs
 from qpwm.collecting.cache import cache_path
 from qpwm.collecting.requested import RequestedTask
 from qpwm.streams import uniform
@@ -51,7 +51,8 @@ def subject(source, tests="control"):
 
 
 def logged(source, *episodes):
-    return logs.logged_histories(subject(source), episodes, None, 0)[0]
+    task = subject(source)
+    return logs.logged_histories(task, logs.read_logs(task, episodes, 2), None, 0)[0]
 
 
 def episodes_of(env, count, length):

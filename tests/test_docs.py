@@ -10,8 +10,8 @@ import pytest
 import torch
 
 import qpwm
+from qpwm.losses import stress
 from qpwm.metrics import test_selection
-from qpwm.study.agent.objectives import stress
 from tests.running import RESULTS, ROOT
 from tests.stages import in_process
 

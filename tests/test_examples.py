@@ -56,8 +56,12 @@ def exports(method):
     return [method / RESULTS / f"exports/gridworld-{part}.npz" for part in ("train", "heldout")]
 
 
+def iqd_in(printed):
+    return float(printed.partition("\nIQD ")[2].split()[0])
+
+
 def iqd_of(folder, heldout):
-    return float(run(folder, *QPWM, "iqd", heldout, "latents.npy").split()[1])
+    return iqd_in(run(folder, *QPWM, "iqd", heldout, "latents.npy"))
 
 
 def test_your_method_stands_beside_qp(method):
@@ -83,7 +87,7 @@ def test_your_model_is_measured_and_our_loss_trains_a_better_one(
     compiled = ["--compile"] if FULL and shutil.which("g++") else []
     flags = "--updates", "150", "--autocast", *compiled, *options.split()
     said = run(loss, sys.executable, "train.py", *exports, *flags)
-    assert float(said.split()[1]) == iqd_of(loss, exports[1]) < 0.35 < iqd_of(model, exports[1])
+    assert iqd_in(said) == iqd_of(loss, exports[1]) < 0.35 < iqd_of(model, exports[1])
     assert (torch.load(loss / "gru.pt")["quotient"].get("scale", 1) != 1) == bool(options)
 
 

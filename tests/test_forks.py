@@ -123,6 +123,24 @@ def test_a_task_that_does_not_repeat_itself_is_refused(task):
         collect(task)
 
 
+@pytest.mark.parametrize(
+    "task, options, cause",
+    [
+        (variant(pay=lambda *_: None), {}, "not one number"),
+        (variant(reset=lambda self: None), {}, "must take `seed`"),
+        (Cue, {"policy": lambda: 0}, "must take one observation"),
+        (Cue, {"arguments": 3}, "must be a dict"),
+    ],
+)
+def test_a_mistake_is_named(task, options, cause):
+    with pytest.raises(QpwmError, match=cause):
+        collect(task, **options)
+
+
+def test_a_choice_that_is_paid_beyond_the_horizon_is_found():
+    assert np.nanmax(collect(Commit, 8, horizon=15).forks().returns) == 1
+
+
 def test_a_reward_that_is_not_finite_is_refused():
     with pytest.raises(QpwmError, match="not finite"):
         collect(variant(pay=lambda self, action, last: np.nan if last and action else 0.0))

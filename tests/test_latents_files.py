@@ -284,7 +284,9 @@ def test_the_command_takes_the_options_and_says_what_it_used(export, tmp_path, m
     frame[::-1].to_csv("z.csv", index_label="key")
     words = ["iqd", str(export), "z.csv", "--columns", "z0..z3", "--order", "key"]
     output = CliRunner().invoke(app, words, catch_exceptions=False).output
-    assert output.startswith(f"IQD {qpwm.score(latents, qpwm.load_histories(export)).iqd:.3f} [")
+    assert output.split("\n")[1].startswith(
+        f"IQD {qpwm.score(latents, qpwm.load_histories(export)).iqd:.3f} ["
+    )
     assert "\nLatent columns: z0..z3. Row order: key. Left out: length.\n" in output
 
 

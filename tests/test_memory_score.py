@@ -145,9 +145,63 @@ def test_what_only_hindsight_knows_is_not_taken_for_memory(task):
     assert np.isnan(memory(np.c_[encoders.window(histories, 2), noise(histories, 2)], histories))
 
 
+class Present(cues.HiddenSign):
+    """It shows all that its reward depends on, in a way that is hard to learn."""
+
+    others, steps = 3, 2
+
+    def step(self, action):
+        self.x = np.sin(20 * self.rest[0])
+        return np.float32([0, *self.rest]), *super().step(action)[1:]
+
+    def show(self, x):
+        return 0
+
+
+def test_a_better_reading_of_the_present_is_not_taken_for_memory():
+    histories = collect(Present, 400)
+    score = qpwm.score(np.sin(20 * encoders.window(histories)[:, 1:2]), histories)
+    assert np.isnan(score.memory) and "reading of the present" in " ".join(str(score).split())
+
+
+def test_nor_is_it_in_a_finite_task_with_many_observations():
+    histories = collect("FrozenLake8x8-v1", 100, beliefs=True, horizon=50)
+    assert "need no memory" in str(qpwm.score(encoders.window(histories), histories))
+
+
+class Parity(Cue):
+    """The first five steps each show a bit, and the choice is their parity."""
+
+    def shown(self):
+        bit = self.np_random.integers(2) * (self.time < 5)
+        self.cue = bit ^ (self.cue if self.time else 0)
+        return np.float32([bit * (1 + self.time), self.time == self.delay])
+
+
+def test_a_latent_can_itself_show_that_memory_pays():
+    histories = collect(Parity, 100)
+    parity = (histories.padded(range(100)).observations[..., 0] > 0).sum(1, keepdims=True) % 2
+    assert np.isnan(memory(noise(histories), histories)) and memory(parity, histories) == 1
+
+
+def test_neither_a_loud_present_nor_one_outlier_hides_a_cue():
+    cue = encoders.first_observation(histories := corridor())[:, :1]
+    assert memory(np.c_[cue, 1000 * encoders.clock(histories)], histories) == 1
+    assert memory(np.c_[cue, 300 * (np.arange(600) == 0)], histories) > 0.95
+    assert memory(encoders.window(histories), histories) == 0
+
+
+def test_a_bandit_is_scored_from_its_rewards():
+    histories = collect(
+        variant(shown=lambda _: np.float32([0, 0]), pay=lambda s, a, _: a == s.cue), 200
+    )
+    actions, rewards = histories.padded(rows := range(200)).actions, histories.rewards(rows)
+    assert memory(actions[:, 1:2] == rewards[:, 1:2], histories) > 0.6
+
+
 def test_a_task_whose_choices_are_never_reached_says_so():
     histories = collect(variant(pay=lambda *_: 0.0), 20, steps=500)
-    assert "Only 0 episodes came to a step" in str(qpwm.score(noise(histories), histories))
+    assert "changed the return in 0 of these" in str(qpwm.score(noise(histories), histories))
 
 
 def test_the_print_leads_with_memory_and_says_what_it_is_measured_against():

@@ -18,6 +18,7 @@ from qpwm.cli.main import app
 from qpwm.metrics.baselines import untrained_latents
 from qpwm.metrics.iqd import chance_iqd
 from qpwm.metrics.probe import PENALTIES, probe_r2
+from qpwm.storage.older import upgraded_export
 from qpwm.study.config.loading import load_settings
 from qpwm.tasks.custom import compile_custom
 from qpwm.tasks.distributions import Categoricals
@@ -125,8 +126,6 @@ def test_responses_are_the_chances_that_the_distances_come_from(histories):
     assert responses.sum(-1) == pytest.approx(1)
     total_variation = abs(responses[:, None] - responses).sum(-1).mean(-1) / 2
     assert total_variation == pytest.approx(histories.distances(range(20)), abs=1e-6)
-    with pytest.raises(qpwm.QpwmError, match="version 1 export keeps no responses"):
-        replace(histories, version=1).responses([0])
 
 
 def test_anchors_have_the_tests_geometry_and_a_fixed_size(histories):
@@ -187,10 +186,14 @@ def test_a_version_1_export_gives_all_that_it_can(tmp_path, histories, matching)
     score = qpwm.score(NOISE[: len(old)], old)
     assert abs(score.alignment) < 0.05 and score.probe < 0.1 < 0.9 < score.baselines["belief"].probe
     assert "version 1" in words(score) and score.warnings == []
-    assert "Renew them" in replace(old, _settings={"task": {}}).warnings[0]
+    with pytest.raises(qpwm.QpwmError, match="version 1 export keeps no responses"):
+        old.responses([0])
+    assert "Renew them" in str(upgraded_export(old._arrays, {"task": {}}, 1)["outdated"])
+    kept = {name: part for name, part in histories._arrays.items() if name != "responses"}
+    downgraded = replace(histories, _arrays=upgraded_export(kept, {}, 1))
     # The stand-in for the responses gives nearly their probe.
     partly = matching + 0.1 * NOISE[:, : matching.shape[1]]
-    new, as_old = (qpwm.score(partly, h).probe for h in (histories, replace(histories, version=1)))
+    new, as_old = (qpwm.score(partly, h).probe for h in (histories, downgraded))
     assert 0.3 < new < 0.95 and as_old == pytest.approx(new, abs=0.05)
 
 

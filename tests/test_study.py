@@ -307,7 +307,8 @@ def test_each_audit_records_every_setting_that_it_is_given(results, settings):
         for path in sorted(results.glob(f"audits/{name}/*.parquet"))[:1]
         if not Outputs(results, other).changes(path.relative_to(results).as_posix())
     }
-    assert not unnoticed
+    custom_alone = {("calibration", "beliefs.particles"), ("calibration", "histories.heldout")}
+    assert unnoticed == custom_alone  # which a built-in task's calibration does not read
 
 
 def test_audits_under_their_former_names_are_still_found(results, settings, tmp_path):

@@ -37,7 +37,7 @@ def main(
     arrays = export_arrays(compiled, packed, responses, pairs, beliefs, warnings)
     if len(compiled.simulator.observations):  # it is finite, so its returns are exact
         exact = compiled.posteriors(packed)
-        arrays |= expected_arrays(compiled.tables("Returns"), exact, np.arange(len(packed)))
+        arrays |= expected_arrays(compiled.tables("Returns"), packed, exact, np.arange(len(packed)))
     Histories(arrays, made_by).save(out)
     for warning in warnings:
         print(f"Warning: {warning}")

@@ -2,13 +2,16 @@
 
 from dataclasses import asdict
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from qpwm.collecting.arrays import export_arrays, own_arrays
 from qpwm.collecting.expected import expected_arrays
 from qpwm.collecting.forking import forked_logs, forked_play
+from qpwm.collecting.forks.checked_copy import CheckedCopy
+from qpwm.collecting.forks.crew import Crew
+from qpwm.collecting.forks.player import Player
 from qpwm.collecting.histories import Histories
 from qpwm.collecting.logs import Logged, check_followed, logged_histories
 from qpwm.collecting.progress import Bar
@@ -21,6 +24,7 @@ from qpwm.tasks.calibration import ALIKE
 from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.episodes import PackedHistories, no_actions, ragged
 from qpwm.tasks.responses.pairing import training_pairs, with_matrix
+from qpwm.tasks.sampled.simulator import Sampled
 from qpwm.tasks.settings import ResponseSettings
 from qpwm.tasks.trust import REPEATED, calibration_warnings, check_beliefs, reliable_settings
 
@@ -54,12 +58,15 @@ def with_beliefs(
         if policy is not None:
             played_episodes(requested, policy, min(count, _POLICY_EPISODES), key)
         horizon = task.simulator.horizon
-        forked = forked_play(requested, policy, count, sizes["steps"], horizon, key, bar)
+        crew = Crew(Player(requested.name, CheckedCopy(cast(Sampled, task.simulator))))
+        forked = forked_play(crew, policy, count, sizes["steps"], horizon, key, bar)
         histories = _packed(requested, forked.steps)
         extras = forked.decisions | {"rewards": forked.steps["rewards"]}
     histories, posteriors, arrays, made_by = _tested(requested, histories, sources, made_by, bar)
     if finite:
-        extras |= expected_arrays(task.tables("Exact returns"), posteriors, extras["episodes"])
+        extras |= expected_arrays(
+            task.tables("Exact returns"), histories, posteriors, extras["episodes"]
+        )
     if logs is not None:
         extras |= _of_logs(requested, logs, histories, extras, key, bar)
     if requested.source not in ENVS:

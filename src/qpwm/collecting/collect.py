@@ -115,6 +115,8 @@ def collect(
         raise QpwmError(
             f"tests cannot be {tests!r}. {nearest(str(tests), ['control', 'ordinary'])}"
         )
+    if not isinstance(arguments, Mapping | None):
+        raise QpwmError(f"arguments must be a dict of keywords, not {arguments!r}.")
     if policy is not None and episodes is not None:
         raise QpwmError("Give a policy to play episodes, or episodes that were played; not both.")
 
@@ -201,7 +203,9 @@ def _forks_alone(
     arrays = {"warnings": np.array([], str), "why_no_beliefs": np.array(why)}
     if logs is None:
         count, horizon = sizes["count"], requested.horizon
-        steps, decisions = forked_play(requested, policy, count, sizes["steps"], horizon, key, bar)
+        steps, decisions = forked_play(
+            requested.crew, policy, count, sizes["steps"], horizon, key, bar
+        )
     else:
         sources, lengths = cuts(np.array([len(log.frames) for log in logs]), sizes["count"], key)
         steps, decisions = forked_logs(requested, logs, sources, lengths, key, bar)

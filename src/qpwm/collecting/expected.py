@@ -1,10 +1,9 @@
 """What forks would give in a finite task, worked out from its tables and the exact beliefs."""
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from qpwm.tasks.distributions import Categoricals
-from qpwm.tasks.episodes import Episodes
+from qpwm.tasks.episodes import Episodes, PackedHistories
 from qpwm.tasks.finite.simulator import Tabular, as_matrix
 from qpwm.tasks.values import DISCOUNT, ROUNDING
 
@@ -14,7 +13,7 @@ def state_returns(tables: Tabular) -> np.ndarray:
 
     Tables have no clock, so the return is discounted. An action that masks forbid has NaN.
     """
-    onward: csr_array = as_matrix(tables.transition, tables.n_states)
+    onward = tables.transition_matrix()
     legal = tables.legal(np.arange(tables.n_states))
     legal = np.ones(tables.reward.shape, bool) if legal is None else legal
     chances = legal / np.maximum(legal.sum(1, keepdims=True), 1)
@@ -26,11 +25,18 @@ def state_returns(tables: Tabular) -> np.ndarray:
 
 
 def expected_arrays(
-    tables: Tabular, posteriors: Categoricals, episodes: np.ndarray
+    tables: Tabular, histories: PackedHistories, posteriors: Categoricals, episodes: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """Give the arrays of an export that hold each action's expected return under each belief."""
-    expected = as_matrix(posteriors, tables.n_states) @ state_returns(tables)
-    returns = _below_best(expected)[:, None]
+    """Give the arrays of an export that hold each action's expected return under each belief.
+
+    A history is no decision, and has NaN, if its last observation alone shows a best action.
+    """
+    by_state = state_returns(tables)
+    returns = _below_best(as_matrix(posteriors, tables.n_states) @ by_state)[:, None]
+    shows = tables.emission_matrix()[running := np.flatnonzero(~tables.terminal)]
+    ever_worse = shows.T @ (_below_best(by_state)[running] != 0)  # [O, A]
+    last = histories.observations[histories.offsets[1:] - 1]
+    returns[~ever_worse[last].all(1)] = np.nan
     return {"returns": returns, "twinned": np.zeros(len(returns), bool), "episodes": episodes}
 
 

@@ -7,6 +7,8 @@ from gymnasium.spaces import Box
 
 from qpwm.collecting.arrays import own_arrays
 from qpwm.collecting.forks.actors import Policy
+from qpwm.collecting.forks.checked_copy import CheckedCopy
+from qpwm.collecting.forks.crew import Crew
 from qpwm.collecting.forks.player import Player
 from qpwm.collecting.forks.rows import DECISIVE, Row, chosen_rows, decision_arrays, step_arrays
 from qpwm.collecting.forks.survey import Survey, is_image
@@ -31,7 +33,7 @@ class Forked(NamedTuple):
 
 
 def forked_play(
-    requested: RequestedTask,
+    crew: Crew,
     policy: object,
     count: int | None,
     budget: int | None,
@@ -40,10 +42,10 @@ def forked_play(
     bar: Bar,
 ) -> Forked:
     """Play and fork episodes. With no `count`, there are as many histories as the budget gives."""
-    crew, most = requested.crew, count or _COUNTS[1]
+    most, copy = count or _COUNTS[1], not isinstance(crew.player.env, CheckedCopy)
     usual = _IMAGE_STEPS if is_image(crew.player) else _STEPS
     usual = usual * max(most, min(4 * most, _COUNTS[1])) // _COUNTS[1]
-    survey = Survey(crew, bar, round(DECISIVE * most), budget or usual, budget or 2 * usual)
+    survey = Survey(crew, bar, round(DECISIVE * most), budget or usual, budget or 2 * usual, copy)
     trials = survey.run(key, horizon or LONGEST, None if policy is None else Policy(policy))
     found = sum(trial.mattering for trial in trials)
     count = count or int(np.clip(round(found / DECISIVE), *_COUNTS))
@@ -70,12 +72,14 @@ def forked_logs(
     for at, (source, length) in enumerate(zip(sources, forked.steps["lengths"], strict=True)):
         replayed = forked.steps["frames"][forked.steps["seen"][at, :length]]
         alike = np.isclose(replayed, logs[source].frames[:length], rtol=1e-5).all(1)
+        if (paid := logs[source].rewards) is not None:
+            alike &= np.isclose(forked.steps["rewards"][at, :length], paid[:length], rtol=1e-5)
         if not alike.all() or length < lengths[at] - 1:
             with naming_log(source):
                 raise QpwmError(
                     f"reset(seed={logs[source].seed}) and its actions do not give its observation "
-                    f"{np.r_[alike, False].argmin()}. Check that the log is of this environment "
-                    "with these wrappers, and that this seed began this very episode."
+                    f"{np.r_[alike, False].argmin()}, or the reward before it. Check that the log is "
+                    "of this environment with these wrappers, and that this seed began it."
                 )
     return Forked(forked.steps, forked.decisions | {"episodes": sources})
 

@@ -112,7 +112,8 @@ class Histories:
     @property
     def warnings(self) -> list[str]:
         """Why the test distances may not be trusted."""
-        return self._arrays["warnings"].tolist()
+        outdated = [str(self._arrays["outdated"])] if "outdated" in self._arrays else []
+        return outdated + self._arrays["warnings"].tolist()
 
     @property
     def _custom(self) -> bool:

@@ -53,16 +53,20 @@ class RequestedTask:
         """Whether it is built in or a .pomdp file, and so needs no environment to be played."""
         return self.source in ENVS or is_pomdp(self.source)
 
+    def _check_spelling(self) -> None:
+        """Refuse a built-in name that is misspelt, before Gymnasium takes it for an id."""
+        if is_id(self.source) and (meant := known_spelling(self.source, ENVS)) in ENVS:
+            raise QpwmError(f"There is no task '{self.source}'. Did you mean '{meant}'?")
+
     @cached_property
     def player(self) -> Player:
         """The real environment, to play and to fork."""
-        if is_id(self.source) and (meant := known_spelling(self.source, ENVS)) in ENVS:
-            raise QpwmError(f"There is no task '{self.source}'. Did you mean '{meant}'?")
+        self._check_spelling()
         return Player(shown_name(self.source), make_environment(self.source, self.arguments))
 
     @cached_property
     def crew(self) -> Crew:
-        """The player, with a way to make others like it. Ask for it before `env` changes it."""
+        """The player, with a way to make others like it."""
         return Crew(self.player, environment_maker(self.source, self.arguments))
 
     @cached_property
@@ -70,10 +74,8 @@ class RequestedTask:
         """Our copy of the environment, whose states beliefs are made of."""
         if self.is_tables:
             return None
-        made = make_environment(self.source, self.arguments)
-        if made.unwrapped is self.crew.player.env.unwrapped:  # forks must not disturb the copy
-            self.crew.use_clone()
-        return Environment(self.source, self.arguments, made)
+        self._check_spelling()
+        return Environment(self.source, self.arguments)
 
     @cached_property
     def task(self) -> Task:

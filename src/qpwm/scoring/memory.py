@@ -7,7 +7,8 @@ from weakref import WeakKeyDictionary, proxy
 import numpy as np
 
 from qpwm.collecting.histories import Histories
-from qpwm.scoring.readout import Decisions, Reader, blurred, principal_axes
+from qpwm.scoring.blurring import blurred
+from qpwm.scoring.readout import Decisions, Reader, principal_axes
 from qpwm.scoring.summaries import summaries
 
 MOST_DECISIONS = 3000
@@ -50,11 +51,11 @@ class Stakes:
     def memory(self, latents: np.ndarray) -> Memory:
         """Score latents [H, Z] of all the histories."""
         if self.n_episodes < _FEWEST:
-            return _none(
-                f"Only {self.n_episodes} episodes came to a step where the action changed the "
-                "return. Give a policy that reaches the task's choices, or collect more."
-            )
-        return self._share(self._latent_gains(latents))
+            return _none(self._why_few())
+        gains = self._latent_gains(latents)
+        if self._memory_pays or self._gains_from_the_past(latents, gains):
+            return self._share(gains)
+        return _none(self._why_none(gains))
 
     def gain(self, latents: np.ndarray) -> float:
         """Give what a choice read from latents [H, Z] gains over the floor at a decision."""
@@ -101,17 +102,39 @@ class Stakes:
         """Give what a read-out of features earns over the floor at each decision [D]."""
         return self._reader.earned(features) - self._reader.floor
 
-    def _share(self, gains: np.ndarray) -> Memory:
-        """Set gains [D] against the ceiling, if anything shows that remembering pays."""
+    @cached_property
+    def _memory_pays(self) -> bool:
+        """Whether the histories themselves show that remembering beats the floor."""
         if self.exact:
-            ceilings, evidence = {EXACT: self._hindsight}, [self._hindsight]
+            return self._evident(self._hindsight)
+        # Hindsight may know luck, but not that of a twin, which shares only the history.
+        return self._evident(self._best_summary[1]) or self._evident(
+            self._hindsight * self._twinned
+        )
+
+    def _gains_from_the_past(self, latents: np.ndarray, gains: np.ndarray) -> bool:
+        """Say whether a latent's gains go when it is swapped among histories that end alike.
+
+        If they stay, it may only read the present better than the floor does.
+        """
+        if self.exact or not self._evident(gains):
+            return False
+        last, clock = self._histories.present(self._rows)
+        cells: dict[tuple[bytes, int], list[int]] = {}
+        for row, frame, time in zip(self._rows, last, clock, strict=True):
+            cells.setdefault((frame.tobytes(), time), []).append(row)
+        swapped = latents.copy()
+        for rows in cells.values():
+            swapped[rows] = latents[np.roll(rows, 1)]
+        lost = gains - self._latent_gains(swapped)
+        return self._evident(lost) and lost.mean() > gains.mean() / 2
+
+    def _share(self, gains: np.ndarray) -> Memory:
+        """Set gains [D] against the ceiling."""
+        if self.exact:
+            ceilings = {EXACT: self._hindsight}
         else:
-            summary = self._best_summary[1]
-            ceilings = {HINDSIGHT: self._hindsight, WHOLE_HISTORY: summary}
-            # Hindsight may know luck, but not that of a twin, which shares only the history.
-            evidence = [summary, self._hindsight * self._twinned, gains]
-        if not any(map(self._evident, evidence)):
-            return _none(self._why_none())
+            ceilings = {HINDSIGHT: self._hindsight, WHOLE_HISTORY: self._best_summary[1]}
         name, ceiling = max(ceilings.items(), key=lambda pair: pair[1].mean())
         at_stake = max(float(ceiling.mean()), float(gains.mean()))
         if not self._evident(ceiling):  # then only a bound from above is known
@@ -140,7 +163,17 @@ class Stakes:
         losses = -np.nanmedian(self._returns, 1)
         return float(np.quantile(losses[losses > 0], 0.1)) if losses.any() else 0.0
 
-    def _why_none(self) -> str:
+    def _why_few(self) -> str:
+        """Say why there is no score, when hardly any history is a decision."""
+        if self.exact and np.isnan(self._histories.forks().returns).all():
+            return "These episodes need no memory: each last observation shows a best action."
+        return (
+            f"The action changed the return in {self.n_episodes} of these episodes, which is too "
+            "few. Give a policy that reaches the task's choices, or raise `count` or `steps`. Logs "
+            "are forked only at their ends, unless you give a count to cut from them."
+        )
+
+    def _why_none(self, gains: np.ndarray) -> str:
         """Say why there is no score, when nothing shows that remembering pays."""
         most = -self._reader.floor.mean()  # what hindsight gains with all its luck
         if most <= _NEGLIGIBLE * -np.nanmean(self._returns):
@@ -148,6 +181,12 @@ class Stakes:
             return (
                 "These episodes need no memory: the last observation and the clock earn about as "
                 f"much as {best} does."
+            )
+        if self._evident(gains):
+            return (
+                f"This latent earns {gains.mean():.2g} more at a decision than our read-out of the "
+                "last observation and the clock. But nothing shows that this comes from the past, "
+                "and not from a better reading of the present."
             )
         return (
             f"Nothing shows that these episodes need memory. At {self.n_decisions:,} decisions, "

@@ -81,7 +81,7 @@ def _memory_verdict(memory: Memory) -> str:
         return "these decisions are too few or too noisy to tell. Collect more."
     if memory.share >= _MOST:
         return "a choice read from the latent earns most of what remembering is worth."
-    if memory.share < _SOME or low <= 0:
+    if memory.share < _SOME or low <= _SOME / 2:
         return "the latent adds little or nothing to the last observation and the clock."
     return "a choice read from the latent earns part of what remembering is worth."
 

@@ -14,7 +14,6 @@ from sklearn import config_context
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import euclidean_distances
 
-BLUR = 0.15  # of the spread of what a latent holds beyond the last observation and the clock
 _FOLDS = 4
 _FIRST = slice(500)  # the decisions on which a kernel is chosen; they come in a random order
 _WIDEST = 3  # axes
@@ -22,7 +21,6 @@ _FEW_ACTIONS = 4
 _PENALTIES = 0.1, 1.0, 10.0, 100.0
 _WIDTHS = 1.0, 0.1, 0.01  # of a Gaussian kernel, as shares of the mean squared distance
 _CLIP = 5  # times a usual loss; a greater one is fitted as if it were this
-_EXPLAINING = 0.01  # the penalty with which the present is taken out of a latent
 
 
 class Decisions(NamedTuple):
@@ -184,37 +182,20 @@ def _feature_kernels(features: np.ndarray, rows: slice = slice(None)) -> list[np
 
 
 def context_kernels(last: np.ndarray, clock: np.ndarray) -> dict[str, np.ndarray]:
-    """Give kernels [N, N] of the last observation, of the clock, and of both together."""
+    """Give kernels [N, N] of the last observation, of the clock, and of both in two ways."""
     spread = last.std(0, dtype=np.float32)
     varying = last[:, spread > 0].astype(np.float32)
     if len(np.unique(varying[:100])) > 256:  # measurements in units of their own, and not codes
         varying /= spread[spread > 0]
     observation, time = (np.mean(list(_gaussians(one)), 0) for one in (varying, np.c_[clock]))
+    varying -= varying.mean(0)
+    products = np.square(1 + varying @ varying.T / (varying.var(0).sum() or 1))
     return {
+        "quadratic": products / products.diagonal().mean() + time,
         "observation": observation,
         "clock": time,
         "both": observation * time + observation + time,
     }
-
-
-def blurred(
-    latents: np.ndarray, last: np.ndarray, clock: np.ndarray, episodes: np.ndarray
-) -> np.ndarray:
-    """Give latents [H, Z] on their principal axes, with noise that hides a faint trace.
-
-    The noise is measured against what a latent holds beyond the last observation and the clock.
-    So a velocity counts, however small beside the position, and a cue that has faded does not.
-    """
-    centred = latents - latents.mean(0)
-    if not (extent := np.abs(centred).max()):
-        return centred[:, :0]
-    axes = principal_axes(centred / extent)
-    gram = context_kernels(last[_FIRST], clock[_FIRST])["both"]
-    folds = np.unique(episodes[_FIRST], return_inverse=True)[1] % 3
-    beyond = axes[_FIRST] - held_out(gram / _EXPLAINING, axes[_FIRST], folds)
-    noise = BLUR * principal_axes(beyond - beyond.mean(0))[:, :1].std()
-    axes = axes[:, axes.std(0) > noise / 2]
-    return axes + np.random.default_rng(0).normal(0, noise, axes.shape[::-1]).T
 
 
 def principal_axes(centred: np.ndarray, most: int = 256) -> np.ndarray:
@@ -223,6 +204,8 @@ def principal_axes(centred: np.ndarray, most: int = 256) -> np.ndarray:
     Each axis points to where its points are skewed, so that a mirrored cloud gives the same.
     """
     count, size = centred.shape
+    if not size:
+        return centred
     gram = centred.T @ centred if size <= count else centred @ centred.T
     values, vectors = eigh(gram, subset_by_index=[max(0, len(gram) - most), len(gram) - 1])
     kept = np.flatnonzero(values > 1e-14 * values[-1])[::-1]

@@ -187,14 +187,14 @@ def upgraded_export(
 ) -> dict[str, np.ndarray]:
     """Add to the arrays of an export before version 4 what later code reads.
 
-    A custom task's gets a warning, and a `refusal` if it recorded that its distances are wrong.
+    A custom task's is marked `outdated`, with a `refusal` if it recorded that its distances are wrong.
     Version 1 kept no responses, so points that lie as far apart stand in for them.
     """
     if version >= 4:
         return arrays
     added, warnings = {}, arrays["warnings"].tolist() if "warnings" in arrays else []
     if "task" in settings or "own_form" in arrays:
-        warnings = list(dict.fromkeys([OUTDATED, *warnings]))
+        added["outdated"] = np.array(OUTDATED)
         for warning in warnings:
             if warning.startswith(_KNOWN_WRONG):
                 added["refusal"] = np.array(f"These histories must be collected again. {warning}")

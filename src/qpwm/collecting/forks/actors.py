@@ -40,6 +40,10 @@ class Policy:
         act = getattr(made, "act", made)
         if "rng" in signature(act).parameters:
             act = partial(act, rng=rng)
+        try:
+            signature(act).bind(None)
+        except TypeError:
+            raise QpwmError("policy must take one observation, and may also take `rng`.") from None
         for observation in past if self.remembers else ():
             act(observation)
 

@@ -21,19 +21,14 @@ _SHARES = 2  # of a round for each worker, so that none waits long for another
 class Crew:
     """Plays episodes by their numbers. Who plays one makes no difference to its trial."""
 
-    def __init__(self, player: Player, make: Callable[[], Any]) -> None:
-        """`make` gives another environment like the player's, for a worker."""
+    def __init__(self, player: Player, make: Callable[[], Any] | None = None) -> None:
+        """`make` gives another environment like the player's. Without it there are no workers."""
         self.player, self.workers = player, 1
         self._seconds, self._cost = 0.0, 0
         try:
-            self._recipe: bytes | None = cloudpickle.dumps((player.name, make))
+            self._recipe: bytes | None = cloudpickle.dumps((player.name, make)) if make else None
         except Exception:  # then this process plays alone
             self._recipe = None
-
-    def use_clone(self) -> None:
-        """Leave the player's environment to another use, and play a clone of it if there is one."""
-        if self._recipe:
-            self.player = _player.__wrapped__(self._recipe)
 
     def expected_seconds(self, cost: int) -> float:
         """Estimate the time of so many steps on one core, from those played here so far."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
+from inspect import signature
 from math import isfinite
 from typing import Any
 
@@ -42,6 +43,9 @@ class Player:
         self.actions = Actions(name, getattr(env, "action_space", None))
         self.observations = Observations(name, getattr(env, "observation_space", None))
         self.masked = bool(self.actions.choices) and self.env.has_wrapper_attr("action_masks")
+        taken = signature(self.env.unwrapped.reset).parameters
+        if "seed" not in taken and all(p.kind != p.VAR_KEYWORD for p in taken.values()):
+            raise QpwmError(f"{name}: reset() must take `seed`, as in Gymnasium 1.")
         self.steps = 0
         self.seen: Any = None  # the last observation, in its own form
         self.over = self.terminated = False
@@ -68,7 +72,7 @@ class Player:
         self.seen, reward, self.terminated, truncated, _ = found
         self.over = self.terminated or truncated
         if not isinstance(reward, float | int):
-            if np.size(reward) != 1:
+            if np.size(reward) != 1 or np.asarray(reward).dtype.kind not in "biuf":
                 raise QpwmError(f"{self.name} gave the reward {reward!r:.80}, not one number.")
             reward = np.asarray(reward).item()
         if not isfinite(reward):

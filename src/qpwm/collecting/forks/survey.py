@@ -45,6 +45,7 @@ class Survey:
     wanted: int = 0
     budget: int = 0  # of steps
     twin_budget: int = 0  # in its place where twins are found, which take as many steps again
+    copy: bool = True  # whether to try snapshots
     steps: int = 0  # taken so far, with those of any method that was given up
 
     def run(
@@ -64,7 +65,7 @@ class Survey:
             rules = replace(suited(rules, player), seeds_by_start=seeds_by_start(player, key))
             self.steps += player.steps - before
         with suppress(NotCopyable):
-            return self._rounds(forked, rules)
+            return self._rounds(forked, replace(rules, copy=self.copy))
         return self._rounds(forked, replace(rules, copy=False))
 
     def _rounds(self, method: Method, first_rules: Rules) -> list[Trial]:

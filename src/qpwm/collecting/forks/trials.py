@@ -102,15 +102,17 @@ def tabulated(player: Player, rules: Rules, number: int) -> Trial:
     """
     before, rng = player.steps, np.random.default_rng(stream(rules.key, "table", number))
     episode, actions = _played(player, rules, number), candidates(player)
+    if not player.over:  # then a reward beyond the horizon may hang on any action
+        raise Entangled
     if number < _REPEATED:
         player.reset(episode.seed)
         player.follow(episode, 0, len(episode))
-    ended, times = player.over, np.arange(len(episode))
+    times = np.arange(len(episode))
     table = np.empty((len(episode), len(actions)))
     for taken in rng.permuted(np.tile(np.c_[: len(actions)], len(episode)), axis=0):
         player.reset(episode.seed)
         rewards = [player.step(action) for action in player.blindly(taken.tolist())]
-        if len(rewards) < len(episode) or (number < _REPEATED and player.over != ended):
+        if len(rewards) < len(episode) or not player.over:
             raise Entangled
         table[times, taken] = rewards
         if (np.not_equal(rewards, episode.rewards) & (taken == episode.actions)).any():

@@ -10,7 +10,6 @@ results.py       `Results`, the measurements that a table is made from
 table.py         `Table`, and its renderings
 style.py         the look of all figures
 methods.py       the key to the methods
-older.py         reads what earlier releases stored in another way
 page/            the report's one page
 watch/           an episode as a GIF
 """

@@ -144,7 +144,9 @@ class Outputs:
         if not task or "task" not in recorded:
             return
         then = dict(recorded["task"])
-        if then.get("edition") != task.edition:
+        # Other tests have another edition, and their change is named below.
+        same_tests = "edition" not in then or then.get("tests") == task.tests
+        if same_tests and then.get("edition") != task.edition:
             yield "an earlier qpwm made it, which read and tested custom tasks in another way"
         # A header names a policy or splits only if there were any, and its file depends on them.
         run, policy = run_of(name), recorded.get("policy", {})
