@@ -66,7 +66,7 @@ def measure(name: str) -> None:
 def _step_seconds(task: Any) -> float:
     """Time a step of random play in a bare loop, with the resets that it needs."""
     env = make_environment(task, {}) if isinstance(task, str) else task()
-    actions = Player(name, env).actions
+    actions = Player("bare", env).actions
     planned = list(map(actions.native, random_actions(actions, np.random.default_rng(0), 1000)))
     env.reset(seed=0)
     steps, began = 0, perf_counter()

@@ -481,7 +481,7 @@ def test_only_what_must_come_out_the_same_is_cached(tmp_path, monkeypatch):
     tiger = shutil.copy(TIGER, tmp_path)
     first = collect(tiger, 30)
     with monkeypatch.context() as broken:
-        broken.setattr(module, "played_histories", None)
+        broken.setattr(module, "with_beliefs", None)
         assert collect(tiger, 30).episode(3) == first.episode(3)
     next(kept.iterdir()).write_text("damaged")
     assert (collect(tiger, 30).distances(range(30)) == first.distances(range(30))).all()

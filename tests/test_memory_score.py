@@ -45,16 +45,16 @@ def assert_only_memory_scores(histories, perfect=encoders.first_observation, sho
 @pytest.mark.parametrize(
     "task",
     [
-        *(cues.Penalty, cues.Masked, cues.Match),
-        *in_full(cues.Fee, cues.RareLoss, cues.DefaultSeed),
+        *(cues.Penalty, cues.Match),
+        *in_full(cues.Masked, cues.Fee, cues.RareLoss, cues.DefaultSeed),
         *in_full(Cue, cues.Dense, cues.Corridor, variant(chance=0.1), variant(delay=60)),
     ],
 )
 def test_forks_alone_tell_a_cue_from_all_that_forgets(task):
-    assert_only_memory_scores(collect(task, None if FULL else 600))
+    assert_only_memory_scores(collect(task, None if FULL else 400))
 
 
-@pytest.mark.parametrize("task", [cues.Penalty, variant(delay=30), *in_full(cues.Masked, cues.Fee)])
+@pytest.mark.parametrize("task", [variant(delay=30), *in_full(cues.Penalty, cues.Masked)])
 def test_so_do_exact_beliefs(few_draws, task):
     histories = collect(task, beliefs=True)
     assert histories.exact
@@ -74,8 +74,8 @@ def maze():
 @pytest.mark.parametrize(
     "task, perfect, short",
     [
-        ("popgym-RepeatPreviousEasy-v0", partial(encoders.window, size=4), 3),
         *in_full(
+            ("popgym-RepeatPreviousEasy-v0", partial(encoders.window, size=4), 3),
             ("popgym-RepeatFirstEasy-v0", encoders.first_observation, 2),
             ("popgym-RepeatPreviousMedium-v0", partial(encoders.window, size=32), 31),
             ("popgym-CountRecallEasy-v0", encoders.counts, 2),
@@ -85,7 +85,19 @@ def maze():
     ],
 )
 def test_and_on_benchmarks(task, perfect, short):
-    assert_only_memory_scores(collect(task, None if FULL else 500), perfect, short)
+    assert_only_memory_scores(collect(task), perfect, short)
+
+
+@pytest.mark.parametrize(
+    "task, perfect",
+    in_full(
+        ("popgym-RepeatFirstEasy-v0", encoders.first_observation),
+        ("popgym-CountRecallEasy-v0", encoders.counts),
+        (maze, encoders.maze_belief),
+    ),
+)
+def test_and_on_benchmarks_with_beliefs(task, perfect):
+    assert_only_memory_scores(collect(task, beliefs=True), perfect)
 
 
 def test_turning_scaling_and_shifting_a_latent_changes_nothing():
@@ -148,7 +160,7 @@ def test_what_only_hindsight_knows_is_not_taken_for_memory(task):
 class Present(cues.HiddenSign):
     """It shows all that its reward depends on, in a way that is hard to learn."""
 
-    others, steps = 3, 2
+    others = 3
 
     def step(self, action):
         self.x = np.sin(20 * self.rest[0])

@@ -107,7 +107,7 @@ def test_a_mixture_that_cannot_be_redrawn_is_counted(draw, show):
 
 def test_a_reset_of_too_many_random_numbers_is_refused():
     with pytest.raises(qpwm.QpwmError, match="too sure"):
-        collect(hiding(lambda rng: rng.integers(2, size=700)[-1]), 3, horizon=1)
+        collect(hiding(lambda rng: rng.integers(2, size=700)[-1]), 12, horizon=2)
 
 
 def test_a_number_that_shows_near_zero_is_not_taken_for_a_mixture():

@@ -78,8 +78,8 @@ def forked_logs(
             with naming_log(source):
                 raise QpwmError(
                     f"reset(seed={logs[source].seed}) and its actions do not give its observation "
-                    f"{np.r_[alike, False].argmin()}, or the reward before it. Check that the log is "
-                    "of this environment with these wrappers, and that this seed began it."
+                    f"{np.r_[alike, False].argmin()}, or the reward before it. Check that the log "
+                    "is of this environment with these wrappers, and that this seed began it."
                 )
     return Forked(forked.steps, forked.decisions | {"episodes": sources})
 

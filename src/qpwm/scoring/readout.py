@@ -16,6 +16,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 
 _FOLDS = 4
 _FIRST = slice(500)  # the decisions on which a kernel is chosen; they come in a random order
+_PRESENT_AXES = 64
 _WIDEST = 3  # axes
 _FEW_ACTIONS = 4
 _PENALTIES = 0.1, 1.0, 10.0, 100.0
@@ -39,6 +40,7 @@ class Reader:
         self._returns = decisions.returns
         self._folds = np.unique(decisions.episodes, return_inverse=True)[1] % _FOLDS
         self._contexts = context_kernels(decisions.last, decisions.clock)
+        self._last = decisions.last
 
     @cached_property
     def floor(self) -> np.ndarray:
@@ -50,8 +52,7 @@ class Reader:
         if not features.size:
             return self.floor
         kernels = _feature_kernels(features)
-        choices = [kernel * context for kernel in kernels for context in (1, self._situation)]
-        gram = self._best_kernel(choices, self._floor_kernel, self._targets)
+        gram = self._with_features(self._floor_kernel, kernels)
         earned = self._earned(self._predicted(gram, self._targets))
         if self._returns.shape[1] <= _FEW_ACTIONS:
             return earned
@@ -107,8 +108,21 @@ class Reader:
 
     @cached_property
     def _floor_kernel(self) -> np.ndarray:
+        """The floor's kernel. It reads the last observation a second time, as it would a latent.
+
+        Otherwise a mere copy of that observation would be read better than the original.
+        """
         kernels = list(self._contexts.values())
-        return self._best_kernel(kernels, np.zeros_like(kernels[0]), self._targets)
+        gram = self._best_kernel(kernels, np.zeros_like(kernels[0]), self._targets)
+        last = self._last.astype(np.float32)
+        axes = principal_axes(last - last.mean(0), _PRESENT_AXES)
+        axes = axes[:, axes.std(0) > 1e-3 * axes.std(0).max(initial=0)]
+        return self._with_features(gram, _feature_kernels(axes)) if axes.size else gram
+
+    def _with_features(self, base: np.ndarray, kernels: list[np.ndarray]) -> np.ndarray:
+        """Add to `base` the best of these kernels, each tried alone and by situation."""
+        choices = [kernel * context for kernel in kernels for context in (1, self._situation)]
+        return self._best_kernel(choices, base, self._targets)
 
     def _best_kernel(
         self, kernels: list[np.ndarray], base: np.ndarray, targets: np.ndarray

@@ -187,7 +187,7 @@ def upgraded_export(
 ) -> dict[str, np.ndarray]:
     """Add to the arrays of an export before version 4 what later code reads.
 
-    A custom task's is marked `outdated`, with a `refusal` if it recorded that its distances are wrong.
+    A custom task's is marked `outdated`, with a `refusal` if it recorded wrong distances.
     Version 1 kept no responses, so points that lie as far apart stand in for them.
     """
     if version >= 4:

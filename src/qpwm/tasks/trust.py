@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from math import ceil
 from typing import Any, cast
 
 import numpy as np
@@ -25,6 +26,7 @@ _RELIABLE, _PROMISING = 0.9, 0.5  # correlations: enough, and one that more roll
 _RAISES = 2  # times that the rollouts may be multiplied by four
 _OUTLIERS = 0.01  # of noisy first observations, which lie far from every other reset's
 _MOST_BLIND = 0.1  # of the pairs that need memory
+_ROOM_FOR_ONE = 20  # histories, among which one outlier may turn up by chance
 
 
 def check_beliefs(task: Task, histories: PackedHistories, posteriors: Categoricals) -> None:
@@ -37,7 +39,8 @@ def check_beliefs(task: Task, histories: PackedHistories, posteriors: Categorica
             "the future, such as a shuffled deck or hidden ships, give the environment "
             "redraw_unseen(). Otherwise use more particles, or a wider bandwidth."
         )
-    if too_sure > _OUTLIERS * len(histories):
+    allowed = ceil(_OUTLIERS * len(histories)) if len(histories) >= _ROOM_FOR_ONE else 0
+    if too_sure > allowed:
         raise QpwmError(
             f"The beliefs of {too_sure:,} of {len(histories):,} histories would be too sure of "
             "what reset() hid, so histories that should be alike would lie apart. Let reset() "
