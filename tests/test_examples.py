@@ -183,6 +183,7 @@ def test_your_backbone_is_trained_planned_with_and_scored(method, tmp_path_facto
         assert qpwm.load_agent(f"{RESULTS}/runs/gridworld/lstm/0/10").act(np.zeros(4)) in range(5)
 
 
+@pytest.mark.full
 def test_every_audit_runs_on_a_custom_task_or_says_why_not(tmp_path_factory):
     folder = copied("task", tmp_path_factory)
     config = [
