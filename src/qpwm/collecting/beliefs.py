@@ -51,7 +51,7 @@ def with_beliefs(
     if logs is not None:
         histories, sources = logged_histories(requested, logs, sizes["count"], key)
         extras: Arrays = {"sources": sources, "episodes": sources}
-    elif requested.is_tables or finite:
+    elif requested.is_tables or finite or requested.tests == "ordinary":
         histories, rewards, episodes = simulated_histories(requested, policy, count, key)
         extras = {"rewards": rewards, "episodes": episodes}
     else:

@@ -22,13 +22,13 @@ def simulated_histories(requested: RequestedTask, policy: Any, count: int, key: 
     """Play `count` episodes, and cut as many histories from them, none at a terminal step.
 
     A built-in task's are cut anywhere, as in the paper. Most of a custom task's are cut where the
-    past may matter, since such steps can be rare.
+    past may matter, since such steps can be rare; but ordinary tests are not about choices.
     """
     task, episodes = requested.task, np.arange(count)
     played = played_episodes(requested, policy, count, key)
     usable = played.histories.lengths - played.ended
     times = (uniform(stream(key, "cut"), episodes) * usable).astype(int)
-    if task.custom:
+    if task.custom and requested.tests == "control":
         rows = np.flatnonzero(uniform(stream(key, "decisive"), episodes) < DECISIVE)
         draws = uniform(stream(key, "decisions"), rows)
         if len(steps := decisive_steps(task.tables("Cutting at decisions"), played, draws)):

@@ -215,9 +215,9 @@ def memory_of(latents: np.ndarray, histories: Histories) -> Memory:
     """Score the memory in latents [H, Z] of the first H histories."""
     if not histories.has_forks:
         return _none(
-            "These histories have no forks, as from an earlier qpwm, or from logs without seeds or "
-            "the workflow for a task that is not finite. qpwm.collect gives them, for a Gymnasium "
-            "environment or a finite task."
+            "These histories have no forks. An earlier qpwm kept none; and a task that is not "
+            "finite has none from the workflow, with ordinary tests, or from logs without seeds. "
+            "qpwm.collect(task, beliefs=False) gives them."
         )
     return stakes_of(histories, len(latents)).memory(latents)
 
