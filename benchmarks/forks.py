@@ -7,11 +7,13 @@ import json
 import re
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
 import numpy as np
+from popgym.envs.repeat_first import RepeatFirst
 
 import qpwm
 from benchmarks.tasks import TASKS
@@ -22,11 +24,11 @@ from qpwm.scoring.memory import stakes_of
 from qpwm.tasks.gym.sources import make_environment
 
 _BARE_SECONDS = 0.5
-# RepeatFirstEasy with one thing ten times as large: `collect`'s options, and the latent's size.
-SCALED: dict[str, tuple[dict[str, Any], int]] = {
-    "10 x histories": ({"count": 20_000}, 64),
-    "10 x length": ({"arguments": {"num_decks": 10}}, 64),
-    "10 x latent": ({}, 640),
+# RepeatFirstEasy with one thing ten times as large: the task, its count, and the latent's size.
+SCALED: dict[str, tuple[Any, int | None, int]] = {
+    "10 x histories": (TASKS["RepeatFirstEasy"], 20_000, 64),
+    "10 x length": (partial(RepeatFirst, num_decks=10), None, 64),
+    "10 x latent": (TASKS["RepeatFirstEasy"], None, 640),
 }
 
 
@@ -40,10 +42,10 @@ def run(names: list[str] | None = None) -> Figures:
 
 def measure(name: str) -> None:
     """Collect one task, score noise on it, and print the figures as JSON."""
-    options, size = SCALED.get(name, ({}, 64))
-    task, collect = TASKS.get(name, TASKS["RepeatFirstEasy"]), qpwm.collect
+    task, count, size = SCALED.get(name) or (TASKS[name], None, 64)
+    collect = qpwm.collect  # its import is not timed
     began = perf_counter()
-    histories = collect(task, beliefs=False, cache=False, progress=False, **options)
+    histories = collect(task, count, beliefs=False, cache=False, progress=False)
     collected = perf_counter()
     score = qpwm.score(np.random.default_rng(0).normal(size=(len(histories), size)), histories)
     str(score)
