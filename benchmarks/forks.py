@@ -12,18 +12,21 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
+import gymnasium
 import numpy as np
 from popgym.envs.repeat_first import RepeatFirst
 
 import qpwm
 from benchmarks.tasks import TASKS
 from benchmarks.timing import Figures
-from qpwm.collecting.forks.actors import random_actions
+from qpwm.collecting.forking import forked_play
+from qpwm.collecting.forks.crew import Crew
 from qpwm.collecting.forks.player import Player
+from qpwm.collecting.progress import Bar
 from qpwm.scoring.memory import stakes_of
 from qpwm.tasks.gym.sources import make_environment
 
-_BARE_SECONDS = 0.5
+_SHORTER = 6  # times fewer steps are taken on one core, to find qpwm's own share
 # RepeatFirstEasy with one thing ten times as large: the task, its count, and the latent's size.
 SCALED: dict[str, tuple[Any, int | None, int]] = {
     "10 x histories": (TASKS["RepeatFirstEasy"], 20_000, 64),
@@ -53,30 +56,42 @@ def measure(name: str) -> None:
     peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
     figures = {
         "seconds": round(collected - began, 1),
-        "bare seconds on one core": round(histories.simulator_steps * _step_seconds(task), 1),
+        "own share": round(_own_share(task, histories.simulator_steps // _SHORTER), 2),
         "steps": histories.simulator_steps,
         "decisions": stakes.n_decisions,
         "printing": round(scored - collected, 1),
         "MiB": peak and int(peak[1]) // 1024,
         "noise": round(score.memory, 2),
-        "whole history": score._memory.why_none[:24]
+        "whole history": score._memory.why_none[:34]
         or round(stakes.whole_history[1] / score.at_stake, 2),
     }
     print(json.dumps(figures))
 
 
-def _step_seconds(task: Any) -> float:
-    """Time a step of random play in a bare loop, with the resets that it needs."""
+class _Timed(gymnasium.Wrapper):
+    """Adds up the time of the simulator's own calls, outside the state that forks copy."""
+
+    seconds = 0.0
+
+    def step(self, action: Any) -> Any:
+        began = perf_counter()
+        found = self.env.step(action)
+        _Timed.seconds += perf_counter() - began
+        return found
+
+    def reset(self, **given: Any) -> Any:
+        began = perf_counter()
+        found = self.env.reset(**given)
+        _Timed.seconds += perf_counter() - began
+        return found
+
+
+def _own_share(task: Any, steps: int) -> float:
+    """Measure the share of playing and forking on one core that is not spent in the simulator."""
     env = make_environment(task, {}) if isinstance(task, str) else task()
-    actions = Player("bare", env).actions
-    planned = list(map(actions.native, random_actions(actions, np.random.default_rng(0), 1000)))
-    env.reset(seed=0)
-    steps, began = 0, perf_counter()
-    while perf_counter() - began < _BARE_SECONDS:
-        _, _, terminated, truncated, _ = env.step(planned[(steps := steps + 1) % 1000])
-        if terminated or truncated:
-            env.reset(seed=steps)
-    return (perf_counter() - began) / steps
+    crew, began = Crew(Player("timed", _Timed(env))), perf_counter()
+    forked_play(crew, None, None, steps, None, 0, Bar(False))
+    return 1 - _Timed.seconds / (perf_counter() - began)
 
 
 if __name__ == "__main__":

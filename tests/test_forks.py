@@ -12,6 +12,7 @@ from gymnasium import spaces
 
 import qpwm
 from benchmarks import encoders
+from benchmarks.tasks import TASKS
 from qpwm import QpwmError
 from qpwm.collecting.expected import state_returns
 from qpwm.collecting.forks import crew
@@ -232,7 +233,16 @@ def test_exact_returns_are_those_of_random_play(task):
     assert earned.mean() == pytest.approx(expected, abs=0.01) and abs(expected) > 0.03
 
 
-@pytest.mark.parametrize("name", in_full("LunarLander-v3", "Hopper-v5", "ALE/Pong-v5"))
+@pytest.mark.parametrize(
+    "name", in_full("LunarLander, no velocities", "Hopper, no velocities", "Pong")
+)
 def test_an_engine_that_no_attribute_shows_is_forked(name):
-    histories = collect(name, 10, steps=3000, horizon=60, cache=False)
+    histories = collect(TASKS[name], 10, steps=3000, horizon=60, cache=False)
     assert np.isfinite(histories.forks().returns).any()
+
+
+@pytest.mark.parametrize("name", in_full(*TASKS))
+def test_each_task_that_the_manual_lists_collects_and_noise_earns_nothing(name):
+    histories = collect(TASKS[name], 50, steps=3000, cache=False)
+    score = qpwm.score(np.random.default_rng(0).normal(size=(50, 8)), histories)
+    assert str(score).startswith("Memory") and not score.memory_interval[0] > 0.15

@@ -92,6 +92,8 @@ def test_and_on_benchmarks(task, perfect, short):
     "task, perfect",
     in_full(
         ("popgym-RepeatFirstEasy-v0", encoders.first_observation),
+        ("popgym-RepeatPreviousEasy-v0", partial(encoders.window, size=4)),
+        ("popgym-RepeatPreviousMedium-v0", partial(encoders.window, size=32)),
         ("popgym-CountRecallEasy-v0", encoders.counts),
         (maze, encoders.maze_belief),
     ),
@@ -177,7 +179,9 @@ def test_a_better_reading_of_the_present_is_not_taken_for_memory():
 
 
 def test_nor_is_it_in_a_finite_task_with_many_observations():
-    histories = collect("FrozenLake8x8-v1", 100, beliefs=True, horizon=50)
+    histories = collect(
+        "FrozenLake8x8-v1" if FULL else "CliffWalking-v1", 100, beliefs=True, horizon=50
+    )
     assert "need no memory" in str(qpwm.score(encoders.window(histories), histories))
 
 

@@ -1,7 +1,6 @@
 """`qpwm.collect`: check its arguments, and collect with beliefs or with forks alone."""
 
 import json
-import os
 import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
@@ -17,10 +16,9 @@ from qpwm.collecting.forking import forked_logs, forked_play, own_form_arrays
 from qpwm.collecting.histories import Histories
 from qpwm.collecting.logs import MAX_COUNT, Logged, cuts, read_logs
 from qpwm.collecting.progress import Bar
-from qpwm.collecting.requested import RequestedTask
+from qpwm.collecting.requested import RequestedTask, source_of
 from qpwm.errors import QpwmError, check_whole, nearest
 from qpwm.streams import stream
-from qpwm.tasks.gym.sources import lent
 from qpwm.tasks.settings import TaskSettings
 
 _NOT_ASKED = "They were collected with beliefs=False."
@@ -133,7 +131,7 @@ def collect(
     }
     with ExitStack() as stack:
         named = isinstance(task, str | PathLike)
-        source = os.fspath(task) if named else stack.enter_context(lent(_makeable(task)))
+        source = stack.enter_context(source_of(task))
         bar = stack.enter_context(Bar(progress))
         requested = RequestedTask(
             source, dict(arguments or {}), horizon, tests, float(bandwidth), bar.stages
@@ -212,15 +210,3 @@ def _forks_alone(
         arrays["sources"] = sources
     arrays |= own_form_arrays(requested.crew.player, steps["frames"])
     return Histories(arrays | steps | decisions, made_by)
-
-
-def _makeable(task: Any) -> Any:
-    """Give back an environment, or what makes one, and refuse anything else."""
-    if not callable(task) and not hasattr(task, "unwrapped"):
-        raise QpwmError(
-            "task must be a name, an id, a path, a Gymnasium environment or what makes one, "
-            f"not a {type(task).__name__}."
-        )
-    if hasattr(task, "num_envs"):
-        raise QpwmError("task is a vector of environments. Give one of them, or its id.")
-    return task

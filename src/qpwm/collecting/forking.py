@@ -1,5 +1,6 @@
 """Collect histories from the real environment, with forks from their true states."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from qpwm.collecting.arrays import own_arrays
 from qpwm.collecting.forks.actors import Policy
 from qpwm.collecting.forks.checked_copy import CheckedCopy
 from qpwm.collecting.forks.crew import Crew
-from qpwm.collecting.forks.player import Player
+from qpwm.collecting.forks.player import Episode, Player
 from qpwm.collecting.forks.rows import DECISIVE, Row, chosen_rows, decision_arrays, step_arrays
 from qpwm.collecting.forks.survey import Survey, is_image
 from qpwm.collecting.forks.trials import Log, Trial
@@ -96,5 +97,10 @@ def own_form_arrays(player: Player, frames: np.ndarray) -> dict[str, np.ndarray]
 def _arrays(player: Player, trials: list[Trial], rows: list[Row], steps: int) -> Forked:
     for trial in trials:  # a worker may have met texts that this process has not
         player.observations.texts.update(trial.texts)
-    arrays = step_arrays(player, [trial.episode for trial in trials], rows)
+    return arrays_of(player, [trial.episode for trial in trials], rows, steps)
+
+
+def arrays_of(player: Player, episodes: Sequence[Episode], rows: list[Row], steps: int) -> Forked:
+    """Give the arrays of these histories, whose forks took so many steps."""
+    arrays = step_arrays(player, episodes, rows)
     return Forked(arrays, decision_arrays(player, rows) | {"simulator_steps": np.array(steps)})

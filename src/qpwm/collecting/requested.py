@@ -1,11 +1,15 @@
 """The task that `collect` was given: made, copied and compiled, each on first use."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+from gymnasium import Env
 
 from qpwm.collecting.forks.crew import Crew
 from qpwm.collecting.forks.player import Player
@@ -17,10 +21,27 @@ from qpwm.tasks.custom import compile_custom
 from qpwm.tasks.finite.pomdp import number_of
 from qpwm.tasks.gym.environment import Environment
 from qpwm.tasks.gym.replay_policy import Conventions
-from qpwm.tasks.gym.sources import environment_maker, make_environment, shown_name
+from qpwm.tasks.gym.sources import environment_maker, lent, make_environment, shown_name
 from qpwm.tasks.settings import TaskSettings
 from qpwm.tasks.simulator import DEFAULT_HORIZON, Stages, quietly
 from qpwm.tasks.task import Task
+
+
+@contextmanager
+def source_of(task: Any) -> Iterator[str]:
+    """Give the source that names a user's task within the block, and refuse what is no task."""
+    if isinstance(task, str | PathLike):
+        yield fspath(task)
+        return
+    if not callable(task) and not hasattr(task, "unwrapped"):
+        raise QpwmError(
+            "task must be a name, an id, a path, a Gymnasium environment or what makes one, "
+            f"not a {type(task).__name__}."
+        )
+    if hasattr(task, "num_envs"):
+        raise QpwmError("task is a vector of environments. Give one of them, or its id.")
+    with lent(task) as source:
+        yield source
 
 
 @dataclass
@@ -61,8 +82,12 @@ class RequestedTask:
     @cached_property
     def player(self) -> Player:
         """The real environment, to play and to fork."""
+        return Player(shown_name(self.source), self.make())
+
+    def make(self) -> Env:
+        """Make the real environment. One that the user made is the same every time."""
         self._check_spelling()
-        return Player(shown_name(self.source), make_environment(self.source, self.arguments))
+        return make_environment(self.source, self.arguments)
 
     @cached_property
     def crew(self) -> Crew:

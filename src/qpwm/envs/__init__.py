@@ -70,6 +70,11 @@ def has_gl() -> bool:
         return False
 
 
+def environment_id(domain: str) -> str:
+    """Give a built-in task's Gymnasium id."""
+    return f"qpwm/{ENVS[domain].environment}-v0"
+
+
 def register_environments() -> None:
     """Register the built-in tasks with Gymnasium, as `qpwm/NAME-v0`, without importing them."""
     import gymnasium
@@ -77,7 +82,7 @@ def register_environments() -> None:
     for name, entry in ENVS.items():
         if name not in LADDER:
             gymnasium.register(
-                f"qpwm/{entry.environment}-v0",
+                environment_id(name),
                 f"{__name__}.{entry.module}:{entry.environment}",
                 max_episode_steps=entry.horizon,
             )

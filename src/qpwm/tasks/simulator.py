@@ -94,6 +94,12 @@ def look(bank: np.ndarray, observations: np.ndarray) -> np.ndarray:
     return bank[observations] if len(bank) else observations
 
 
+def scaled(actions: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Turn action vectors in the environment's units into [-1, 1]. It clips, as Gymnasium does."""
+    low, high = bounds
+    return np.float32(2 * (actions - low) / np.where(high > low, high - low, 1) - 1).clip(-1, 1)
+
+
 def unscaled(actions: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     """Turn action vectors in [-1, 1] into the environment's units."""
     return bounds[0] + (actions + 1) / 2 * (bounds[1] - bounds[0])

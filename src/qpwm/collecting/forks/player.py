@@ -8,12 +8,15 @@ from math import isfinite
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 from qpwm.collecting.forks.actors import Act
 from qpwm.errors import QpwmError
 from qpwm.tasks.gym.copying import without_monitors
 from qpwm.tasks.gym.spaces import Actions, Observations
+
+_NUMBERS = float, int
+_CODES = 10_000  # discrete observations whose frames are kept, since flattening one is slow
 
 
 class Diverged(QpwmError):
@@ -47,6 +50,8 @@ class Player:
         if "seed" not in taken and all(p.kind != p.VAR_KEYWORD for p in taken.values()):
             raise QpwmError(f"{name}: reset() must take `seed`, as in Gymnasium 1.")
         self.steps = 0
+        self._discrete = isinstance(self.observations.space, Discrete | MultiDiscrete)
+        self._frames: dict[Any, bytes] = {}
         self.seen: Any = None  # the last observation, in its own form
         self.over = self.terminated = False
 
@@ -71,7 +76,7 @@ class Player:
             )
         self.seen, reward, self.terminated, truncated, _ = found
         self.over = self.terminated or truncated
-        if not isinstance(reward, float | int):
+        if not isinstance(reward, _NUMBERS):
             if np.size(reward) != 1 or np.asarray(reward).dtype.kind not in "biuf":
                 raise QpwmError(f"{self.name} gave the reward {reward!r:.80}, not one number.")
             reward = np.asarray(reward).item()
@@ -84,6 +89,16 @@ class Player:
 
     def frame(self) -> bytes:
         """Give the bytes of the last observation, flat. An image keeps one byte for each entry."""
+        if not self._discrete:
+            return self._flat_frame()
+        code = np.asarray(self.seen)
+        if (frame := self._frames.get(key := (code.dtype, code.tobytes()))) is None:
+            frame = self._flat_frame()
+            if len(self._frames) < _CODES:
+                self._frames[key] = frame
+        return frame
+
+    def _flat_frame(self) -> bytes:
         space, seen = self.observations.space, self.seen
         plain = (
             isinstance(space, Box) and isinstance(seen, np.ndarray) and seen.shape == space.shape

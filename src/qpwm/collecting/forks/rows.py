@@ -1,6 +1,7 @@
 """Turn a survey's trials into histories: one row for each decision, and some ordinary ones."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ def chosen_rows(trials: list[Trial], count: int, rng: np.random.Generator) -> li
         Row(number, decision.time, decision)
         for number, trial in enumerate(trials)
         for decision in trial.decisions
-        if decision.matters
+        if trial.mattering == len(trial.decisions) or decision.matters
     ]
     rows = [decisive[i] for i in rng.permutation(len(decisive))]
     rows = _unsettled_first(rows, trials)[: round(DECISIVE * count)]
@@ -53,7 +54,9 @@ def _unsettled_first(rows: list[Row], trials: list[Trial]) -> list[Row]:
     return [rows[i] for i in order]
 
 
-def step_arrays(player: Player, episodes: list[Episode], rows: list[Row]) -> dict[str, np.ndarray]:
+def step_arrays(
+    player: Player, episodes: Sequence[Episode], rows: list[Row]
+) -> dict[str, np.ndarray]:
     """Give the arrays of an export that hold what was seen, done and earned."""
     lengths = np.array([row.time + 1 for row in rows])
     seen, actions = np.full((2, len(rows), lengths.max()), NO_ACTION, np.int32)
@@ -72,7 +75,7 @@ def step_arrays(player: Player, episodes: list[Episode], rows: list[Row]) -> dic
             actions[at, 1 : time + 1] = range(len(vectors), len(vectors) + time)
             vectors += episode.actions[:time]
     arrays = {
-        "frames": _frames(list(numbers), player.observations.size),
+        "frames": stacked_frames(list(numbers), player.observations.size),
         "seen": seen,
         "actions": actions,
         "rewards": rewards,
@@ -100,7 +103,7 @@ def decision_arrays(player: Player, rows: list[Row]) -> dict[str, np.ndarray]:
     }
 
 
-def _frames(frames: list[bytes], size: int) -> np.ndarray:
+def stacked_frames(frames: list[bytes], size: int) -> np.ndarray:
     """Stack flat observations of `size` entries each, in the type that their bytes came from."""
     types = {size: np.uint8, 4 * size: np.float32, 8 * size: np.float64}
     return np.stack([np.frombuffer(frame, types[len(frame)]) for frame in frames])

@@ -34,6 +34,11 @@ class Snapshot:
             raise NotCopyable from error
         self._saved, self._shared = file.getvalue(), pickler.shared
 
+    @property
+    def size(self) -> int:
+        """Its bytes, on which the time to restore it depends."""
+        return len(self._saved)
+
     def restore(self) -> None:
         """Put the environment back into this state."""
         states = _Unpickler(io.BytesIO(self._saved), self._shared).load()

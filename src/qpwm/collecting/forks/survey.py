@@ -18,13 +18,14 @@ from qpwm.collecting.forks.trials import (
     Rules,
     Trial,
     forked,
+    may_tabulate,
     tabulated,
 )
 from qpwm.collecting.progress import Bar
 
 _ROUNDS = 8  # after each, the chances of forking are revised
-_MOST_TABULATED = 64  # actions; each costs a replay of the episode
 _EARLY = 32  # episodes, up to which the time left is estimated afresh
+_PROMISING = 150  # decisions that the larger budget for twins must be on course for
 _TAIL, _IMAGE_TAIL = 250, 100
 _IMAGE = 2000  # entries of an observation, from which its steps are taken to be slow
 
@@ -57,7 +58,7 @@ class Survey:
         """
         player = self.crew.player
         rules = Rules(key, policy, horizon, _IMAGE_TAIL if is_image(player) else _TAIL, logs=logs)
-        if 0 < len(player.actions.choices) <= _MOST_TABULATED and not player.masked:
+        if may_tabulate(player):
             with suppress(Entangled):
                 return self._rounds(tabulated, rules)
         if not is_image(player):  # whose steps are too slow to spend on this
@@ -92,13 +93,14 @@ class Survey:
 
     def _left(self, method: Method, trials: list[Trial]) -> int:
         """Estimate how many more episodes are needed, and can be afforded."""
+        cost = sum(trial.cost for trial in trials)
         if method is tabulated:  # an episode's many decisions say much the same, and count as one
             found, budget = sum(trial.mattering > 0 for trial in trials), self.budget // 2
         else:
             found = sum(trial.mattering for trial in trials)
             twinned = sum(decision.twinned for trial in trials for decision in trial.decisions)
-            budget = self.twin_budget if twinned > found / 2 else self.budget
-        cost = sum(trial.cost for trial in trials)
+            promising = found * self.twin_budget / cost >= _PROMISING
+            budget = self.twin_budget if twinned > found / 2 and promising else self.budget
         affordable = (budget - cost) * len(trials) // cost
         needed = ceil((self.wanted - found) * len(trials) / found) if found else affordable
         return max(0, min(affordable, needed))

@@ -15,8 +15,10 @@ from qpwm.collecting.forks.snapshots import NotCopyable, Snapshot
 from qpwm.streams import stream
 
 MOST_FORKED = 8  # actions that are tried at one decision, if each needs a tail
+_MOST_TABULATED = 64  # actions; each costs a replay of the episode
 _LEVELS = -1.0, -0.5, 0.0, 0.5, 1.0  # tried of an action that is a single number
 _COPY_STEPS = 10  # what restoring a snapshot is charged; a shorter history is replayed
+_COPY_BYTES = 25_000  # or one step for so many of its bytes, as MuJoCo's are
 _FORKS = 3  # of one episode, at most
 _TWIN_TRIES = 16
 _TIME_LIMIT = 10  # times less worth a fork than an event
@@ -94,22 +96,20 @@ def candidates(player: Player) -> list[Any]:
     return list(np.outer(_LEVELS, axes) if len(axes) == 1 else [0 * axes[0], *axes, *-axes])
 
 
-def tabulated(player: Player, rules: Rules, number: int) -> Trial:
-    """Fork every step of an episode at once, in a task where an action sets only its own reward.
+def may_tabulate(player: Player) -> bool:
+    """Say whether its actions are few enough, and free enough, for `reward_table` to be tried."""
+    return 0 < len(player.actions.choices) <= _MOST_TABULATED and not player.masked
+
+
+def reward_table(player: Player, episode: Episode, rng: np.random.Generator) -> np.ndarray:
+    """Give each action's reward at each step [L, A], in a task where it sets that reward alone.
 
     Each replay takes another action at every step, so one replay for each action fills the table.
-    The episode's own rewards must then be found in it.
+    The episode's own rewards must then be found in it, or this raises `Entangled`.
     """
-    before, rng = player.steps, np.random.default_rng(stream(rules.key, "table", number))
-    episode, actions = _played(player, rules, number), candidates(player)
-    if not player.over:  # then a reward beyond the horizon may hang on any action
-        raise Entangled
-    if number < _REPEATED:
-        player.reset(episode.seed)
-        player.follow(episode, 0, len(episode))
-    times = np.arange(len(episode))
-    table = np.empty((len(episode), len(actions)))
-    for taken in rng.permuted(np.tile(np.c_[: len(actions)], len(episode)), axis=0):
+    times, n_actions = np.arange(len(episode)), len(player.actions)
+    table = np.empty((len(episode), n_actions))
+    for taken in rng.permuted(np.tile(np.c_[:n_actions], len(episode)), axis=0):
         player.reset(episode.seed)
         rewards = [player.step(action) for action in player.blindly(taken.tolist())]
         if len(rewards) < len(episode) or not player.over:
@@ -117,13 +117,26 @@ def tabulated(player: Player, rules: Rules, number: int) -> Trial:
         table[times, taken] = rewards
         if (np.not_equal(rewards, episode.rewards) & (taken == episode.actions)).any():
             raise Entangled
+    return table
+
+
+def tabulated(player: Player, rules: Rules, number: int) -> Trial:
+    """Play an episode, and fork every step of it by a table of rewards."""
+    before, rng = player.steps, np.random.default_rng(stream(rules.key, "table", number))
+    episode = _played(player, rules, number)
+    if not player.over:  # then a reward beyond the horizon may hang on any action
+        raise Entangled
+    if number < _REPEATED:
+        player.reset(episode.seed)
+        player.follow(episode, 0, len(episode))
+    table = reward_table(player, episode, rng)
     episode.observations.clear()
     wanted = (
         [rules.logs[number].time(episode)] if rules.logs else np.flatnonzero(np.ptp(table, axis=1))
     )
     decisions = [Decision(int(time), table[None, time]) for time in wanted]
-    steps = player.steps - before
-    return Trial(episode, decisions, steps, steps, player.observations.texts, len(decisions))
+    steps, mattering = player.steps - before, np.count_nonzero(np.ptp(table[wanted], axis=1))
+    return Trial(episode, decisions, steps, steps, player.observations.texts, int(mattering))
 
 
 def forked(player: Player, rules: Rules, number: int) -> Trial:
@@ -255,13 +268,15 @@ class _Forker:
         player = self._player
         if not self._rules.copy or time < _COPY_STEPS:
             return partial(self._replay, seed, time)
-        snapshot, self._copied = Snapshot(player.env), True
-        seen = deepcopy(player.seen)
+        snapshot = Snapshot(player.env)
+        if time < (price := max(_COPY_STEPS, snapshot.size // _COPY_BYTES)):
+            return partial(self._replay, seed, time)
+        seen, self._copied = deepcopy(player.seen), True
 
         def restore() -> None:
             snapshot.restore()
             player.seen, player.over = seen, False
-            self.charged += _COPY_STEPS
+            self.charged += price
 
         return restore
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from copy import copy
 from functools import reduce
 from math import prod
 from operator import getitem
@@ -14,7 +13,7 @@ import numpy as np
 from gymnasium import spaces
 
 from qpwm.errors import QpwmError
-from qpwm.tasks.simulator import NO_BOUNDS, unscaled
+from qpwm.tasks.simulator import NO_BOUNDS, scaled, unscaled
 
 MAX_ACTIONS = 1000
 _TEXT_BITS = 32
@@ -181,19 +180,18 @@ class Actions:
     def native(self, ours: Any) -> Any:
         """Turn one of our actions into the form that the environment's `step` takes."""
         if self.choices:
-            return copy(self.choices[ours])
-        scaled = unscaled(np.asarray(ours), self.bounds).reshape(self.space.shape)
-        return scaled.astype(self.space.dtype)
+            choice = self.choices[ours]
+            return choice if type(choice) is int else choice.copy()
+        vector = unscaled(np.asarray(ours), self.bounds).reshape(self.space.shape)
+        return vector.astype(self.space.dtype)
 
     def ours(self, native: Any) -> Any:
         """Turn one of the environment's native actions into ours, and refuse any other value."""
         with suppress(KeyError, TypeError, ValueError):
             if self.choices:
                 return self._numbers[tuple(np.ravel(native).tolist())]
-            (low, high), flat = self.bounds, np.asarray(native, float).reshape(len(self))
-            if np.isfinite(flat).all():  # beyond the bounds, Gymnasium's tasks clip too
-                scaled = 2 * (flat - low) / np.where(high > low, high - low, 1) - 1
-                return np.float32(scaled).clip(-1, 1)
+            if np.isfinite(flat := np.asarray(native, float).reshape(len(self))).all():
+                return scaled(flat, self.bounds)
         raise QpwmError(f"{self._source} has no action {native!r:.80}: it is not in {self.space}.")
 
 
