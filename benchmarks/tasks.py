@@ -2,9 +2,30 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import gymnasium
+import numpy as np
 from gymnasium import wrappers
+
+
+class Distracted(gymnasium.Env):
+    """One of three cues, then 4 to 8 noisy steps, and then the cue must be named."""
+
+    observation_space, action_space = (
+        gymnasium.spaces.Box(-9, 9, (6,)),
+        gymnasium.spaces.Discrete(3),
+    )
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        super().reset(seed=seed)
+        self.cue, self.left = self.np_random.integers(3), self.np_random.integers(5, 10)
+        return np.eye(6, dtype=np.float32)[self.cue], {}
+
+    def step(self, action: int) -> Any:
+        reward, self.left = float(self.left == 0 and action == self.cue), self.left - 1
+        seen = np.float32([0, 0, 0, self.left == 0, *self.np_random.normal(size=2)])
+        return seen, reward, bool(self.left < 0), False, {}
 
 
 def small_view(name: str) -> gymnasium.Env:

@@ -1,9 +1,21 @@
-"""Time a piece of work, alone or beside others."""
+"""Time a piece of work, alone or beside others, and keep what a benchmark measures."""
 
+import csv
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from time import perf_counter
+from typing import Any
 
 Figures = Iterator[tuple[str, object]]  # what a benchmark yields: a label and its value
+
+
+def append_rows(path: Path, rows: list[dict[str, Any]]) -> None:
+    """Add rows to a CSV file, with a header if it is new."""
+    with path.open("a", newline="") as file:
+        writer = csv.DictWriter(file, rows[0], lineterminator="\n")
+        if not file.tell():
+            writer.writeheader()
+        writer.writerows(rows)
 
 
 def seconds(work: Callable[[], object], clock: Callable[[], float] = perf_counter) -> float:
