@@ -10,6 +10,7 @@ import pytest
 import torch
 
 import qpwm
+from qpwm.plugins import load_object
 from tests.running import ROOT
 
 pytestmark = pytest.mark.full
@@ -66,3 +67,10 @@ def test_dreamer_trains_and_its_encoder_gives_the_players_state(example, tmp_pat
             act(observation)
             player.actions = torch.eye(4)[None, [action]]
         assert latents[row, :96] == pytest.approx(player.recurrent_state.ravel(), abs=1e-4)
+
+    agent = load_object(f"{ROOT}/examples/diagnose/dreamer_v3.py:Adapter")(player)
+    state = agent.initial()
+    for observation, action in zip(seen, [None, *taken], strict=True):
+        state, _ = agent.step(state, observation, action, 0)
+    assert latents[row, :96] == pytest.approx(state[0].ravel(), abs=1e-4)
+    assert qpwm.diagnose(agent, dreamer.TASK, steps=8000).used.high < 0.5

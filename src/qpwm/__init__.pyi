@@ -1,7 +1,9 @@
 # The public names. Each is imported on first use, since torch alone takes seconds.
+from . import sb3 as sb3
 from . import xq as xq
 from .collecting.collect import collect as collect
 from .collecting.histories import load_histories as load_histories
+from .diagnosing.diagnose import diagnose as diagnose
 from .errors import QpwmError as QpwmError
 from .losses.quotient import QuotientLoss as QuotientLoss
 from .losses.sampler import PairSampler as PairSampler

@@ -8,12 +8,14 @@ from typing import Annotated
 from typer import Argument, Context, Exit, Option
 
 from qpwm.cli import check_plot, new_app, run
+from qpwm.cli.diagnose import diagnose
 from qpwm.cli.solve import solve
 from qpwm.cli.xq import app as xq_app
 from qpwm.errors import QpwmError
 
 app = new_app()
 app.add_typer(xq_app, name="xq")
+app.command()(diagnose)
 app.command()(solve)
 
 

@@ -6,7 +6,7 @@ from scipy.linalg import lstsq
 from qpwm.scoring.readout import context_kernels, held_out, principal_axes
 
 BLUR = 0.15  # of the spread of what a latent holds beyond the last observation and the clock
-_MEASURED = 600  # histories on which that spread is measured
+MEASURED = 600  # histories on which that spread is measured
 _PENALTY = 0.01  # with which the present is taken out of a latent
 _OUTLYING = 0.005  # the share of the values at each end that cannot widen the spread
 _ROUNDING = 1e-6  # a spread this far below the latent's own is none
@@ -19,13 +19,14 @@ def blurred(
 
     The noise is measured against what a latent holds beyond the last observation and the clock.
     So a velocity counts, however small beside the position, and a cue that has faded does not.
-    A latent that holds nothing beyond them keeps no axis.
+    A latent that holds nothing beyond them keeps no axis. The other arguments are needed for the
+    first `MEASURED` histories alone.
     """
     centred = latents - latents.mean(0)
     if not (extent := np.abs(centred).max()):
         return centred[:, :0]
     axes = principal_axes(centred / extent)
-    spread = _spread_beyond(*(part[:_MEASURED] for part in (axes, last, clock, episodes)))
+    spread = _spread_beyond(*(part[:MEASURED] for part in (axes, last, clock, episodes)))
     if spread <= _ROUNDING * axes[:, 0].std():
         return axes[:, :0]
     axes = axes[:, axes.std(0) > BLUR * spread / 2]

@@ -8,16 +8,14 @@ import numpy as np
 
 from qpwm.collecting.histories import Histories
 from qpwm.scoring.blurring import blurred
+from qpwm.scoring.evidence import Evidence
 from qpwm.scoring.readout import Decisions, Reader, principal_axes
 from qpwm.scoring.summaries import summaries
 
 MOST_DECISIONS = 3000
 _FEWEST = 10  # episodes with a decision
-_EVIDENT = 3.0  # standard errors by which a gain must pass 0 to show that remembering pays
 _NOTICEABLE = 0.02  # of what a middling action loses: a smaller gain shows nothing
 _NEGLIGIBLE = 0.1  # of what the best choice gains over a random one
-_REDRAWS = 1000
-_WIDER = 1.3  # than for independent episodes: each fold is judged by a fit to the other folds
 
 EXACT = "the exact belief's best choice"
 HINDSIGHT = "the best choice in hindsight, which may know what no memory could"
@@ -45,15 +43,25 @@ class Stakes:
         # What all actions earn alike on a tail is its luck, and says nothing of a choice.
         tails = tails[self._rows] - np.nanmean(tails[self._rows], 2, keepdims=True)
         self._tails = tails + np.nanmean(self._returns, 1)[:, None, None]
-        self._groups = np.unique(self._episodes[self._rows], return_inverse=True)[1]
-        self.n_decisions, self.n_episodes = len(self._rows), len(set(self._groups))
+        self.evidence = Evidence(self._episodes[self._rows], _NOTICEABLE * self._usual_loss())
+        self.n_decisions, self.n_episodes = len(self._rows), self.evidence.n_episodes
+
+    @property
+    def too_few(self) -> bool:
+        """Whether so few episodes have a decision that nothing can be read from them."""
+        return self.n_episodes < _FEWEST
+
+    @property
+    def present_suffices(self) -> bool:
+        """Whether the floor earns about as much as hindsight does, with all its luck."""
+        return bool(-self.reader.floor.mean() <= _NEGLIGIBLE * -np.nanmean(self._returns))
 
     def memory(self, latents: np.ndarray) -> Memory:
         """Score latents [H, Z] of all the histories."""
-        if self.n_episodes < _FEWEST:
+        if self.too_few:
             return _none(self._why_few())
         gains = self._latent_gains(latents)
-        if self._memory_pays or self._gains_from_the_past(latents, gains):
+        if self.memory_pays or self._gains_from_the_past(latents, gains):
             return self._share(gains)
         return _none(self._why_none(gains))
 
@@ -64,52 +72,52 @@ class Stakes:
     @property
     def whole_history(self) -> tuple[str, float]:
         """The summary of the whole history from which the read-out earns most, and its gain."""
-        name, gains = self._best_summary
+        name, gains = self.best_summary
         return name, float(gains.mean())
 
     @cached_property
-    def _hindsight(self) -> np.ndarray:
+    def hindsight(self) -> np.ndarray:
         """What the best choice in hindsight, or by the exact belief, gains at each decision [D].
 
         With two tails, it is chosen on one and paid on the other, so a tail's luck earns nothing.
         """
         if self._tails.shape[1] == 1:
-            return -self._reader.floor
+            return -self.reader.floor
         first, second = self._tails.swapaxes(0, 1)
-        paid = self._reader.foreseen(first, second) + self._reader.foreseen(second, first)
-        return paid / 2 - self._reader.floor
+        paid = self.reader.foreseen(first, second) + self.reader.foreseen(second, first)
+        return paid / 2 - self.reader.floor
 
     @cached_property
-    def _reader(self) -> Reader:
+    def reader(self) -> Reader:
         last, clock = self._histories.present(self._rows)
-        return Reader(Decisions(self._returns, self._groups, last, clock))
+        return Reader(Decisions(self._returns, self._episodes[self._rows], last, clock))
 
     @cached_property
-    def _best_summary(self) -> tuple[str, np.ndarray]:
+    def best_summary(self) -> tuple[str, np.ndarray]:
         centred = np.nan_to_num(self._returns - np.nanmean(self._returns, 1, keepdims=True))
         found = summaries(self._histories, self._rows, centred)
         axes = {name: principal_axes(values - values.mean(0)) for name, values in found.items()}
-        shortlist = self._reader.shortlist({name: z for name, z in axes.items() if z.size})
-        gains = [(name, self._gains(axes[name])) for name in sorted(shortlist)]
-        return max(gains, key=lambda pair: pair[1].mean(), default=("nothing", 0 * self._hindsight))
+        shortlist = self.reader.shortlist({name: z for name, z in axes.items() if z.size})
+        gains = [(name, self.gains(axes[name])) for name in sorted(shortlist)]
+        return max(gains, key=lambda pair: pair[1].mean(), default=("nothing", 0 * self.hindsight))
 
     def _latent_gains(self, latents: np.ndarray) -> np.ndarray:
         """Give what latents [H, Z] gain at each decision [D], once a faint trace is hidden."""
         last, clock = self._histories.present(np.arange(len(latents)))
-        return self._gains(blurred(latents, last, clock, self._episodes)[self._rows])
+        return self.gains(blurred(latents, last, clock, self._episodes)[self._rows])
 
-    def _gains(self, features: np.ndarray) -> np.ndarray:
+    def gains(self, features: np.ndarray) -> np.ndarray:
         """Give what a read-out of features earns over the floor at each decision [D]."""
-        return self._reader.earned(features) - self._reader.floor
+        return self.reader.earned(features) - self.reader.floor
 
     @cached_property
-    def _memory_pays(self) -> bool:
+    def memory_pays(self) -> bool:
         """Whether the histories themselves show that remembering beats the floor."""
         if self.exact:
-            return self._evident(self._hindsight)
+            return self.evidence.evident(self.hindsight)
         # Hindsight may know luck, but not that of a twin, which shares only the history.
-        return self._evident(self._best_summary[1]) or self._evident(
-            self._hindsight * self._twinned
+        return self.evidence.evident(self.best_summary[1]) or self.evidence.evident(
+            self.hindsight * self._twinned
         )
 
     def _gains_from_the_past(self, latents: np.ndarray, gains: np.ndarray) -> bool:
@@ -117,7 +125,7 @@ class Stakes:
 
         If they stay, it may only read the present better than the floor does.
         """
-        if self.exact or not self._evident(gains):
+        if self.exact or not self.evidence.evident(gains):
             return False
         last, clock = self._histories.present(self._rows)
         cells: dict[tuple[bytes, int], list[int]] = {}
@@ -127,39 +135,23 @@ class Stakes:
         for rows in cells.values():
             swapped[rows] = latents[np.roll(rows, 1)]
         lost = gains - self._latent_gains(swapped)
-        return self._evident(lost) and lost.mean() > gains.mean() / 2
+        return self.evidence.evident(lost) and lost.mean() > gains.mean() / 2
 
     def _share(self, gains: np.ndarray) -> Memory:
         """Set gains [D] against the ceiling."""
         if self.exact:
-            ceilings = {EXACT: self._hindsight}
+            ceilings = {EXACT: self.hindsight}
         else:
-            ceilings = {HINDSIGHT: self._hindsight, WHOLE_HISTORY: self._best_summary[1]}
+            ceilings = {HINDSIGHT: self.hindsight, WHOLE_HISTORY: self.best_summary[1]}
         name, ceiling = max(ceilings.items(), key=lambda pair: pair[1].mean())
         at_stake = max(float(ceiling.mean()), float(gains.mean()))
-        if not self._evident(ceiling):  # then only a bound from above is known
-            name, ceiling = LATENT, -self._reader.floor
-        chances = np.full(self.n_episodes, 1 / self.n_episodes)
-        draws = np.random.default_rng(0).multinomial(self.n_episodes, chances, _REDRAWS)
-        earned, possible = (draws @ np.bincount(self._groups, part) for part in (gains, ceiling))
-        shares = earned / possible.clip(1e-9 * at_stake)
-        low, middle, high = np.quantile(shares, [0.025, 0.5, 0.975]).tolist()
-        low, high = (middle + _WIDER * (end - middle) for end in (low, high))
-        share = float(gains.mean()) / at_stake
-        return Memory(share, (min(low, share), max(min(high, 1), share)), at_stake, name)
+        if not self.evidence.evident(ceiling):  # then only a bound from above is known
+            name, ceiling = LATENT, -self.reader.floor
+        share, low, high = self.evidence.share(gains, ceiling, at_stake)
+        return Memory(share, (low, high), at_stake, name)
 
-    def _evident(self, gains: np.ndarray) -> bool:
-        """Say whether gains [D] are clearly above 0, and large enough to matter."""
-        return bool(gains.mean() > max(_EVIDENT * self._error(gains), _NOTICEABLE * self._usual))
-
-    def _error(self, gains: np.ndarray) -> float:
-        """Give the standard error of the mean of gains [D], which are alike within an episode."""
-        by_episode = np.bincount(self._groups, gains - gains.mean())
-        return _WIDER * float(np.linalg.norm(by_episode)) / len(gains)
-
-    @cached_property
-    def _usual(self) -> float:
-        """What a middling action loses against the best, at the less weighty decisions."""
+    def _usual_loss(self) -> float:
+        """Give what a middling action loses against the best, at the less weighty decisions."""
         losses = -np.nanmedian(self._returns, 1)
         return float(np.quantile(losses[losses > 0], 0.1)) if losses.any() else 0.0
 
@@ -175,14 +167,14 @@ class Stakes:
 
     def _why_none(self, gains: np.ndarray) -> str:
         """Say why there is no score, when nothing shows that remembering pays."""
-        most = -self._reader.floor.mean()  # what hindsight gains with all its luck
-        if most <= _NEGLIGIBLE * -np.nanmean(self._returns):
+        most = -self.reader.floor.mean()  # what hindsight gains with all its luck
+        if self.present_suffices:
             best = "the exact belief" if self.exact else "hindsight"
             return (
                 "These episodes need no memory: the last observation and the clock earn about as "
                 f"much as {best} does."
             )
-        if self._evident(gains):
+        if self.evidence.evident(gains):
             return (
                 f"This latent earns {gains.mean():.2g} more at a decision than our read-out of the "
                 "last observation and the clock. But nothing shows that this comes from the past, "

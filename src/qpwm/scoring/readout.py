@@ -13,6 +13,7 @@ from scipy.linalg import eigh
 from sklearn import config_context
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import euclidean_distances
+from threadpoolctl import ThreadpoolController
 
 _FOLDS = 4
 _FIRST = slice(500)  # the decisions on which a kernel is chosen; they come in a random order
@@ -60,15 +61,21 @@ class Reader:
         lead = by_number - earned
         return by_number if lead.sum() > 2 * np.linalg.norm(lead) else earned
 
+    def quickly_earned(self, features: np.ndarray) -> np.ndarray:
+        """Give the same as `earned` in a tenth of the time, with one kernel that is not tuned."""
+        if not features.size:
+            return self.floor
+        gram = self._untuned_kernel(_feature_kernels(features))
+        return self._earned(self._predicted(gram, self._targets))
+
     def shortlist(self, features: dict[str, np.ndarray]) -> set[str]:
         """Name the features [D, Z] that do best in quick trials on the first decisions."""
         errors, earned = {}, {}
         for name, values in features.items():
-            linear, widest, wide, *_ = _feature_kernels(values, _FIRST)
-            gram = (linear + widest + wide) / 3 * (1 + self._situation[_FIRST, _FIRST])
-            errors[name] = self._error(gram + self._floor_kernel[_FIRST, _FIRST], self._targets)
+            kernels = _feature_kernels(values, _FIRST)
+            errors[name] = self._error(self._untuned_kernel(kernels), self._targets)
             if self._returns.shape[1] > _FEW_ACTIONS:
-                earned[name] = -self._earned(self._by_number(linear)).mean()
+                earned[name] = -self._earned(self._by_number(kernels[0])).mean()
         return {min(trial, key=trial.__getitem__) for trial in (errors, earned) if trial}
 
     def foreseen(self, known: np.ndarray, paid: np.ndarray) -> np.ndarray:
@@ -118,6 +125,12 @@ class Reader:
         axes = principal_axes(last - last.mean(0), _PRESENT_AXES)
         axes = axes[:, axes.std(0) > 1e-3 * axes.std(0).max(initial=0)]
         return self._with_features(gram, _feature_kernels(axes)) if axes.size else gram
+
+    def _untuned_kernel(self, kernels: list[np.ndarray]) -> np.ndarray:
+        """Add to the floor's kernel a blend of the features' three smoothest, by situation too."""
+        rows = slice(len(kernels[0]))
+        blend = sum(kernels[:3]) / 3 * (1 + self._situation[rows, rows])
+        return blend + self._floor_kernel[rows, rows]
 
     def _with_features(self, base: np.ndarray, kernels: list[np.ndarray]) -> np.ndarray:
         """Add to `base` the best of these kernels, each tried alone and by situation."""
@@ -172,7 +185,10 @@ def _chosen(returns: np.ndarray, ratings: np.ndarray) -> np.ndarray:
 def held_out(gram: np.ndarray, targets: np.ndarray, folds: np.ndarray) -> np.ndarray:
     """Predict each fold's targets [N, A] from the others', by a kernel [N, N] with penalty 1."""
     predicted = np.zeros(targets.shape)
-    with config_context(assume_finite=True, skip_parameter_validation=True):
+    with (
+        config_context(assume_finite=True, skip_parameter_validation=True),
+        _thread_pools().limit(limits=1),  # numpy's and scipy's would fight for the cores
+    ):
         for fold in np.unique(folds):
             test, train = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
             if len(train):
@@ -181,6 +197,9 @@ def held_out(gram: np.ndarray, targets: np.ndarray, folds: np.ndarray) -> np.nda
                 model.fit(known[train].astype(float), targets[train] - mean)
                 predicted[test] = mean + known[test] @ model.dual_coef_
     return predicted
+
+
+_thread_pools = cache(ThreadpoolController)
 
 
 def _feature_kernels(features: np.ndarray, rows: slice = slice(None)) -> list[np.ndarray]:

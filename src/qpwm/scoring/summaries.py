@@ -14,7 +14,7 @@ _FITTED = 1000  # frames on which the reduction is fitted
 def summaries(histories: Histories, rows: np.ndarray, returns: np.ndarray) -> dict[str, np.ndarray]:
     """Give features [rows, Z] of these histories by name. `returns` [rows, A] choose one lag."""
     frames, seen, actions = histories.steps(rows)
-    shown, lengths = np.pad(_reduced(frames), ((0, 1), (0, 0))), (seen >= 0).sum(1)
+    shown, lengths = np.pad(reduced_frames(frames), ((0, 1), (0, 0))), (seen >= 0).sum(1)
 
     def ago(steps: int) -> np.ndarray:
         """Give the observations of so many steps before the last, or zeros."""
@@ -49,7 +49,7 @@ def summaries(histories: Histories, rows: np.ndarray, returns: np.ndarray) -> di
     return found
 
 
-def _reduced(frames: np.ndarray) -> np.ndarray:
+def reduced_frames(frames: np.ndarray) -> np.ndarray:
     """Give frames as they are if they are small, and otherwise on their first principal axes."""
     flat = frames.reshape(len(frames), -1)
     if flat.shape[1] <= 4 * _AXES:

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
+from torch import Tensor
 
 from qpwm.errors import QpwmError
 from qpwm.streams import stream
 from qpwm.study.agent.planning.cem import plan_draws
 from qpwm.study.agent.planning.planner import Planner
 from qpwm.tasks.episodes import no_actions
-from qpwm.tasks.simulator import unscaled
+from qpwm.tasks.simulator import scaled, unscaled
 
 
 class Agents:
@@ -61,6 +62,40 @@ class Agent:
 
         That is the number of a discrete action or, for a `Box`, the action itself as a flat array.
         """
+        return self._native(self._agents.act(np.zeros(1, int), self._checked(observation))[0])
+
+    def initial(self) -> Tensor:
+        """Give the latent with which an episode begins, for `qpwm.diagnose`."""
+        return self._planner.model.start(1)[0]
+
+    def step(self, state: Tensor, observation: ArrayLike, action: Any, reward: float = 0) -> Any:
+        """Give the next latent and action, for `qpwm.diagnose`. It leaves `act`'s episode alone."""
+        (state,), (action,) = self.step_many([state], [observation], [action], [reward])
+        return state, action
+
+    def step_many(
+        self,
+        states: list[Tensor],
+        observations: list[Any],
+        actions: list[Any],
+        rewards: list[float],
+    ) -> tuple[list[Tensor], list[Any]]:
+        """Do `step` for several episodes at once. Every plan is searched with the same draws."""
+        model, bounds = self._planner.model, self._planner.model.action_bounds
+        taken = no_actions(len(states), bounds.shape[1])
+        for row, action in enumerate(actions):
+            if action is not None:
+                taken[row] = scaled(np.ravel(action), bounds) if bounds.size else action
+        seen = model.embed(np.concatenate(list(map(self._checked, observations))))
+        led_by = torch.tensor(taken) if bounds.size else torch.tensor(taken).long()
+        latents = model.observe(torch.stack(states), led_by, seen)
+        draws = plan_draws(
+            self._planner.settings, 0, np.zeros(len(states), int), 0, bounds.shape[1]
+        )
+        return list(latents), list(map(self._native, self._planner(latents, draws).numpy()))
+
+    def _checked(self, observation: ArrayLike) -> np.ndarray:
+        """Give an observation as a batch [1, F], and refuse one that the model cannot take."""
         size = self._planner.model.observation_size
         try:
             seen = np.asarray(observation, float).reshape(1, size)
@@ -73,6 +108,9 @@ class Agent:
             ) from None
         if not np.isfinite(seen).all() or np.ma.is_masked(observation):
             raise QpwmError("The observation must be finite, with no NaN, infinity or mask.")
-        action = self._agents.act(np.zeros(1, int), seen)[0]
+        return seen
+
+    def _native(self, action: np.ndarray) -> Any:
+        """Turn one of the planner's actions into a number, or a vector within the task's bounds."""
         bounds = self._planner.model.action_bounds
         return unscaled(action, bounds) if bounds.size else int(action)
