@@ -155,6 +155,7 @@ def _diagnosed(lockstep: Lockstep, budget: int, key: int) -> Report:
     )
     if not (readings and shares and pays):
         return report
+    shown = traces if shares.has_cue and shares.trace.from_start else traces[:1]
     return replace(
         report,
         lost_after=lost_after if finding.verdict == "lost" else None,
@@ -163,7 +164,7 @@ def _diagnosed(lockstep: Lockstep, budget: int, key: int) -> Report:
         taken_in=shares.taken_in,
         stored=shares.stored,
         used=shares.used,
-        curves=[_curves(trace, readings.numbers, shares.ceiling) for trace in traces],
+        curves=[_curves(trace, readings.numbers, shares.ceiling) for trace in shown],
     )
 
 

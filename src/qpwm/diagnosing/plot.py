@@ -11,13 +11,19 @@ from qpwm.plotting import ACCENT, GREY, canvas
 if TYPE_CHECKING:
     from qpwm.diagnosing.report import Report
 
+_NEAR = 10  # steps before the choice, which are always drawn
+
 
 def trace_figure(report: "Report") -> Figure:
     """Draw one panel for each way of lining up the choices' pasts. Time runs to the right."""
     figure, (panels,) = canvas(1, len(report.curves), height=3)
+    # Long before a cue that keeps its distance to the choice, there is nothing to see.
+    steady = report.delay is not None and len(report.curves) == 1
+    furthest = max(_NEAR, 3 * (report.delay or 0)) if steady else np.inf
     for axes, curves in zip(panels, report.curves, strict=True):
         lines = ("the observation", curves.observation, GREY), ("the state", curves.state, ACCENT)
         for name, shares, colour in lines:
+            shares = {place: share for place, share in shares.items() if place <= furthest}
             value, low, high = np.transpose(list(shares.values()))
             axes.plot(list(shares), value, ".-", color=colour, label=f"read from {name}")
             axes.fill_between(list(shares), low, high, color=colour, alpha=0.15, lw=0)
