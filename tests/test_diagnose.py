@@ -96,15 +96,15 @@ def test_so_is_one_that_never_changes():
 class Leaky(Rememberer):
     """Adds to the very array that `initial` gives."""
 
-    def __init__(self):
+    def __init__(self, kept):
         super().__init__()
-        self.total = np.zeros(1)
+        self.total, self.kept = np.zeros(1), kept
 
     def initial(self):
         return super().initial(), self.total
 
     def step(self, state, observation, *rest):
-        state[1][:] = 0.9 * state[1] + observation[0]
+        state[1][:] = self.kept * state[1] + observation[0]
         inner, action = super().step(state[0], observation, *rest)
         return (inner, state[1]), action
 
@@ -117,9 +117,11 @@ class Noisy(Rememberer):
         return state | {"cue": state["cue"] + self.rng.normal(0, 0.001)}, action
 
 
-@pytest.mark.parametrize("agent, leaks", [(Leaky, True), (Noisy, False)])
+@pytest.mark.parametrize(
+    "agent, leaks", [(Leaky(0.5), True), (Leaky(0.99), True), (Noisy(), False)]
+)
 def test_and_one_that_leaks_between_episodes(agent, leaks):
-    assert ("leaks" in str(diagnose(agent(), Cue, steps=3000))) == leaks
+    assert ("leaks" in str(diagnose(agent, Cue, steps=3000))) == leaks
 
 
 class Shown(Cue):
@@ -165,6 +167,107 @@ def test_a_sound_agent_is_not_blamed_for_its_luck():
     assert diagnose(Rememberer(), unreliable, steps=30_000).verdict == "sound"
 
 
+class Late(Long):
+    """The right choice costs a toll at once, and pays 20 steps later."""
+
+    def step(self, action):
+        toll = self.time == self.delay and action == self.cue
+        self.won, self.time = toll or (self.time > 0 and self.won), self.time + 1
+        return self.shown(), self.won * (self.time == 30) - 0.3 * toll, self.time == 30, False, {}
+
+
+@pytest.mark.parametrize("fault, verdict", [({}, "sound"), ({"reset_every": 4}, "lost")])
+def test_a_choice_is_found_and_followed_however_late_it_pays(fault, verdict):
+    assert diagnose(Rememberer(**fault), Late, steps=40_000).verdict == verdict
+
+
+def test_a_tiny_cost_at_every_step_does_not_hide_the_choice():
+    task = variant(delay=20, pay=lambda s, a, last: (last and a == s.cue) - 0.001 * a)
+    assert diagnose(Rememberer(reset_every=4), task, steps=30_000).lost_after == 4
+
+
+class TwoCues(Cue):
+    """Bits at steps 0 and 3, which are asked for at steps 7 and 8."""
+
+    delay = 8
+
+    def shown(self):
+        self.cue = self.np_random.integers(2) if self.time == 3 else self.cue
+        self.first = self.first if self.time else self.cue
+        return np.float32([(2 * self.cue - 1) * (self.time in (0, 3)), self.time >= 7])
+
+    def pay(self, action, last):
+        return float(self.time >= 7 and action == (self.cue if last else self.first))
+
+
+def test_an_agent_that_keeps_one_cue_of_two_is_not_sound():
+    class First(Rememberer):
+        def step(self, state, seen, *rest):
+            return super().step(state, seen * [state["time"] == 0, 1], *rest)
+
+    assert diagnose(First(), TwoCues, steps=20_000).verdict == "not-stored"
+
+
+class Wandering(Varying):
+    """The cue comes at any of the first five steps."""
+
+    def reset(self, *, seed=None, options=None):
+        self.shown_at = np.random.default_rng([seed or 0, 1]).integers(5)
+        return super().reset(seed=seed)
+
+    def shown(self):
+        return np.float32(
+            [(2 * self.cue - 1) * (self.time == self.shown_at), self.time == self.delay]
+        )
+
+    delay = 99
+
+
+def test_a_cue_is_traced_wherever_it_comes():
+    class Brief(Rememberer):
+        """Keeps the last two observations."""
+
+        def initial(self):
+            return np.zeros(2)
+
+        def step(self, state, seen, *_):
+            return np.r_[seen[0], state[0]], 0
+
+    report = diagnose(Brief(), Wandering, steps=20_000)
+    assert (report.lost_after, report.curves[-1].axis) == (2, "steps after the cue")
+
+
+class Doors(Cue):
+    """After the cue it must face the right door, and enter it. Each step costs a little."""
+
+    action_space, delay = spaces.Discrete(3), 2
+
+    def step(self, action):
+        if self.time < self.delay:
+            self.time, self.facing = self.time + 1, -1
+        elif action < 2:
+            self.facing = action
+        elif self.facing >= 0:
+            return self.shown(), float(self.facing == self.cue), True, False, {}
+        return (
+            np.float32([0, (self.time == self.delay) * (2 + self.facing) / 3]),
+            -0.001,
+            False,
+            False,
+            {},
+        )
+
+
+def test_an_agent_that_undoes_a_wrong_action_is_judged_by_swaps():
+    class Stubborn(Rememberer):
+        def step(self, state, seen, *rest):
+            state, door = super().step(state, seen, *rest)
+            return state, 2 if round(3 * seen[1]) - 2 == door else door
+
+    report = diagnose(Stubborn(), limited(Doors))
+    assert report.verdict == "sound" and report.at_stake.value > 0.1 and report.stored is None
+
+
 def test_thin_evidence_is_unclear():
     assert diagnose(Rememberer(heedless=True), Long, steps=500).verdict == "unclear"
 
@@ -183,6 +286,8 @@ def test_an_action_that_is_a_vector_is_judged_as_it_was_given():
             return state, torch.tensor([1.5 * named], requires_grad=True)
 
     assert diagnose(Steerer(), Steering).verdict == "sound"
+    with pytest.raises(QpwmError, match=r"the action \[3.0\] at step 0"):
+        diagnose(Constant([3.0]), Steering)
 
 
 class Batched(Rememberer):
@@ -193,7 +298,7 @@ class Batched(Rememberer):
         return zip(*map(self.step, *turns), strict=True)
 
 
-@pytest.mark.parametrize("task", [variant(cues.Corridor), variant(cues.Corridor)()])
+@pytest.mark.parametrize("task", [cues.Corridor(), *in_full(cues.Corridor)])
 def test_batches_change_no_reading(task):
     batched = Batched(walk=2)
     one, many = (diagnose(agent, task, steps=80_000) for agent in (Rememberer(walk=2), batched))
@@ -205,6 +310,11 @@ class Tired(Rememberer):
         return super().step(state, *rest) if state["time"] < 3 else 1 / 0
 
 
+def test_a_subclass_that_changes_step_is_played_by_it():
+    forgetful = variant(Batched, step=lambda self, *_: (self.initial(), 0))()
+    assert diagnose(forgetful, Cue).verdict == "not-stored" and not forgetful.widest
+
+
 class Growing(Constant):
     def step(self, state, *_):
         return np.r_[state, 0], 0
@@ -214,7 +324,7 @@ class Growing(Constant):
     "agent, message",
     [
         (Tired(), r"raised ZeroDivisionError.* at step 3 of the episode with seed \d+"),
-        (type("Both", (Tired, Batched), {})(), "raised ZeroDivisionError.* at step 3"),
+        (type("Both", (Batched, Tired), {})(), "raised ZeroDivisionError.* at step 3"),
         (Constant(7), r"the action 7 at step 0 .* not in Discrete\(2\)"),
         (Growing(0), "4 numbers at step 1"),
         (type("Lost", (Constant,), {"initial": lambda _: [np.nan]})(0), "NaN .* at step 0"),

@@ -104,7 +104,7 @@ def _normalizer(model: Any, given: Any) -> VecNormalize | None:
     if isinstance(given, str | PathLike):
         try:
             given = pickle.loads(Path(given).read_bytes())
-        except (OSError, EOFError, pickle.UnpicklingError) as error:
+        except Exception as error:  # other bytes fail as a pickle in any way
             raise QpwmError(f"{given} is not a file that VecNormalize saved: {error}") from None
     if given is None:
         given = model.get_vec_normalize_env()
@@ -120,6 +120,11 @@ def _normalizer(model: Any, given: Any) -> VecNormalize | None:
             )
     if given and not isinstance(given, VecNormalize):
         raise QpwmError(f"normalize must be a VecNormalize, its file or False, not {given!r:.80}.")
+    if given and _form(given.observation_space) != _form(model.observation_space):
+        raise QpwmError(
+            f"That VecNormalize is for {given.observation_space!s:.200}, and the model sees "
+            f"{model.observation_space!s:.200}. Give the one that it was trained with."
+        )
     return given or None
 
 
@@ -165,7 +170,7 @@ class MemoryCallback(BaseCallback):
         self._last = _seconds(lambda: score(noise, self._histories).memory)
 
     def _on_training_start(self) -> None:
-        self._agent = Agent(self.model).on(*self._task)
+        self._agent = Agent(self.model, self.model.get_vec_normalize_env() or False).on(*self._task)
         self._began, self._spent, self._scored_at = perf_counter(), 0.0, self.num_timesteps
 
     def _on_step(self) -> bool:

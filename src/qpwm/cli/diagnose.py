@@ -3,6 +3,7 @@
 import json
 import sys
 from contextlib import redirect_stdout
+from inspect import signature
 from pathlib import Path
 from typing import Annotated, Any
 from zipfile import is_zipfile
@@ -46,7 +47,7 @@ def diagnose(
     if plot and report.curves:
         report.plot(plot)
     elif plot:
-        print(f"{plot} was not written: nothing shows that remembering pays.", file=sys.stderr)
+        print(f"{plot} was not written: no choice shows that remembering pays.", file=sys.stderr)
 
 
 def _loaded(source: str) -> Any:
@@ -54,7 +55,13 @@ def _loaded(source: str) -> Any:
     if is_code(source):
         found = load_object(source)
         makes_one = isinstance(found, type) or (callable(found) and not hasattr(found, "step"))
-        return found() if makes_one else found
+        if not makes_one:
+            return found
+        try:
+            signature(found).bind()
+        except TypeError as error:
+            raise QpwmError(f"{source} must make an agent from no arguments: {error}.") from None
+        return found()
     if (path := Path(source).expanduser()).is_dir():
         from qpwm.study.storage.runs import load_agent
 

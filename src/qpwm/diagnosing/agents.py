@@ -1,6 +1,7 @@
 """Step anyone's agent, and check and copy what it gives back."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -37,7 +38,11 @@ class Stepper:
                 f"step(state, observation, action, reward). A {type(agent).__name__} is neither."
             )
         self.agent, self._actions = agent, actions
-        self.takes_batches = hasattr(agent, "step_many")
+        # A subclass that changes `step` alone must not be played by the `step_many` of its base.
+        owners = (vars(owner) for owner in type(agent).__mro__)
+        self.takes_batches = "step_many" in next(
+            (o for o in owners if {"step", "step_many"} & o.keys()), ()
+        )
 
     def initial(self) -> Any:
         try:
@@ -76,13 +81,19 @@ class Stepper:
         return found[0], found[1]
 
     def _our_action(self, action: Any, turn: Turn) -> Any:
-        try:
-            return self._actions.ours(_array(action))
-        except (QpwmError, ValueError):
-            raise QpwmError(
-                f"The agent gave the action {action!r:.80} at {turn.place}, which is not in "
-                f"{self._actions.space}."
-            ) from None
+        with suppress(QpwmError, ValueError):
+            ours = self._actions.ours(given := _array(action))
+            # A vector is clipped on the way.
+            if self._actions.choices or np.allclose(
+                self._actions.native(ours).ravel(),
+                given.ravel(),
+                atol=1e-4 * np.ptp(self._actions.bounds),
+            ):
+                return ours
+        raise QpwmError(
+            f"The agent gave the action {action!r:.80} at {turn.place}, which is not in "
+            f"{self._actions.space}."
+        )
 
 
 def copied(state: Any) -> Any:
@@ -95,7 +106,12 @@ def copied(state: Any) -> Any:
         return {name: copied(part) for name, part in state.items()}
     if isinstance(state, tuple | list):
         return getattr(state, "_make", type(state))(map(copied, state))
-    return state if _is_immutable_array(state) else deepcopy(state)
+    if _is_immutable_array(state):
+        return state
+    try:
+        return deepcopy(state)
+    except TypeError:
+        raise _no_state(state) from None
 
 
 def flat_state(state: Any) -> np.ndarray:
@@ -103,11 +119,15 @@ def flat_state(state: Any) -> np.ndarray:
     try:
         parts = [np.asarray(_array(part), np.float32).ravel() for part in _parts(state)]
     except (TypeError, ValueError):
-        raise QpwmError(
-            "The agent's state must be an array or a tensor, or a tuple or a dict of them, "
-            f"not {state!r:.80}."
-        ) from None
+        raise _no_state(state) from None
     return np.concatenate([np.zeros(0, np.float32), *parts])
+
+
+def _no_state(found: Any) -> QpwmError:
+    return QpwmError(
+        "The agent's state must be an array or a tensor, or a tuple or a dict of them, "
+        f"not {found!r:.80}."
+    )
 
 
 def _parts(state: Any) -> Iterator[Any]:

@@ -6,29 +6,26 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.ensemble import ExtraTreesRegressor
 
 from qpwm.collecting.forks.player import Player
-from qpwm.collecting.forks.rows import stacked_frames
 from qpwm.collecting.forks.trials import (
     MOST_FORKED,
     Entangled,
     candidates,
-    event_distances,
     may_tabulate,
     reward_table,
 )
 from qpwm.diagnosing.agents import Turn
+from qpwm.diagnosing.aiming import Aim, drawn
 from qpwm.diagnosing.lockstep import Job, Lockstep
 from qpwm.diagnosing.playing import Played, play_on, replay
-from qpwm.scoring.summaries import reduced_frames
 from qpwm.streams import stream
 
 MOST_CHOICES = 600
 TAIL = 250  # the most steps that the agent plays on after a fork
-_SLACK = 16  # steps in which it may make up for a detour
 _TIE = 0.1  # of the range of a choice's returns
-_ANYWHERE = 0.02  # the least chance of a fork, as a share of the mean
+_ROUNDS = 5  # of forks, after each of which the next are aimed afresh
+_ANYWHERE = 0.05  # the least rating of a step, where the mean is 1
 
 
 class Choice(NamedTuple):
@@ -52,16 +49,17 @@ def choices_of(
 
     It also says whether the agent played on after the forks, and so could undo an action.
     """
-    rng, found = np.random.default_rng(stream(key, "forks")), None
+    rng, aim = np.random.default_rng(stream(key, "forks")), Aim(lockstep.player, episodes)
+    found: list[Choice] = []
     if may_tabulate(lockstep.player) and all(episode.ended for episode in episodes):
         with suppress(Entangled):
             found = _tabulated(lockstep, episodes, 2 * budget, rng)  # it needs no agent
-    played_on = found is None
-    if found is None:
-        steps = _aimed(lockstep.player, episodes, rng)[: 4 * MOST_CHOICES]
-        found = forked(lockstep, episodes, steps, budget, rng)
-    found = [choice for choice in found if np.nanmax(choice.returns) > np.nanmin(choice.returns)]
-    return [found[i] for i in rng.permutation(len(found))[:MOST_CHOICES]], played_on
+    if played_on := not found:
+        found = _in_rounds(lockstep, episodes, aim, budget, rng)
+    rows, returns = _rows_and_returns(episodes, found)
+    matters = np.flatnonzero(np.nanmax(returns, 1) > np.nanmin(returns, 1))
+    kept = drawn(aim.uncertain(rows, returns)[rows[matters]] + _ANYWHERE, rng)[:MOST_CHOICES]
+    return [found[i] for i in rng.permutation(matters[kept])], played_on
 
 
 def _tabulated(
@@ -76,20 +74,32 @@ def _tabulated(
     return found
 
 
-def _aimed(player: Player, episodes: list[Played], rng: np.random.Generator) -> list[Step]:
-    """Put all steps in a random order that favours those which look as if an event were near.
-
-    It goes by what a step shows, and not by what followed. Forks before real rewards would meet
-    the agent mostly where it was about to be right.
-    """
+def _in_rounds(
+    lockstep: Lockstep, episodes: list[Played], aim: Aim, budget: int, rng: np.random.Generator
+) -> list[Choice]:
+    """Fork steps near events and anywhere at first, and then those like the choices so far."""
     steps = [Step(n, time) for n, episode in enumerate(episodes) for time in range(len(episode))]
-    frames = stacked_frames([f for one in episodes for f in one.frames], player.observations.size)
-    present = np.c_[reduced_frames(frames), [step.time for step in steps]]
-    nearness = 1 / np.concatenate(list(map(event_distances, episodes)))
-    trees = ExtraTreesRegressor(8, min_samples_leaf=16, random_state=0)
-    chances = trees.fit(present, nearness.clip(0) ** 2).predict(present)
-    chances += _ANYWHERE * chances.mean() or 1
-    return [steps[i] for i in np.argsort(rng.exponential(size=len(steps)) / chances)]
+    found: list[Choice] = []
+    near_events = aim.near_events()
+    ratings, is_new, end = near_events + 1, np.ones(len(steps), bool), lockstep.steps + budget
+    for left in range(_ROUNDS, 0, -1):
+        order = drawn(ratings, rng)
+        chosen = [steps[row] for row in order[is_new[order]][: MOST_CHOICES // 2]]
+        found += forked(lockstep, episodes, chosen, max(1, (end - lockstep.steps) // left), rng)
+        rows, returns = _rows_and_returns(episodes, found)
+        is_new[rows] = False
+        # Until something uncertain is found, half of the forks go on looking elsewhere.
+        uncertain = aim.uncertain(rows, returns)
+        elsewhere = (near_events + 1) * (_ANYWHERE if uncertain.any() else 1 / 2)
+        ratings = uncertain + aim.like_choices(rows, returns) + elsewhere
+    return found
+
+
+def _rows_and_returns(episodes: list[Played], found: list[Choice]) -> tuple[np.ndarray, np.ndarray]:
+    """Give the choices' places [D] among all steps of the episodes, and their returns [D, A]."""
+    starts = np.cumsum([0, *map(len, episodes)])
+    rows = np.array([starts[choice.number] + choice.time for choice in found])
+    return rows, np.array([choice.returns for choice in found])
 
 
 def forked(
@@ -112,10 +122,8 @@ def forked(
             taken = episode.actions[step.time]
             tried = [i for i in rng.permutation(len(options)) if np.any(options[i] != taken)]
             begun.append((step, tried := tried[: MOST_FORKED - 1]))
-            distance = abs(int(event_distances(episode)[step.time]))
-            stop = step.time + min(2 * distance + _SLACK, TAIL)
             for action in taken, *(options[i] for i in tried):
-                yield partial(_fork, episode, step.time, action, stop, luck)
+                yield partial(_fork, episode, step.time, action, luck)
 
     earned, found = iter(lockstep.run(jobs())), []
     for (number, time), tried in begun:
@@ -139,9 +147,7 @@ def _without_stalling(returns: np.ndarray, is_own: np.ndarray) -> np.ndarray:
     return np.where(ties & ~is_own, worst, returns)
 
 
-def _fork(
-    episode: Played, time: int, action: Any, stop: int, luck: int | None, player: Player
-) -> Job[float]:
+def _fork(episode: Played, time: int, action: Any, luck: int | None, player: Player) -> Job[float]:
     """Give what an action earns at a step, with the agent's play after it; NaN if it is illegal."""
     replay(player, episode, time)
     if player.masked and action not in player.legal():
@@ -150,4 +156,4 @@ def _fork(
         player.env.unwrapped.np_random = np.random.default_rng(luck)
     reward = player.step(action)
     turn = Turn(episode.states[time], player.seen, action, reward, episode.seed, time + 1)
-    return reward + (yield from play_on(player, turn, stop))
+    return reward + (yield from play_on(player, turn, time + TAIL))

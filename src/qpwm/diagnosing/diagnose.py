@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from qpwm.collecting.forks.player import Player
 from qpwm.collecting.forks.survey import is_image
 from qpwm.collecting.progress import Bar
 from qpwm.collecting.requested import RequestedTask, source_of
-from qpwm.diagnosing.absence import why_absent
+from qpwm.diagnosing.absence import is_luck, swap_casts_doubt, why_absent
 from qpwm.diagnosing.agents import Stepper
 from qpwm.diagnosing.choices import MOST_CHOICES, Step, choices_of
 from qpwm.diagnosing.interventions import intervene
@@ -20,7 +20,7 @@ from qpwm.diagnosing.lockstep import Lockstep
 from qpwm.diagnosing.playing import Played, play
 from qpwm.diagnosing.report import Curves, Report
 from qpwm.diagnosing.tracing import Point, Readings, Trace, traces_of
-from qpwm.diagnosing.verdict import ABSENT, UNMEASURED, Shares
+from qpwm.diagnosing.verdict import ABSENT, UNMEASURED, Figures, Shares
 from qpwm.diagnosing.wiring import Wiring, wiring_of
 from qpwm.envs import ENVS, environment_id
 from qpwm.errors import QpwmError, check_whole
@@ -124,47 +124,39 @@ def _diagnosed(lockstep: Lockstep, budget: int, key: int) -> Report:
     delay = shares.trace.delay if shares and shares.has_cue else None
     steps = [Step(*choice[:2]) for choice in choices] if readings else _anywhere(episodes, rng)
     leads = [] if delay is None else [delay // 2, delay]
-    costs = intervene(lockstep, episodes, steps, leads, budget // 4, rng)
+    costs = intervene(lockstep, episodes, steps, leads, budget // 3, rng)
 
-    # A state can gain by reading the present better than our floor does. No swap costs then.
-    pays = shares and (shares.history_pays or (costs.swap_matters and shares.anything_pays))
-    lost_after = shares.trace.lost_after() if shares and delay is not None else None
-    if shares and pays:
-        finding = shares.finding(lost_after)
-        undoes = played_on and costs.swap_matters and shares.misses(costs.swap.value)
-        if undoes and finding.verdict != "sound":
-            finding = shares.finding_by_swap(costs.swap.value)
+    figures, curves = Figures(), []
+    undoes = played_on and shares is not None and shares.miss_swaps(costs)
+    if readings and shares and shares.pays(costs) and not undoes:
+        luck = partial(is_luck, lockstep, episodes, readings, readings.earned, budget, key)
+        finding, figures = shares.finding(luck), shares.figures
+        shown = dict.fromkeys([traces[0], shares.trace] if shares.has_cue else traces[:1])
+        curves = [_curves(trace, readings.numbers, shares.ceiling) for trace in shown]
     elif costs.swap_matters:
-        finding = shares.finding_by_swap(costs.swap.value) if shares else UNMEASURED
+        finding = shares.finding_by_swaps(costs) if shares else UNMEASURED
+        figures = Figures(at_stake=costs.moved, used=costs.one_way)
     else:
-        finding = ABSENT[why_absent(lockstep, episodes, readings, budget, key)]
+        reason = why_absent(lockstep, episodes, readings, len(choices), budget, key)
+        finding = ABSENT["few" if swap_casts_doubt(reason, costs.swap, readings) else reason]
 
     wiring = wiring_of(lockstep.stepper, episodes)
     returns = np.array([sum(episode.rewards) for episode in episodes])
-    report = Report(
+    return Report(
         *finding,
+        **figures._asdict(),
+        lost_after=shares.lost_after if shares and finding.verdict == "lost" else None,
+        delay=delay,
+        curves=curves,
         notes=_notes(wiring),
+        resets=wiring.resets,
+        swap_cost=costs.swap,
+        wipe_costs=costs.wipes,
         task=lockstep.bar.name,
         episodes=len(episodes),
         choices=len(choices),
         simulator_steps=lockstep.steps,
         mean_return=Evidence(np.arange(len(returns))).mean(returns),
-        swap_cost=costs.swap,
-        wipe_costs=costs.wipes,
-        resets=wiring.resets,
-    )
-    if not (readings and shares and pays):
-        return report
-    shown = traces if shares.has_cue and shares.trace.from_start else traces[:1]
-    return replace(
-        report,
-        lost_after=lost_after if finding.verdict == "lost" else None,
-        delay=delay,
-        at_stake=shares.at_stake,
-        taken_in=shares.taken_in,
-        stored=shares.stored,
-        used=shares.used,
-        curves=[_curves(trace, readings.numbers, shares.ceiling) for trace in shown],
     )
 
 
@@ -183,14 +175,14 @@ def _curves(trace: Trace, numbers: np.ndarray, ceiling: np.ndarray) -> Curves:
                 found[place] = Evidence(numbers[known]).share(gains[known], ceiling[known], whole)
         return found
 
-    return Curves(trace.from_start, shares(trace.states), shares(trace.observations))
+    return Curves(trace.axis, shares(trace.states), shares(trace.observations))
 
 
 def _notes(wiring: Wiring) -> list[str]:
     """Word what is wrong with how the state is carried."""
     notes = []
     if wiring.constant:
-        notes.append("The state never changes. step() must return all that the agent remembers.")
+        notes.append("The state never changes in these episodes. Does step() return all of it?")
     elif wiring.always_reset:
         notes.append("The state is dropped at every step: the one passed in makes no difference.")
     elif wiring.resets:

@@ -14,6 +14,7 @@ from qpwm.diagnosing.playing import Played, play_on, replay
 from qpwm.scoring.evidence import Estimate, Evidence
 
 _MOST = 300  # steps that are tried
+_FEWEST = 10  # episodes
 
 
 class Costs(NamedTuple):
@@ -22,6 +23,8 @@ class Costs(NamedTuple):
     wipes: dict[int, Estimate]  # by the steps before the choice at which the state is wiped
     swap: Estimate
     swap_matters: bool  # it clearly costs, and so the agent's return rests on its past
+    moved: Estimate  # how far a swap moves the return, either way
+    one_way: Estimate  # the cost as a share of that: 1 if no other state ever does better
 
 
 def intervene(
@@ -37,24 +40,36 @@ def intervene(
     A wipe puts in `initial()`, which the agent may never have had in the middle of an episode.
     A swap puts in a real state, of the episode that looks most alike at that step.
     """
-    leads, numbers = sorted({0, *leads}), []
 
-    def jobs() -> Iterator[Callable[[Player], Job[float]]]:
-        for number, time in lockstep.within(budget, "intervening", steps[:_MOST]):
-            numbers.append(number)
-            episode = episodes[number]
-            start = partial(_with_state, episode, time + TAIL)
-            partner = _most_alike(lockstep.player, episodes, Step(number, time), rng)
-            yield partial(start, time, partner.before(time))
-            for earlier in (max(0, time - lead) for lead in leads):
-                yield partial(start, earlier, episode.before(earlier))
-                yield partial(start, earlier, episode.initial)
+    def losses(lead: int, other: Callable[[Step], Any], budget: int) -> tuple[Evidence, np.ndarray]:
+        """Give what is lost with the `other` state, `lead` steps before as many steps as it can."""
+        numbers = []
 
-    earned = np.reshape(lockstep.run(jobs()), (len(numbers), -1))
-    swapped, untouched, wiped = earned[:, 0], earned[:, 1::2], earned[:, 2::2]
-    evidence, by_swap = Evidence(np.array(numbers)), untouched[:, 0] - swapped
-    wipes = dict(zip(leads, map(evidence.mean, (untouched - wiped).T), strict=True))
-    return Costs(wipes, evidence.mean(by_swap), evidence.evident(by_swap))
+        def jobs() -> Iterator[Callable[[Player], Job[float]]]:
+            for step in lockstep.within(max(1, budget), "intervening", steps[:_MOST]):
+                numbers.append(step.number)
+                episode, time = episodes[step.number], max(0, step.time - lead)
+                for state in episode.before(time), other(step):
+                    yield partial(_with_state, episode, step.time + TAIL, time, state)
+
+        untouched, changed = np.reshape(lockstep.run(jobs()), (-1, 2)).T
+        return Evidence(np.array(numbers)), untouched - changed
+
+    leads, wipes = sorted({0, *leads}), {}
+    for lead in leads:
+        evidence, by_wipe = losses(
+            lead, lambda step: episodes[step.number].initial, budget // 2 // len(leads)
+        )
+        wipes[lead] = evidence.mean(by_wipe)
+    evidence, by_swap = losses(
+        0,
+        lambda step: _most_alike(lockstep.player, episodes, step, rng).before(step.time),
+        budget // 2,
+    )
+    moved = evidence.mean(np.abs(by_swap))
+    one_way = evidence.share(by_swap, np.abs(by_swap), moved.value or 1)
+    matters = evidence.n_episodes >= _FEWEST and evidence.evident(by_swap)
+    return Costs(wipes, evidence.mean(by_swap), matters, moved, one_way)
 
 
 def _with_state(episode: Played, stop: int, time: int, state: Any, player: Player) -> Job[float]:

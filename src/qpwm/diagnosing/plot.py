@@ -29,8 +29,8 @@ def trace_figure(report: "Report") -> Figure:
             axes.fill_between(list(shares), low, high, color=colour, alpha=0.15, lw=0)
         if report.used:
             axes.axhline(report.used.value, color="black", ls=":", label="earned by the agent")
-        axes.set_xlabel("step of the episode" if curves.from_start else "steps before the choice")
-        axes.xaxis.set_inverted(not curves.from_start)
+        axes.set_xlabel(curves.axis)
+        axes.xaxis.set_inverted(curves is report.curves[0])
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.set_ylim(max(-1, min(-0.1, axes.get_ylim()[0])), 1.15)
     panels[0].set_ylabel("share of what remembering is worth")

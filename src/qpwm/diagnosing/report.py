@@ -1,6 +1,6 @@
 """What `diagnose` returns, and its print."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from html import escape
 from importlib.util import find_spec
 from io import StringIO
@@ -9,6 +9,7 @@ from pathlib import Path
 from textwrap import fill
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from qpwm.diagnosing.tracing import Axis
 from qpwm.diagnosing.verdict import Verdict
 from qpwm.errors import QpwmError
 from qpwm.scoring.evidence import Estimate
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 class Curves(NamedTuple):
     """The share of what remembering is worth that is read at each place of a trace."""
 
-    from_start: bool  # places are steps of the episode, and not steps before the choice
+    axis: Axis  # what a place counts
     state: dict[int, Estimate]
     observation: dict[int, Estimate]
 
@@ -31,7 +32,8 @@ class Report:
     """What `diagnose` returns. Printing it gives the verdict, its figures, and what to try next.
 
     An *estimate* is `(value, low, high)`, with a 95% interval over episodes. The first four are
-    None unless the episodes show that remembering pays.
+    None unless the episodes show that remembering pays. If only swaps show it, `at_stake` and
+    `used` come from those, and there is no plot.
 
     Attributes:
         verdict: "sound", "not-needed", "not-reached", "not-stored", "lost", "unused" or "unclear".
@@ -59,18 +61,18 @@ class Report:
     swap_cost: Estimate
     wipe_costs: dict[int, Estimate]
     resets: list[int]
-    lost_after: int | None = None
-    delay: int | None = None  # the usual steps from the cue to the choice
-    at_stake: Estimate | None = None
-    taken_in: Estimate | None = None
-    stored: Estimate | None = None
-    used: Estimate | None = None
-    curves: list[Curves] = field(default_factory=list)
+    lost_after: int | None
+    delay: int | None  # the usual steps from the cue to the choice
+    at_stake: Estimate | None
+    taken_in: Estimate | None
+    stored: Estimate | None
+    used: Estimate | None
+    curves: list[Curves]
 
     def plot(self, path: str | PathLike[str] | None = None) -> "Figure":
         """Plot memory against the steps before the choice; saved if given a path."""
         if not self.curves:
-            raise QpwmError("There is no memory to plot: nothing shows that remembering pays.")
+            raise QpwmError("There is no memory to plot: no choice shows that remembering pays.")
         from qpwm.diagnosing.plot import trace_figure
 
         figure = trace_figure(self)
@@ -94,7 +96,7 @@ class Report:
         opening = [f"{self.verdict}: {self.sentence}", *self.notes]
         closing = [f"Next: {self.advice}"] if self.advice else []
         rows = [
-            f"{question:<11}{figure:<25}{meaning}" for question, figure, meaning in self._rows()
+            f"{question:<11}{figure:<24} {meaning}" for question, figure, meaning in self._rows()
         ]
         parts = _wrapped(opening), rows, _wrapped([*closing, made_by])
         return "\n\n".join("\n".join(lines) for lines in parts)
@@ -103,12 +105,19 @@ class Report:
         """Give the answers to the four questions, as a label, a figure and its meaning."""
         rows = [("Needed?", "not shown", "that remembering pays at these choices")]
         if self.at_stake and self.taken_in and self.stored and self.used:
+            below = "; less than with no memory" if self.used.high < 0 else ""
             cue = "" if self.delay is None else f"; the cue is {_earlier(self.delay)} it"
             rows = [
                 ("Needed?", _shown(self.at_stake, ".2g"), f"return at a choice{cue}"),
                 ("Stored?", _shown(self.taken_in), "of that is in the state at its best step"),
                 ("", _shown(self.stored), "is in the state at the choice"),
-                ("Used?", _shown(self.used), "is earned by the agent's actions"),
+                ("Used?", _shown(self.used), f"is earned by the agent's actions{below}"),
+            ]
+        elif self.at_stake and self.used:
+            rows = [
+                ("Needed?", _shown(self.at_stake, ".2g"), "return hangs on which state it has"),
+                ("Stored?", "not traced", "since single actions do not show the stake"),
+                ("Used?", _shown(self.used), "of that is earned with its own state"),
             ]
         swapped = "return is lost by a state from an episode that looks alike"
         rows.append(("Causal?", _shown(self.swap_cost, ".2g"), swapped))

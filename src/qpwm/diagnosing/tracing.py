@@ -1,7 +1,7 @@
 """Read each choice's right answer from the agent's state, and from the observation, at its past."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from sklearn.random_projection import SparseRandomProjection
@@ -23,7 +23,11 @@ from qpwm.scoring.summaries import reduced_frames
 _WIDEST = 512  # a larger state is projected onto so many random axes
 _AXES = 64  # of a state that the trace reads
 _NEAREST, _SPACED = 10, 10  # steps of a trace: the first ones, and others spread over the rest
+_SEVERAL = 4  # places that are also read together, since a task may have several cues
+_PLENTY = 0.9  # of what hindsight gains
 _ENOUGH = 0.1  # of the choices must have a step for the trace to read it
+
+Axis = Literal["steps before the choice", "step of the episode", "steps after the cue"]
 
 
 class Readings:
@@ -35,14 +39,14 @@ class Readings:
         steps, decisions = arrays_of(player, episodes, rows, 0)
         self.stakes = Stakes(Histories(steps | decisions, {}), len(rows))
         self.returns = np.array([choice.returns for choice in choices])
-        self._taken = np.array([choice.taken for choice in choices])
+        self.earned = np.array([choice.taken - np.nanmax(choice.returns) for choice in choices])
         self._player, self._episodes = player, episodes
         self._starts = np.cumsum([0, *map(len, episodes)])
 
     @cached_property
     def by_actions(self) -> np.ndarray:
         """What the agent's own actions gain over the floor at each choice [D]."""
-        return self._taken - np.nanmax(self.returns, 1) - self.stakes.reader.floor
+        return self.earned - self.stakes.reader.floor
 
     @cached_property
     def by_state(self) -> np.ndarray:
@@ -57,6 +61,28 @@ class Readings:
         reader = self.stakes.reader
         earned = reader.quickly_earned(self._features(values, times))
         return (earned - reader.floor) * self.in_past(times)
+
+    def joint_gains(self, values: np.ndarray, several: list[np.ndarray]) -> np.ndarray:
+        """Give what is gained [D] from `states` or `observations` at several steps [D] together."""
+        joined = np.hstack([self._features(values, times) for times in several])
+        return self.stakes.gains(principal_axes(joined, _AXES))
+
+    def telling_steps(self) -> np.ndarray:
+        """Find each choice's step [D] whose observation says most, wherever it comes."""
+        values = self.observations - self.observations.mean(0)
+        values /= values.std(0).clip(1e-9)
+        pasts = [
+            slice(s, s + t + 1) for s, t in zip(self._starts[self.numbers], self.times, strict=True)
+        ]
+        sums = np.array([values[past].sum(0) for past in pasts])
+        told = np.linalg.norm(values @ (sums.T @ self.centred_returns), axis=1)
+        return np.array([told[past].argmax() for past in pasts])
+
+    @cached_property
+    def centred_returns(self) -> np.ndarray:
+        """The returns [D, A], less their means by choice and by action."""
+        centred = np.nan_to_num(self.returns - np.nanmean(self.returns, 1, keepdims=True))
+        return centred - centred.mean(0)
 
     def in_past(self, times: np.ndarray) -> np.ndarray:
         """Say of each choice whether its episode has come by this step [D]."""
@@ -86,6 +112,7 @@ class Readings:
         order = np.random.default_rng(0).permutation(len(states))
         first = order[:MEASURED]
         present = self._frames[first], first - self._starts[numbers[first]], numbers[first]
+        states /= states.std(0).clip(1)  # so that a count or a running sum does not drown the rest
         axes = blurred(states[order], *present)[np.argsort(order)]
         return axes if axes.size else principal_axes(states - states.mean(0), _AXES)
 
@@ -125,14 +152,14 @@ class Point(NamedTuple):
 
 
 class Trace:
-    """The choices' pasts, lined up by the steps before the choice, or from the episode's start.
+    """The choices' pasts, lined up in one way. A *place* counts the steps from that line."""
 
-    A *place* counts those steps. The second way suits a cue whose distance to the choice varies.
-    """
-
-    def __init__(self, readings: Readings, from_start: bool) -> None:
-        self._readings, self.from_start = readings, from_start
-        self._last = int(np.quantile(readings.times, 1 - _ENOUGH))
+    def __init__(self, readings: Readings, axis: Axis, origins: np.ndarray | None = None) -> None:
+        """Places run forwards from these steps [D], or else backwards from the choices."""
+        self._readings, self.axis, self._origins = readings, axis, origins
+        self._last = int(
+            np.quantile(readings.times - (0 if origins is None else origins), 1 - _ENOUGH)
+        )
         spaced = np.linspace(0, self._last, _SPACED + 1).round().astype(int).tolist()
         places = {*range(min(_NEAREST, self._last)), *spaced, self._telling_place()}
         self.observations = {place: self._point(readings.observations, place) for place in places}
@@ -151,6 +178,13 @@ class Trace:
         """What the state gains [D] at the place where it holds most."""
         return max((point.gains for point in self.states.values()), key=np.mean)
 
+    def by_several(self) -> tuple[np.ndarray, np.ndarray]:
+        """Give what the few most telling observations gain together [D], and the states there."""
+        places = sorted(self.observations, key=lambda place: -self.observations[place].gains.mean())
+        several, readings = list(map(self._times, places[:_SEVERAL])), self._readings
+        by_states = readings.joint_gains(readings.states, several)
+        return readings.joint_gains(readings.observations, several), by_states
+
     @property
     def delay(self) -> int:
         """The usual number of steps from the cue to the choice."""
@@ -158,7 +192,11 @@ class Trace:
 
     def lost_after(self) -> int | None:
         """Count the steps from the cue until half of what the state loses of it is gone."""
-        onward = range(self.cue, self._last + 1) if self.from_start else range(self.cue, -1, -1)
+        onward = (
+            range(self.cue, self._last + 1)
+            if self._origins is not None
+            else range(self.cue, -1, -1)
+        )
         read = [steps for steps, place in enumerate(onward) if place in self.states]
 
         def held(steps: int) -> float:
@@ -183,8 +221,7 @@ class Trace:
 
     def _times(self, place: int) -> np.ndarray:
         """Give each choice's step [D] at a place."""
-        times = self._readings.times
-        return np.full_like(times, place) if self.from_start else times - place
+        return self._readings.times - place if self._origins is None else self._origins + place
 
     def _point(self, values: np.ndarray, place: int) -> Point:
         times = self._times(place)
@@ -192,8 +229,7 @@ class Trace:
 
     def _telling_place(self) -> int:
         """Find the place whose observation goes most with the returns, since not all are read."""
-        returns = self._readings.returns
-        centred = np.nan_to_num(returns - np.nanmean(returns, 1, keepdims=True))
+        centred = self._readings.centred_returns
 
         def telling(place: int) -> float:
             past = self._readings.at(self._readings.observations, self._times(place))
@@ -203,6 +239,16 @@ class Trace:
 
 
 def traces_of(readings: Readings) -> list[Trace]:
-    """Trace the choices back; and from the start too, unless they all come at one step."""
-    ways = (False, True) if np.ptp(readings.times) else (False,)
-    return [Trace(readings, from_start) for from_start in ways]
+    """Trace the choices back. While no cue stands out, line their pasts up in other ways too."""
+    traces = [Trace(readings, "steps before the choice")]
+    plenty = _PLENTY * readings.stakes.hindsight.mean()
+    if np.ptp(readings.times) and traces[0].by_cue.mean() < plenty:
+        traces.append(Trace(readings, "step of the episode", np.zeros_like(readings.times)))
+    if max(trace.by_cue.mean() for trace in traces) < plenty:
+        origins = readings.telling_steps()
+        # If those steps' numbers tell the answer, a state that only counts would seem to hold it.
+        if not readings.stakes.evidence.evident(
+            readings.stakes.gains(np.c_[origins].astype(float))
+        ):
+            traces.append(Trace(readings, "steps after the cue", origins))
+    return traces

@@ -1,16 +1,19 @@
 """The rule that turns an agent's measurements into a verdict, and the verdicts' words."""
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from qpwm.diagnosing.absence import Absence
+from qpwm.diagnosing.interventions import Costs
 from qpwm.diagnosing.tracing import Readings, Trace
 from qpwm.scoring.evidence import Estimate
 
 Verdict = Literal["sound", "not-needed", "not-reached", "not-stored", "lost", "unused", "unclear"]
 _MOST = 0.8  # of what remembering is worth, which a sound agent earns
-_SLIGHT = 0.1  # of what a swap costs
+_SLIGHT = 0.02  # of what a swap costs
 
 
 class Finding(NamedTuple):
@@ -19,31 +22,50 @@ class Finding(NamedTuple):
     advice: str = ""
 
 
-class Shares:
-    """What remembering is worth at an agent's choices, and how much of it gets how far.
+class Figures(NamedTuple):
+    """What remembering is worth, and the shares of it that get how far."""
 
-    The worth is the most that was really earned from the history: by a summary of it, an earlier
-    observation, the state, or the agent. Hindsight would blame the agent for not knowing its luck.
+    at_stake: Estimate | None = None
+    taken_in: Estimate | None = None
+    stored: Estimate | None = None
+    used: Estimate | None = None
+
+
+class Shares:
+    """What the history, the state and the actions gain at an agent's choices.
+
+    The worth is the most that was really earned from the history: by a summary of it, earlier
+    observations, the state, or the agent. Hindsight would blame the agent for not knowing its luck.
     """
 
     def __init__(self, readings: Readings, traces: list[Trace]) -> None:
         stakes, self._evidence = readings.stakes, readings.stakes.evidence
         self.trace = max(traces, key=lambda trace: trace.by_cue.mean())
-        self._by_history = _most(stakes.best_summary[1], self.trace.by_cue)
         self._used, self._hindsight = readings.by_actions, stakes.hindsight
+        self._by_history = _most(stakes.best_summary[1], self.trace.by_cue)
         self._stored = _most(readings.by_state, traces[0].states[0].gains)
         self._taken_in = _most(self._stored, *(trace.by_best_state for trace in traces))
+        if self.trace.by_cue.mean() < _MOST * self._hindsight.mean():
+            by_observations, by_states = self.trace.by_several()
+            self._by_history = _most(self._by_history, by_observations)
+            self._taken_in = _most(self._taken_in, by_states)
         self.ceiling = _most(self._by_history, self._taken_in, self._used)
 
-    @property
-    def history_pays(self) -> bool:
-        """Whether a read-out of the history clearly beats the floor."""
-        return self._evidence.evident(self._by_history)
+    def pays(self, costs: Costs) -> bool:
+        """Say whether the choices show that remembering beats the floor.
 
-    @property
-    def anything_pays(self) -> bool:
-        """Whether that, the state or the agent does."""
-        return self._evidence.evident(self.ceiling)
+        A state can gain by reading the present better than our floor does. No swap costs then.
+        """
+        gains = self.ceiling if costs.swap_matters else self._by_history
+        return self._evidence.evident(gains)
+
+    def miss_swaps(self, costs: Costs) -> bool:
+        """Say whether a swap costs much, and yet the agent's single actions seem to earn nothing.
+
+        That is so if it undoes a wrong action. Then only its own mistakes are left at stake.
+        """
+        slight = self._used.mean() < _SLIGHT * costs.swap.value
+        return costs.swap_matters and bool(slight or not self._evidence.evident(self._used))
 
     @property
     def has_cue(self) -> bool:
@@ -51,26 +73,34 @@ class Shares:
         gains = self.trace.by_cue
         return self._evidence.evident(gains) and gains.mean() >= self.ceiling.mean() / 2
 
-    @property
-    def at_stake(self) -> Estimate:
-        return self._evidence.mean(self.ceiling)
+    @cached_property
+    def lost_after(self) -> int | None:
+        return self.trace.lost_after() if self.has_cue else None
 
     @property
-    def taken_in(self) -> Estimate:
-        return self._share(self._taken_in)
+    def figures(self) -> Figures:
+        shares = map(self._share, (self._taken_in, self._stored, self._used))
+        return Figures(self._evidence.mean(self.ceiling), *shares)
 
-    @property
-    def stored(self) -> Estimate:
-        return self._share(self._stored)
+    def finding(self, rest_is_luck: Callable[[], bool]) -> Finding:
+        """Judge an agent whose choices show that remembering pays."""
+        used = self._share(self._used)
+        if used.high < _MOST:
+            return self._fault()
+        if used.value < _MOST or used.low < 1 / 2:
+            return _THIN
+        near_hindsight = self._used.mean() >= _MOST * self._hindsight.mean()
+        return _SOUND if near_hindsight or rest_is_luck() else _BEYOND_SUMMARIES
 
-    @property
-    def used(self) -> Estimate:
-        return self._share(self._used)
+    def finding_by_swaps(self, costs: Costs) -> Finding:
+        """Judge an agent that undoes a wrong action: by whether another's state does better."""
+        regret = (self._hindsight - self._used).mean()
+        if costs.one_way.value >= _MOST and regret <= (1 - _MOST) * costs.swap.value:
+            return _SOUND
+        return self._fault() if costs.one_way.high < _MOST and self.pays(costs) else UNMEASURED
 
-    def finding(self, lost_after: int | None) -> Finding:
-        """Judge an agent whose episodes show that remembering pays."""
-        if self.used.value >= _MOST:
-            return self._of_the_best_found()
+    def _fault(self) -> Finding:
+        """Name the largest part of the agent's shortfall, if that is clearly above 0."""
         # What the actions earn, the state must have held, though our read-out may not find it.
         used = _most(self._used, 0 * self._used)
         stored, taken_in = _most(self._stored, used), _most(self._taken_in, used)
@@ -80,40 +110,13 @@ class Shares:
             "unused": stored - used,
         }
         name = max(gaps, key=lambda name: gaps[name].mean())
-        if self.used.high >= _MOST or not self._evidence.evident(gaps[name]):
+        if not self._evidence.evident(gaps[name]):
             return _THIN
-        if name == "lost" and lost_after is not None:
-            steps = f"{lost_after} step{'s' if lost_after > 1 else ''}"
+        if name == "lost" and self.lost_after is not None:
+            steps = f"{self.lost_after} step{'s' if self.lost_after > 1 else ''}"
             sentence = f"The state takes the cue in, and loses it {steps} later."
             return _FAULTS[name]._replace(sentence=sentence)
         return _FAULTS[name]
-
-    def finding_by_swap(self, swap_cost: float) -> Finding:
-        """Judge an agent by what a swap costs, where single choices show little of that."""
-        regret = (self._hindsight - self._used).mean()
-        return SOUND if regret <= _SLIGHT * swap_cost else UNMEASURED
-
-    def misses(self, swap_cost: float) -> bool:
-        """Say whether the choices show only a slight part of what a swap costs.
-
-        An agent that undoes a wrong action leaves at stake only the choices that it gets wrong,
-        however few those are.
-        """
-        return bool(self.ceiling.mean() < 2 * _SLIGHT * swap_cost)
-
-    def _of_the_best_found(self) -> Finding:
-        """Judge an agent that earns about as much as anything that we could read."""
-        earned = self._used.mean()
-        if self.used.low < 1 / 2:
-            return _THIN
-        if earned >= _MOST * self._hindsight.mean():
-            return SOUND
-        if self._by_history.mean() < _MOST * earned:
-            return _BEYOND_SUMMARIES
-        return SOUND._replace(
-            advice=f"Hindsight earns {self._hindsight.mean():.2g} at a choice. That may be luck, "
-            "or a memory which is more intricate than our summaries of the history."
-        )
 
     def _share(self, gains: np.ndarray) -> Estimate:
         return self._evidence.share(gains, self.ceiling, float(self.ceiling.mean()))
@@ -124,17 +127,17 @@ def _most(*gains: np.ndarray) -> np.ndarray:
     return max(gains, key=np.mean)
 
 
-SOUND = Finding("sound", "The agent's choices earn most of what remembering is worth.")
+_SOUND = Finding("sound", "The agent's choices earn most of what remembering is worth.")
 _MORE = "Raise `steps`, for more episodes and forks."
 _THIN = Finding("unclear", "Remembering pays here, but the intervals settle no more.", _MORE)
 _BEYOND_SUMMARIES = Finding(
     "unclear",
-    "The agent uses its memory, but we cannot tell how much more a better one would earn.",
+    "The agent earns all that we can read from the history, but more hangs on something hidden.",
     "Compare its return with the best that is known for this task.",
 )
 UNMEASURED = Finding(
     "unclear",
-    "The agent's return rests on its memory, but single choices do not show by how much.",
+    "The agent's return rests on its memory, but we cannot tell how much a better one would add.",
     _BEYOND_SUMMARIES.advice,
 )
 _FAULTS = {
@@ -188,10 +191,17 @@ ABSENT: dict[Absence, Finding] = {
         "The agent beats the best of random play, and makes up for any one action of ours.",
         _BEYOND_SUMMARIES.advice,
     ),
+    "steady": Finding(
+        "not-needed",
+        "The agent beats the best of random play, and neither shows that remembering pays.",
+        _ELSEWHERE,
+    ),
     "unread": Finding(
         "unclear",
         "The best choice depends on something hidden, which we could not read from the history.",
         f"It may never be shown, or need a more intricate memory than our summaries. {_MORE}",
     ),
-    "few": Finding("unclear", "These episodes are too few to tell.", _MORE),
+    "few": Finding(
+        "unclear", "These episodes, or the choices found in them, are too few to tell.", _MORE
+    ),
 }

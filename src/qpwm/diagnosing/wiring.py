@@ -11,7 +11,7 @@ from qpwm.diagnosing.playing import Played
 _GONE = 1e-4  # what is left of a difference between two states, at most, when one step drops it
 _SEARCHED = 300  # steps of an episode
 _PAIRS = 4  # of episodes, at each of those
-_SETTLING, _ROUNDS = 2, 6  # of the search for a leak
+_SETTLING, _ROUNDS = 2, 8  # of the search for a leak
 _STEADY = 0.25  # of a leak's mean effect, within which it must be in every round
 
 
@@ -69,11 +69,19 @@ def _leaks(stepper: Stepper, episodes: list[Played]) -> bool:
         _shown(stepper, earlier, len(earlier))
         return flat_state(_shown(stepper, first, 1))
 
-    effects = np.array([after(first) - after(other) for _ in range(_SETTLING + _ROUNDS)])[
+    rounds = np.array([(after(first), after(other)) for _ in range(_SETTLING + _ROUNDS)])[
         _SETTLING:
     ]
-    mean = effects.mean(0)
-    return bool(np.linalg.norm(effects - mean, axis=1).max() < _STEADY * np.linalg.norm(mean))
+    effects, drifts = rounds[:, 0] - rounds[:, 1], np.diff(rounds[:, 0], axis=0)
+    lengths = np.linalg.norm(drifts, axis=1, keepdims=True)
+    # A leak that fades fast has the same effect in every round. A slow one piles up.
+    return _is_steady(effects) or bool(lengths.all() and _is_steady(drifts / lengths))
+
+
+def _is_steady(changes: np.ndarray) -> bool:
+    """Say whether changes [N, Z] are all about the same, and not 0."""
+    mean = changes.mean(0)
+    return bool(np.linalg.norm(changes - mean, axis=1).max() < _STEADY * np.linalg.norm(mean))
 
 
 def _shown(stepper: Stepper, episode: Played, steps: int) -> Any:
