@@ -12,7 +12,7 @@ from benchmarks.timing import Figures, seconds
 
 TASKS = {
     **{
-        name: partial(gymnasium.make, f"popgym:popgym-{name}-v0")
+        name: lambda name=name: FlattenObservation(gymnasium.make(f"popgym:popgym-{name}-v0"))
         for name in ("RepeatPreviousEasy", "CountRecallEasy", "PositionOnlyCartPoleEasy")
     },
     "MiniGrid-MemoryS7, 3 x 3": lambda: FlattenObservation(small_view("MemoryS7")),
