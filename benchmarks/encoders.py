@@ -116,6 +116,13 @@ def _maze_factors(histories: Histories) -> list[np.ndarray]:
 
 def maze_belief(histories: Histories) -> np.ndarray:
     """Give MiniGrid-Memory's belief about the goal's side, the agent's cell and its direction."""
+    states = (np.ravel_multi_index(one[:, :4].T, (7,) * 4) for one in _maze_factors(histories))
+    chances = np.array([np.bincount(one, minlength=7**4) / len(one) for one in states])
+    return chances[:, chances.any(0)]
+
+
+def maze_marginals(histories: Histories) -> np.ndarray:
+    """Give that belief's marginals side by side, which are as good for play."""
     return np.array([np.eye(7)[one[:, :4]].mean(0).ravel() for one in _maze_factors(histories)])
 
 

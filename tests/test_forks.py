@@ -233,12 +233,21 @@ def test_exact_returns_are_those_of_random_play(task):
     assert earned.mean() == pytest.approx(expected, abs=0.01) and abs(expected) > 0.03
 
 
-@pytest.mark.parametrize(
-    "name", in_full("LunarLander, no velocities", "Hopper, no velocities", "Pong")
-)
+@pytest.mark.parametrize("name", in_full("LunarLander, no velocities", "Hopper, no velocities"))
 def test_an_engine_that_no_attribute_shows_is_forked(name):
     histories = collect(TASKS[name], 10, steps=3000, horizon=60, cache=False)
     assert np.isfinite(histories.forks().returns).any()
+
+
+@pytest.mark.full
+def test_so_is_an_emulator():
+    """Random play seldom changes a point of Pong, so logs say where to fork: before the first."""
+    env, logs = TASKS["Pong"](), []
+    for seed in range(2):
+        seen = [env.reset(seed=seed)[0], *(env.step(0)[0] for _ in range(30))]
+        logs.append({"observations": seen, "actions": [0] * 30, "seed": seed})
+    returns = collect(TASKS["Pong"], episodes=logs, beliefs=False).forks().returns
+    assert returns.shape == (2, 2, 6) and (returns == returns.round()).all() and returns.min() < 0
 
 
 @pytest.mark.parametrize("name", in_full(*TASKS))

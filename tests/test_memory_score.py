@@ -95,7 +95,7 @@ def test_and_on_benchmarks(task, perfect, short):
         ("popgym-RepeatPreviousEasy-v0", partial(encoders.window, size=4)),
         ("popgym-RepeatPreviousMedium-v0", partial(encoders.window, size=32)),
         ("popgym-CountRecallEasy-v0", encoders.counts),
-        (maze, encoders.maze_belief),
+        (maze, encoders.maze_marginals),
     ),
 )
 def test_and_on_benchmarks_with_beliefs(task, perfect):
