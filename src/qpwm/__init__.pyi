@@ -6,6 +6,7 @@ from .collecting.histories import load_histories as load_histories
 from .diagnosing.diagnose import diagnose as diagnose
 from .errors import QpwmError as QpwmError
 from .losses.quotient import QuotientLoss as QuotientLoss
+from .losses.response import ResponseLoss as ResponseLoss
 from .losses.sampler import PairSampler as PairSampler
 from .losses.stress import StressLoss as StressLoss
 from .metrics.bootstrap import paired_bootstrap as paired_bootstrap

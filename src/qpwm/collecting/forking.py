@@ -11,7 +11,14 @@ from qpwm.collecting.forks.actors import Policy
 from qpwm.collecting.forks.checked_copy import CheckedCopy
 from qpwm.collecting.forks.crew import Crew
 from qpwm.collecting.forks.player import Episode, Player
-from qpwm.collecting.forks.rows import DECISIVE, Row, chosen_rows, decision_arrays, step_arrays
+from qpwm.collecting.forks.rows import (
+    DECISIVE,
+    Row,
+    chosen_rows,
+    cut_arrays,
+    decision_arrays,
+    step_arrays,
+)
 from qpwm.collecting.forks.survey import Survey, is_image
 from qpwm.collecting.forks.trials import Log, Trial
 from qpwm.collecting.logs import Logged, naming_log
@@ -51,7 +58,8 @@ def forked_play(
     found = sum(trial.mattering for trial in trials)
     count = count or int(np.clip(round(found / DECISIVE), *_COUNTS))
     rows = chosen_rows(trials, count, np.random.default_rng(stream(key, "rows")))
-    return _arrays(crew.player, trials, rows, survey.steps)
+    steps, decisions = _arrays(crew.player, trials, rows, survey.steps)
+    return Forked(steps, decisions | cut_arrays(crew.player, trials, rows))
 
 
 def forked_logs(

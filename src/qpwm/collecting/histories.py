@@ -14,6 +14,14 @@ from zlib import error as ZlibError
 import numpy as np
 from numpy.typing import ArrayLike
 
+from qpwm.collecting.targets import (
+    Cuts,
+    Targets,
+    action_chances,
+    cuts_of,
+    regrets,
+    response_chances,
+)
 from qpwm.errors import QpwmError
 from qpwm.storage.files import FORMATS, Provenance, check_header, header, reading, writing
 from qpwm.storage.older import upgraded_export
@@ -103,6 +111,16 @@ class Histories:
     def sources(self) -> np.ndarray:
         """Of histories from `episodes=`: the episode that each is the beginning of."""
         return self._arrays.get("sources", np.arange(len(self)))
+
+    @property
+    def episodes(self) -> np.ndarray:
+        """A number for each history, which the beginnings of one episode share."""
+        return self._arrays.get("episodes", self.sources)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """Each history's number of observations."""
+        return self._arrays["lengths"]
 
     @property
     def origin(self) -> str:
@@ -276,6 +294,34 @@ class Histories:
         if not self.has_responses:
             raise QpwmError("A version 1 export keeps no responses: export or collect it again.")
         return self._arrays["responses"][self._classes(rows)]
+
+    def targets(self, rows: ArrayLike) -> Targets:
+        """Give what `ResponseLoss` predicts: `steps` [B, C] and `chances` [B, C, tests, outcomes].
+
+        A history was tested after the observations `steps` of `padded`, the latest first. A test
+        that was not run has no chance of any outcome, so it adds nothing to a cross-entropy.
+
+        Where the task was forked, each action is a test of whether it is the best. Otherwise they
+        are the tests of `responses`, whose chances are scaled by their weights.
+        """
+        rows, (steps, results, chances) = checked_rows(rows, len(self)), self.cuts
+        return Targets(steps[rows], chances[results[rows]])
+
+    @cached_property
+    def cuts(self) -> Cuts:
+        """The targets of all histories."""
+        arrays, episodes, lengths = self._arrays, self.episodes, self.lengths
+        tested = episodes, lengths - 1, np.arange(len(self))
+        if "cut_regrets" in arrays:
+            chances = action_chances(arrays["cut_regrets"])
+            tested = arrays["cut_episodes"], arrays["cut_steps"], np.arange(len(chances))
+        elif self.has_forks and not (self.exact and self.has_beliefs):
+            chances = action_chances(regrets(arrays["returns"]))
+        else:
+            self.responses([])  # which refuses if there are none
+            tested = episodes, lengths - 1, arrays["classes"]
+            chances = response_chances(arrays["responses"], arrays.get("weights", np.ones(1)))
+        return cuts_of(episodes, lengths, tested, chances)
 
     def anchors(self, rows: ArrayLike) -> np.ndarray:
         """Give fixed points [len(rows), 8] whose distances follow the test metric, to regress on.

@@ -53,7 +53,7 @@ class Crew:
         if self.workers == 1:
             for number in numbers:
                 began = perf_counter()
-                trial = method(self.player, rules, number)
+                trial = _trial(method, self.player, rules, number)
                 self._seconds += perf_counter() - began
                 self._cost += trial.cost
                 yield trial
@@ -66,7 +66,14 @@ class Crew:
 
 def _work(recipe: bytes, method: Method, rules: Rules, numbers: list[int]) -> list[Trial]:
     player = _player(recipe)
-    return [method(player, rules, number) for number in numbers]
+    return [_trial(method, player, rules, number) for number in numbers]
+
+
+def _trial(method: Method, player: Player, rules: Rules, number: int) -> Trial:
+    """Give an episode's trial, without the second copy of its observations that a policy saw."""
+    trial = method(player, rules, number)
+    trial.episode.observations.clear()
+    return trial
 
 
 @lru_cache(maxsize=1)

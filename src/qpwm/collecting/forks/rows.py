@@ -8,6 +8,7 @@ import numpy as np
 
 from qpwm.collecting.forks.player import Episode, Player
 from qpwm.collecting.forks.trials import Decision, Trial, candidates
+from qpwm.collecting.targets import regrets
 from qpwm.tasks.episodes import NO_ACTION
 from qpwm.tasks.simulator import unscaled
 
@@ -100,6 +101,23 @@ def decision_arrays(player: Player, rows: list[Row]) -> dict[str, np.ndarray]:
         "returns": returns,
         "twinned": twinned,
         "episodes": np.array([row.number for row in rows]),
+    }
+
+
+def cut_arrays(player: Player, trials: list[Trial], rows: list[Row]) -> dict[str, np.ndarray]:
+    """Give the arrays of an export that hold every fork within its histories, to train on."""
+    reached = dict(sorted((row.number, row.time) for row in rows))
+    cuts = [
+        (number, decision)
+        for number, last in reached.items()
+        for decision in trials[number].decisions
+        if decision.time <= last
+    ]
+    returns = [decision.returns for _, decision in cuts]
+    return {
+        "cut_episodes": np.array([number for number, _ in cuts], int),
+        "cut_steps": np.array([decision.time for _, decision in cuts], int),
+        "cut_regrets": regrets(np.array(returns or np.empty((0, 1, len(candidates(player)))))),
     }
 
 

@@ -1,6 +1,6 @@
 """Spend a budget of simulator steps on forks, where they turn out to show something."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import ceil, prod
@@ -23,6 +23,7 @@ from qpwm.collecting.forks.trials import (
 )
 from qpwm.collecting.progress import Bar
 
+UNSUITED = Entangled, NotCopyable
 _ROUNDS = 8  # after each, the chances of forking are revised
 _EARLY = 32  # episodes, up to which the time left is estimated afresh
 _PROMISING = 150  # decisions that the larger budget for twins must be on course for
@@ -35,6 +36,22 @@ def is_image(player: Player) -> bool:
     space = player.observations.space
     parts = space.values() if isinstance(space, spaces.Dict) else [space]
     return any(prod(part.shape or ()) > _IMAGE for part in parts)
+
+
+def methods(
+    player: Player, rules: Rules, copy: bool = True, twins: bool = True
+) -> Iterator[tuple[Method, Rules]]:
+    """Give the ways to fork a task, the cheapest first: a table of rewards, copies, and replays.
+
+    One that proves not to suit the task raises one of `UNSUITED`. The last never does.
+    """
+    if may_tabulate(player):
+        yield tabulated, rules
+    if not is_image(player):  # whose steps are too slow to spend on this
+        rules = suited(rules, player)
+        rules = replace(rules, seeds_by_start=seeds_by_start(player, rules.key) if twins else {})
+    yield forked, replace(rules, copy=copy)
+    yield forked, replace(rules, copy=False)
 
 
 @dataclass
@@ -52,22 +69,16 @@ class Survey:
     def run(
         self, key: int, horizon: int, policy: Policy | None = None, logs: Sequence[Log] = ()
     ) -> list[Trial]:
-        """Give the trials of the cheapest method that proves to suit the task.
-
-        It tries a table of rewards first, then forks from copies, and then forks by replay.
-        """
+        """Give the trials of the cheapest method that proves to suit the task."""
         player = self.crew.player
         rules = Rules(key, policy, horizon, _IMAGE_TAIL if is_image(player) else _TAIL, logs=logs)
-        if may_tabulate(player):
-            with suppress(Entangled):
-                return self._rounds(tabulated, rules)
-        if not is_image(player):  # whose steps are too slow to spend on this
+        ways = methods(player, rules, self.copy)
+        while True:
             before = player.steps
-            rules = replace(suited(rules, player), seeds_by_start=seeds_by_start(player, key))
+            method, rules = next(ways)
             self.steps += player.steps - before
-        with suppress(NotCopyable):
-            return self._rounds(forked, replace(rules, copy=self.copy))
-        return self._rounds(forked, replace(rules, copy=False))
+            with suppress(*UNSUITED):
+                return self._rounds(method, rules)
 
     def _rounds(self, method: Method, first_rules: Rules) -> list[Trial]:
         """Run one method in rounds that grow, and revise its rules after each."""

@@ -23,7 +23,6 @@ _FORKS = 3  # of one episode, at most
 _TWIN_TRIES = 16
 _TIME_LIMIT = 10  # times less worth a fork than an event
 _AUDITED = 16  # one episode in so many is forked both by copy and by replay
-_REPEATED = 200  # episodes that a table plays twice: a cue of 1 in 30 is hardly ever missed
 
 
 class Entangled(Exception):
@@ -57,6 +56,7 @@ class Rules:
     seeds_by_start: Mapping[bytes, Sequence[int]] = field(default_factory=dict)  # to find twins
     logs: Sequence[Log] = ()
     action_chances: np.ndarray | None = None  # of random play, if they are not equal
+    repeated: int = 200  # episodes that a table plays twice: a cue of 1 in 30 is hardly ever missed
 
     def chance(self, distance: int) -> float:
         """Give the chance of a fork at this distance from an event. A time limit rates far less."""
@@ -126,11 +126,10 @@ def tabulated(player: Player, rules: Rules, number: int) -> Trial:
     episode = _played(player, rules, number)
     if not player.over:  # then a reward beyond the horizon may hang on any action
         raise Entangled
-    if number < _REPEATED:
+    if number < rules.repeated:
         player.reset(episode.seed)
         player.follow(episode, 0, len(episode))
     table = reward_table(player, episode, rng)
-    episode.observations.clear()
     wanted = (
         [rules.logs[number].time(episode)] if rules.logs else np.flatnonzero(np.ptp(table, axis=1))
     )
@@ -164,7 +163,6 @@ def forked(player: Player, rules: Rules, number: int) -> Trial:
         forker.follow(reached, len(episode))
     decisions = [forker.second_tail(decision, rng) for decision in decisions]
     steps = player.steps - before
-    episode.observations.clear()
     mattering = sum(decision.matters for decision in decisions)
     return Trial(
         episode, decisions, steps, steps + forker.charged, player.observations.texts, mattering

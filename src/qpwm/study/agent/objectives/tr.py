@@ -7,6 +7,7 @@ import torch
 from torch import Generator, Tensor
 from torch.nn.functional import softplus
 
+from qpwm.losses.response_head import surprise
 from qpwm.study.agent.models.layers import MLP
 from qpwm.study.agent.objectives.objective import (
     HEAD_WIDTH,
@@ -49,8 +50,8 @@ class OutcomeRegression(Objective):
 
     def forward(self, latents: Tensor, rows: Tensor, uniforms: Tensor) -> dict[str, Tensor]:
         """Compute the mean cross-entropy from the tests' true responses to the predicted ones."""
-        surprise = -(self.responses[rows] * self.log_probabilities(latents)).sum(-2)
-        return {"auxiliary": surprise.mean((1, 2))}
+        surprises = surprise(self.log_probabilities(latents), self.responses[rows])
+        return {"auxiliary": surprises.mean((1, 2))}
 
 
 class MeanRegression(Objective):

@@ -1,0 +1,83 @@
+"""Predict from a latent how tests end, and say what share of that is still unexplained.
+
+Outcomes come before tests, as [..., K, T], since a softmax over a short last axis is slow.
+"""
+
+import torch
+from torch import Tensor, nn
+
+LAGS = 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384
+_WIDTH = 128
+_RARE = 1e-4  # added to an outcome's usual chance, so that one never seen has a finite logarithm
+_ALIKE = 1e-4  # the spread, as a share of the chances, below which all cuts count as alike
+
+
+def surprise(log_chances: Tensor, chances: Tensor) -> Tensor:
+    """Compute each test's cross-entropy [..., T]."""
+    return -(chances * log_chances).sum(-2)
+
+
+def excess_surprise(log_chances: Tensor, chances: Tensor) -> Tensor:
+    """Sum over tests [...] how far the cross-entropy lies above the least that it could be."""
+    least = -torch.xlogy(chances, chances / chances.sum(-2, keepdim=True).clamp(min=1e-12)).sum(-2)
+    return (surprise(log_chances, chances) - least).sum(-1)
+
+
+def mean_where(values: Tensor, counted: Tensor) -> Tensor:
+    """Average the values that are counted. With none it is 0."""
+    return (values * counted).sum() / counted.sum().clamp(min=1)
+
+
+class ResponseHead(nn.Module):
+    """Its errors are shares: 1 for always predicting the usual chances, and 0 for the true ones.
+
+    With `layer_size`, it reads a cut's outcomes linearly from a hidden layer of the caller's.
+    Otherwise it has a hidden layer of its own, over the latent.
+    """
+
+    usual: Tensor  # [K, T] logarithms
+    spread: Tensor  # the excess surprise of the usual chances, at a mean cut
+    lags: Tensor
+
+    def __init__(self, latent_size: int, tests: int, outcomes: int, layer_size: int = 0) -> None:
+        super().__init__()
+        hidden = [] if layer_size else [nn.Linear(2 * latent_size, _WIDTH), nn.ReLU()]
+        self.now = nn.Sequential(*hidden, nn.Linear(2 * layer_size or _WIDTH, outcomes * tests))
+        self.earlier = nn.Parameter(torch.empty(len(LAGS), latent_size, outcomes * tests))
+        nn.init.uniform_(self.earlier, -(latent_size**-0.5), latent_size**-0.5)
+        self.register_buffer("usual", torch.zeros(outcomes, tests))
+        self.register_buffer("spread", torch.ones(()))
+        self.register_buffer("lags", torch.tensor(LAGS), persistent=False)
+
+    def calibrate(self, chances: Tensor) -> bool:
+        """Learn what is usual from the chances [D, K, T] of many cuts, and say if they vary."""
+        totals = chances.sum(0)
+        usual = totals / totals.sum(0).clamp(min=1e-12)
+        self.usual.copy_((usual + _RARE).log().log_softmax(0))
+        self.spread.copy_(excess_surprise(self.usual, chances).mean())
+        spread = excess_surprise(usual.clamp(min=1e-12).log(), chances).sum()
+        return bool(spread > _ALIKE * chances.sum())
+
+    def forward(self, latents: Tensor, chances: Tensor) -> Tensor:
+        """Give the share [...] that latents [..., Z] leave unexplained of chances [..., K, T]."""
+        return self._share(self.now(torch.cat([latents, _standardised(latents)], -1)), chances)
+
+    def foresight(self, latents: Tensor, rows: Tensor, steps: Tensor, chances: Tensor) -> Tensor:
+        """Give the mean share that earlier latents, from [B, L, Z], leave unexplained of N cuts.
+
+        That is the same test with a wait before it. It asks for a cue in the state soon after the
+        cue was shown, where the gradient has not yet faded.
+        """
+        count = sum(lag < latents.shape[1] for lag in LAGS)
+        times = steps - self.lags[:count, None]
+        logits = _standardised(latents[rows, times.clamp(min=0)]) @ self.earlier[:count]
+        return mean_where(self._share(logits, chances), (times >= 0) & chances.flatten(1).any(1))
+
+    def _share(self, logits: Tensor, chances: Tensor) -> Tensor:
+        logits = logits.unflatten(-1, self.usual.shape).to(self.usual.dtype) + self.usual
+        return excess_surprise(logits.log_softmax(-2), chances) / self.spread
+
+
+def _standardised(latents: Tensor) -> Tensor:
+    """Scale each latent to a spread of 1. An untrained one is small, and would learn late."""
+    return nn.functional.layer_norm(latents, latents.shape[-1:])

@@ -1,0 +1,143 @@
+"""A callback that teaches a RecurrentPPO which actions its forks show to be best."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor
+
+from qpwm.collecting.forking import LONGEST
+from qpwm.collecting.forks.actors import Act, Policy
+from qpwm.collecting.forks.supply import Supply
+from qpwm.collecting.forks.trials import Trial, candidates
+from qpwm.collecting.requested import RequestedTask, source_of
+from qpwm.collecting.targets import action_chances, regrets, wide_gap
+from qpwm.errors import QpwmError
+from qpwm.sb3.agent import Agent
+from qpwm.sb3.lessons import Lesson
+from qpwm.sb3.teaching import Teacher, check_amount, encoded
+from qpwm.tasks.gym.spaces import Actions
+
+
+class ResponseCallback(Teacher):
+    """Add `ResponseLoss` to a RecurrentPPO's training, on fresh forks of its own play.
+
+    After each rollout it plays more episodes with the present policy, and forks them. It logs the
+    unexplained share as `response/trained`, the same on forks that it has not yet trained on as
+    `response/heldout`, and `response/simulator_steps`. A saved model is an ordinary RecurrentPPO.
+
+    Args:
+        task: The task, as for `qpwm.diagnose`, with the wrappers that the model is trained with.
+        weight: Its gradient is clipped as PPO's own is, multiplied by this, and added to that.
+        budget: The simulator steps that it may take for each of PPO's, replays included. It may
+            run ahead of that by one episode with its forks.
+    """
+
+    name = "response"
+
+    def __init__(self, task: Any, weight: float = 1, budget: float = 1) -> None:
+        super().__init__(weight)
+        check_amount("budget", budget)
+        self._budget, self._paid_steps = budget, 0
+        self._supply: Supply | None = None
+        with source_of(task) as source:
+            self._player = RequestedTask(source, {}, None, "control").player
+
+    @property
+    def simulator_steps(self) -> int:
+        """The steps that it has taken, apart from PPO's own."""
+        return self._player.steps
+
+    def tests(self) -> int:
+        return len(candidates(self._player))
+
+    def new_lessons(self) -> list[Lesson]:
+        assert self._supply
+        with torch.no_grad():
+            trials = self._supply.more(self._budget * self._paid_steps)
+        self.logger.record("response/simulator_steps", self.simulator_steps)
+        return [self._lesson(trial) for trial in trials if trial.mattering]
+
+    def calibrate(self, targets: np.ndarray) -> bool:
+        self._gap = wide_gap(targets)
+        return super().calibrate(targets)
+
+    def chances(self, targets: np.ndarray) -> np.ndarray:
+        return action_chances(targets, self._gap)
+
+    def _init_callback(self) -> None:
+        super()._init_callback()
+        player = self._player
+        self._agent = self._agent.on(player.name, player.observations.space, player.actions.space)
+        in_training = getattr(self.training_env.unwrapped, "envs", ())
+        if any(env.unwrapped is player.env.unwrapped for env in in_training):
+            raise QpwmError(
+                "task is the very environment that the model trains in, whose episodes forks would "
+                "interrupt. Give its id, a function that makes it, or a second one."
+            )
+        self._actor = vars(self).get("_actor") or _Actor(self._policy)
+        self._actor.agent = self._agent
+        key = int(self._rng.integers(2**62))
+        self._supply = self._supply or Supply(player, key, LONGEST, self._actor)
+
+    def _on_step(self) -> bool:
+        self._paid_steps += self.model.n_envs
+        return True
+
+    def _on_training_end(self) -> None:
+        super()._on_training_end()
+        if not self._has_targets:
+            warnings.warn(
+                f"ResponseCallback taught nothing: in {self.simulator_steps:,} steps it found too "
+                "few choices whose best action varies. Train for longer, or raise its budget. "
+                "qpwm.diagnose says whether the agent reaches a choice at all.",
+                stacklevel=1,
+            )
+
+    def _lesson(self, trial: Trial) -> Lesson:
+        decisions = [decision for decision in trial.decisions if decision.matters]
+        steps = np.array([decision.time for decision in decisions])
+        seen = trial.episode.observations[: steps.max() + 1]
+        targets = regrets(np.array([decision.returns for decision in decisions]))
+        return Lesson(self._agent.batch(seen), len(seen), steps, targets)
+
+
+class _Actor(Policy):
+    """The model's present policy, which takes up an episode in one pass over its past."""
+
+    agent: Agent
+
+    def __init__(self, policy: Any) -> None:
+        self._policy, self.remembers = policy, False
+
+    def start(self, actions: Actions, rng: np.random.Generator, past: Sequence[Any] = ()) -> Act:
+        policy, state = self._policy, None
+
+        def output(observations: list[Any]) -> Tensor:
+            nonlocal state
+            features = encoded(policy, self.agent.normalized(self.agent.batch(observations)))
+            outputs, state = policy.lstm_actor(features, state)
+            return outputs[-1]
+
+        def act(observation: Any) -> Any:
+            layer = policy.mlp_extractor.forward_actor(output([observation]))
+            return actions.ours(_sample(policy, layer, actions.space, rng))
+
+        if past:
+            output(list(past))
+        return act
+
+
+def _sample(policy: Any, layer: Tensor, space: Any, rng: np.random.Generator) -> Any:
+    """Draw the policy's action with these random numbers, which the tails of one fork share."""
+    outputs = policy.action_net(layer).cpu().numpy()
+    if isinstance(space, spaces.Box):
+        spread = policy._get_action_dist_from_latent(layer[None]).distribution.stddev[0]
+        return rng.normal(outputs, spread.cpu()).reshape(space.shape).clip(space.low, space.high)
+    noisy = outputs + rng.gumbel(size=len(outputs))
+    if isinstance(space, spaces.Discrete):
+        return noisy.argmax()
+    return [part.argmax() for part in np.split(noisy, space.nvec.cumsum()[:-1])]
