@@ -16,6 +16,7 @@ include: "rules/responses.smk"
 include: "rules/train.smk"
 include: "rules/evaluate.smk"
 include: "rules/audit.smk"
+include: "rules/agents.smk"
 include: "rules/report.smk"
 
 

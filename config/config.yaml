@@ -170,3 +170,20 @@ reliability:
 
 xq:
   samples: 1000 # histories behind each prediction that table_xq scores (ours)
+
+agents: # (ours) RecurrentPPO with auxiliary losses: see docs/agents.md
+  tasks: [repeat-previous, count-recall, autoencode, corridor, minigrid-memory, minesweeper]
+  methods: [plain, response, shuffled, reward, next-observation, stress]
+  stress_tasks: [corridor, minigrid-memory] # the only ones that `stress` runs on
+  steps: # of the simulator, with forks and replays
+    repeat-previous: 1000000
+    count-recall: 1000000
+    autoencode: 1000000
+    corridor: 1000000
+    minigrid-memory: 1000000
+    minesweeper: 1000000
+  seeds: [10, 11, 12, 13, 14]
+  rival_seeds: 3 # methods other than plain and response take the first of `seeds`, up to this many
+  tuning_seeds: [0]
+  tuning_share: 0.5 # of `steps`, in a tuning run
+  candidates: [[0.003, 0.01], [0.003, 0.1]] # a learning rate and an entropy bonus

@@ -33,3 +33,10 @@ oracle: { states: 30, masses: 5, returns: 5, iterations: 2 }
 reliability: { restarts: 2 }
 shards: 1
 xq: { samples: 32 }
+agents:
+  tasks: [corridor]
+  methods: [plain, response]
+  steps: { corridor: 8000 }
+  seeds: [10]
+  tuning_share: 0.5
+  candidates: [[0.003, 0.01]]

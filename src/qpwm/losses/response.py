@@ -83,7 +83,7 @@ class ResponseLoss(nn.Module):
 
     @property
     def heldout(self) -> float:
-        """The same on the held-out episodes, or NaN until one is met. Stop when it stops falling."""
+        """The same on the held-out episodes, or NaN until one is met. Stop at its lowest."""
         return float(self.sums[1, 0] / self.sums[1, 1])
 
     def forward(self, latents: Any, rows: ArrayLike) -> Tensor:
@@ -144,7 +144,7 @@ class ResponseLoss(nn.Module):
             longest = self._lengths[rows].max()
             if z.shape[1] < longest:
                 raise QpwmError(
-                    f"The latents have {z.shape[1]} steps, and one of these histories has {longest} "
-                    "observations. Give one latent after each observation of `padded(rows)`."
+                    f"The latents have {z.shape[1]} steps, and one of these histories has "
+                    f"{longest}. Give one latent after each observation of `padded(rows)`."
                 )
         return z.to(self.chances.dtype), at

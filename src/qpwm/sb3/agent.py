@@ -62,7 +62,7 @@ class Agent:
         return fitted
 
     def batch(self, observations: list[Any]) -> Any:
-        """Stack the task's observations as the model's environment does, before any VecNormalize."""
+        """Stack the task's observations as the model's environment does, before VecNormalize."""
         if self._flattened is not None:
             observations = [spaces.flatten(self._flattened, seen) for seen in observations]
         if isinstance(space := self._model.observation_space, spaces.Dict):

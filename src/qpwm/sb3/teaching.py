@@ -67,6 +67,11 @@ class Teacher(BaseCallback):
         """Fit the loss's scale to many targets, and say whether they leave anything to explain."""
         return self.head.calibrate(self._tensor(self.chances(targets)).mT)
 
+    def batch(self) -> list[Lesson]:
+        """Draw the lessons of one step."""
+        count = int(np.clip(_BATCH_STEPS / self._lessons.mean_length, *_EPISODES))
+        return self._lessons.drawn(count, self._rng)
+
     def losses(self, features: Tensor, states: Tensor, lessons: list[Lesson]) -> list[Tensor]:
         """Compute the terms of the loss from the LSTM's inputs and outputs [B, L, ...].
 
@@ -85,7 +90,7 @@ class Teacher(BaseCallback):
             self._policy: Any = self.model.policy
             self._rng = np.random.default_rng(self.model.seed)
             self.head = self.new_head(self._policy).to(self.model.device)
-            self._optimizer = torch.optim.Adam(self.head.parameters(), fused=True)
+            self._optimizer = torch.optim.Adam([{"params": self.head.parameters()}], fused=True)
         elif self._policy is not self.model.policy:
             raise QpwmError(f"This {type(self).__name__} has taught another model. Make a new one.")
 
@@ -137,8 +142,7 @@ class Teacher(BaseCallback):
         self._credit = min(self._credit, 0) + earned
         if self._credit < 0:
             return
-        count = int(np.clip(_BATCH_STEPS / self._lessons.mean_length, *_EPISODES))
-        lessons = self._lessons.drawn(count, self._rng)
+        lessons = self.batch()
         self._credit -= len(lessons) * max(lesson.length for lesson in lessons)
         losses = self._losses_of(lessons)
         self._shares.append(losses[0].detach())

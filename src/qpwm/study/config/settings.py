@@ -32,6 +32,11 @@ TARGETS = {
     "square-root": {"distances"},
     "control": {"distances", "responses"},
 }
+# The benchmark on RecurrentPPO has these tasks and methods, which recurrent/ defines.
+AgentTask = Literal[
+    "repeat-previous", "count-recall", "autoencode", "corridor", "minigrid-memory", "minesweeper"
+]
+AgentMethod = Literal["plain", "response", "shuffled", "reward", "next-observation", "stress"]
 
 
 @dataclass(frozen=True)
@@ -239,6 +244,21 @@ class XqSettings(Strict):
 
 
 @dataclass(frozen=True, kw_only=True)
+class AgentSettings(Strict):
+    """The runs of the benchmark on RecurrentPPO, and those that it is tuned on."""
+
+    tasks: list[AgentTask] = within(min_length=1)
+    methods: list[AgentMethod] = within(min_length=1)
+    stress_tasks: list[AgentTask]
+    steps: dict[AgentTask, int]
+    seeds: list[int] = within(min_length=1)
+    rival_seeds: int = within(ge=1)
+    tuning_seeds: list[int] = within(min_length=1)
+    tuning_share: float = within(gt=0, le=1)
+    candidates: list[list[float]] = within(min_length=1)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Settings(Strict):
     """All the settings of a study, as `load_settings` returns them."""
 
@@ -282,6 +302,7 @@ class Settings(Strict):
     oracle: OracleSettings
     reliability: ReliabilitySettings
     xq: XqSettings
+    agents: AgentSettings
     definitions: dict[str, Condition]
 
     def recorded(self) -> dict[str, Any]:

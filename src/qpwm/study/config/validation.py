@@ -13,12 +13,19 @@ from qpwm.errors import QpwmError, nearest
 from qpwm.plugins import check_source, is_code, is_id, is_pomdp
 from qpwm.study.agent.models import BACKBONES
 from qpwm.study.agent.objectives import OBJECTIVES, is_supervised
-from qpwm.study.config.settings import REFERENCE_POLICIES, SECTIONS, TARGETS, Settings
+from qpwm.study.config.settings import (
+    REFERENCE_POLICIES,
+    SECTIONS,
+    TARGETS,
+    AgentSettings,
+    Settings,
+)
 from qpwm.tasks.settings import TaskSettings
 
 # The objectives and the transforms of targets that a user's task cannot take.
 _FOR_THE_SUITE = {"ph", "tr-mean", "realised", "spurious", "spurious-equal-energy", "control"}
 _NAME = r"[a-z][a-z0-9-]*"
+_FEWEST_AGENT_STEPS = 4000
 
 
 def refuse(problems: Iterable[str]) -> None:
@@ -45,6 +52,7 @@ def conflicts(settings: Settings) -> Iterator[str]:
     yield from _comparison_problems(settings)
     yield from _list_problems(settings)
     yield from _size_problems(settings)
+    yield from _agent_problems(settings.agents)
     yield from _path_problems("results", settings.results)
 
 
@@ -109,18 +117,40 @@ def _list_problems(settings: Settings) -> Iterator[str]:
         "sensitivity.kl_weights": settings.sensitivity.kl_weights,
         "selection.candidates": settings.selection.candidates,
         "dose_response.coefficients": settings.dose_response.coefficients,
+        "agents.seeds": settings.agents.seeds,
+        "agents.tuning_seeds": settings.agents.tuning_seeds,
     }
     names = _lists_named(settings, "domains") | _lists_named(settings, "conditions")
+    names |= {f"agents.{key}": getattr(settings.agents, key) for key in ("tasks", "methods")}
     for key, values in (names | numbers).items():
         if len(set(values)) < len(values):
             yield f"{key} lists a value twice: {values}."
         if key in numbers and min(numbers[key]) < 0:
             yield f"{key} cannot be negative: {values}."
-    if shared := sorted(set(settings.seeds) & set(settings.tuning_seeds)):
-        yield (
-            f"seeds and tuning_seeds share {shared}. Reported models must not be tuned on: "
-            "change one of the lists."
-        )
+    for key in ("", "agents."):
+        if shared := sorted(set(numbers[f"{key}seeds"]) & set(numbers[f"{key}tuning_seeds"])):
+            yield (
+                f"{key}seeds and {key}tuning_seeds share {shared}. Reported models must not be "
+                "tuned on: change one of the lists."
+            )
+
+
+def _agent_problems(agents: AgentSettings) -> Iterator[str]:
+    """Yield a problem for each run of RecurrentPPO that could not be made."""
+    if "plain" not in agents.methods:
+        yield "agents.methods must include plain, which the others are compared with."
+    for task in agents.tasks:
+        if agents.steps[task] * agents.tuning_share < _FEWEST_AGENT_STEPS:
+            yield (
+                f"agents.steps.{task} times agents.tuning_share must be at least "
+                f"{_FEWEST_AGENT_STEPS:,}, or no episode would end in a tuning run."
+            )
+    for pair in agents.candidates:
+        if len(pair) != 2 or pair[0] <= 0 or pair[1] < 0:
+            yield (
+                "agents.candidates are pairs of a learning rate above 0 and an entropy bonus of "
+                f"at least 0, not {pair}."
+            )
 
 
 def _size_problems(settings: Settings) -> Iterator[str]:

@@ -8,6 +8,8 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces, wrappers
 
+from qpwm.study.config.settings import AgentTask
+
 
 class Corridor(gymnasium.Env):
     """A cue, and a choice 99 steps later that earns 1 if it names the cue, and -1 if not."""
@@ -40,9 +42,9 @@ def minesweeper() -> gymnasium.Env:
 
 def one_hot(env: gymnasium.Env) -> gymnasium.Env:
     """Flatten discrete observations as Gymnasium does, in a fifth of its time."""
-    space = env.observation_space
+    space: Any = env.observation_space
     parts = space if isinstance(space, spaces.Tuple) else [space]
-    sizes = np.hstack([getattr(part, "nvec", None) if part.shape else part.n for part in parts])  # type: ignore[attr-defined]
+    sizes = np.hstack([part.nvec if part.shape else part.n for part in parts])
     starts = sizes.cumsum() - sizes
 
     def flat(seen: Any) -> np.ndarray:
@@ -68,7 +70,7 @@ class Task(NamedTuple):
     discount: float  # low where an answer is paid at once
 
 
-TASKS = {
+TASKS: dict[AgentTask, Task] = {
     "repeat-previous": Task(partial(popgym, "RepeatPreviousMedium"), 103, 0.3),
     "count-recall": Task(partial(popgym, "CountRecallEasy"), 51, 0.3),
     "autoencode": Task(partial(popgym, "AutoencodeEasy"), 103, 0.3),

@@ -30,6 +30,7 @@ class Needs(NamedTuple):
     audited: Sequence[str] = ()  # the domains on which it is read
     selections: Sequence[str] = ()  # the methods whose coefficient sweeps are read
     stores: Sequence[tuple[str, str]] = ()  # data stores, by domain and name
+    agents: Sequence[str] = ()  # the files of RecurrentPPO's learning curves
     tables: Sequence[str] = ()  # for the source `tables`, which ones are read; by default all
 
     def files(self) -> list[str]:
@@ -40,6 +41,7 @@ class Needs(NamedTuple):
             *(f"audits/{self.audit}/{domain}.parquet" for domain in self.audited),
             *(f"selection/{method}.parquet" for method in self.selections),
             *(f"data/{domain}/{store}.zarr" for domain, store in self.stores),
+            *self.agents,
         ]
 
 

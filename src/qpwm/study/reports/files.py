@@ -31,7 +31,8 @@ def load_results(
     """Load the files of runs, reference policies and audits, joining those of each kind.
 
     A file in a seed's folder is of the kind that its name says. Any other counts as an audit's,
-    a selection too. Raises QpwmError if the runs differ in a setting that is not in `varying`.
+    a selection or an agent's curve too. Raises QpwmError if the runs differ in a setting that is
+    not in `varying`.
     """
     paths: dict[str, list[Path]] = {kind: [] for kind in _KINDS}
     for path in files:

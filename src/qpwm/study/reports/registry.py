@@ -45,6 +45,7 @@ SECTIONS = {
         "histories",
         "isolation",
     ],
+    "Model-free agents": ["agents"],
     "Explanations": ["xq"],
     "Checks": ["losses", "published", "compute"],
 }

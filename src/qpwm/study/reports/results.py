@@ -17,6 +17,7 @@ from qpwm.study.reports.table import exactly, row
 
 _FEW_SEEDS = f"With fewer than {MIN_SEEDS} seeds, the intervals are too narrow."
 _SETTINGS_OF_ONE_RUN = "domain", "name", "seed", "coefficient", "device", *SCOPES
+_SETTINGS_OF_ONE_AGENT = "steps", "candidate"
 
 
 @dataclass(frozen=True)
@@ -98,15 +99,16 @@ class Results:
 
     def provenance(self) -> dict[str, Any]:
         """Give the settings that a report's header records: those that all of its runs share."""
-        shared = {
-            key: value for key, value in self.settings.items() if key not in _SETTINGS_OF_ONE_RUN
-        }
+        own = *_SETTINGS_OF_ONE_RUN, *(_SETTINGS_OF_ONE_AGENT if "ppo" in self.settings else ())
+        shared = {key: value for key, value in self.settings.items() if key not in own}
         return (
             shared | self.stamp() | {"conditions": self.conditions, "replicates": self.replicates}
         )
 
     def stamp(self) -> dict[str, Any]:
         """Give the columns that say, on every row of a table, what size of run made it."""
+        if "ppo" in self.settings:
+            return {"preset": self.preset}
         if "training" not in self.settings:
             return {"preset": self.preset, "data_seed": self.settings["data_seed"]}
         seeds = " ".join(map(str, self.values("seed")))
@@ -135,6 +137,10 @@ class Results:
     def _sizes(self) -> Iterator[str]:
         """Describe the seeds, the model, the planner and the evaluation, a phrase for each."""
         settings = self.settings
+        if ppo := settings.get("ppo"):
+            yield f"sb3-contrib's RecurrentPPO with an LSTM of {ppo['lstm']}"
+            yield f"seeds {', '.join(map(str, self.values('seed')))}, or the first of them"
+            return
         if "training" not in settings:
             yield f"data seed {settings['data_seed']}; no model is involved"
             return

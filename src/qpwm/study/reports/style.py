@@ -7,7 +7,7 @@ from zlib import crc32
 from matplotlib.figure import Figure
 
 from qpwm.plotting import ACCENT
-from qpwm.study.reports.methods import METHOD_KEY
+from qpwm.study.reports.methods import AGENT_KEY, METHOD_KEY
 from qpwm.study.reports.results import Results
 
 REFERENCE_DASHES = {
@@ -23,7 +23,7 @@ _SPARE_STYLES = [(colour, marker) for marker in "xP<>" for colour in (ACCENT, "#
 
 def line_style(condition: str) -> dict[str, Any]:
     """Give the colour, marker and label with which every figure draws a condition."""
-    if method := METHOD_KEY.get(condition):
+    if method := (METHOD_KEY | AGENT_KEY).get(condition):
         colour, marker = method.colour, method.marker
     else:
         colour, marker = _SPARE_STYLES[crc32(condition.encode()) % len(_SPARE_STYLES)]

@@ -202,7 +202,7 @@ def _sources(name: str, files: Iterable[str]) -> set[str]:
         first, *rest = Path(file).parts
         if run := run_of(file):
             sources.add(run.folder)
-        elif first in ("yardsticks", "audits", "selection") or file.endswith(".csv"):
+        elif first in ("yardsticks", "audits", "selection", "agents") or file.endswith(".csv"):
             sources.add(file)
         elif first == "data" and name.startswith("tables/"):
             sources.add(f"data/{rest[0]}")

@@ -33,7 +33,7 @@ _DATA_STAGES = (
     *("posteriors", "responses", "pairs", "oracle", "export"),
 )
 _REST = "references, reports"
-_GROUPS = "data", SWEEP, "train", "evaluate", "audits", _REST  # in the order that they are shown
+_GROUPS = "data", SWEEP, "train", "evaluate", "audits", "agents", _REST  # in the order shown
 
 
 class Total(NamedTuple):
@@ -126,7 +126,7 @@ def _group_of(job: str) -> str:
         return SWEEP if job.startswith(f"{stage}/{SWEEP}/") else stage
     if stage in _DATA_STAGES:
         return "data"
-    return "audits" if stage == "audit" else _REST
+    return {"audit": "audits", "agents": "agents"}.get(stage, _REST)
 
 
 def _step_seconds(task: TaskSettings) -> float:

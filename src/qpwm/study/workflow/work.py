@@ -39,12 +39,14 @@ def domain_of(job: str) -> str:
     """Return the name of the domain that a job works on, or "" for a job that names none."""
     stage, *key = job.split("/")
     place = 1 if stage in ("train", "evaluate", "audit") else 0
-    return key[place] if len(key) > place else ""
+    return key[place] if len(key) > place and stage != "agents" else ""
 
 
 def work_of(settings: Settings, job: str, stepped_in_python: bool = False) -> Work:
     """Count a job's work. `stepped_in_python` says that its task is custom and not finite."""
     stage, *key = job.split("/")
+    if stage == "agents":  # whose key is a task, its steps, and a run
+        return {"jobs": 1, **_WITH_TORCH, "agent steps": int(key[1])}
     if stage not in _STAGES:  # a table, a figure, a selection or the like
         return {"jobs": 1, **_WITH_TORCH}
     domain = _domain(settings, domain_of(job), stepped_in_python)
