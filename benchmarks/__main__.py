@@ -17,7 +17,7 @@ from qpwm.study.workflow import ALLOCATOR
 PARTS = (
     *("training", "shortcuts", "library", "planning", "quickstart", "gpu"),
     *("rollouts", "memory", "pairs", "domains", "collect", "alignment", "costs"),
-    *("forks", "agents", "planted", "diagnose"),
+    *("forks", "agents", "planted", "diagnose", "teaching"),
 )
 
 

@@ -44,6 +44,7 @@ UNITS = {
     "compared returns": "a rollout of one pair of histories whose test distance is computed",
     "predicted returns": "a sample that TR predicts for one history of an update",
     "imagined steps": "a latent dimension at one step of one plan",
+    "agent steps": "a step of the simulator in a training of RecurrentPPO",
     "weights held": "a weight of one snapshot in memory",
     "weights saved": "a weight of one snapshot on disk",
     "latents held": "a latent dimension at one step of one seed's batch, in plain PyTorch",
@@ -127,6 +128,8 @@ def _measure_learning(table: Table, stages: Stages) -> None:
     table.measure(stages, job, stages.validate, seconds="imagined steps")
     sizes = {"training.updates": 150}
     table.train(stages, "tdmpc-value", "laptop", sizes, seconds="PyTorch weight steps")
+    job = "agents/count-recall/200000/response/0"
+    table.measure(stages, job, lambda: stages.agent(200_000), seconds="agent steps")
 
 
 def _measure_images(table: Table, folder: Path) -> None:

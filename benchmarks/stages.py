@@ -46,6 +46,11 @@ class Stages:
         stores = map(self.store, ("histories", "heldout", "origins"))
         return _run("histories", self.task, *stores, 0, as_json(self.settings.histories))
 
+    def agent(self, steps: int) -> Usage:
+        """Train a RecurrentPPO with the response loss, which needs none of the data."""
+        run = "count-recall", "response", steps, 0, "--candidate", 0.003, 0.01
+        return _run("agent", self.folder / "agent.parquet", *run)
+
     def vae(self) -> Usage:
         stores = self.store("replay"), self.store("codes")
         return _run("vae", self.task, *stores, as_json(self.settings.vae))

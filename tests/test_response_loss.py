@@ -1,5 +1,6 @@
 """`ResponseLoss`, and the targets that it predicts."""
 
+import runpy
 import warnings
 
 import numpy as np
@@ -10,7 +11,7 @@ from torch.testing import assert_close
 import qpwm
 from qpwm import QpwmError, ResponseLoss
 from qpwm.losses.response_head import LAGS
-from tests.cues import Cue, Fee, Penalty, variant
+from tests.cues import Cue, Dense, Fee, Penalty, variant
 from tests.running import ROOT, in_full
 
 CARDS = "popgym:popgym-RepeatPreviousEasy-v0"
@@ -86,7 +87,7 @@ def plain_loss(loss, histories, latents, rows):
         for at, one in cuts[:1]:
             lags = [lag for lag in LAGS if lag <= at]
             earlier += [share(scaled[at - k] @ head.earlier[i], one) for i, k in enumerate(lags)]
-    return (torch.stack(now).mean() + torch.stack(earlier).mean()) / 2
+    return (torch.stack(now).mean() + torch.stack(earlier).mean() * loss._to_latest) / 2
 
 
 def test_one_pass_gives_the_value_and_gradient_of_a_plain_loop(cards):
@@ -96,7 +97,7 @@ def test_one_pass_gives_the_value_and_gradient_of_a_plain_loop(cards):
     assert_close(with_gradient(loss, latents, rows), expected)
 
 
-@pytest.mark.parametrize("task", [Cue, Penalty])
+@pytest.mark.parametrize("task", [Penalty, Dense])
 @pytest.mark.parametrize("beliefs", [False, True])
 def test_it_reads_as_the_share_that_is_not_explained(task, beliefs):
     histories = qpwm.collect(task, 400, beliefs=beliefs, progress=False)
@@ -159,7 +160,7 @@ def test_its_gradient_holds_under_autocast_and_compiled(cards, whole, backend):
     with torch.autocast("cpu", torch.bfloat16):
         coarse = run(half := latents.bfloat16().requires_grad_(), rows)
     coarse.backward()
-    assert coarse.dtype == torch.float32 and coarse.item() == pytest.approx(value, rel=0.02)
+    assert coarse.dtype == torch.float32 and coarse.item() == pytest.approx(value.item(), rel=0.02)
     assert torch.cosine_similarity(half.grad.flatten().float(), gradient.flatten(), 0) > 0.99
 
 
@@ -206,7 +207,5 @@ def test_a_built_in_tasks_responses_are_its_targets(name):
 
 @pytest.mark.full
 def test_the_jax_example_learns_the_cards():
-    import runpy
-
-    names = runpy.run_path(ROOT / "examples/loss/jax_responses.py")
+    names = runpy.run_path(f"{ROOT}/examples/loss/jax_responses.py")
     assert names["score"].memory > 0.9

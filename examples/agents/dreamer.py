@@ -1,25 +1,27 @@
-"""Train sheeprl's DreamerV3, and score its world model's state at each checkpoint."""
+"""Train sheeprl's DreamerV3 with or without ResponseLoss, and measure it at each checkpoint."""
 
 import argparse
 import os
-import subprocess
 import sys
 from pathlib import Path
 
 import gymnasium
 import numpy as np
+import pandas as pd
 import torch
 import yaml
-from common import TASK, mean_return, padded, record
 from lightning import Fabric
+from sheeprl import cli
+from sheeprl.algos.dreamer_v3 import dreamer_v3
 from sheeprl.algos.dreamer_v3.agent import build_agent
 from sheeprl.utils.utils import dotdict
 from torch.nn.functional import one_hot
 
 import qpwm
 
+TASK = "popgym:popgym-RepeatPreviousEasy-v0"  # name the suit that was shown three steps before
 SETTINGS = """
-exp=dreamer_v3 env=gym env.id=cards env.wrapper._target_=dreamer.make_env env.capture_video=False
+exp=dreamer_v3 env=gym env.id=cards env.wrapper._target_=__main__.make_env env.capture_video=False
 env.sync_env=True env.num_envs=8 fabric.accelerator=cpu buffer.size=100000 buffer.memmap=False
 buffer.checkpoint=False checkpoint.keep_last=100 metric.log_level=0 algo.run_test=False
 algo=dreamer_v3_XS algo.cnn_keys.encoder=[] algo.cnn_keys.decoder=[] algo.mlp_keys.encoder=[suit]
@@ -32,26 +34,35 @@ algo.world_model.optimizer.lr=2e-3 algo.actor.optimizer.lr=1e-3 algo.critic.opti
 """
 
 
-@torch.no_grad()
-def encode(player, observations, actions, lengths):
-    """The recurrent state and the posterior's chances after each history's last observation.
+def encode(rssm, encoder, histories, rows):
+    """Give the recurrent state [B, L, 96] after every observation of these histories.
 
-    Each history starts from the learned initial state with a zero action, as an episode does. The
-    stochastic state that is carried on is the posterior's mode, so no sampling noise is scored.
+    Each starts from the learned initial state with a zero action, as an episode does.
     """
-    rssm, count = player.rssm, len(lengths)
-    recurrent, stochastic = rssm.get_initial_states((1, count))
-    stochastic, latents = stochastic.flatten(2), []
-    taken = one_hot(actions + 1, 1 + player.actions_dim[0])[..., 1:].float()  # -1 becomes zeros
-    for seen, action in zip(
-        one_hot(observations, 4).float().unbind(1), taken.unbind(1), strict=True
-    ):
-        recurrent = rssm.recurrent_model(torch.cat([stochastic, action[None]], -1), recurrent)
-        logits, _ = rssm._representation(recurrent, player.encoder({"suit": seen[None]}))
-        chances = logits.unflatten(-1, (-1, player.discrete_size)).softmax(-1)
-        stochastic = one_hot(chances.argmax(-1), player.discrete_size).flatten(2).float()
-        latents.append(torch.cat([recurrent, chances.flatten(2)], -1)[0])
-    return torch.stack(latents)[lengths - 1, torch.arange(count)]
+    observations, actions, _ = map(torch.from_numpy, histories.padded(rows))
+    seen = encoder({"suit": observations.transpose(0, 1)})
+    taken = one_hot(actions.T + 1, 5)[..., 1:].float()  # -1 becomes zeros
+    (recurrent, stochastic), states = rssm.get_initial_states((1, len(rows))), []
+    for step, action in zip(seen[:, None], taken[:, None], strict=True):
+        recurrent = rssm.recurrent_model(torch.cat([stochastic.flatten(2), action], -1), recurrent)
+        _, stochastic = rssm._representation(recurrent, step)
+        states.append(recurrent[0])
+    return torch.stack(states, 1)
+
+
+def add_response_loss(histories, seed):
+    """Add the loss on 16 of these histories to each update of the world model."""
+    response, rng = qpwm.ResponseLoss(histories, 96), np.random.default_rng(seed)
+    optimiser, own_loss = torch.optim.Adam(response.parameters(), 2e-3), dreamer_v3.world_model_loss
+
+    def world_model_loss(model, *arguments, **options):
+        optimiser.step()  # with the gradient that the last update left in the head
+        optimiser.zero_grad()
+        loss, *rest = own_loss(model, *arguments, **options)
+        rows = rng.integers(len(histories), size=16)
+        return loss + response(encode(model.rssm, model.encoder, histories, rows), rows), *rest
+
+    dreamer_v3.world_model_loss = world_model_loss
 
 
 def make_env(**_):
@@ -69,39 +80,47 @@ def load_player(checkpoint):
     return build_agent(Fabric(accelerator="cpu"), (4,), False, config, space, *parts)[-1]
 
 
-def policy_of(player):
-    player.init_states()
-
-    @torch.no_grad()
-    def act(observation):
-        seen = {"suit": torch.eye(4)[None, [observation]]}
-        return player.get_actions(seen, greedy=True)[0].argmax().item()
-
-    return act
+@torch.no_grad()
+def measure(player, heldout, episodes=30):
+    """Give the memory score, and the return: -1 to 1, and -.5 by chance."""
+    torch.manual_seed(0)
+    env, total, rows = gymnasium.make(TASK), 0, range(len(heldout))
+    for episode in range(episodes):
+        (observation, _), over = env.reset(seed=10**6 + episode), False
+        player.init_states()
+        while not over:
+            (action,) = player.get_actions({"suit": torch.eye(4)[None, [observation]]}, greedy=True)
+            observation, reward, over, _, _ = env.step(action.argmax().item())
+            total += reward
+    latents = encode(player.rssm, player.encoder, heldout, rows)[rows, heldout.lengths - 1]
+    return {"memory": qpwm.score(latents, heldout).memory, "return": total / episodes}
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=10)
-    parser.add_argument("--steps", type=int, default=48_000)
-    parser.add_argument("--histories", type=int, default=500)
-    parser.add_argument("--out", default="agents.csv")
+    parser.add_argument("--steps", type=int, default=24_000, help="of the simulator, with forks")
+    parser.add_argument("--forks", type=int, default=0, help="about how many go to ResponseLoss")
+    parser.add_argument("--out", type=Path, default="dreamer.csv")
     args = parser.parse_args()
 
-    own = f"seed={args.seed} algo.total_steps={args.steps} checkpoint.every={args.steps // 10}"
-    own += f" root_dir=dreamer run_name={args.seed}"
-    path = os.pathsep.join([str(Path(__file__).resolve().parent), *sys.path])
-    command = [sys.executable, "-m", "sheeprl", *SETTINGS.split(), *own.split()]
-    subprocess.run(
-        command, env=os.environ | {"PYTHONPATH": path}, stdout=subprocess.DEVNULL, check=True
-    )
+    forks = 0
+    if args.forks:
+        torch.manual_seed(args.seed)
+        train = qpwm.collect(TASK, seed=args.seed + 1, beliefs=False, steps=args.forks)
+        add_response_loss(train, args.seed)
+        forks = train.simulator_steps
+    name, every = f"{args.seed}-{args.forks}", args.steps // 8
+    own = f"seed={args.seed} algo.total_steps={args.steps - forks} checkpoint.every={every}"
+    sys.argv[1:] = [*SETTINGS.split(), *own.split(), "root_dir=dreamer", f"run_name={name}"]
+    cli.run()
 
-    heldout = qpwm.collect(TASK, args.histories)
-    run = max(Path(f"logs/runs/dreamer/{args.seed}").glob("version_*"), key=os.path.getmtime)
-    for steps, file in sorted(
-        (int(f.stem.split("_")[1]), f) for f in run.glob("checkpoint/*.ckpt")
-    ):
-        torch.manual_seed(0)
-        latents = encode(player := load_player(file), *padded(heldout))
-        returned = mean_return(lambda player=player: policy_of(player))
-        record(args.out, "DreamerV3", args.seed, steps, latents, heldout, returned)
+    heldout, rows = qpwm.collect(TASK, 500, beliefs=False), []
+    run = max(Path("logs/runs/dreamer", name).glob("version_*"), key=os.path.getmtime)
+    for file in run.glob("checkpoint/*.ckpt"):
+        steps = int(file.stem.split("_")[1]) + forks
+        made_by = {"seed": args.seed, "fork_steps": forks, "steps": steps}
+        rows.append(made_by | measure(load_player(file), heldout))
+    table = pd.DataFrame(rows).sort_values("steps").round(3)
+    table.to_csv(args.out, mode="a", header=not args.out.exists(), index=False)
+    print(table.to_string(index=False))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-_WIDE_GAP = 0.9  # the quantile of the gaps between the best action and the next that counts in full
+_ROUNDING = 1e-9  # of a return, within which two actions are equal
 
 
 class Targets(NamedTuple):
@@ -23,26 +23,18 @@ class Cuts(NamedTuple):
 def regrets(returns: np.ndarray) -> np.ndarray:
     """Give how far each action falls short of the best [D, A], from returns [D, tails, A]."""
     means = returns.mean(1)
-    return (np.fmax.reduce(means, 1, keepdims=True) - means).astype(np.float32)
+    best = np.fmax.reduce(means, 1, keepdims=True)
+    return ((best - means) * (best - means > _ROUNDING * abs(best))).astype(np.float32)
 
 
-def wide_gap(regrets: np.ndarray) -> float:
-    """Give the regret that counts in full: a wide gap between the best action and the next.
+def action_chances(regrets: np.ndarray) -> np.ndarray:
+    """Make each action a test [D, A, 2], which the best ones pass. If all do, none counts as run.
 
-    So a penalty that good play avoids does not set the scale.
+    How far an action falls short is left out, or large stakes that need no memory would hide small
+    ones that do.
     """
-    gaps = np.where(regrets > 0, regrets, np.inf).min(1)
-    gaps = gaps[np.isfinite(gaps)]
-    return float(np.quantile(gaps, _WIDE_GAP)) if len(gaps) else 1
-
-
-def action_chances(regrets: np.ndarray, gap: float | None = None) -> np.ndarray:
-    """Make each action a test [D, A, 2], which the best action passes, and a close one partly.
-
-    No test counts as run where all actions are equal.
-    """
-    chances = np.nan_to_num(two_outcomes(1 - regrets / (gap or wide_gap(regrets))))
-    return chances * (regrets > 0).any(1)[:, None, None]
+    outcomes = np.stack([regrets == 0, regrets > 0], -1)
+    return (outcomes & (regrets > 0).any(1)[:, None, None]).astype(np.float32)
 
 
 def response_chances(responses: np.ndarray, weights: np.ndarray) -> np.ndarray:

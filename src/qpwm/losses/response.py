@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from qpwm.collecting.histories import Histories
 from qpwm.errors import QpwmError, check_whole
-from qpwm.losses.response_head import ResponseHead, mean_where
+from qpwm.losses.response_head import ResponseHead, mean_where, spread_of
 from qpwm.metrics.arrays import flat_layers, state_parts
 from qpwm.tasks.responses.profiles import checked_rows
 
@@ -73,6 +73,9 @@ class ResponseLoss(nn.Module):
                 "The tests end alike after all of these histories, so there is nothing to predict. "
                 "Collect more, or with a policy that reaches the task's choices."
             )
+        # Histories end where the choice matters, so their latest cuts vary more than the others.
+        latest = spread_of(self.chances[results[results[:, 0] >= 0, 0][:_CALIBRATED]])
+        self._to_latest = float(self.head.spread) / latest if latest else 1.0
         self._lengths = histories.lengths  # on the host, where a batch is checked
         self._latent_size, self._calls, self._warned = latent_size, 0, False
 
@@ -94,13 +97,13 @@ class ResponseLoss(nn.Module):
         if z.ndim == 2:  # the latest cut alone, if it is where the history ends
             chances = self.chances[results[:, :1]]
             run = chances.flatten(2).any(2) & (steps[:, :1] == self.lengths[at, None] - 1)
-            shares = self.head(z[:, None], chances)
+            shares = self.head(z[:, None], chances) * self._to_latest
             loss = mean_where(shares, run & ~heldout)
         else:
             chances, batch = self.chances[results], torch.arange(len(z), device=z.device)
             run, shares = chances.flatten(2).any(2), self.head(z[batch[:, None], steps], chances)
             latest = chances[:, 0] * ~heldout[..., None]
-            foresight = self.head.foresight(z, batch, steps[:, 0], latest)
+            foresight = self.head.foresight(z, batch, steps[:, 0], latest) * self._to_latest
             loss = (mean_where(shares, run & ~heldout) + foresight) / 2
         if self.training:
             self._record(shares.detach(), torch.stack([run & ~heldout, run & heldout]))

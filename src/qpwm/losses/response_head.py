@@ -28,6 +28,18 @@ def mean_where(values: Tensor, counted: Tensor) -> Tensor:
     return (values * counted).sum() / counted.sum().clamp(min=1)
 
 
+def usual_chances(chances: Tensor) -> Tensor:
+    """Give the best prediction [K, T] that is the same for all of these cuts [D, K, T]."""
+    totals = chances.sum(0)
+    return totals / totals.sum(0).clamp(min=1e-12)
+
+
+def spread_of(chances: Tensor) -> float:
+    """Give that prediction's excess surprise at a mean cut. It is 0 if the cuts are alike."""
+    total = excess_surprise(usual_chances(chances).clamp(min=1e-12).log(), chances).sum()
+    return float(total / len(chances)) if total > _ALIKE * chances.sum() else 0
+
+
 class ResponseHead(nn.Module):
     """Its errors are shares: 1 for always predicting the usual chances, and 0 for the true ones.
 
@@ -51,12 +63,9 @@ class ResponseHead(nn.Module):
 
     def calibrate(self, chances: Tensor) -> bool:
         """Learn what is usual from the chances [D, K, T] of many cuts, and say if they vary."""
-        totals = chances.sum(0)
-        usual = totals / totals.sum(0).clamp(min=1e-12)
-        self.usual.copy_((usual + _RARE).log().log_softmax(0))
-        self.spread.copy_(excess_surprise(self.usual, chances).mean())
-        spread = excess_surprise(usual.clamp(min=1e-12).log(), chances).sum()
-        return bool(spread > _ALIKE * chances.sum())
+        self.usual.copy_((usual_chances(chances) + _RARE).log().log_softmax(0))
+        self.spread.fill_((spread := spread_of(chances)) or 1)
+        return spread > 0
 
     def forward(self, latents: Tensor, chances: Tensor) -> Tensor:
         """Give the share [...] that latents [..., Z] leave unexplained of chances [..., K, T]."""

@@ -14,7 +14,7 @@ from qpwm.collecting.forks.actors import Act, Policy
 from qpwm.collecting.forks.supply import Supply
 from qpwm.collecting.forks.trials import Trial, candidates
 from qpwm.collecting.requested import RequestedTask, source_of
-from qpwm.collecting.targets import action_chances, regrets, wide_gap
+from qpwm.collecting.targets import action_chances, regrets
 from qpwm.errors import QpwmError
 from qpwm.sb3.agent import Agent
 from qpwm.sb3.lessons import Lesson
@@ -61,12 +61,8 @@ class ResponseCallback(Teacher):
         self.logger.record("response/simulator_steps", self.simulator_steps)
         return [self._lesson(trial) for trial in trials if trial.mattering]
 
-    def calibrate(self, targets: np.ndarray) -> bool:
-        self._gap = wide_gap(targets)
-        return super().calibrate(targets)
-
     def chances(self, targets: np.ndarray) -> np.ndarray:
-        return action_chances(targets, self._gap)
+        return action_chances(targets)
 
     def _init_callback(self) -> None:
         super()._init_callback()
