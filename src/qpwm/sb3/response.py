@@ -2,12 +2,13 @@
 
 import warnings
 from collections.abc import Sequence
+from operator import is_
 from typing import Any
 
 import numpy as np
 import torch
 from gymnasium import spaces
-from torch import Tensor
+from torch import Tensor, nn
 
 from qpwm.collecting.forking import LONGEST
 from qpwm.collecting.forks.actors import Act, Policy
@@ -108,23 +109,37 @@ class _Actor(Policy):
 
     def __init__(self, policy: Any) -> None:
         self._policy, self.remembers = policy, False
+        self._past: Sequence[Any] = ()  # the latest, which all the tails of a fork share
+        self._state_after: Any = None
 
     def start(self, actions: Actions, rng: np.random.Generator, past: Sequence[Any] = ()) -> Act:
-        policy, state = self._policy, None
-
-        def output(observations: list[Any]) -> Tensor:
-            nonlocal state
-            features = encoded(policy, self.agent.normalized(self.agent.batch(observations)))
-            outputs, state = policy.lstm_actor(features, state)
-            return outputs[-1]
+        policy, lstm = self._policy, self._policy.lstm_actor
+        if not past:
+            self._state_after = (torch.zeros(policy.lstm_hidden_state_shape).to(policy.device),) * 2
+        elif len(past) != len(self._past) or not all(map(is_, past, self._past)):
+            self._state_after = lstm(self._features(list(past))[:, None])[1]
+        self._past, state = past, self._state_after
 
         def act(observation: Any) -> Any:
-            layer = policy.mlp_extractor.forward_actor(output([observation]))
+            nonlocal state
+            output, state = lstm_step(lstm, self._features([observation]), state)
+            layer = policy.mlp_extractor.forward_actor(output[0])
             return actions.ours(_sample(policy, layer, actions.space, rng))
 
-        if past:
-            output(list(past))
         return act
+
+    def _features(self, observations: list[Any]) -> Tensor:
+        return encoded(self._policy, self.agent.normalized(self.agent.batch(observations)))
+
+
+def lstm_step(lstm: nn.LSTM, inputs: Tensor, state: Any) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+    """Step an LSTM once on inputs [B, F]. On a CPU its own call takes several times as long."""
+    hs, cs = [], []
+    for h, c, weights in zip(*state, lstm.all_weights, strict=True):
+        inputs, c = torch.lstm_cell(inputs, (h, c), *weights)
+        hs.append(inputs)
+        cs.append(c)
+    return inputs, (torch.stack(hs), torch.stack(cs))
 
 
 def _sample(policy: Any, layer: Tensor, space: Any, rng: np.random.Generator) -> Any:

@@ -13,7 +13,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 from torch import Tensor, nn
 
-from qpwm.sb3.response import ResponseCallback
+from qpwm.sb3.response import ResponseCallback, lstm_step
 from qpwm.sb3.reward import RewardCallback
 from qpwm.study.config.settings import AgentMethod, AgentTask
 from qpwm.study.recurrent.rivals import NextObservation, ShuffledResponses, Stress
@@ -45,6 +45,8 @@ class QuickPolicy(RecurrentActorCriticPolicy):
     ) -> Any:
         goes_on = 1 - episode_starts.view(lstm_states[0].shape[1], -1)[:, :1]
         states: Any = tuple(part * goes_on for part in lstm_states)
+        if len(features) == len(goes_on):  # as in a rollout
+            return lstm_step(lstm, features, states)
         return RecurrentActorCriticPolicy._process_sequence(
             features, states, episode_starts * 0, lstm
         )
