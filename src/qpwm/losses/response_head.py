@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 LAGS = 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384
 _WIDTH = 128
+_SPARSE = 8  # steps for each cut, from which it is quicker to pick latents than to read them all
 _RARE = 1e-4  # added to an outcome's usual chance, so that one never seen has a finite logarithm
 _ALIKE = 1e-4  # the spread, as a share of the chances, below which all cuts count as alike
 
@@ -78,8 +79,14 @@ class ResponseHead(nn.Module):
         cue was shown, where the gradient has not yet faded.
         """
         count = sum(lag < latents.shape[1] for lag in LAGS)
-        times = steps - self.lags[:count, None]
-        logits = _standardised(latents[rows, times.clamp(min=0)]) @ self.earlier[:count]
+        times, weights = steps - self.lags[:count, None], self.earlier[:count]
+        places = rows * latents.shape[1] + times.clamp(min=0)  # [lags, N] among all the steps
+        latents = latents.flatten(0, 1)
+        if len(rows) * _SPARSE < len(latents):
+            logits = _standardised(latents[places]) @ weights
+        else:
+            logits = torch.einsum("sz,lzo->lso", _standardised(latents), weights)
+            logits = logits.gather(1, places[..., None].expand(-1, -1, logits.shape[2]))
         return mean_where(self._share(logits, chances), (times >= 0) & chances.flatten(1).any(1))
 
     def _share(self, logits: Tensor, chances: Tensor) -> Tensor:

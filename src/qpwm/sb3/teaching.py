@@ -21,7 +21,7 @@ _EPISODES = 16, 64  # the fewest and the most in a batch
 _BATCH_STEPS = 512  # that a batch of short episodes is filled to
 _STEPS_PER_SAMPLE = 2  # taught for each of PPO's. Its LSTM steps in Python, and ours in one call.
 _ENCODED_PER_SAMPLE = 0.25  # the same where a network encodes each observation
-_FORESEEN = 48  # cuts of a batch
+_FORESEEN = 5000  # tests of a batch's cuts
 _CALIBRATED = 256  # lessons
 _GROWTH = 1.1  # of the number of lessons met, from one calibration to the next
 
@@ -80,7 +80,7 @@ class Teacher(BaseCallback):
         rows, steps, targets = joined(lessons)
         chances = self._tensor(self.chances(targets)).mT
         layer = self._policy.mlp_extractor.forward_actor(states[rows, steps])
-        some = self._rng.permutation(len(rows))[:_FORESEEN]
+        some = self._rng.permutation(len(rows))[: _FORESEEN // self.tests()]
         cuts = self._tensor(rows[some]), self._tensor(steps[some]), chances[some]
         return [self.head(layer, chances).mean(), self.head.foresight(states, *cuts)]
 
