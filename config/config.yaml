@@ -176,12 +176,12 @@ agents: # (ours) RecurrentPPO with auxiliary losses: see docs/agents.md
   methods: [plain, response, shuffled, reward, next-observation, stress]
   stress_tasks: [corridor, minigrid-memory] # the only ones that `stress` runs on
   steps: # of the simulator, with forks and replays
-    repeat-previous: 1000000
-    count-recall: 1000000
+    repeat-previous: 3000000
+    count-recall: 600000
     autoencode: 1000000
-    corridor: 1000000
-    minigrid-memory: 1000000
-    minesweeper: 1000000
+    corridor: 300000
+    minigrid-memory: 300000
+    minesweeper: 500000
   seeds: [10, 11, 12, 13, 14]
   rival_seeds: 3 # methods other than plain and response take the first of `seeds`, up to this many
   tuning_seeds: [0]

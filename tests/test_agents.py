@@ -59,7 +59,7 @@ def test_every_method_pays_for_all_its_steps(method, monkeypatch):
 
     monkeypatch.setitem(TASKS, "corridor", Task(variant(step=step), 6, 0.9))
     monkeypatch.setattr(training, "random_return", lambda *_: 0.5)
-    budget = 60_000 if method == "stress" else 3000
+    budget = 15_000 if method == "stress" else 3000
     curve = training.train("corridor", method, budget, 0, 3e-3, 0.01)
     assert len(steps) == pytest.approx(curve["steps"].max(), rel=0.05)
     own = curve["own_steps"].max() / budget
