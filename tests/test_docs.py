@@ -57,6 +57,9 @@ def test_a_pages_python_runs(page, checkout, monkeypatch):
         (loss := names["stress"](points, 1 - torch.eye(2))).backward()
         assert loss == 8 and points.grad.isfinite().all()
     if page == "tutorial.md":
+        assert (names["before"].verdict, names["after"].verdict) == ("lost", "sound")
+    if page == "your-loss.md":
+        assert names["response"].heldout < 0.3
         assert names["before"].alignment < 0 and names["after"].alignment > 0.9
 
 

@@ -84,10 +84,10 @@ def plain_loss(loss, histories, latents, rows):
             (at, torch.tensor(one)) for at, one in zip(steps, chances, strict=True) if one.any()
         ]
         now += [share(head.now(torch.cat([states[at], scaled[at]])), one) for at, one in cuts]
-        for at, one in cuts[:1]:
+        for at, one in cuts:
             lags = [lag for lag in LAGS if lag <= at]
             earlier += [share(scaled[at - k] @ head.earlier[i], one) for i, k in enumerate(lags)]
-    return (torch.stack(now).mean() + torch.stack(earlier).mean() * loss._to_latest) / 2
+    return (torch.stack(now).mean() + torch.stack(earlier).mean()) / 2
 
 
 def test_one_pass_gives_the_value_and_gradient_of_a_plain_loop(cards):

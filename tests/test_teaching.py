@@ -36,9 +36,7 @@ def success(model):
     [(lambda: None, False), (lambda: ResponseCallback(LONG), True), (RewardCallback, True)],
 )
 def test_a_callback_teaches_a_cue_that_plain_ppo_loses(callback, remembers, tmp_path):
-    learner(LONG).learn(24_000 if callback is RewardCallback else 10_000, callback()).save(
-        tmp_path / "agent.zip"
-    )
+    learner(LONG).learn(12_000, callback()).save(tmp_path / "agent.zip")
     earned = success(RecurrentPPO.load(tmp_path / "agent.zip"))
     assert earned > 0.95 if remembers else earned < 0.7
 

@@ -62,4 +62,4 @@ jobs:
           python -m pytest tests/judge
           tests/test_{all_pairs,array_inputs,bootstrap,cassandra,checking,collect,iqd,kernels}.py
           tests/test_{latents_files,planning,portable,recurrent_states,score,sees_memory,store,stress}.py
-          tests/test_{diagnose,forks,memory_score,sb3,xq_memo,xq_models}.py
+          tests/test_{diagnose,forks,memory_score,response_loss,sb3,teaching,xq_memo,xq_models}.py

@@ -34,7 +34,7 @@ def action_chances(regrets: np.ndarray) -> np.ndarray:
     ones that do.
     """
     outcomes = np.stack([regrets == 0, regrets > 0], -1)
-    return (outcomes & (regrets > 0).any(1)[:, None, None]).astype(np.float32)
+    return (outcomes & (regrets > 0).any(1, keepdims=True)[..., None]).astype(np.float32)
 
 
 def response_chances(responses: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -65,7 +65,7 @@ def cuts_of(
     `tested` lists each cut's episode, its step, and its row of `chances`.
     """
     span = int(max(lengths.max(), tested[1].max(initial=0) + 1))
-    run = chances.any((1, 2))[tested[2]]
+    run = chances.sum((1, 2))[tested[2]] > 0
     places, first = np.unique((tested[0] * span + tested[1])[run], return_index=True)
     starts = np.searchsorted(places, episodes * span)
     stops = np.searchsorted(places, episodes * span + lengths)

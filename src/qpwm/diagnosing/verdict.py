@@ -145,13 +145,14 @@ _FAULTS = {
         "not-stored",
         "The history shows what the choice depends on, and the state does not take it in.",
         "Check that the encoder is given that part of the observation, that it feeds the state, "
-        "and that backpropagation spans the steps from the cue to the choice.",
+        "and that backpropagation spans the steps from the cue to the choice. If all that holds, "
+        "add qpwm.ResponseLoss.",
     ),
     "lost": Finding(
         "lost",
         "The state takes the cue in, and has lost it by the choice.",
         "Check where the state is reset, that evaluation passes it on, and that backpropagation "
-        "spans the steps from the cue to the choice.",
+        "spans the steps from the cue to the choice. If all that holds, add qpwm.ResponseLoss.",
     ),
     "unused": Finding(
         "unused",

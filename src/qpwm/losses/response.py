@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from qpwm.collecting.histories import Histories
 from qpwm.errors import QpwmError, check_whole
-from qpwm.losses.response_head import ResponseHead, mean_where, spread_of
+from qpwm.losses.response_head import FORESEEN, ResponseHead, mean_where, spread_of
 from qpwm.metrics.arrays import flat_layers, state_parts
 from qpwm.tasks.responses.profiles import checked_rows
 
@@ -28,7 +28,7 @@ class ResponseLoss(nn.Module):
     the latents [B, Z] after those histories, or an LSTM's `(h, c)`, side by side.
 
     It learns far more from the latents [B, L, Z] after every observation of `padded(rows)`. Then
-    it supervises every cut of each episode. Half of its value is then for foreseeing the last cut
+    it supervises every cut of each episode. Half of its value is then for foreseeing the cuts
     from earlier steps, and that half stays above 0 as far as the answer was yet to be shown.
 
     A tenth of the episodes gives no gradient: see `heldout`. After `eval()`, all rows count, and
@@ -102,8 +102,10 @@ class ResponseLoss(nn.Module):
         else:
             chances, batch = self.chances[results], torch.arange(len(z), device=z.device)
             run, shares = chances.flatten(2).any(2), self.head(z[batch[:, None], steps], chances)
-            latest = chances[:, 0] * ~heldout[..., None]
-            foresight = self.head.foresight(z, batch, steps[:, 0], latest) * self._to_latest
+            count = max(1, FORESEEN // (len(z) * chances.shape[-1]))  # of each history's cuts
+            latest = (chances[:, :count] * ~heldout[..., None, None]).flatten(0, 1)
+            places = batch.repeat_interleave(len(latest) // len(z)), steps[:, :count].flatten()
+            foresight = self.head.foresight(z, *places, latest)
             loss = (mean_where(shares, run & ~heldout) + foresight) / 2
         if self.training:
             self._record(shares.detach(), torch.stack([run & ~heldout, run & heldout]))

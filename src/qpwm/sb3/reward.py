@@ -17,6 +17,8 @@ _STEPS_PER_EVENT = 4  # of an episode that are taught, for each unusual reward
 class OwnEpisodes(Teacher):
     """Takes the training's own episodes as lessons. A step's target is its action and reward."""
 
+    _ended: list[Lesson]
+
     def tests(self) -> int:
         return len(self._actions)
 
@@ -41,7 +43,7 @@ class OwnEpisodes(Teacher):
         starts: Any = self.model._last_episode_starts
         # An episode that is already under way has no beginning here, and is left out.
         self._running: list[list[Any] | None] = [[] if start else None for start in starts]
-        self._ended: list[Lesson] = []
+        self._ended = []
         self._seen = self._unnormalised(self.model._last_obs)
 
     def _on_step(self) -> bool:

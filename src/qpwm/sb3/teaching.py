@@ -13,15 +13,14 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils._pytree import tree_map
 
 from qpwm.errors import QpwmError
-from qpwm.losses.response_head import ResponseHead
+from qpwm.losses.response_head import FORESEEN, ResponseHead
 from qpwm.sb3.agent import Agent
 from qpwm.sb3.lessons import Lesson, Lessons, joined
 
 _EPISODES = 16, 64  # the fewest and the most in a batch
 _BATCH_STEPS = 512  # that a batch of short episodes is filled to
-_STEPS_PER_SAMPLE = 2  # taught for each of PPO's. Its LSTM steps in Python, and ours in one call.
+_STEPS_PER_SAMPLE = 2  # taught for each of PPO's, whose LSTM steps in Python and ours in one call
 _ENCODED_PER_SAMPLE = 0.25  # the same where a network encodes each observation
-_FORESEEN = 5000  # tests of a batch's cuts
 _CALIBRATED = 256  # lessons
 _GROWTH = 1.1  # of the number of lessons met, from one calibration to the next
 
@@ -80,7 +79,7 @@ class Teacher(BaseCallback):
         rows, steps, targets = joined(lessons)
         chances = self._tensor(self.chances(targets)).mT
         layer = self._policy.mlp_extractor.forward_actor(states[rows, steps])
-        some = self._rng.permutation(len(rows))[: _FORESEEN // self.tests()]
+        some = self._rng.permutation(len(rows))[: FORESEEN // self.tests()]
         cuts = self._tensor(rows[some]), self._tensor(steps[some]), chances[some]
         return [self.head(layer, chances).mean(), self.head.foresight(states, *cuts)]
 
