@@ -118,6 +118,13 @@ def test_it_sees_that_noise_overfits_and_that_a_cue_does_not(cues):
         assert fitted(cues, torch.tensor(cues.padded(range(200)).observations[:, 0])).heldout < 0.1
 
 
+def test_a_batch_that_overflows_does_not_end_the_watch(cues):
+    loss = ResponseLoss(cues, 6)
+    for size in (np.inf, 1):
+        loss(size * noise(cues, range(200)), range(200))
+    assert np.isfinite([loss.trained, loss.heldout]).all()
+
+
 def test_a_tenth_of_the_episodes_gives_no_gradient(cues):
     rows = np.flatnonzero(cues.targets(range(200)).chances.any((1, 2, 3)))
     loss = ResponseLoss(cues, 6)

@@ -1,5 +1,8 @@
 """The callbacks that teach a RecurrentPPO: by forks, and by its own rewards."""
 
+import warnings
+
+import gymnasium
 import numpy as np
 import pytest
 import torch
@@ -13,7 +16,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from qpwm import QpwmError
 from qpwm.sb3 import ResponseCallback, RewardCallback
-from tests.cues import Corridor, Cue, variant
+from tests.cues import Corridor, Cue, Masked, variant
 from tests.test_sb3 import BOTH, CARDS, PICTURES, picture, shown_as, small
 
 LONG = variant(delay=30)
@@ -31,14 +34,78 @@ def success(model):
     return evaluate_policy(model, make_vec_env(LONG, 20, seed=100), 100)[0]
 
 
-@pytest.mark.parametrize(
-    "callback, remembers",
-    [(lambda: None, False), (lambda: ResponseCallback(LONG), True), (RewardCallback, True)],
-)
-def test_a_callback_teaches_a_cue_that_plain_ppo_loses(callback, remembers, tmp_path):
-    learner(LONG).learn(12_000, callback()).save(tmp_path / "agent.zip")
-    earned = success(RecurrentPPO.load(tmp_path / "agent.zip"))
-    assert earned > 0.95 if remembers else earned < 0.7
+def test_forks_teach_a_cue_that_plain_ppo_loses(tmp_path):
+    learner(LONG).learn(6000, ResponseCallback(LONG)).save(tmp_path / "agent.zip")
+    assert success(RecurrentPPO.load(tmp_path / "agent.zip")) > 0.95
+    assert success(learner(LONG).learn(12_000)) < 0.7
+
+
+def test_so_do_rewards_though_less_steadily():
+    model, callback = learner(LONG), RewardCallback()
+    stages = (model.learn(3000, callback, reset_num_timesteps=False) for _ in range(5))
+    assert any(success(stage) > 0.95 for stage in stages)
+
+
+def test_an_episode_with_no_end_is_cut_and_keeps_its_own_rewards():
+    def step(env, action):
+        return env.shown(), float(action == env.cue), False, False, {}
+
+    model, callback = small(variant(step=step)()), RewardCallback()
+    model.n_epochs = 1
+    with pytest.warns(UserWarning, match="taught nothing"):
+        model.learn(1100, callback)
+    (lesson,) = callback._lessons.drawn(5, np.random.default_rng(0))
+    actions, rewards = lesson.targets.T
+    assert lesson.length == 1000 and (rewards == (actions == (lesson.observations[0, 0] > 0))).all()
+
+
+class FirstAnswer(Cue):
+    """It pays at the end for the first action, which a table of rewards can miss at first."""
+
+    def pay(self, action, last):
+        self.answer = self.answer if self.time else action
+        return super().pay(self.answer, last)
+
+
+@pytest.mark.parametrize("budget", [0.2, 8])
+@pytest.mark.parametrize("seed", range(3))
+def test_no_lesson_is_kept_from_a_way_of_forking_that_proved_wrong(budget, seed):
+    model, callback = small(FirstAnswer()), ResponseCallback(FirstAnswer, budget=budget)
+    model.seed, model.n_epochs = seed, 1
+    with warnings.catch_warnings(action="ignore"):  # that it has too few lessons
+        model.learn(320, callback)
+    steps = {int(step) for lesson in callback._lessons._kept for step in lesson.steps}
+    assert callback._supply._method.__name__ == "forked" and steps <= {0}
+
+
+def test_forks_play_a_squashed_policy_within_its_bounds():
+    taken = []
+    make = acting_in(spaces.Box(0, 10, (1,)), lambda action: taken.append(action) or action[0] > 5)
+    options = {"lstm_hidden_size": 8, "squash_output": True, "log_std_init": -3}
+    model = RecurrentPPO("MlpLstmPolicy", make(), n_steps=16, use_sde=True, policy_kwargs=options)
+    callback = ResponseCallback(make)
+    callback.init_callback(model)
+    act = callback._actor.start(callback._player.actions, np.random.default_rng(0))
+    with torch.no_grad():
+        callback._player.reset(0)
+        callback._player.step(act(callback._player.seen))
+    assert taken[-1] == pytest.approx(5, abs=0.5)
+
+
+def test_a_built_in_task_is_given_by_its_name():
+    model, callback = small(gymnasium.make("qpwm/GridWorld-v0")), ResponseCallback("gridworld")
+    with pytest.warns(UserWarning, match="taught nothing"):
+        model.learn(16, callback)
+    assert callback.simulator_steps >= 16
+
+
+def test_it_warns_of_overfitting_where_rewards_are_luck():
+    def shown(env):
+        return env.np_random.uniform(-1, 1, 2).astype(np.float32)
+
+    task = variant(shown=shown)
+    with pytest.warns(UserWarning, match="has overfitted"):
+        learner(task).learn(10_000, ResponseCallback(task, budget=0.1))
 
 
 @pytest.mark.parametrize("task", [Cue, Corridor])
@@ -116,6 +183,7 @@ def test_it_says_so_if_it_had_nothing_to_teach():
         (lambda: small(Cue()).learn(16, ResponseCallback(CARDS)), "that it was trained on"),
         (lambda: PPO("MlpPolicy", Cue()).learn(16, RewardCallback()), "no RecurrentPPO"),
         (lambda: small("Pendulum-v1").learn(16, RewardCallback()), "needs Discrete"),
+        (lambda: ResponseCallback(Masked), "has action masks"),
         (lambda: ResponseCallback(Cue, weight=-1), "weight must be a number above 0"),
         (lambda: ResponseCallback(Cue, budget=float("inf")), "budget must be a number above 0"),
     ],

@@ -301,8 +301,9 @@ class Histories:
         A history was tested after the observations `steps` of `padded`, the latest first. A test
         that was not run has no chance of any outcome, so it adds nothing to a cross-entropy.
 
-        Where the task was forked, each action is a test of whether it is the best. Otherwise they
-        are the tests of `responses`, whose chances are scaled by their weights.
+        Where the task was forked, as it always is with `beliefs=False`, each action is a test of
+        whether it is the best. A finite task with beliefs is not forked. Its tests are those of
+        `responses`, with chances scaled by their weights, and are run only where histories end.
         """
         rows, (steps, results, chances) = checked_rows(rows, len(self)), self.cuts
         return Targets(steps[rows], chances[results[rows]])

@@ -13,7 +13,7 @@ from gymnasium import Env
 
 from qpwm.collecting.forks.crew import Crew
 from qpwm.collecting.forks.player import Player
-from qpwm.envs import ENVS, load_domain
+from qpwm.envs import ENVS, environment_id, load_domain
 from qpwm.errors import QpwmError
 from qpwm.parsing import known_spelling
 from qpwm.plugins import check_source, is_id, is_pomdp
@@ -86,6 +86,8 @@ class RequestedTask:
 
     def make(self) -> Env:
         """Make the real environment. One that the user made is the same every time."""
+        if self.source in ENVS:
+            return make_environment(environment_id(self.source), {})
         self._check_spelling()
         return make_environment(self.source, self.arguments)
 

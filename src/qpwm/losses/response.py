@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from qpwm.collecting.histories import Histories
 from qpwm.errors import QpwmError, check_whole
-from qpwm.losses.response_head import FORESEEN, ResponseHead, mean_where, spread_of
+from qpwm.losses.response_head import FORESEEN, OVERFITTED, ResponseHead, mean_where, spread_of
 from qpwm.metrics.arrays import flat_layers, state_parts
 from qpwm.tasks.responses.profiles import checked_rows
 
@@ -18,17 +18,18 @@ _HELD_OUT = 10  # one episode in so many
 _CALIBRATED = 20_000  # cuts, at most
 _KEPT = 0.98  # of the running sums, from one call to the next
 _WATCHED = 50  # calls between two looks at those sums
-_OVERFITTED = 0.3  # how far the held-out share may lie above the trained one
 
 
 class ResponseLoss(nn.Module):
-    """How much of the tests' results a latent leaves unexplained: 1 with no history, and 0 at best.
+    """How much of the tests' results a latent leaves unexplained: 1 if it is constant.
+
+    It falls to 0 if the latent settles every result, and luck keeps it above that.
 
     It has its own head, so give its `parameters()` to your optimiser. `loss(latents, rows)` takes
     the latents [B, Z] after those histories, or an LSTM's `(h, c)`, side by side.
 
     It learns far more from the latents [B, L, Z] after every observation of `padded(rows)`. Then
-    it supervises every cut of each episode. Half of its value is then for foreseeing the cuts
+    it supervises every cut of `targets`. Half of its value is then for foreseeing the cuts
     from earlier steps, and that half stays above 0 as far as the answer was yet to be shown.
 
     A tenth of the episodes gives no gradient: see `heldout`. After `eval()`, all rows count, and
@@ -114,11 +115,11 @@ class ResponseLoss(nn.Module):
     def _record(self, shares: Tensor, counted: Tensor) -> None:
         """Add shares [B, C] to the running sums of the two sets of cuts [2, B, C]."""
         sums = torch.stack([(shares * counted).sum((1, 2)), counted.sum((1, 2))], 1)
-        self.sums.mul_(_KEPT).add_(sums)
+        self.sums.mul_(_KEPT).add_(torch.where(sums.isfinite().all(), sums, 0))
         if torch.compiler.is_compiling() or self._warned:
             return
         self._calls += 1
-        if self._calls % _WATCHED == 0 and self.heldout > self.trained + _OVERFITTED:
+        if self._calls % _WATCHED == 0 and self.heldout > self.trained + OVERFITTED:
             self._warned = True
             warnings.warn(
                 f"ResponseLoss is overfitting: it leaves {self.trained:.2f} unexplained on the "
@@ -133,7 +134,10 @@ class ResponseLoss(nn.Module):
         if not compiling:
             rows = checked_rows(rows.cpu() if isinstance(rows, Tensor) else rows, len(self.steps))
         if not all(isinstance(part, Tensor) for part in parts):
-            raise QpwmError("Latents must be torch tensors, so that they can take a gradient.")
+            raise QpwmError(
+                "Latents must be torch tensors, so that they can take a gradient. Of what an LSTM "
+                "returns, give the outputs or the state, and not both."
+            )
         if len(parts) > 1 or parts[0].shape[:-1] == (1, len(rows)):
             parts = flat_layers("latents", parts, len(rows))
         z, size = torch.cat(parts, -1) if len(parts) > 1 else parts[0], self._latent_size

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 LAGS = 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384
 FORESEEN = 5000  # tests of a batch's cuts, at most, that earlier latents are asked about
+OVERFITTED = 0.3  # how far the share on held-out episodes may lie above the trained one
 _WIDTH = 128
 _SPARSE = 8  # steps for each cut, from which it is quicker to pick latents than to read them all
 _RARE = 1e-4  # added to an outcome's usual chance, so that one never seen has a finite logarithm

@@ -1,6 +1,5 @@
 """A callback that teaches a RecurrentPPO which actions its forks show to be best."""
 
-import warnings
 from collections.abc import Sequence
 from operator import is_
 from typing import Any
@@ -34,10 +33,16 @@ class ResponseCallback(Teacher):
         task: The task, as for `qpwm.diagnose`, with the wrappers that the model is trained with.
         weight: Its gradient is clipped as PPO's own is, multiplied by this, and added to that.
         budget: The simulator steps that it may take for each of PPO's, replays included. It may
-            run ahead of that by one episode with its forks.
+            run ahead of that by one episode with its forks, and once by 700 steps that size up
+            the task. Episodes are cut at 1,000 steps.
     """
 
     name = "response"
+    if_untaught = (
+        f"It found too few choices whose best action varies, in the first {LONGEST:,} steps of "
+        "episodes. Train for longer, or raise its budget. qpwm.diagnose says whether the agent "
+        "reaches a choice at all."
+    )
 
     def __init__(self, task: Any, weight: float = 1, budget: float = 1) -> None:
         super().__init__(weight)
@@ -46,6 +51,11 @@ class ResponseCallback(Teacher):
         self._supply: Supply | None = None
         with source_of(task) as source:
             self._player = RequestedTask(source, {}, None, "control").player
+        if self._player.masked:
+            raise QpwmError(
+                f"{self._player.name} has action masks, which RecurrentPPO does not obey. Give it "
+                "in a wrapper that has none, and that accepts every action."
+            )
 
     @property
     def simulator_steps(self) -> int:
@@ -59,6 +69,8 @@ class ResponseCallback(Teacher):
         assert self._supply
         with torch.no_grad():
             trials = self._supply.more(self._budget * self._paid_steps)
+        if self._supply.withdrawn:
+            self.forget()
         self.logger.record("response/simulator_steps", self.simulator_steps)
         return [self._lesson(trial) for trial in trials if trial.mattering]
 
@@ -83,16 +95,6 @@ class ResponseCallback(Teacher):
     def _on_step(self) -> bool:
         self._paid_steps += self.model.n_envs
         return True
-
-    def _on_training_end(self) -> None:
-        super()._on_training_end()
-        if not self._has_targets:
-            warnings.warn(
-                f"ResponseCallback taught nothing: in {self.simulator_steps:,} steps it found too "
-                "few choices whose best action varies. Train for longer, or raise its budget. "
-                "qpwm.diagnose says whether the agent reaches a choice at all.",
-                stacklevel=1,
-            )
 
     def _lesson(self, trial: Trial) -> Lesson:
         decisions = [decision for decision in trial.decisions if decision.matters]
@@ -147,7 +149,9 @@ def _sample(policy: Any, layer: Tensor, space: Any, rng: np.random.Generator) ->
     outputs = policy.action_net(layer).cpu().numpy()
     if isinstance(space, spaces.Box):
         spread = policy._get_action_dist_from_latent(layer[None]).distribution.stddev[0]
-        return rng.normal(outputs, spread.cpu()).reshape(space.shape).clip(space.low, space.high)
+        action = rng.normal(outputs, spread.cpu()).reshape(space.shape)
+        action = policy.unscale_action(np.tanh(action)) if policy.squash_output else action
+        return action.clip(space.low, space.high)
     noisy = outputs + rng.gumbel(size=len(outputs))
     if isinstance(space, spaces.Discrete):
         return noisy.argmax()

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from torch.utils._pytree import tree_map
 
+from qpwm.collecting.forking import LONGEST
 from qpwm.collecting.targets import two_outcomes
 from qpwm.errors import QpwmError
 from qpwm.sb3.lessons import Lesson
@@ -35,7 +36,7 @@ class OwnEpisodes(Teacher):
         if not self._actions.choices:
             raise QpwmError(
                 f"{type(self).__name__} needs Discrete or MultiDiscrete actions, not "
-                f"{self.model.action_space}. ResponseCallback takes any."
+                f"{self.model.action_space}. ResponseCallback also takes a Box."
             )
         super()._init_callback()
 
@@ -53,9 +54,9 @@ class OwnEpisodes(Teacher):
         for env, records in enumerate(self._running):
             if records is not None:
                 records.append(record)
-            if step["dones"][env]:
+            if (ended := step["dones"][env]) or (records and len(records) == LONGEST):
                 self._ended += [self._lesson(records, env)] if records else []
-                self._running[env] = []
+                self._running[env] = [] if ended else None
         self._seen = self._unnormalised(step["new_obs"])
         return True
 
@@ -87,6 +88,10 @@ class RewardCallback(OwnEpisodes):
     """
 
     name = "reward"
+    if_untaught = (
+        f"It needs eight episodes whose rewards vary, within their first {LONGEST:,} steps. Train "
+        "for longer, or in more environments."
+    )
 
     def taught_steps(self, rewards: np.ndarray) -> np.ndarray:
         """Choose the last step, those with an unusual reward, and a few of the others."""

@@ -1,5 +1,7 @@
 """Add the gradient of a loss on whole episodes to a RecurrentPPO's own steps."""
 
+import warnings
+from collections import deque
 from math import isfinite
 from numbers import Real
 from typing import Any
@@ -13,7 +15,7 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils._pytree import tree_map
 
 from qpwm.errors import QpwmError
-from qpwm.losses.response_head import FORESEEN, ResponseHead
+from qpwm.losses.response_head import FORESEEN, OVERFITTED, ResponseHead
 from qpwm.sb3.agent import Agent
 from qpwm.sb3.lessons import Lesson, Lessons, joined
 
@@ -22,6 +24,7 @@ _BATCH_STEPS = 512  # that a batch of short episodes is filled to
 _STEPS_PER_SAMPLE = 2  # taught for each of PPO's, whose LSTM steps in Python and ours in one call
 _ENCODED_PER_SAMPLE = 0.25  # the same where a network encodes each observation
 _CALIBRATED = 256  # lessons
+_WATCHED = 20  # rollouts, over which overfitting is judged
 _GROWTH = 1.1  # of the number of lessons met, from one calibration to the next
 
 
@@ -32,14 +35,20 @@ class Teacher(BaseCallback):
     """
 
     name = ""  # under which it logs
+    if_untaught = ""  # what to try if it has found nothing to teach
     head: Any = None
 
     def __init__(self, weight: float = 1) -> None:
         super().__init__()
         check_amount("weight", weight)
-        self._weight, self._lessons = weight, Lessons()
-        self._credit, self._calibrated_at, self._has_targets = 0.0, 0, False
+        self._weight, self._credit = weight, 0.0
         self._shares: list[Tensor] = []
+        self._gaps: deque[float] = deque(maxlen=_WATCHED)  # of held-out over trained shares
+        self.forget()
+
+    def forget(self) -> None:
+        """Start again with no lessons."""
+        self._lessons, self._calibrated_at, self._has_targets = Lessons(), 0, False
 
     def new_lessons(self) -> list[Lesson]:
         """Give the lessons that the last rollout has brought."""
@@ -84,14 +93,22 @@ class Teacher(BaseCallback):
         return [self.head(layer, chances).mean(), self.head.foresight(states, *cuts)]
 
     def _init_callback(self) -> None:
-        self._agent = Agent(self.model, self.model.get_vec_normalize_env() or False)
+        name, normalizer = type(self).__name__, self.model.get_vec_normalize_env()
+        if not hasattr(self.model.policy, "lstm_actor"):
+            raise QpwmError(
+                f"A {type(self.model).__name__} is no RecurrentPPO, which {name} needs. For "
+                "another agent, add qpwm.ResponseLoss to its own loop."
+            )
+        if normalizer and normalizer.observation_space.shape != self.model.observation_space.shape:
+            raise QpwmError(f"{name} needs VecNormalize to be the outermost wrapper. Put it last.")
+        self._agent = Agent(self.model, normalizer or False)
         if self.head is None:
             self._policy: Any = self.model.policy
             self._rng = np.random.default_rng(self.model.seed)
             self.head = self.new_head(self._policy).to(self.model.device)
             self._optimizer = torch.optim.Adam([{"params": self.head.parameters()}], fused=True)
         elif self._policy is not self.model.policy:
-            raise QpwmError(f"This {type(self).__name__} has taught another model. Make a new one.")
+            raise QpwmError(f"This {name} has taught another model. Make a new one.")
 
     def _on_step(self) -> bool:
         return True
@@ -100,9 +117,11 @@ class Teacher(BaseCallback):
         fresh = self.new_lessons()
         if self._shares and fresh:  # they are held out, until they have been measured once
             with torch.no_grad():
-                heldout = self._losses_of(fresh[: _EPISODES[0]])[0]
-            self.logger.record(f"{self.name}/trained", torch.stack(self._shares).mean().item())
-            self.logger.record(f"{self.name}/heldout", heldout.item())
+                heldout = self._losses_of(fresh[: _EPISODES[0]])[0].item()
+            trained = torch.stack(self._shares).mean().item()
+            self.logger.record(f"{self.name}/trained", trained)
+            self.logger.record(f"{self.name}/heldout", heldout)
+            self._gaps.append(heldout - trained)
             self._shares = []
         for lesson in fresh:
             self._lessons.add(lesson)
@@ -116,10 +135,10 @@ class Teacher(BaseCallback):
 
     def _join_update(self) -> None:
         """Teach before each step of the coming update, and of no later one."""
-        model, now = self.model, self.model.num_timesteps
+        model, now = self.model, (self.model.start_time, self.model.num_timesteps)
 
         def before_step(*_: Any) -> None:
-            if model.num_timesteps == now:
+            if (model.start_time, model.num_timesteps) == now:
                 self._teach()
 
         if hook := vars(self).get("_hook"):
@@ -129,6 +148,16 @@ class Teacher(BaseCallback):
     def _on_training_end(self) -> None:
         if hook := vars(self).get("_hook"):
             hook.remove()
+        name = type(self).__name__
+        if not self._has_targets:
+            warnings.warn(f"{name} taught nothing. {self.if_untaught}", stacklevel=1)
+        elif len(self._gaps) == _WATCHED and (gap := np.mean(self._gaps)) > OVERFITTED:
+            warnings.warn(
+                f"{name} has overfitted: it leaves {gap:.2f} more unexplained on new episodes than "
+                "on those that it trains on. Give it more of them, by a longer training or, for "
+                "forks, a larger budget.",
+                stacklevel=1,
+            )
 
     def _teach(self) -> None:
         """Add one batch's gradient, if PPO's steps have by now paid for it.
@@ -157,7 +186,8 @@ class Teacher(BaseCallback):
         norm = nn.utils.get_total_norm(gradients[len(own) :])
         scale = self._weight * (model.max_grad_norm / norm).clamp(max=1)
         for parameter, gradient in zip(actor, gradients[len(own) :], strict=True):
-            parameter.grad += scale * gradient
+            own_gradient = 0 if parameter.grad is None else parameter.grad
+            parameter.grad = own_gradient + scale * gradient
 
     def _losses_of(self, lessons: list[Lesson]) -> list[Tensor]:
         """Run the LSTM once along each lesson, and measure it at all of their cuts."""

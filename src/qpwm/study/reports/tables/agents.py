@@ -35,7 +35,7 @@ FIGURE = Report(
     _needs,
     extra=True,
 )
-MEDIAN = "median"
+MEDIAN, _NO_GAIN = "median", "no clear gain"
 _LAST = 0.1  # of a run, over which its final return is taken
 _AXES = {"steps": "simulator steps, forks and replays included", "seconds": "seconds on one core"}
 _NOTE = (
@@ -43,7 +43,8 @@ _NOTE = (
     "steps, and the mean over all of them. Brackets are 95% t intervals over seeds. A ratio is the "
     "method's steps or seconds over plain PPO's, until the mean over seeds first gains half of "
     "what the better of the two gains over random play. Where one never does, its whole run "
-    "counts, and < or > marks the ratio as a bound."
+    "counts, and < or > marks the ratio as a bound. There is none unless the better one's gain "
+    "has an interval above 0. A median is over the tasks that have one."
 )
 
 
@@ -54,14 +55,14 @@ def table(results: Results) -> Table:
         heading: pivot(select(rows, quantity=quantity), "domain", "condition")
         for heading, quantity in [("final return", "final_return"), ("mean return", "mean_return")]
     }
+    views = {heading: view.replace("", NOT_RUN) for heading, view in views.items()}
     ratios = rows[rows["quantity"].str.endswith("_ratio")]
     for quantity, some in ratios.groupby("quantity", sort=False):
         some = pd.concat([some, medians := _medians(some)])
         marks = some.pivot(index="domain", columns="condition", values="bound")
         view = pivot(some, "domain", "condition")
-        views[quantity.replace("_", " ")] = marks.reindex_like(view).fillna("") + view
+        views[quantity.replace("_", " ")] = marks.reindex_like(view).fillna(NOT_RUN) + view
         rows = pd.concat([rows, medians])
-    views = {heading: view.replace("", NOT_RUN) for heading, view in views.items()}
     runs = select(rows, quantity="final_return")
     for heading, template in {
         "steps, and seeds": "{steps:,.0f}; {seeds}",
@@ -84,15 +85,22 @@ def _rows(curves: pd.DataFrame) -> Iterator[Row]:
         plain = select(curves, domain=task, condition="plain")
         if method == "plain" or plain.empty:
             continue
-        better = max(_last(runs)["return"].mean(), _last(plain)["return"].mean())
-        level = (plain["random_return"].mean() + better) / 2
         for axis in _AXES:
-            (ours, reached), (theirs, plain_reached) = (
-                _cost_of(level, some, axis) for some in (runs, plain)
+            ratio, bound = _ratio(runs, plain, axis)
+            yield (
+                row(f"{axis}_ratio", task, method, "", exactly(ratio)) | made_by | {"bound": bound}
             )
-            bound = {(True, False): "<", (False, True): ">"}.get((reached, plain_reached), "")
-            ratio = row(f"{axis}_ratio", task, method, "", exactly(ours / theirs))
-            yield ratio | made_by | {"level": level, "bound": bound}
+
+
+def _ratio(runs: pd.DataFrame, plain: pd.DataFrame, axis: str) -> tuple[float, str]:
+    """Give a method's steps or seconds over plain PPO's, and the mark of a bound."""
+    better = max(_last(runs), _last(plain), key=lambda points: points["return"].mean())
+    by_seed = better.groupby("seed")[["return", "random_return"]].mean()
+    if not _with_interval(by_seed["return"] - by_seed["random_return"]).low > 0:
+        return np.nan, _NO_GAIN
+    level = (plain["random_return"].mean() + by_seed["return"].mean()) / 2
+    (ours, reached), (theirs, plain_reached) = (_cost_of(level, one, axis) for one in (runs, plain))
+    return ours / theirs, {(True, False): "<", (False, True): ">"}.get((reached, plain_reached), "")
 
 
 def _last(runs: pd.DataFrame) -> pd.DataFrame:
@@ -114,11 +122,18 @@ def _cost_of(level: float, runs: pd.DataFrame, axis: str) -> tuple[float, bool]:
 
 
 def _medians(ratios: pd.DataFrame) -> pd.DataFrame:
-    """Give each method's median over its tasks, with bounds taken as they stand."""
-    return pd.DataFrame(
-        row(quantity, MEDIAN, method, "", exactly(np.median(values))) | {"bound": ""}
-        for (quantity, method), values in ratios.groupby(["quantity", "condition"])["value"]
-    )
+    """Give each method's median over the tasks that have a ratio, marked if a bound can move it."""
+    rows = []
+    for (quantity, method), some in ratios.dropna(subset="value").groupby(
+        ["quantity", "condition"]
+    ):
+        median, bound = some["value"].median(), ""
+        for mark, extreme in {"<": 0, ">": np.inf}.items():
+            bound += mark * bool(
+                some["value"].mask(some["bound"] == mark, extreme).median() != median
+            )
+        rows.append(row(quantity, MEDIAN, method, "", exactly(median)) | {"bound": bound})
+    return pd.DataFrame(rows)
 
 
 def figure(results: Results) -> Figure:
