@@ -24,6 +24,7 @@ def jobs_of_every_kind(settings):
         yield from (f"responses/{domain}/train/0-of-4", f"yardsticks/{domain}/0")
         yield from (f"audit/{name}/{domain}" for name in ("memory", "reliability", "a-new-one"))
     yield from ("table_new", "quickstart/figure_new", "select/qp")
+    yield "agents/corridor/300000/plain/10"
 
 
 def test_every_count_has_a_rate_and_every_rate_a_count():

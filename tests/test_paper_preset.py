@@ -119,5 +119,6 @@ def test_the_extras_are_outside_the_default_run():
     left_out |= {"table_severity", "figure_severity", "table_probe", "figure_probe"}
     left_out |= {"table_dose_response", "figure_dose_response", "table_control_tests"}
     left_out |= {"table_aligned_controls", "table_better_tests", "table_encoders"}
+    left_out |= {"table_agents", "figure_agents"}
     assert set(REPORTS) - set(in_all(s)) == left_out
     assert set(REPORTS) <= set(in_all(load_settings({"preset": "smoke"})))
