@@ -78,17 +78,17 @@ def curves(method, halfway, final, task="corridor"):
 
 
 def test_the_table_gives_ratios_and_marks_those_that_are_bounds():
-    runs = [*curves("plain", 80, 1), *curves("response", 20, 1), *curves("shuffled", 10, 0)]
+    runs = [*curves("plain", 80, 1), *curves("response", 40, 1), *curves("shuffled", 10, 0)]
     runs += [*curves("plain", 10, 0, "autoencode"), *curves("response", 50, 1, "autoencode")]
     runs += curves("reward", 10, 0.02, "autoencode")
     none, settings = pd.DataFrame(), {"ppo": training.NETWORK}
     made = table(Results(*[none] * 5, "laptop", settings, 1, audit=pd.concat(runs)))
     assert made.views["steps ratio"].to_dict() == {
-        "response": {"corridor": "0.25", "autoencode": "<0.50", "median": "<0.38"},
+        "response": {"corridor": "0.50", "autoencode": "<0.50", "median": "<0.50"},
         "shuffled": {"corridor": ">1.25", "autoencode": "not run", "median": ">1.25"},
         "reward": {"corridor": "not run", "autoencode": "no clear gain", "median": "not run"},
     }
-    assert made.views["seconds ratio"].loc["corridor", "response"] == "0.50"
+    assert made.views["seconds ratio"].loc["corridor", "response"] == "1.00"
     assert made.views["final return"].loc["corridor", "plain"] == "1.00 [0.87, 1.13]"
 
 

@@ -37,11 +37,12 @@ FIGURE = Report(
 )
 MEDIAN, _NO_GAIN = "median", "no clear gain"
 _LAST = 0.1  # of a run, over which its final return is taken
+_SMOOTHED = 5  # points, or a lucky one would count as the level reached
 _AXES = {"steps": "simulator steps, forks and replays included", "seconds": "seconds on one core"}
 _NOTE = (
     "A return is that of the training's own episodes. The final one is over the last tenth of the "
     "steps, and the mean over all of them. Brackets are 95% t intervals over seeds. A ratio is the "
-    "method's steps or seconds over plain PPO's, until the mean over seeds first gains half of "
+    "method's steps or seconds over plain PPO's, until the smoothed mean first gains half of "
     "what the better of the two gains over random play. Where one never does, its whole run "
     "counts, and < or > marks the ratio as a bound. There is none unless the better one's gain "
     "has an interval above 0. A median is over the tasks that have one."
@@ -117,7 +118,7 @@ def _with_interval(by_seed: pd.Series) -> Interval:
 def _cost_of(level: float, runs: pd.DataFrame, axis: str) -> tuple[float, bool]:
     """Give the steps or seconds until the mean curve reaches a return, and whether it ever does."""
     curve = runs.groupby("steps", as_index=False)[["seconds", "return"]].mean()
-    above = curve[curve["return"] >= level]
+    above = curve[curve["return"].rolling(_SMOOTHED, 1, center=True).mean() >= level]
     return (above[axis].iloc[0], True) if len(above) else (curve[axis].iloc[-1], False)
 
 
