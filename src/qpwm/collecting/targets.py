@@ -34,7 +34,7 @@ def action_chances(regrets: np.ndarray) -> np.ndarray:
     ones that do.
     """
     outcomes = np.stack([regrets == 0, regrets > 0], -1)
-    return (outcomes & (regrets > 0).any(1, keepdims=True)[..., None]).astype(np.float32)
+    return (outcomes & outcomes[..., 1:].any(1, keepdims=True)).astype(np.float32)
 
 
 def response_chances(responses: np.ndarray, weights: np.ndarray) -> np.ndarray:
