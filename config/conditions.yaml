@@ -25,6 +25,9 @@ qp-probe-removed: { like: qp, targets: probe-removed }
 qp-shuffled: { like: qp, objective: qp-shuffled }
 qp-unclipped: { like: qp, objective: qp-unclipped }
 
+# Ours: TR's null, which is given other histories' responses.
+tr-shuffled: { like: tr, objective: tr-shuffled }
+
 # Ours: the controls again, the tests that see rewards, and a convolutional encoder.
 stress-uniform-pairs: { like: qp-stress, sampler: uniform }
 stress-spurious-equal-energy: { like: qp-stress, targets: spurious-equal-energy }

@@ -10,6 +10,7 @@ conditions: [base, rnc, tr, md, bds, qp] # defined in conditions.yaml
 coefficients: selected # by the sweep; or published, as the quickstart's always are
 extras: false # true adds the targets that go beyond the paper to `all`
 include: [] # or only some of them: `severity` adds table_severity and figure_severity
+exclude: [] # likewise, what `all` leaves out: `coverage` drops table_coverage and figure_coverage
 seeds: [10, 11, 12, 13, 14, 15, 16, 17, 18, 19] # of the models that are reported
 tuning_seeds: [0, 1, 2, 3, 4] # of the models that settings are chosen on
 data_seed: 0 # of the replay, histories, rollouts and pairs, which all models share
@@ -54,7 +55,7 @@ training:
   learning_rate: 0.0003
   kl_weight: 0.3 # against 5 on each prediction term (ours)
   discount: 0.99
-  snapshots: 10 # evenly spaced models evaluated for the learning curve, the last one included
+  snapshots: 10 # evenly spaced models for the learning curve, the last included; or a list of updates
   precision: fp32 # or tf32: faster, coarser matrix products on a GPU
 
 planner:

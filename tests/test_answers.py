@@ -10,7 +10,14 @@ import pytest
 
 from qpwm.metrics.bootstrap import Interval, paired_bootstrap
 from qpwm.metrics.few_seeds import widened
-from qpwm.study.claims.answers import Leads, alignment_helps, beyond_a_probe, by_dose, what_to_use
+from qpwm.study.claims.answers import (
+    Leads,
+    alignment_helps,
+    beyond_a_probe,
+    by_dose,
+    memory_predicts,
+    what_to_use,
+)
 from qpwm.study.reports.files import load_rows
 from qpwm.study.reports.page.forest import Mark, forest
 from qpwm.study.reports.results import Results
@@ -192,6 +199,22 @@ def test_one_method_has_no_lead_and_no_answer():
 @pytest.mark.parametrize(("cause", "said"), [("alignment", "Yes, "), ("probe", "is not shown")])
 def test_alignment_adds_to_the_probe_only_if_it_is_the_cause(cause, said):
     assert said in beyond_a_probe(probe.table(probed(cause)).rows).headline
+
+
+@pytest.mark.parametrize(
+    ("cause", "said"),
+    [("memory", "better than alignment and than the probe."), ("probe", "worse than the probe.")],
+)
+def test_the_memory_score_predicts_best_only_if_it_is_the_cause(cause, said):
+    rows = probe.table(probed(cause)).rows
+    assert memory_predicts(rows).headline == f"The memory score predicts control {said}"
+    assert memory_predicts(rows.query("quantity != 'memory_rho'")).headline.endswith("cannot tell.")
+
+
+def test_the_advice_is_never_a_null_and_says_what_its_null_gains():
+    leads = leads_of({"tr": 0.2, "tr-shuffled": 0.4}, methods=["base", "tr", "tr-shuffled"])
+    said = text(what_to_use(leads, {}))
+    assert re.match(r"Use tr, .* wrong targets it gains -[12].* not clearly ahead of tr-shuf", said)
 
 
 def test_a_forest_places_its_marks_on_its_axis():

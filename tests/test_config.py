@@ -127,11 +127,37 @@ def test_a_file_that_is_not_settings_is_refused(tmp_path, text):
         read_yaml(tmp_path / "mine.yaml")
 
 
-def test_the_reference_preset_is_laptop_with_a_wider_sweep():
+def test_the_reference_preset_is_a_longer_laptop_at_the_papers_coefficients():
     laptop, reference = (load_settings({"preset": name}) for name in ("laptop", "reference"))
-    assert (reference.preset, reference.training) == ("reference", laptop.training)
-    assert reference.selection.by == "area" and reference.selection.domains == reference.domains
-    assert reference.definitions["rnc"].selected_as == "rnc"
+    assert (reference.preset, reference.model) == ("reference", laptop.model)
+    assert {laptop.training.updates, 20_000} < set(reference.training.snapshot_updates)
+    used = {name: reference.definitions[name].coefficient for name in ("qp", "tr", "tr-shuffled")}
+    assert reference.coefficients == "published" and used == {
+        "qp": 1,
+        "tr": 0.5,
+        "tr-shuffled": 0.5,
+    }
+
+
+@pytest.mark.parametrize(
+    ("snapshots", "expected"),
+    [
+        (2, [1000, 2000]),
+        ("2", [1000, 2000]),
+        ([2], [2, 2000]),
+        ("500, 1e2", [100, 500, 2000]),
+        ([9, 9, 2000, 5000], [9, 2000]),
+        ([], [2000]),
+    ],
+)
+def test_snapshots_are_counted_or_listed_and_the_last_model_is_one(snapshots, expected):
+    assert load_settings({"training.snapshots": snapshots}).training.snapshot_updates == expected
+
+
+@pytest.mark.parametrize("snapshots", [0, 101, [0, 5], ["soon"], "many", 2.5, True, None])
+def test_bad_snapshots_get_one_sentence_that_names_the_key(snapshots):
+    with pytest.raises(QpwmError, match=r"not valid:\n  training\.snapshots(\.0)? [^\n]*$"):
+        load_settings({"training.snapshots": snapshots})
 
 
 @pytest.mark.parametrize(
@@ -171,7 +197,7 @@ def test_a_swept_condition_must_suit_the_sweeps_domains():
     mine = {"definitions": {"mine": {"like": "stress-control", "coefficient": "selected"}}}
     load_settings(mine := mine | {"conditions": ["mine"], "domains": ["gridworld"]})
     with pytest.raises(QpwmError, match=r"Take cartpole out of selection\.domains"):
-        load_settings(mine | {"preset": "reference"})
+        load_settings(mine | {"preset": "paper"})
 
 
 @pytest.mark.parametrize("extras", [False, True])

@@ -53,6 +53,14 @@ def test_the_soft_sort_by_hand():
     )
 
 
+def test_trs_null_learns_nothing_from_the_batchs_own_histories(data):
+    null, latents = at_width("tr-shuffled", 4, data), torch.randn(1, 64, 4)
+    uniforms = torch.rand(1, null.n_uniforms)
+    first, second = (torch.arange(64)[None] + start for start in (0, 100))
+    assert null(latents, first, uniforms) == null(latents, second, uniforms)
+    assert null.regression(latents, first, None) != null.regression(latents, second, None)
+
+
 def test_rnc_ignores_anchors_without_positives(data):
     rnc = at_width("rnc", 1, data)
     distances = rnc.test_distances(torch.arange(300)[None])[0, 0]

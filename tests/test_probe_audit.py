@@ -1,5 +1,6 @@
-"""Whether alignment and a linear probe predict control, on made-up models."""
+"""Whether alignment, a linear probe and the memory score predict control, on made-up models."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from scipy.stats import rankdata
 
 from qpwm import QpwmError
-from qpwm.metrics.correlation import over_methods
+from qpwm.metrics.correlation import lead_over_methods, over_methods
 from qpwm.study.config.loading import load_settings
 from qpwm.study.reports.results import Results
 from qpwm.study.reports.tables import probe
@@ -35,12 +36,22 @@ def test_seven_methods_in_a_chance_order_show_no_relation(shared_by_tasks):
     assert 0.92 < np.mean(held) < 0.995
 
 
+def test_of_two_equally_good_measures_neither_leads():
+    rng, held = np.random.default_rng(0), []
+    for _ in range(200):
+        a, rival, b = rng.normal(size=(3, 1, 8, 1)) + 0.3 * rng.normal(size=(3, 5, 8, 5))
+        lead = lead_over_methods(a + b, rival + b, b)
+        held.append(lead.low <= 0 <= lead.high)
+    gap = over_methods(a + b, b).estimate - over_methods(rival + b, b).estimate
+    assert lead.estimate == pytest.approx(gap) and 0.9 < np.mean(held) <= 1
+
+
 def made_up(cause):
-    """The two measures go together, `cause` alone sets success, and the tasks differ in level."""
+    """The three measures go together, `cause` alone sets success, and the tasks differ in level."""
     rng, keys = np.random.default_rng(0), ["domain", "condition", "seed"]
     models = pd.DataFrame(product(["keybox", "cartpole"], "abcdef", range(10)), columns=keys)
     shared, level = rng.random(len(models)), models["domain"] == "keybox"
-    models["alignment"], models["probe"] = (shared + 0.5 * rng.random((2, len(models)))) / 2
+    models[["alignment", "probe", "memory"]] = (shared + 0.5 * rng.random((3, len(models)))).T / 2
     good = models[cause] + 0.05 * rng.normal(size=len(models)) - level
     episodes = pd.concat(
         models[keys].assign(split=split, update=20, episode=0, success=good)
@@ -49,6 +60,7 @@ def made_up(cause):
     iqd = 0.5 * np.sqrt(1 - models["alignment"])
     diagnostics = models[keys].assign(update=20, iqd=iqd, iqd_chance=0.5)
     audit = models[keys].assign(probe=models["probe"] + level, probe_untrained=0.25)
+    audit = audit.assign(update=20, memory=models["memory"].where(level), memory_untrained=0)
     settings = {"training": {"updates": 20, "kl_weight": 1}}
     settings["model"] = {"deterministic": 3, "stochastic": 1}
     return Results(episodes, diagnostics, None, None, None, "laptop", settings, 300, audit)
@@ -56,13 +68,46 @@ def made_up(cause):
 
 @pytest.mark.parametrize(("cause", "other"), [("probe", "alignment"), ("alignment", "probe")])
 def test_the_table_tells_a_cause_from_what_only_goes_with_it(cause, other):
-    rows = probe.table(made_up(cause)).rows.set_index(["domain", "condition", "split"])
+    rows = probe.table(made_up(cause)).rows.query("quantity in ('probe', 'control_rho')")
+    rows = rows.set_index(["domain", "condition", "split"])
     rho = rows.query("split == 'curve area'").loc["chosen-domains"].droplevel("split")
     assert rho.loc[other, "ci_low"] > 0.5
     assert rho.loc[f"{cause} given {other}", "ci_low"] > 0.5
     assert abs(rho.loc[f"{other} given {cause}", "value"]) < 0.3
     assert rows.loc[("keybox", "untrained", ""), "value"] == 0.25
     assert ("cartpole", cause, "delay") not in rows.index
+
+
+def test_each_snapshot_is_set_against_its_own_success():
+    """Early on, success follows the memory score; at the end it follows the probe."""
+    early, late = made_up("memory"), made_up("probe")
+    frames = {
+        name: pd.concat([getattr(early, name).assign(update=10), getattr(late, name)])
+        for name in ("episodes", "diagnostics", "audit")
+    }
+    rows = probe.table(replace(late, **frames)).rows.query("domain == 'keybox'")
+    leads = rows.query("condition == 'memory-minus-probe'").set_index("split")["value"]
+    assert abs(leads["each snapshot"]) < 0.05 and leads["id"] < -0.1
+
+
+def test_an_audit_from_before_the_memory_score_gives_the_other_figures_unchanged():
+    results = made_up("probe")
+    older = results.audit.drop(columns=["update", "memory", "memory_untrained"])
+    today = probe.table(results).rows.query("quantity not in ('memory', 'memory_rho')")
+    for audit in (
+        older,
+        pd.concat([older[:60], results.audit[60:], results.audit[60:].assign(update=1)]),
+    ):
+        assert probe.table(replace(results, audit=audit)).renderings()[".csv"] == today.to_csv(
+            index=False, float_format="%.6g"
+        )
+
+
+def test_exclude_drops_only_what_it_names():
+    usual, fewer = (set(in_all(load_settings({"exclude": one}))) for one in ([], "coverage"))
+    assert usual - fewer == {"table_coverage", "figure_coverage"}
+    with pytest.raises(QpwmError, match=r"exclude cannot be 'cover'.*coverage"):
+        in_all(load_settings({"exclude": ["cover"]}))
 
 
 def test_include_adds_only_the_extras_that_it_names():

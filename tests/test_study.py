@@ -460,9 +460,11 @@ def test_the_probe_audit_gives_what_a_users_score_would(results, tmp_path):
     bank = load(data / "task.zarr", Task).simulator.observations
     z = encode(load_models([run])[0][0], bank, load(stores[0], PackedHistories))
     score = qpwm.score(z, qpwm.load_histories(tmp_path / "keybox.npz"))
-    audit = pd.read_parquet(results / "audits/probe/keybox.parquet").set_index("condition")
-    expected = [score.probe, score.baselines["untrained"].probe]
-    assert audit.loc["base", ["probe", "probe_untrained"]].tolist() == pytest.approx(expected)
+    audit = pd.read_parquet(results / "audits/probe/keybox.parquet").query("condition == 'base'")
+    assert audit["update"].tolist() == [15, 30]
+    for name in ("probe", "memory"):
+        expected = [getattr(one, name) for one in (score, score.baselines["untrained"])]
+        assert audit[[name, f"{name}_untrained"]].iloc[-1].tolist() == pytest.approx(expected)
 
 
 def test_tuning_runs_play_no_test_split(results):

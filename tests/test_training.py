@@ -26,7 +26,7 @@ def same(first, second):
 # All on GridWorld; elsewhere those whose head depends on the domain, and a pairwise one.
 CASES = [("gridworld", condition) for condition in CONDITIONS + VARIANTS]
 CASES += [("cartpole", "ph"), ("cartpole", "tr-mean-only"), ("minigrid", "tdmpc-qp")]
-CASES += [("visual-gridworld", "stress-conv")]
+CASES += [("visual-gridworld", "stress-conv"), ("cartpole", "tr-shuffled")]
 CASES += [(name, condition) for name in list(SUITE)[1:] for condition in ("tr", "bds", "qp")]
 
 

@@ -41,7 +41,7 @@ def test_a_change_of_the_planner_trains_nothing_again(small):
 
 def test_without_gl_the_other_five_domains_run(monkeypatch, capsys, tmp_path):
     monkeypatch.setattr(layout, "has_gl", lambda: False)
-    settings = load_settings({"preset": "reference", "results": str(tmp_path)})
+    settings = load_settings({"preset": "paper", "results": str(tmp_path)})
     assert set(SUITE) - set(layout.runnable(settings, named=False).domains) == {"miniworld"}
     assert "apt-get install libegl1" in capsys.readouterr().err
     assert layout.runnable(settings, named=True) == settings

@@ -1,9 +1,12 @@
-# Our own comparison: `laptop`, with five seeds and a sweep on all six of the paper's tasks.
+# Our own comparison: `laptop` for ten times as long, with five seeds and the paper's coefficients.
 preset: laptop
 results: results/reference-run # results/reference holds the copy that is published
+conditions: [base, rnc, tr, md, bds, qp, qp-stress, tr-shuffled]
+coefficients: published
 seeds: [10, 11, 12, 13, 14]
-include: [severity, probe, dose_response, control_tests]
-compute: { stack: 5 }
-selection:
-  candidates: [0.1, 1, 10]
-  domains: [gridworld, keybox, cartpole, visual-gridworld, miniworld, minigrid]
+include: [severity, probe, control_tests]
+exclude: [sensitivity, memory_sensitivity, coverage] # they would add a third to its hours
+training:
+  updates: 20000
+  snapshots: [250, 500, 1000, 2000, 5000, 10000]
+compute: { stack: 5, checkpoint_seconds: 60 }

@@ -47,6 +47,12 @@ class Objective:
         return apply(self.ours.head, z)
 
     def __call__(self, z, draw):
+        if self.name == "tr-shuffled":
+            groups, n = self.supervision.pairs.groups, len(z)
+            chances = 1 / np.bincount(groups)[groups]
+            rows = np.searchsorted(chances.cumsum() / chances.sum(), draw.uniforms[:n])
+            others = draw._replace(rows=rows, uniforms=draw.uniforms[n:])
+            return Objective("tr", self.ours.regression, self.supervision)(z, others)
         if self.name == "tr" and self.scalar:
             return self.tr_returns(z, draw.rows, z.new_tensor(draw.uniforms))
         if self.name.endswith("shuffled"):

@@ -1,11 +1,9 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from qpwm.cli import script
 from qpwm.collecting.arrays import export_arrays
-from qpwm.collecting.expected import expected_arrays
+from qpwm.collecting.expected import exact_arrays
 from qpwm.collecting.histories import Histories
 from qpwm.storage.arrays import load, provenance
 from qpwm.storage.older import OUTDATED
@@ -35,10 +33,7 @@ def main(
     if compiled.custom and "edition" not in made_by["task"]:
         warnings.insert(0, OUTDATED)
     arrays = export_arrays(compiled, packed, responses, pairs, beliefs, warnings)
-    if len(compiled.simulator.observations):  # it is finite, so its returns are exact
-        exact = compiled.posteriors(packed)
-        arrays |= expected_arrays(compiled.tables("Returns"), packed, exact, np.arange(len(packed)))
-    Histories(arrays, made_by).save(out)
+    Histories(arrays | exact_arrays(compiled, packed), made_by).save(out)
     for warning in warnings:
         print(f"Warning: {warning}")
 

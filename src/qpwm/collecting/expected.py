@@ -5,6 +5,7 @@ import numpy as np
 from qpwm.tasks.distributions import Categoricals
 from qpwm.tasks.episodes import Episodes, PackedHistories
 from qpwm.tasks.finite.simulator import Tabular, as_matrix
+from qpwm.tasks.task import Task
 from qpwm.tasks.values import DISCOUNT, ROUNDING
 
 
@@ -38,6 +39,14 @@ def expected_arrays(
     last = histories.observations[histories.offsets[1:] - 1]
     returns[~ever_worse[last].all(1)] = np.nan
     return {"returns": returns, "twinned": np.zeros(len(returns), bool), "episodes": episodes}
+
+
+def exact_arrays(task: Task, histories: PackedHistories) -> dict[str, np.ndarray]:
+    """Give `expected_arrays` of histories from separate episodes, if the task is finite."""
+    if not len(task.simulator.observations):
+        return {}
+    episodes = np.arange(len(histories))
+    return expected_arrays(task.tables("Returns"), histories, task.posteriors(histories), episodes)
 
 
 def decisive_steps(tables: Tabular, played: Episodes, draws: np.ndarray) -> np.ndarray:

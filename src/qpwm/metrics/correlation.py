@@ -1,5 +1,7 @@
 """Rank correlations between IQD and planning error, over models in fixed cells (section 7.4)."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.special import stdtrit
 from scipy.stats import rankdata
@@ -37,18 +39,33 @@ def over_methods(a: np.ndarray, b: np.ndarray, given: np.ndarray | None = None) 
     Models differ mostly by their method, so redrawing seeds would find a relation in a few methods'
     chance order. The interval is a jackknife over methods instead, of Fisher's z.
     """
-    arrays, n_methods = np.stack([a, b] if given is None else [a, b, given]), a.shape[1]
+    if given is None:
+        return _jackknife(pearson, a, b)
+    return _jackknife(partial_correlation, a, b, given)
+
+
+def lead_over_methods(a: np.ndarray, rival: np.ndarray, b: np.ndarray) -> Interval:
+    """Give how much more `a` correlates with `b` than `rival` does, as `over_methods` would."""
+
+    def half_lead(a: np.ndarray, rival: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """Halve the difference, so that it has the range of a correlation."""
+        return (pearson(a, b) - pearson(rival, b)) / 2
+
+    return Interval(*(2 * end for end in _jackknife(half_lead, a, rival, b)))
+
+
+def _jackknife(correlation: Callable[..., np.ndarray], *arrays: np.ndarray) -> Interval:
+    """Correlate arrays [task, method, seed] by their ranks in each task, with an interval."""
 
     def rho(stacked: np.ndarray) -> float:
-        """Correlate the arrays [array, task, method, seed] by their ranks within each task."""
         by_task = stacked.reshape(*stacked.shape[:2], -1)
-        ranks = rankdata(by_task, axis=-1).reshape(len(stacked), -1)
-        return float(pearson(*ranks) if given is None else partial_correlation(*ranks))
+        return float(correlation(*rankdata(by_task, axis=-1).reshape(len(stacked), -1)))
 
-    estimate = rho(arrays)
+    whole, n_methods = np.stack(arrays), arrays[0].shape[1]
+    estimate = rho(whole)
     if n_methods < 3:
         return Interval(estimate, np.nan, np.nan)
-    without_each = [rho(np.delete(arrays, method, axis=2)) for method in range(n_methods)]
+    without_each = [rho(np.delete(whole, method, axis=2)) for method in range(n_methods)]
     z = np.arctanh(np.clip([estimate, *without_each], -_NEARLY_1, _NEARLY_1))
     half_width = stdtrit(n_methods - 1, 0.975) * np.sqrt(n_methods - 1) * z[1:].std()
     return Interval(estimate, *map(float, np.tanh([z[0] - half_width, z[0] + half_width])))

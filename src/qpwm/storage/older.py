@@ -231,6 +231,17 @@ def with_lead_columns(rows: "DataFrame") -> "DataFrame":
     return rows.assign(**pairs.fillna(""), **groups.fillna(""), dose=doses)
 
 
+def with_memory_columns(audit: "DataFrame", updates: int) -> "DataFrame":
+    """Complete a probe audit that scored the final models alone, and gave them no memory score.
+
+    If some tasks' audits are of that kind, the others' earlier snapshots are left out too.
+    """
+    audit = audit.reindex(columns=audit.columns.union(["update", "memory", "memory_untrained"]))
+    if audit["update"].notna().all():
+        return audit
+    return audit[audit["update"].fillna(updates) == updates].assign(update=updates)
+
+
 def with_chance(
     frame: "DataFrame", paths: list[Path], settings: list[Provenance], load_frames: LoadFrames
 ) -> "DataFrame":

@@ -1,4 +1,4 @@
-"""The four answers that open the report. Each is worded by rule, from the run's own tables."""
+"""The five answers that open the report. Each is worded by rule, from the run's own tables."""
 
 from collections.abc import Iterable, Mapping
 from math import nan
@@ -9,6 +9,7 @@ import pandas as pd
 
 from qpwm.metrics.bootstrap import Interval
 from qpwm.storage.older import with_lead_columns
+from qpwm.study.agent.objectives import NULLS
 from qpwm.study.claims.evidence import figures_by_key
 from qpwm.study.claims.verdicts import AGREES, NOT_TESTABLE, ROUNDING
 from qpwm.study.claims.wording import TESTED, count_verdicts, with_cells
@@ -23,6 +24,7 @@ from qpwm.study.reports.shared.leads import (
     GRADED,
     LEAD,
     LEAD_COLUMNS,
+    SNAPSHOTS,
     aligning_method,
 )
 from qpwm.study.reports.table import NOT_RUN, cell, contrast_label, exactly
@@ -34,6 +36,7 @@ _EXPLORATORY = (
     "That answer is exploratory: it and its shuffled rival were added after their first results "
     "were seen. It averages over coefficients, the largest of which may harm either method."
 )
+_MEASURES = {"alignment": "alignment", "probe": "the probe"}  # the memory score's rivals
 _TITLES = {CURVE: "speed of learning", GRADED: "graded shifts", "shift": "success on shift"}
 
 
@@ -111,6 +114,7 @@ def answers(
         "suite": forest(suite, _POINTS),
         "alignment_helps": [*dosed, tuned],
         "beyond_a_probe": [beyond_a_probe(tables.get("probe"))],
+        "memory_predicts": [memory_predicts(tables.get("probe"))],
         "what_to_use": [what_to_use(leads, coefficients)],
     }
 
@@ -204,15 +208,13 @@ def beyond_a_probe(rows: pd.DataFrame | None) -> Answer:
     """Answer from `table_probe` whether alignment predicts control, with the probe held fixed."""
     if rows is None:
         return Answer(_NOT_RUN, "Add probe to the setting include.")
-    rhos = select(rows, quantity="control_rho").dropna(subset="value")
-    # The first rows are those over all tasks, or of the only one.
-    pooled = rhos[rhos["domain"].isin(rhos["domain"][:1]) & rhos["split"].isin(_TITLES)]
-    panels: dict[str, list[Mark]] = {}
-    given: dict[str, Interval] = {}
-    for key, figure in figures_by_key(pooled).items():
-        panels.setdefault(_TITLES[key.split], []).append(Mark(key.condition, figure))
-        if key.condition == _GIVEN:
-            given[_TITLES[key.split]] = figure
+    panels = _rho_panels(rows, "control_rho", _TITLES)
+    given = {
+        title: mark.figure
+        for title, marks in panels.items()
+        for mark in marks
+        if mark.label == _GIVEN
+    }
     if all(np.isnan(rho.low) for rho in given.values()):
         return Answer(_CANNOT_TELL, "It takes three methods, and models that differ.")
     words = [
@@ -231,6 +233,46 @@ def beyond_a_probe(rows: pd.DataFrame | None) -> Answer:
     )
 
 
+def memory_predicts(rows: pd.DataFrame | None) -> Answer:
+    """Answer from `table_probe` whether the memory score predicts control best of the measures."""
+    if rows is None:
+        return Answer(_NOT_RUN, "Add probe to the setting include.")
+    titles = {SNAPSHOTS: "success at the same point in training", **_TITLES}
+    panels = _rho_panels(rows, "memory_rho", titles)
+    rhos = {mark.label: mark.figure for mark in panels.get(titles[SNAPSHOTS], [])}
+    leads = {name: rhos.get(contrast_label("memory", name), exactly(nan)) for name in _MEASURES}
+    if any(np.isnan(lead.low) for lead in leads.values()):
+        why = "It takes three methods, models that differ, and a finite task that needs memory."
+        return Answer(_CANNOT_TELL, why)
+    findings = [
+        f"predicts control {how} than {' and than '.join(names)}"
+        for sign, how in [(1, "better"), (-1, "worse")]
+        if (names := [_MEASURES[name] for name in leads if _clear_sign(leads[name]) == sign])
+    ]
+    others = _and(f"{cell(rhos[name], 2)} for {words}" for name, words in _MEASURES.items())
+    return Answer(
+        f"The memory score {', and '.join(findings)}."
+        if findings
+        else "The memory score is not shown to predict control better or worse than they do.",
+        "Within tasks, over every snapshot of every model, its rank correlation with success is "
+        f"{cell(rhos['memory'], 2)}, against {others}.",
+        forest(panels, "Spearman's rho", digits=2),
+    )
+
+
+def _rho_panels(
+    rows: pd.DataFrame, quantity: str, titles: Mapping[str, str]
+) -> dict[str, list[Mark]]:
+    """Gather some correlations of `table_probe`, by the title of each measure of control."""
+    rhos = select(rows, quantity=quantity).dropna(subset="value")
+    # The first rows are those over all tasks, or of the only one.
+    pooled = rhos[rhos["domain"].isin(rhos["domain"][:1]) & rhos["split"].isin(titles)]
+    panels: dict[str, list[Mark]] = {}
+    for key, figure in figures_by_key(pooled).items():
+        panels.setdefault(titles[key.split], []).append(Mark(key.condition, figure))
+    return panels
+
+
 def what_to_use(leads: Leads, coefficients: Mapping[str, float]) -> Answer:
     """Answer which method gains most over a plain model, and where it is idle or harmful."""
     if "base" not in leads.methods:
@@ -247,18 +289,23 @@ def what_to_use(leads: Leads, coefficients: Mapping[str, float]) -> Answer:
         figures = (leads.of(first, second, measure, group) for measure in leads.measures)
         return set(map(_clear_sign, figures)) - {0}
 
-    def gains(name: str) -> dict[str, Interval]:
-        """Give a method's lead over the plain model, by the title of each measure."""
-        return {_TITLES[measure]: leads.of(name, "base", measure) for measure in leads.measures}
+    def gains(name: str, over: str = "base") -> dict[str, Interval]:
+        """Give a method's lead over another, by the title of each measure."""
+        return {_TITLES[measure]: leads.of(name, over, measure) for measure in leads.measures}
 
-    worth_it = [name for name in methods if signs(name, "base") == {1}]
+    def gained(name: str, over: str) -> str:
+        """Word those leads."""
+        each = gains(name, over).items()
+        return _and(f"{cell(gain, 1)} points {_in([title])}" for title, gain in each)
+
+    candidates = [name for name in methods if name not in NULLS.values()]
+    worth_it = [name for name in candidates if signs(name, "base") == {1}]
     if not worth_it:
         if not leads.has_intervals:
             return Answer(_ONE_SEED, "", figure)
         why = "None is clearly ahead of it by one measure, unless clearly behind it by the other."
         return Answer("No method is shown to beat a plain model.", why, figure)
     best = max(worth_it, key=lambda name: sum(gain.estimate for gain in gains(name).values()))
-    gained = _and(f"{cell(gain, 1)} points {_in([title])}" for title, gain in gains(best).items())
     named = best + (f" at the coefficient {coefficients[best]:g}" if best in coefficients else "")
     by_task = {task: signs(best, "base", task) for task in leads.tasks}
     equals = [name for name in methods if name != best and signs(best, name) != {1}]
@@ -267,7 +314,9 @@ def what_to_use(leads: Leads, coefficients: Mapping[str, float]) -> Answer:
         "It brings no clear gain in": [task for task in by_task if not by_task[task]],
         "It does clear harm in": [task for task in by_task if -1 in by_task[task]],
     }
-    sentences = [f"Over a plain model it gains {gained}."]
+    sentences = [f"Over a plain model it gains {gained(best, 'base')}."]
+    if (null := NULLS.get(best, "")) in methods:
+        sentences.append(f"Over the same loss with wrong targets it gains {gained(best, null)}.")
     sentences += [f"{words} {_and(names)}." for words, names in remarks.items() if names]
     return Answer(f"Use {named}, which helps most.", " ".join(sentences), figure)
 

@@ -131,6 +131,8 @@ def _converted(hint: Any, value: Any) -> Any:
     `a, b` becomes a list, `null` becomes None, and `2e5` or `200.` becomes a count. True is refused
     for a number, and so is 2.000 for a count.
     """
+    if hint == int | list[int]:
+        hint = list[int] if isinstance(value, list) or "," in str(value) else int
     if get_origin(hint) is list and value is not None:
         return [_converted(get_args(hint)[0], item) for item in _as_list(value)]
     if hint in (str | None, int | None) and value == "null":

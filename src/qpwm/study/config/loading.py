@@ -97,12 +97,18 @@ def _explaining_errors() -> Iterator[None]:
     try:
         yield
     except ValidationError as error:
-        refuse(map(_explain, error.errors()))
+        refuse(map(_explain, filter(_of_the_type_given, error.errors())))
+
+
+def _of_the_type_given(error: Any) -> bool:
+    """Where a count or a list may be given, pass over the error that it is not the other one."""
+    return ("int" if isinstance(error["input"], list) else "list[int]") not in error["loc"][-1:]
 
 
 def _explain(error: Any) -> str:
     """Put one of pydantic's errors into a sentence that names the key."""
-    key = ".".join(map(str, error["loc"])) or "The JSON"
+    path = (str(part) for part in error["loc"] if part not in ("int", "list[int]"))
+    key = ".".join(path) or "The JSON"
     if error["type"] == "value_error":  # one of `layers`, which words the rest of the sentence
         return f"{key} {error['ctx']['error']}"
     if error["type"] == "extra_forbidden":

@@ -87,12 +87,14 @@ class TrainingSettings(Strict):
     learning_rate: float = within(gt=0)
     kl_weight: float = within(ge=0)
     discount: float = within(gt=0, lt=1)
-    snapshots: int = within(ge=1, le=100)
+    snapshots: int | list[int]
     precision: Literal["fp32", "tf32"]
 
     @property
     def snapshot_updates(self) -> list[int]:
-        """The evenly spaced updates after which a model is kept for evaluation."""
+        """The updates after which a model is kept for evaluation. The last is always one."""
+        if isinstance(self.snapshots, list):
+            return sorted({min(update, self.updates) for update in [*self.snapshots, self.updates]})
         return [self.updates * (i + 1) // self.snapshots for i in range(self.snapshots)]
 
 
@@ -270,6 +272,7 @@ class Settings(Strict):
     coefficients: Literal["selected", "published"]
     extras: bool
     include: list[str]
+    exclude: list[str]
     seeds: list[int] = within(min_length=1)
     tuning_seeds: list[int] = within(min_length=1)
     data_seed: int = within(ge=0)

@@ -19,13 +19,14 @@ from qpwm.study.config.settings import (
     TARGETS,
     AgentSettings,
     Settings,
+    TrainingSettings,
 )
 from qpwm.tasks.settings import TaskSettings
 
 # The objectives and the transforms of targets that a user's task cannot take.
 _FOR_THE_SUITE = {"ph", "tr-mean", "realised", "spurious", "spurious-equal-energy", "control"}
 _NAME = r"[a-z][a-z0-9-]*"
-_FEWEST_AGENT_STEPS = 4000
+_FEWEST_AGENT_STEPS, _MOST_SNAPSHOTS = 4000, 100
 
 
 def refuse(problems: Iterable[str]) -> None:
@@ -51,6 +52,7 @@ def conflicts(settings: Settings) -> Iterator[str]:
         yield from _definition_problems(settings, name)
     yield from _comparison_problems(settings)
     yield from _list_problems(settings)
+    yield from _snapshot_problems(settings.training)
     yield from _size_problems(settings)
     yield from _agent_problems(settings.agents)
     yield from _path_problems("results", settings.results)
@@ -155,16 +157,27 @@ def _agent_problems(agents: AgentSettings) -> Iterator[str]:
             )
 
 
+def _snapshot_problems(training: TrainingSettings) -> Iterator[str]:
+    """Yield what is wrong with the snapshots, whether they are counted or listed."""
+    given = training.snapshots
+    count, least = (given, given) if isinstance(given, int) else (len(given), min(given, default=1))
+    if least < 1:
+        yield f"training.snapshots cannot be {given}. Give a count or a list of updates, above 0."
+    elif count > _MOST_SNAPSHOTS:
+        yield f"training.snapshots cannot be {count}: the limit is {_MOST_SNAPSHOTS}."
+    elif isinstance(given, int) and given > training.updates:
+        yield f"training.snapshots ({given}) cannot exceed training.updates ({training.updates})."
+
+
 def _size_problems(settings: Settings) -> Iterator[str]:
     """Yield a problem for each count that exceeds the one it is drawn from."""
-    planner, training, histories = settings.planner, settings.training, settings.histories
+    planner, histories = settings.planner, settings.histories
     all_pairs = histories.heldout * (histories.heldout - 1) // 2
     smaller_part = min(histories.train, histories.heldout)
     has_built_in_task = bool(set(settings.domains) - set(settings.tasks))
     oracle_states = settings.oracle.states if has_built_in_task else 0  # for CartPole alone
     for key, value, limit_name, limit in [
         ("planner.elites", planner.elites, "planner.population", planner.population),
-        ("training.snapshots", training.snapshots, "training.updates", training.updates),
         ("pairs.heldout", settings.pairs.heldout, "the pairs of histories.heldout", all_pairs),
         ("shards", settings.shards, "the histories of a part", smaller_part),
         ("oracle.states", oracle_states, "histories.heldout", histories.heldout),

@@ -44,6 +44,12 @@ METHOD_KEY = {
         "#E69F00",
         "v",
     ),
+    "tr-shuffled": Method(
+        "tr-shuffled",
+        "TR with the responses of other histories: the same head, and no information.",
+        "#882255",
+        "+",
+    ),
     "stress-shuffled": Method(
         "stress-shuffled",
         "qp-stress with its distances given to the wrong pairs: the same pressure, and no "

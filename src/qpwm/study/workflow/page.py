@@ -1,7 +1,7 @@
 """Make `report/index.html` from the tables, figures and GIFs of a results folder."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,8 @@ from qpwm.study.workflow.targets import in_all
 
 # Settings that change no figure, and so are no departure from the paper.
 _NO_DEPARTURE = (
-    *("preset", "results", "compute", "cluster", "shards", "quickstart", "extras", "include"),
+    *("preset", "results", "compute", "cluster", "shards", "quickstart"),
+    *("extras", "include", "exclude"),
 )
 
 
@@ -52,7 +53,8 @@ def make_page(results: Path, settings: Settings, inputs: list[Path]) -> None:
             if name.endswith(suffix)
         }
 
-    wanted = dict.fromkeys([*whole.domains, *paper.conditions, *in_all(whole), *in_all(settings)])
+    targets = [*in_all(replace(whole, exclude=[])), *in_all(settings)]
+    wanted = dict.fromkeys([*whole.domains, *paper.conditions, *targets])
     present = {*settings.domains, *settings.conditions, *made, "report"}
     rows = {
         name: load_rows(results / f"tables/{name}.csv")

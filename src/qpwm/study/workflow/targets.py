@@ -6,10 +6,9 @@ The Snakefile imports this, so it stays light.
 from typing import get_args
 
 from qpwm.envs import MANY_GOALS
-from qpwm.errors import QpwmError
 from qpwm.study.config.settings import Settings
 from qpwm.study.config.suite import METHODS
-from qpwm.study.config.validation import unknown_names
+from qpwm.study.config.validation import refuse, unknown_names
 from qpwm.study.reports.declarations import Source, compared
 from qpwm.study.reports.registry import AUDITS, REPORTS
 from qpwm.study.workflow.layout import SELECTED, Run, report_files
@@ -32,8 +31,11 @@ def in_all(settings: Settings) -> list[str]:
     Extras come after the paper's tables, so that a figure which both hold is taken from those.
     """
     extras = dict.fromkeys(report.module for report in REPORTS.values() if report.extra)
-    for problem in unknown_names("include", settings.include, extras):
-        raise QpwmError(problem)
+    modules = dict.fromkeys(
+        report.module for report in REPORTS.values() if report.module != "claims"
+    )
+    refuse(unknown_names("include", settings.include, extras))
+    refuse(unknown_names("exclude", settings.exclude, modules))
     wanted = [target for target in REPORTS if is_wanted(settings, target)]
     wanted.sort(key=lambda target: REPORTS[target].extra)
     return sorted([*wanted, "episodes", "report"], key=_stage)
@@ -69,10 +71,12 @@ def audited_runs(settings: Settings, audit: str, domain: str) -> list[Run]:
 def is_wanted(settings: Settings, target: str) -> bool:
     """Say whether a whole run makes a table or figure.
 
-    It does not make an extra that was not asked for, nor one that needs a domain or one of the
-    paper's methods that the settings leave out.
+    It does not make one that is excluded, an extra that was not asked for, or one that needs a
+    domain or one of the paper's methods that the settings leave out.
     """
     report = REPORTS[target]
+    if report.module in settings.exclude:
+        return False
     if report.extra and not (settings.extras or report.module in settings.include):
         return False
     needs = report.needs(settings)

@@ -169,6 +169,7 @@ def _training_work(settings: Settings, domain: _Domain, key: list[str]) -> Work:
     updates = seeds * training.updates
     auxiliary = training.auxiliary_batch if is_supervised(objective) else 0
     steps = training.batch * domain.steps  # of one update
+    kept = len(training.snapshot_updates) + 1  # the last is saved twice
 
     work = {
         **_WITH_TORCH,
@@ -176,7 +177,7 @@ def _training_work(settings: Settings, domain: _Domain, key: list[str]) -> Work:
         "weight steps": updates * steps * _weights(model),
         "auxiliary steps": updates * auxiliary * domain.steps * model.latent,
         "latents held": seeds * (training.batch + auxiliary) * domain.horizon * model.latent,
-        "weights held": seeds * (training.snapshots + 1) * _weights(model, domain.images),
+        "weights held": seeds * kept * _weights(model, domain.images),
     }
     work["weights saved"] = work["weights held"]
     if domain.images:
@@ -196,7 +197,7 @@ def _training_work(settings: Settings, domain: _Domain, key: list[str]) -> Work:
         # A control may make every history's profile differ from every other's.
         controlled = config.condition.targets != "plain" and histories <= MAX_CLASSES
         work["distances held"] = (histories if controlled else min(histories, FEW_CLASSES)) ** 2
-    elif objective == "tr":
+    elif objective in ("tr", "tr-shuffled"):
         samples = auxiliary * training.return_samples
         work |= {"predicted returns": updates * samples, "returns held": seeds * samples}
     elif objective not in OBJECTIVES or OBJECTIVES[objective].reads == "distances":
@@ -206,7 +207,7 @@ def _training_work(settings: Settings, domain: _Domain, key: list[str]) -> Work:
 
 def _evaluation_work(settings: Settings, domain: _Domain, key: list[str]) -> Work:
     """Count the plays of one run, which depend on its series."""
-    series, snapshots = key[0], settings.training.snapshots
+    series, snapshots = key[0], len(settings.training.snapshot_updates)
     if series == TERMINAL and settings.evaluation.curves == "all":
         plays = snapshots * domain.splits
     elif series == TERMINAL:

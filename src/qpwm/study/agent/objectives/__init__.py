@@ -27,6 +27,7 @@ OBJECTIVES = {
     "qp-anchored": Entry("qpwm.study.agent.objectives.stress:AnchoredStress", "distances"),
     "ph": Entry("qpwm.study.agent.objectives.ph:StateRegression", "beliefs"),
     "tr-mean": Entry("qpwm.study.agent.objectives.tr:MeanRegression", "responses"),
+    "tr-shuffled": Entry("qpwm.study.agent.objectives.tr:ShuffledRegression", "responses"),
     "qp-shuffled": Entry("qpwm.study.agent.objectives.qp:Shuffled", "distances"),
     "stress-shuffled": Entry("qpwm.study.agent.objectives.stress:ShuffledStress", "distances"),
     "qp-unclipped": Entry("qpwm.study.agent.objectives.qp:Unclipped", "distances"),
@@ -35,6 +36,7 @@ OBJECTIVES = {
     "bisimulation": Entry("qpwm.study.agent.objectives.bisimulation:Bisimulation", "replay"),
 }
 OURS = "qp-stress", "qp-anchored"  # our two methods
+NULLS = {"tr": "tr-shuffled", "qp-stress": "stress-shuffled"}  # ours too, by their method
 # For any objective given as `file.py:Name`.
 _CUSTOM = Entry("qpwm.study.agent.objectives.custom:CustomObjective", "distances")
 
@@ -42,7 +44,7 @@ _CUSTOM = Entry("qpwm.study.agent.objectives.custom:CustomObjective", "distances
 def is_ours(condition: Mapping[str, Any]) -> bool:
     """Say whether a condition is one that we added, and so enters none of the paper's claims."""
     parts = {condition.get(key) for key in ("objective", "targets", "backbone")}
-    return bool(parts & {*OURS, "stress-shuffled", "rnc-warm", "control", "rssm-conv"})
+    return bool(parts & {*OURS, *NULLS.values(), "rnc-warm", "control", "rssm-conv"})
 
 
 def is_supervised(objective: str | None) -> bool:

@@ -17,6 +17,7 @@ from qpwm.study.agent.objectives.objective import (
     take_levels,
 )
 from qpwm.study.config.settings import TrainingConfig
+from qpwm.tasks.responses.pairs import equal_shares
 from qpwm.tasks.responses.profiles import RETURN_LEVELS
 
 GUMBEL_TEMPERATURE, SORT_STRENGTH = 0.5, 1.0
@@ -52,6 +53,29 @@ class OutcomeRegression(Objective):
         """Compute the mean cross-entropy from the tests' true responses to the predicted ones."""
         surprises = surprise(self.log_probabilities(latents), self.responses[rows])
         return {"auxiliary": surprises.mean((1, 2))}
+
+
+class ShuffledRegression(Objective):
+    """The null in which TR is given the responses of other histories, drawn as a batch's are.
+
+    Shuffling within the batch would leave some histories their own, which is enough to learn from.
+    """
+
+    edges: Tensor  # [H - 1] that share out [0, 1] among the histories
+
+    def __init__(
+        self, rngs: Sequence[Generator], config: TrainingConfig, targets: Supervision
+    ) -> None:
+        super().__init__(rngs, config, targets)
+        self.regression = response_regression(rngs, config, targets)
+        self.capturable = self.regression.capturable
+        self.n_uniforms = config.training.auxiliary_batch + self.regression.n_uniforms
+        self.keep("edges", equal_shares(targets.pairs.groups).cumsum()[:-1])
+
+    def forward(self, latents: Tensor, rows: Tensor, uniforms: Tensor) -> dict[str, Tensor]:
+        """Compute TR's loss against the responses of histories that are drawn afresh."""
+        for_rows, rest = uniforms.tensor_split([rows.shape[1]], dim=1)
+        return self.regression(latents, torch.bucketize(for_rows.contiguous(), self.edges), rest)
 
 
 class MeanRegression(Objective):

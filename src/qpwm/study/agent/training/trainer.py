@@ -24,7 +24,8 @@ from qpwm.study.fast.graphs import Graphed
 if TYPE_CHECKING:
     from qpwm.study.fast.update import FusedUpdate
 
-LOG_EVERY = 25  # updates; only then does the host wait for the device
+# The host waits for the device only to log: after so many updates, or more in a long run.
+LOG_EVERY, LOG_ENTRIES = 25, 200
 
 
 class Diverged(QpwmError):
@@ -93,10 +94,11 @@ class Trainer:
     def run(self) -> Iterator[int]:
         """Train to the end, pausing after each update with the number done."""
         settings, snapshots = self.config.training, set(self.config.training.snapshot_updates)
+        log_every = max(LOG_EVERY, settings.updates // LOG_ENTRIES)
         while self.done < settings.updates:
             terms = self.update()
             self._total = terms.clone() if self._total is None else self._total + terms
-            if self.done % LOG_EVERY == 0 or self.done in snapshots:
+            if self.done % log_every == 0 or self.done in snapshots:
                 last_logged = self.logged_at[-1] if self.logged_at else 0
                 self.log.append(self._total.cpu() / (self.done - last_logged))
                 self.logged_at.append(self.done)

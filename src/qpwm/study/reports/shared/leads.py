@@ -24,6 +24,7 @@ from qpwm.study.reports.table import COLUMNS, Row, contrast_row
 
 LEAD = "lead_points"  # the rows' quantity
 CURVE, GRADED = "curve area", "graded shifts"  # the measures that stand beside the splits
+SNAPSHOTS = "each snapshot"  # success on id, set against what that snapshot's latent scores
 ALL_TASKS, ALIGNED_TASKS = "all tasks", "aligned tasks"  # the pools
 LEAD_COLUMNS = [*COLUMNS, "first", "second", "task", "dose", "pool", "left_out"]
 

@@ -17,7 +17,7 @@ def _needs(settings: Settings) -> Needs:
 
 TABLE = Report(
     "Each method against each other",
-    "The second and fourth answers come from these leads, whose intervals are widened as the "
+    "The second and last answers come from these leads, whose intervals are widened as the "
     "verdicts' are.",
     _needs,
 )

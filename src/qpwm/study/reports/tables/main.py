@@ -42,7 +42,7 @@ _HEADINGS = {
 _NOTES = [
     "Brackets are 95% bootstrap intervals over seeds, then episodes; contrasts are paired.",
     "Time-outs reach the horizon with no ending and no success. "
-    "Curve area is the mean over evenly spaced snapshots, on the splits that they played.",
+    "Curve area is the mean over snapshots, on the splits that they played.",
     chance.NOTE,
 ]
 _REFERENCE_NOTES = {

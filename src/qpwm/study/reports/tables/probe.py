@@ -1,4 +1,4 @@
-"""`table_probe` and `figure_probe`: does alignment say what a linear probe does not?"""
+"""`table_probe` and `figure_probe`: do alignment, a probe and the memory score predict control?"""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,19 +8,27 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from qpwm.collecting.arrays import kept_responses, step_arrays
+from qpwm.collecting.expected import exact_arrays
+from qpwm.collecting.histories import Histories
 from qpwm.metrics.baselines import untrained_latents
-from qpwm.metrics.correlation import over_methods
+from qpwm.metrics.correlation import lead_over_methods, over_methods
 from qpwm.metrics.iqd import alignment
 from qpwm.metrics.probe import probe_r2
 from qpwm.plotting import canvas
+from qpwm.scoring.memory import memory_of
+from qpwm.storage.files import Provenance
+from qpwm.storage.older import with_memory_columns
 from qpwm.study.agent.models.backbone import InferenceModel
 from qpwm.study.agent.models.diagnostics import encode
 from qpwm.study.reports.declarations import Audit, Report, compared, heldout
 from qpwm.study.reports.results import Results, select, suite_name
+from qpwm.study.reports.shared import chance
+from qpwm.study.reports.shared.leads import CURVE, SNAPSHOTS
 from qpwm.study.reports.style import finish, line_style
-from qpwm.study.reports.table import COLUMNS, Row, Table, exactly, pivot, row
+from qpwm.study.reports.table import COLUMNS, Row, Table, contrast_label, exactly, pivot, row
 from qpwm.study.storage.audits import audit_models
 from qpwm.study.storage.data import DataFolder
+from qpwm.study.storage.runs import load_snapshots
 from qpwm.study.workflow.layout import terminal_runs
 
 AUDIT = Audit(
@@ -28,127 +36,166 @@ AUDIT = Audit(
     runs=lambda settings, domain: terminal_runs(settings, [domain], settings.conditions),
 )
 TABLE = Report(
-    "Alignment and a linear probe, against control",
-    "Alignment says something that the probe does not if its rho given the probe excludes 0.",
+    "The memory score, alignment and a linear probe, against control",
+    "A measure says something that another does not if its rho given that one excludes 0, and "
+    "predicts better if its lead does.",
     needs=lambda settings: compared(settings)._replace(audit="probe", audited=settings.domains),
     extra=True,
 )
 FIGURE = TABLE._replace(
-    title="Control against alignment, and against the probe",
-    guide="Each point is a model. A measure predicts control if its points rise to the right.",
+    title="Control against the memory score, alignment and the probe",
+    guide="Each point is a snapshot of a model. A measure predicts control if its points rise to "
+    "the right.",
 )
 
 _MODEL = ["domain", "condition", "seed"]
-_CURVE, _UNTRAINED = "curve area", "untrained"
-_RHOS = {  # what is set against control, and what is held fixed
-    "alignment": ("alignment", None),
-    "probe": ("probe", None),
-    "alignment given probe": ("alignment", "probe"),
-    "probe given alignment": ("probe", "alignment"),
-}
-_NOTE = (
-    "The probe is the leave-one-out R^2 of a ridge regression from a final model's latent to the "
-    "responses of the held-out histories; untrained is a GRU with random weights. Rho is "
-    "Spearman's, over the models of each task, and 0 for a measure that predicts nothing. given "
-    "marks a partial correlation. Its 95% interval is a jackknife over methods, which takes three "
-    "of them. A blank had nothing to rank, and a task with no chance level is left out."
-)
+_SNAPSHOT, _UNTRAINED = [*_MODEL, "update"], "untrained"
+_MEASURES = {"memory": "memory score", "alignment": "alignment", "probe": "probe R^2"}
+_NOTES = [
+    "All three are of held-out histories. The memory score is what a choice read from the latent "
+    "earns, from 0 for the last observation and the clock to 1 for the exact belief; only a finite "
+    "task that needs memory has one, so its views leave the others out. The probe is the "
+    "leave-one-out R^2 of a ridge regression from the latent to the responses. untrained is a GRU "
+    "with random weights.",
+    chance.NOTE,
+    "Rho is Spearman's, over the models of each task, and 0 for a measure that predicts nothing. "
+    f"Under '{SNAPSHOTS}', each snapshot's measure is set against its own success on id; elsewhere "
+    "the measure is the final model's. given marks a partial correlation. A 95% interval is a "
+    "jackknife over methods, which takes three of them. A blank had nothing to rank, and a task "
+    "with no chance level is left out.",
+]
 
 
 def measure(data: Path, out: Path, runs: list[Path]) -> None:
-    """Measure how much of the held-out responses a linear map reads from the latents of RUNS."""
+    """Give each snapshot of RUNS its memory score and its probe R^2, on held-out histories."""
     folder = DataFolder(data)
     task, histories = folder.task, folder.histories("heldout")
+    made_by, steps = folder.made_by("heldout/profiles"), step_arrays(task, histories)
     responses = kept_responses(folder.profiles("heldout"), np.arange(len(histories)))
     responses = responses.reshape(len(histories), -1).astype(float)
-    steps = step_arrays(task, histories)
-    untrained = untrained_latents(
-        steps["frames"],
-        steps["seen"],
-        steps["actions"],
-        task.simulator.n_actions,
-        steps.get("action_vectors"),
-    )
-    null = probe_r2(untrained, responses)
+    sizes = {"lengths": histories.lengths, "n_actions": np.array(task.simulator.n_actions)}
+    decisions = Histories(steps | sizes | exact_arrays(task, histories), made_by)
 
-    def probe_scores(model: InferenceModel, *_: object) -> list[dict[str, float]]:
-        """Give one model's probe R^2, beside that of an untrained GRU."""
-        latents = encode(model, task.simulator.observations, histories).double().numpy()
-        return [{"probe": probe_r2(latents, responses), "probe_untrained": null}]
+    def scores(latents: np.ndarray) -> dict[str, float]:
+        """Score the latents [H, Z] of the held-out histories by both measures."""
+        return {
+            "probe": probe_r2(latents, responses),
+            "memory": memory_of(latents, decisions).share,
+        }
 
-    audit_models(out, runs, folder.made_by("heldout/profiles"), probe_scores)
+    inputs = steps["frames"], steps["seen"], steps["actions"], task.simulator.n_actions
+    untrained = scores(untrained_latents(*inputs, steps.get("action_vectors")))
+    nulls = {f"{name}_{_UNTRAINED}": value for name, value in untrained.items()}
+
+    def by_snapshot(_: InferenceModel, __: Provenance, run: Path) -> Iterator[dict[str, float]]:
+        """Yield the scores of each of a run's snapshots, beside those of an untrained GRU."""
+        for update, model in load_snapshots(run)[0].items():
+            latents = encode(model, task.simulator.observations, histories).double().numpy()
+            yield {"update": update} | scores(latents) | nulls
+
+    audit_models(out, runs, made_by, by_snapshot)
 
 
 def table(results: Results) -> Table:
-    """Tabulate each method's probe R^2, and how the probe and alignment correlate with control."""
-    models, domains = _model_scores(results), results.values("domain")
+    """Tabulate each method's measures, and how each measure correlates with control."""
+    snapshots, domains = _snapshot_scores(results), results.values("domain")
     groups = {suite_name(domains): domains} if len(domains) > 1 else {}
-    pools = groups | {domain: [domain] for domain in domains}
     found: list[Row] = []
-    for name, members in pools.items():
-        found += _rho_rows(results, name, models[models["domain"].isin(members)])
+    for name, members in (groups | {domain: [domain] for domain in domains}).items():
+        found += _rho_rows(results, name, snapshots[snapshots["domain"].isin(members)])
     rhos = pd.DataFrame(found, columns=COLUMNS)
-    levels = pd.DataFrame(level for domain in domains for level in _probe_rows(results, domain))
-    views = {"probe R^2": pivot(levels, "domain", "condition")} | {
-        f"{name}: rho with control": pivot(cells, "condition", "split")
-        for name, cells in rhos.groupby("domain", sort=False)
+    levels = pd.DataFrame(_level_rows(results, select(snapshots, update=results.updates)))
+    views = {
+        heading: pivot(cells, "domain", "condition")
+        for name, heading in (_MEASURES | {"iqd": "IQD", "iqd_chance": "chance IQD"}).items()
+        if len(cells := select(levels, quantity=name))
     }
+    for (name, quantity), cells in rhos.groupby(["domain", "quantity"], sort=False):
+        where = ", where there is a memory score" if quantity == "memory_rho" else ""
+        views[f"{name}: rho with control{where}"] = pivot(cells, "condition", "split")
     rows = pd.concat([levels, rhos]).assign(**results.stamp())
-    return Table(TABLE.title, rows, views, [*results.notes(), _NOTE])
+    return Table(TABLE.title, rows, views, [*results.notes(), *_NOTES])
 
 
 def figure(results: Results) -> Figure:
-    """Scatter each model's curve area against its alignment, and against its probe R^2."""
-    models, domains = _model_scores(results), results.values("domain")
-    drawn, panels = canvas(2, len(domains))
+    """Scatter each snapshot's success against each of its three measures."""
+    snapshots, domains = _snapshot_scores(results), results.values("domain")
+    drawn, panels = canvas(len(_MEASURES), len(domains))
     for domain, column in zip(domains, panels.T, strict=True):
-        of_domain = select(models, domain=domain)
-        for axes, name in zip(column, ("alignment", "probe"), strict=True):
-            for condition, seeds in of_domain.groupby("condition", sort=False):
-                axes.plot(seeds[name], seeds[_CURVE], ls="", alpha=0.75, **line_style(condition))
-            null = of_domain["probe_untrained"].iloc[0] if name == "probe" else 0
+        of_domain = select(snapshots, domain=domain)
+        for axes, (name, label) in zip(column, _MEASURES.items(), strict=True):
+            axes.set(xlabel=label)
+            if of_domain[name].isna().all():
+                axes.set(xlabel=f"no {label}", xticks=[], yticks=[])
+                continue
+            for condition, points in of_domain.groupby("condition", sort=False):
+                style = line_style(condition)
+                axes.plot(points[name], points[SNAPSHOTS], ls="", alpha=0.6, **style)
+            null = 0 if name == "alignment" else of_domain[f"{name}_{_UNTRAINED}"].iloc[0]
             axes.axvline(null, color="black", lw=0.9, ls="--", label="null")
-            axes.set(xlabel=name)
         column[0].set_title(domain)
     for axes in panels[:, 0]:
-        axes.set_ylabel(f"{_CURVE} on id")
-    note = "Each point is a model. The null is noise for alignment, and an untrained GRU's probe."
+        axes.set_ylabel("success or return on id")
+    note = "The null is noise for alignment, and an untrained GRU for the other two."
     return finish(drawn, results, TABLE.title, note, intervals=False)
 
 
-def _model_scores(results: Results) -> pd.DataFrame:
-    """Give a row for each model, with its alignment, its probe R^2 and how well it controls."""
-    control = []
+def _snapshot_scores(results: Results) -> pd.DataFrame:
+    """Give a row for each audited snapshot, with its measures and how well it controls.
+
+    The curve area and the score on each split are in the final snapshots' rows alone.
+    """
+    at_each, at_the_end = [], []
     for domain in results.values("domain"):
         played, measure = select(results.episodes, domain=domain), results.measure(domain)
-        final = select(played, update=results.updates).groupby([*_MODEL, "split"], sort=False)
-        curve = select(played, split="id").groupby(_MODEL, sort=False)[measure].mean()
-        control.append(final[measure].mean().unstack().assign(**{_CURVE: curve}))
-    finals = results.final_diagnostics()
-    aligned = finals[_MODEL].assign(alignment=alignment(finals["iqd"], finals["iqd_chance"]))
-    models = aligned.merge(results.audit[[*_MODEL, "probe", "probe_untrained"]], on=_MODEL)
-    return models.merge(pd.concat(control).astype(float).round(9).reset_index(), on=_MODEL)
+        final = select(played, update=results.updates).groupby([*_SNAPSHOT, "split"], sort=False)
+        curve = select(played, split="id").groupby(_SNAPSHOT, sort=False)[measure].mean()
+        area = curve.groupby(_MODEL).transform("mean")
+        at_each.append(curve.rename(SNAPSHOTS))
+        at_the_end.append(final[measure].mean().unstack().assign(**{CURVE: area}))
+    control = pd.concat(at_each).to_frame().join(pd.concat(at_the_end)).astype(float).round(9)
+    scores = results.diagnostics[[*_SNAPSHOT, "iqd", "iqd_chance"]]
+    scores = scores.assign(alignment=alignment(scores["iqd"], scores["iqd_chance"]))
+    audit = with_memory_columns(results.audit, results.updates)
+    return scores.merge(audit, on=_SNAPSHOT).merge(control.reset_index(), on=_SNAPSHOT)
 
 
-def _probe_rows(results: Results, domain: str) -> Iterator[Row]:
-    """Yield each method's probe R^2 in a domain, and an untrained GRU's."""
-    audit = select(results.audit, domain=domain)
-    for condition, models in audit.groupby("condition", sort=False):
-        yield row("probe", domain, condition, "", results.mean(models, "probe"))
-    yield row("probe", domain, _UNTRAINED, "", exactly(audit["probe_untrained"].iloc[0]))
+def _level_rows(results: Results, finals: pd.DataFrame) -> Iterator[Row]:
+    """Yield each method's measures in each domain, and an untrained GRU's."""
+    for domain, of_domain in finals.groupby("domain", sort=False):
+        audited = [name for name in ("memory", "probe") if of_domain[name].notna().all()]
+        for condition, models in of_domain.groupby("condition", sort=False):
+            yield from chance.iqd_rows(results, models, domain, condition)
+            for name in audited:
+                yield row(name, domain, condition, "", results.mean(models, name))
+        for name in audited:
+            null = of_domain[f"{name}_{_UNTRAINED}"].iloc[0]
+            yield row(name, domain, _UNTRAINED, "", exactly(null))
 
 
-def _rho_rows(results: Results, name: str, models: pd.DataFrame) -> Iterator[Row]:
-    """Yield the plain and partial correlations with each measure of control, over some models."""
-    for outcome in (_CURVE, *results.values("split")):
-        ranked = models.dropna(subset=[outcome, "alignment"]).sort_values(_MODEL)
-        if ranked.empty:
-            continue
-        shape = ranked["domain"].nunique(), -1, len(results.values("seed"))
-        grids = {
-            column: ranked[column].to_numpy().reshape(shape)
-            for column in ("alignment", "probe", outcome)
-        }
-        for label, (measure, given) in _RHOS.items():
-            rho = over_methods(grids[measure], grids[outcome], grids[given] if given else None)
-            yield row("control_rho", name, label, outcome, rho)
+def _rho_rows(results: Results, name: str, snapshots: pd.DataFrame) -> Iterator[Row]:
+    """Yield the measures' correlations with each kind of control, over some snapshots."""
+    for outcome in (SNAPSHOTS, CURVE, *results.values("split")):
+        if grids := _grids(snapshots, ["alignment", "probe", outcome]):
+            aligned, probed, control = grids
+            for label, rho in {
+                "alignment": over_methods(aligned, control),
+                "probe": over_methods(probed, control),
+                "alignment given probe": over_methods(aligned, control, probed),
+                "probe given alignment": over_methods(probed, control, aligned),
+            }.items():
+                yield row("control_rho", name, label, outcome, rho)
+        if grids := _grids(snapshots, [*_MEASURES, outcome]):
+            *measures, control = grids
+            for label, values in zip(_MEASURES, measures, strict=True):
+                yield row("memory_rho", name, label, outcome, over_methods(values, control))
+            for label, rival in list(zip(_MEASURES, measures, strict=True))[1:]:
+                lead = lead_over_methods(measures[0], rival, control)
+                yield row("memory_rho", name, contrast_label("memory", label), outcome, lead)
+
+
+def _grids(snapshots: pd.DataFrame, columns: list[str]) -> list[np.ndarray]:
+    """Arrange some columns as [task, method, model], over the snapshots that have them all."""
+    kept = snapshots.dropna(subset=columns).sort_values(_SNAPSHOT)
+    shape = kept["domain"].nunique(), kept["condition"].nunique(), -1
+    return [kept[column].to_numpy().reshape(shape) for column in columns] if len(kept) else []
