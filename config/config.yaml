@@ -72,7 +72,7 @@ evaluation:
 compute: # changing these reruns nothing that is finished
   device: auto # cpu, cuda, or auto for a GPU where there is one
   stack: 10 # seeds trained together in one job
-  threads: 1 # of each training and evaluation job
+  threads: 1 # of each job that trains, evaluates or plays the tests
   checkpoint_seconds: 300
 
 cluster: # for workflow/profiles/slurm; changing these reruns nothing. null is SLURM's default

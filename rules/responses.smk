@@ -72,7 +72,7 @@ rule responses:
         "profiles"
     conda:
         ENVIRONMENT
-    threads: 8
+    threads: settings.compute.threads
     resources:
         **asks("responses/{domain}/{part}"),
     params:
@@ -96,7 +96,6 @@ use rule responses as response_shard with:
         domain=one_of(DOMAINS),
     group:
         None
-    threads: 1
     resources:
         **asks("responses/{domain}/{part}/{shard}-of-{shards}"),
 

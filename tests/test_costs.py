@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from qpwm.study.config.loading import PRESETS, load_settings
+from qpwm.study.storage.study import load_study
 from qpwm.study.workflow import costs
 from qpwm.study.workflow.costs import PROBE, cost, rates, request
 from qpwm.study.workflow.estimate import planned_jobs
@@ -89,7 +90,9 @@ def test_requests_grow_with_the_preset_the_stack_and_the_attempt():
 @pytest.mark.full
 def test_the_model_comes_near_a_whole_real_run():
     """That run was on other machines than the table's, so this compares each stage's share."""
-    settings = load_settings(layer := {"preset": "reference"})
+    layer = load_study(ROOT / "results/reference")["settings"]
+    del layer["definitions"]
+    settings = load_settings(layer := layer | {"preset": "laptop"})
     jobs = planned_jobs(settings, [layer], "all")
     seconds = pd.Series([cost(settings, job).seconds for job in jobs])
     expected = seconds.groupby([job.partition("/")[0] for job in jobs]).sum()

@@ -155,6 +155,15 @@ def test_every_published_figure_is_measured_or_marked_not_run(results, settings)
         assert "Preset smoke" in path.with_suffix(".md").read_text()
 
 
+def test_each_table_shows_the_papers_figure_beside_its_own(results):
+    measured = pd.read_csv(results / "tables/published.csv").query("status == 'measured'")
+    assert measured["table"].nunique() > 8
+    for name, figures in measured.groupby("table"):
+        shown = (results / f"tables/{name}.md").read_text()
+        for value in figures["published_value"].dropna():
+            assert f" (paper: {value:,g})" in shown, name
+
+
 def test_every_claim_finds_its_figure(results, settings):
     claims = pd.read_csv(results / "tables/claims.csv", keep_default_na=False)
     assert (claims["verdict"] == "not run").tolist() == beyond(claims, settings).tolist()
@@ -428,8 +437,9 @@ def test_the_compute_table_adds_up_the_benchmark_files(results):
     ]
     files = results.glob("benchmarks/responses/*/*.tsv")
     timed = pd.concat(pd.read_csv(path, sep="\t") for path in files)
-    assert set(timed["threads"]) == {2} and table["jobs", "responses"] == len(timed)
-    assert table["core_hours", "responses"] == pytest.approx(2 * timed["s"].sum() / 3600, rel=1e-4)
+    assert set(timed["threads"]) == {1}, "or it would leave cores idle while `base` trains"
+    assert table["jobs", "responses"] == len(timed)
+    assert table["core_hours", "responses"] == pytest.approx(timed["s"].sum() / 3600, rel=1e-4)
 
 
 def test_an_audit_reads_the_same_models_as_evaluation(results):

@@ -5,7 +5,7 @@ conditions: [base, rnc, tr, md, bds, qp, qp-stress, tr-shuffled]
 coefficients: published
 seeds: [10, 11, 12, 13, 14]
 include: [severity, probe, control_tests]
-exclude: [sensitivity, memory_sensitivity, coverage] # they would add a third to its hours
+exclude: [sensitivity, memory_sensitivity, coverage] # they would add a quarter to its hours
 training:
   updates: 20000
   snapshots: [250, 500, 1000, 2000, 5000, 10000]

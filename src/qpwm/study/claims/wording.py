@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from qpwm.metrics.bootstrap import Interval
@@ -20,7 +19,7 @@ from qpwm.study.claims.verdicts import (
 )
 from qpwm.study.reports.results import smoke_warning
 from qpwm.study.reports.shared.chance import chance_remarks
-from qpwm.study.reports.table import FIGURE_COLUMNS, NOT_RUN, cell
+from qpwm.study.reports.table import FIGURE_COLUMNS, NOT_RUN, cell, published_cell
 
 TESTED = AGREES, SMALLER, DISAGREES, INCONCLUSIVE
 _VERDICTS = *TESTED, NOT_TESTABLE, NOT_RUN
@@ -102,13 +101,6 @@ def with_cells(rows: pd.DataFrame) -> pd.DataFrame:
         published=[published_cell(*figure) for figure in published],
         ours=ours + chance_remarks(rows),
     )
-
-
-def published_cell(value: float, low: float, high: float) -> str:
-    """Format a published figure, which may be a bound alone, as in "below 0.02"."""
-    if np.isnan(value):
-        return f"below {high:g}" if np.isnan(low) else f"above {low:g}"
-    return cell(Interval(value, low, high), None)
 
 
 def count_verdicts(words: pd.Series) -> str:

@@ -22,6 +22,7 @@ _T = TypeVar("_T")
 _PACKAGED = Path(__file__).parents[2] / "_workflow"  # in a wheel
 ROOT = _PACKAGED if _PACKAGED.exists() else Path(__file__).parents[4]  # where the Snakefile is
 FOLDER, TEMPLATES = ROOT / "config", ROOT / "workflow/report"
+PUBLISHED = FOLDER / "published.csv"  # the paper's figures
 PRESETS = sorted(path.stem for path in (FOLDER / "presets").glob("*.yaml"))
 
 

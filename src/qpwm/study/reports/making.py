@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from qpwm.errors import QpwmError, nearest
 from qpwm.storage.files import forget_inputs
-from qpwm.study.config.loading import FOLDER
+from qpwm.study.config.loading import PUBLISHED
 from qpwm.study.reports.declarations import Report
 from qpwm.study.reports.files import load_results, load_rows, save_report
 from qpwm.study.reports.registry import REPORTS, function_of
@@ -35,7 +35,7 @@ def make_report(target: str, inputs: list[Path], out: Path, preset: str, replica
     elif report.source == "benchmarks":
         save_report(out, make(load_costs(out.absolute().parents[1]), preset), {"preset": preset})
     else:
-        published = load_rows(FOLDER / "published.csv")
+        published = load_rows(PUBLISHED)
         forget_inputs()  # or the header would say where qpwm is installed
         tables = {path.stem: load_rows(path) for path in inputs if path.suffix == ".csv"}
         save_report(out, make(published, tables, preset), {"preset": preset})

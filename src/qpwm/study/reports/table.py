@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from html import escape
 from math import isnan
 from typing import Any
@@ -10,12 +11,14 @@ import pandas as pd
 from tabulate import LATEX_ESCAPE_RULES, tabulate
 
 from qpwm.metrics.bootstrap import Interval
+from qpwm.study.config.loading import PUBLISHED
 
 # These are the columns of config/published.csv, so that the two join on the keys.
 KEY_COLUMNS = ["quantity", "domain", "condition", "split"]
 FIGURE_COLUMNS = ["value", "ci_low", "ci_high"]
 COLUMNS = [*KEY_COLUMNS, *FIGURE_COLUMNS]
 NOT_RUN = "not run"
+_PAPER = "paper"  # the column with the words that `pivot` puts after a published figure
 _OPEN_VIEWS, _ROWS_ON_A_PAGE = 4, 30
 
 Row = dict[str, Any]  # the COLUMNS, and any that its table adds
@@ -32,8 +35,9 @@ class Table:
 
     def renderings(self) -> dict[str, str]:
         """Render the table as CSV, Markdown, LaTeX and HTML, by file suffix."""
+        figures = self.rows.drop(columns=_PAPER, errors="ignore")
         return {
-            ".csv": self.rows.to_csv(index=False, float_format="%.6g"),
+            ".csv": figures.to_csv(index=False, float_format="%.6g"),
             ".md": "\n\n".join(self._markdown()) + "\n",
             ".tex": "\n\n".join(self._latex()) + "\n",
             ".html": "\n".join(self._html()) + "\n",
@@ -73,8 +77,20 @@ class Table:
 
 
 def row(quantity: str, domain: str, condition: str, split: str, value: Interval) -> Row:
-    """Make one tidy row of a table from its four keys and its figure."""
-    return dict(zip(COLUMNS, (quantity, domain, condition, split, *value), strict=True))
+    """Make one tidy row of a table from its four keys and its figure, with any of the paper's."""
+    key = quantity, domain, condition, split
+    return dict(zip(COLUMNS, (*key, *value), strict=True)) | {_PAPER: _remarks().get(key, "")}
+
+
+@cache
+def _remarks() -> dict[tuple[str, ...], str]:
+    """Word each of the paper's figures as " (paper: 0.19)", by its four keys."""
+    published = pd.read_csv(PUBLISHED).fillna(dict.fromkeys(KEY_COLUMNS, ""))
+    published.loc[published["value"].notna(), ["ci_low", "ci_high"]] = float("nan")
+    return {
+        tuple(key): f" (paper: {published_cell(value, low, high)})"
+        for *key, value, low, high in published.itertuples(index=False)
+    }
 
 
 def contrast_row(
@@ -98,7 +114,11 @@ def exactly(value: float) -> Interval:
 def pivot(rows: pd.DataFrame, index: str, columns: str, digits: int | None = 2) -> pd.DataFrame:
     """Lay rows out as a view: a grid of "value [low, high]", ordered by first appearance."""
     figures = rows[FIGURE_COLUMNS].itertuples(index=False)
-    cells = rows.assign(cell=[cell(Interval(*figure), digits) for figure in figures])
+    ours = [cell(Interval(*figure), digits) for figure in figures]
+    remarks = rows.reindex(columns=[_PAPER], fill_value="")[_PAPER].fillna("")
+    cells = rows.assign(
+        cell=[text and text + more for text, more in zip(ours, remarks, strict=True)]
+    )
     view = cells.pivot(index=index, columns=columns, values="cell")
     return view.reindex(index=rows[index].unique(), columns=rows[columns].unique()).fillna("")
 
@@ -109,6 +129,13 @@ def cell(figure: Interval, digits: int | None) -> str:
     if isnan(figure.estimate):
         return ""
     return value if isnan(figure.low) else f"{value} [{low}, {high}]"
+
+
+def published_cell(value: float, low: float, high: float) -> str:
+    """Format a published figure, which may be a bound alone, as in "below 0.02"."""
+    if isnan(value):
+        return f"below {high:g}" if isnan(low) else f"above {low:g}"
+    return cell(Interval(value, low, high), None)
 
 
 def _format_number(number: float, digits: int | None) -> str:

@@ -6,11 +6,19 @@ import numpy as np
 import pandas as pd
 
 from qpwm.metrics.bootstrap import Interval
-from qpwm.study.claims.wording import published_cell, sizes_note
+from qpwm.study.claims.wording import sizes_note
 from qpwm.study.reports.declarations import Report
 from qpwm.study.reports.results import smoke_warning
 from qpwm.study.reports.shared.chance import chance_remarks, with_chance_columns
-from qpwm.study.reports.table import COLUMNS, FIGURE_COLUMNS, KEY_COLUMNS, NOT_RUN, Table, cell
+from qpwm.study.reports.table import (
+    COLUMNS,
+    FIGURE_COLUMNS,
+    KEY_COLUMNS,
+    NOT_RUN,
+    Table,
+    cell,
+    published_cell,
+)
 
 TABLE = Report(
     "The paper's figures and ours", "These are figures alone, with no verdict.", source="tables"
