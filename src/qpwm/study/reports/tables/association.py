@@ -75,17 +75,17 @@ _SPLITS = {"": ["id", "shift"], "id": ["id"], "shift": ["shift"]}  # that the er
 _WITHIN = "within-cell-non-qp"
 _POOLED = "iqd_error_rho"
 _RHOS = {"iqd_error_rho_within_tasks": "ranked within each task", _POOLED: "ranked together"}
-_FIGURE_NOTE = "Each point is a model; ranks are jittered. Each domain has its own chance IQD."
+_FIGURE_NOTE = "Each point is a model; ranks are jittered. Each task has its own chance IQD."
 _RETURN_NOTE = (
     "Without a success, the error runs from 0 for a task's best return to 1 for its worst."
 )
 _NOTES = [
     "Spearman's rho over final models; planning error is 1 minus success. Brackets are 95% "
-    "intervals from redrawing seeds within each domain and method. This is an association only. "
+    "intervals from redrawing seeds within each task and method. This is an association only. "
     "Tasks differ in IQD's chance level, so the verdicts use the ranks within each task.",
-    f"within-cell-non-qp ranks the seeds within each domain and method but {FOCUS}, and pools the "
+    f"within-cell-non-qp ranks the seeds within each task and method but {FOCUS}, and pools the "
     "ranks. high-value-range measures IQD on the quarter of held-out histories whose best and "
-    "worst actions differ most in Q*, in the domains with an oracle. A blank had nothing to rank.",
+    "worst actions differ most in Q*, in the tasks with an oracle. A blank had nothing to rank.",
 ]
 
 

@@ -21,8 +21,8 @@ _NOTES = [
     "Every finished job in the results folder counts, the quickstart's too. Core-hours are a job's "
     "wall time, start-up included, times its threads. GPU-hours are the wall time of the jobs that "
     "ran on a GPU. A job that was resumed counts its last attempt only.",
-    "A model's cost is its share of its training job, as a mean over the paper's domains. "
-    "Posteriors and responses per domain are those of the training histories.",
+    "A model's cost is its share of its training job, as a mean over the paper's tasks. "
+    "Posteriors and responses per task are those of the training histories.",
 ]
 
 

@@ -15,7 +15,7 @@ from qpwm.study.reports.table import Table, exactly, pivot, row
 
 TABLE = Report(
     "The loss at the end of training",
-    "Compare a column within one domain; share clipped shows whether QP's scale was held at its "
+    "Compare a column within one task; share clipped shows whether QP's scale was held at its "
     "clip.",
     needs=lambda settings: compared(settings)._replace(run_files=["episodes", "losses"]),
 )

@@ -55,9 +55,9 @@ _REFERENCE_NOTES = {
 }
 _RETURN_NOTE = (
     "A task that defines no success has its return instead: the undiscounted sum of an episode's "
-    "rewards. No mean over domains includes it."
+    "rewards. No mean over tasks includes it."
 )
-_SUITE_NOTE = "A mean over domains weighs them equally. On delay it leaves out CartPole."
+_SUITE_NOTE = "A mean over tasks weighs them equally. On delay it leaves out CartPole."
 
 
 def table(results: Results) -> Table:

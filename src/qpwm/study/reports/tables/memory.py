@@ -167,7 +167,7 @@ def memory_trial(
     if len(kept := np.flatnonzero(certain.any(1))[:count]) < count:
         raise Inapplicable(
             f"Only {len(kept)} of {len(whole)} walks see a cue and last {depth} steps more. "
-            "Lower memory.depth, or choose a domain with a cue."
+            "Lower memory.depth, or choose a task with a cue."
         )
     cue = certain[kept].argmax(1)
     times = cue + np.c_[1 : depth + 1]

@@ -9,13 +9,13 @@ from qpwm.study.reports.table import Table
 from qpwm.study.reports.tables import memory
 
 TABLE = Report(
-    "Memory by depth, in every domain with a cue",
+    "Memory by depth, in every task with a cue",
     "The last row of each is the paired change from the first step to the last.",
     from_audit("memory", domains_among(*WITH_CUE)),
     extra=True,
 )
 FIGURE = Report(
-    "The cue in imagination, in every domain with one",
+    "The cue in imagination, in every task with one",
     "Read each row as GridWorld's above.",
     TABLE.needs,
     extra=True,

@@ -39,8 +39,8 @@ _MEAN, _SCALED = "mean of the domains", "scaled_return"
 _SCORES = {"final": "The final model's success", "area": "The snapshots' mean success"}
 _RULE = (
     " on validation episodes of the id split is averaged over the tuning "
-    "seeds, then equally over the domains. The best mean is selected, and a tie goes to the "
-    "smallest coefficient. The selection holds for every domain, swept or not."
+    "seeds, then equally over the tasks. The best mean is selected, and a tie goes to the "
+    "smallest coefficient. The selection holds for every task, swept or not."
 )
 
 

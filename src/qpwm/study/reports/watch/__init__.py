@@ -34,11 +34,11 @@ def choose_player(what: str, agent: str | None) -> Player:
         if agent not in (None, *BUILT_IN):
             raise QpwmError(
                 f"There is no agent '{agent}'. {nearest(agent or '', BUILT_IN)} "
-                "For a trained one, give its folder in place of the domain."
+                "For a trained one, give its folder in place of the task."
             )
         return Player(what, agent or "optimal")
     if not Path(what).is_dir():
-        raise QpwmError(f"'{what}' is no domain and no run's folder. {nearest(what, ENVS)}")
+        raise QpwmError(f"'{what}' is no task and no run's folder. {nearest(what, ENVS)}")
     if agent:
         raise QpwmError("A run's folder has its own agent. Leave out --agent.")
     settings = load_run_settings(Path(what))
