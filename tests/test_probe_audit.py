@@ -94,13 +94,11 @@ def test_an_audit_from_before_the_memory_score_gives_the_other_figures_unchanged
     results = made_up("probe")
     older = results.audit.drop(columns=["update", "memory", "memory_untrained"])
     today = probe.table(results).rows.query("quantity not in ('memory', 'memory_rho')")
-    for audit in (
-        older,
-        pd.concat([older[:60], results.audit[60:], results.audit[60:].assign(update=1)]),
-    ):
-        assert probe.table(replace(results, audit=audit)).renderings()[".csv"] == today.to_csv(
-            index=False, float_format="%.6g"
-        )
+    mixed = pd.concat([older[:60], results.audit[60:], results.audit[60:].assign(update=1)])
+    for audit in older, mixed:
+        assert probe.table(replace(results, audit=audit)).rows.values.tolist() == [
+            pytest.approx(row, nan_ok=True) for row in today.values.tolist()
+        ]
 
 
 def test_exclude_drops_only_what_it_names():

@@ -190,7 +190,7 @@ def test_no_table_has_an_iqd_without_its_chance_level(results):
         assert wide["alignment"].tolist() == pytest.approx(expected.tolist(), abs=1e-4)
         assert len(wide) and "chance" in path.with_suffix(".md").read_text()
         checked.add(path.stem)
-    assert len(checked) == 15
+    assert len(checked) == 16
     pairs = load(results / "data/keybox/heldout/pairs.zarr", HeldoutPairs).distances
     main = pd.read_csv(results / "tables/main.csv").query("quantity == 'iqd_chance'")
     (chance,) = set(main.query("domain == 'keybox'")["value"])
