@@ -131,12 +131,12 @@ def figure(results: Results) -> Figure:
             for condition, points in of_domain.groupby("condition", sort=False):
                 style = line_style(condition)
                 axes.plot(points[name], points[SNAPSHOTS], ls="", alpha=0.6, **style)
-            null = 0 if name == "alignment" else of_domain[f"{name}_{_UNTRAINED}"].iloc[0]
-            axes.axvline(null, color="black", lw=0.9, ls="--", label="null")
+            baseline = 0 if name == "alignment" else of_domain[f"{name}_{_UNTRAINED}"].iloc[0]
+            axes.axvline(baseline, color="black", lw=0.9, ls="--", label="baseline")
         column[0].set_title(domain)
     for axes in panels[:, 0]:
         axes.set_ylabel("success or return on id")
-    note = "The null is noise for alignment, and an untrained GRU for the other two."
+    note = "The baseline is noise for alignment, and an untrained GRU for the other two."
     return finish(drawn, results, TABLE.title, note, intervals=False)
 
 
