@@ -1,7 +1,7 @@
 """A server on loopback that speaks all three APIs, with the replies that a test has scripted."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Event, Thread
 
@@ -74,6 +74,8 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(step, Turn):
             api = self.path.rpartition("/")[2]
             shape = {"messages": _anthropic, "completions": _openai, "responses": _responses}[api]
+            if "\n" in request.get("stop", []):
+                step = replace(step, text=step.text.partition("\n")[0])
             stop = step.stop or ("calls" if step.calls else "text")
             stops = STOPS.get(stop, [stop] * 3)
             body = shape(step, stops, f"call_{len(seen)}")

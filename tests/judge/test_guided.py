@@ -43,11 +43,11 @@ def answers():
 
 @pytest.fixture
 def guide(run, server):
-    def guide(answers, memo=MEMO):
+    def guide(answers, memo=MEMO, forecasts=("PRICE: {:.3f}",)):
         tries = (one if isinstance(one, list) else [one] for one in answers.values())
         server.scripts["judge"] = [Turn(text=json.dumps(one)) for step in tries for one in step]
         exact = (eval(one[2]) for one in INTERVENTIONS)
-        server.scripts["forecaster"] = [Turn(text=f"PRICE: {price:.3f}") for price in exact]
+        server.scripts["forecaster"] = [Turn(text=f.format(p)) for p in exact for f in forecasts]
         return run("local", memo)
 
     return guide
@@ -60,6 +60,19 @@ def test_careful_answers_score_as_careful_calls_do(guide, answers, server, log):
     sent = server.requests["judge"]
     assert len(sent) == len(answers)
     assert not any("tools" in one or len(one["messages"]) > 2 for one in sent)
+
+
+@pytest.mark.parametrize(
+    "forecasts",
+    [
+        ["PRICE: {:.3f}\n\nThat is $3.00 a share at 19x."],
+        ["Let me think.\nPRICE: 1", "Let me think.\nPRICE: {:.3f}"],  # the second try is not cut
+    ],
+)
+def test_a_local_forecasters_price_counts_before_or_after_its_reasons(
+    forecasts, guide, answers, log
+):
+    assert guide(answers, forecasts=forecasts).CC == replay_log(log).CC == 1
 
 
 def test_a_wrong_answer_costs_the_memo_and_is_not_mended(guide, answers):

@@ -33,6 +33,7 @@ class Request(NamedTuple):
     timeout: float
     form: dict[str, Any] | None = None  # a JSON schema for the reply's text
     varied: bool = False  # at the server's own temperature, so that a second try can differ
+    one_line: bool = False  # the server ends the reply at its first line break
 
 
 class Call(NamedTuple):
@@ -153,6 +154,8 @@ class ChatCompletions:
         options: dict[str, Any] = {self._limit_name: request.limit}
         if not request.varied:
             options |= self._sampling
+        if request.one_line:
+            options["stop"] = ["\n"]
         if request.tools:
             options["tools"] = [
                 {"type": "function", "function": f} for f in _function_specs(request)

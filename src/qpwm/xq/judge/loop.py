@@ -55,7 +55,7 @@ def judge_memo(
     if guided and not isinstance(judge.api, ChatCompletions):
         raise QpwmError("Only a judge named local:NAME or openai-chat:NAME can be guided.")
     system = prompts.GUIDED if guided else prompts.JUDGE
-    closing_words = prompts.PRICE_ALONE if guided and author.local else ""
+    brief = guided and author.local
     header = {
         "case": Path(memo).name,
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -63,7 +63,7 @@ def judge_memo(
         "forecaster": {
             "model": author.model,
             "host": author.host,
-            "prompt": prompts.FORECASTER + closing_words,
+            "prompt": prompts.FORECASTER + (prompts.PRICE_ALONE if brief else ""),
         },
         "memo": text,
     }
@@ -75,9 +75,7 @@ def judge_memo(
         forecasting.confirm()
 
     with closing(judge), closing(author), new_log(Path(log), **header) as record:
-        audit = Audit(
-            text, partial(_ask_forecaster, forecasting, record, text, closing_words), confirm
-        )
+        audit = Audit(text, partial(_ask_forecaster, forecasting, record, text, brief), confirm)
         new_chat = partial(Chat, "judge", judging, record, system)
         try:
             if guided:
@@ -112,17 +110,18 @@ def _converse(chat: Chat, audit: Audit, log: Log, memo: str) -> MemoReport:
 
 
 def _ask_forecaster(
-    author: Reader, log: Log, memo: str, ending: str, scenario: str, change: str
+    author: Reader, log: Log, memo: str, brief: bool, scenario: str, change: str
 ) -> str:
     """Ask the forecaster for a scenario's price after a change, and return its answer.
 
-    An answer with no price is asked for once more. Each question starts a new conversation, so that
-    one answer cannot anchor the next.
+    A `brief` answer is one line, since a small model that goes on buries its price or never ends.
+    An answer with no price is asked for once more, at any length. Each question starts a new
+    conversation, so that one answer cannot anchor the next.
     """
     log.write("question", scenario=scenario, change=change)
     chat = Chat("forecaster", author, log, prompts.FORECASTER)
-    chat.say(prompts.question(memo, scenario, change) + ending)
-    if read_price(answer := chat.reply({}).text):
+    chat.say(prompts.question(memo, scenario, change) + (prompts.PRICE_ALONE if brief else ""))
+    if read_price(answer := chat.reply({}, one_line=brief).text):
         return answer
     chat.say(prompts.GIVE_PRICE)
     return chat.reply({}).text
