@@ -197,7 +197,7 @@ def by_dose(rows: pd.DataFrame | None) -> list[Answer]:
     if rows is None:
         return []
     leads = Leads(rows[rows["coefficient"].isna()])  # the other rows are of single runs
-    rivals = [name for name in (*INFORMED, "stress-shuffled") if name in leads.methods]
+    rivals = [name for name in (*INFORMED, NULLS["qp-stress"]) if name in leads.methods]
     answer = alignment_helps(leads, rivals)
     if not answer.figure:
         return []

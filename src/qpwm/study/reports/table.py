@@ -5,18 +5,25 @@ from dataclasses import dataclass
 from functools import cache
 from html import escape
 from math import isnan
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from tabulate import LATEX_ESCAPE_RULES, tabulate
 
 from qpwm.metrics.bootstrap import Interval
+from qpwm.storage.files import reading
 from qpwm.study.config.loading import PUBLISHED
 
 # These are the columns of config/published.csv, so that the two join on the keys.
 KEY_COLUMNS = ["quantity", "domain", "condition", "split"]
 FIGURE_COLUMNS = ["value", "ci_low", "ci_high"]
 COLUMNS = [*KEY_COLUMNS, *FIGURE_COLUMNS]
+_NUMERIC_COLUMNS = [
+    *FIGURE_COLUMNS,
+    *(f"published_{name}" for name in FIGURE_COLUMNS),
+    *("coefficient", "dose", "iqd_chance", "alignment", "wide_low", "wide_high"),
+]
 NOT_RUN = "not run"
 _PAPER = "paper"  # the column with the words that `pivot` puts after a published figure
 _OPEN_VIEWS, _ROWS_ON_A_PAGE = 4, 30
@@ -76,6 +83,13 @@ class Table:
                 )
 
 
+def load_rows(path: Path) -> pd.DataFrame:
+    """Load a table's CSV. A blank label is an empty string, and a blank number is NaN."""
+    with reading(path):
+        blanks = dict.fromkeys(_NUMERIC_COLUMNS, "")
+        return pd.read_csv(path, keep_default_na=False, na_values=blanks)
+
+
 def row(quantity: str, domain: str, condition: str, split: str, value: Interval) -> Row:
     """Make one tidy row of a table from its four keys and its figure, with any of the paper's."""
     key = quantity, domain, condition, split
@@ -85,7 +99,7 @@ def row(quantity: str, domain: str, condition: str, split: str, value: Interval)
 @cache
 def _remarks() -> dict[tuple[str, ...], str]:
     """Word each of the paper's figures as " (paper: 0.19)", by its four keys."""
-    published = pd.read_csv(PUBLISHED).fillna(dict.fromkeys(KEY_COLUMNS, ""))
+    published = load_rows(PUBLISHED)
     published.loc[published["value"].notna(), ["ci_low", "ci_high"]] = float("nan")
     return {
         tuple(key): f" (paper: {published_cell(value, low, high)})"

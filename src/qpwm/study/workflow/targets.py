@@ -31,7 +31,7 @@ def in_all(settings: Settings) -> list[str]:
     Extras come after the paper's tables, so that a figure which both hold is taken from those.
     """
     extras = dict.fromkeys(report.module for report in REPORTS.values() if report.extra)
-    modules = dict.fromkeys(
+    modules = dict.fromkeys(  # the page needs the claims
         report.module for report in REPORTS.values() if report.module != "claims"
     )
     refuse(unknown_names("include", settings.include, extras))
