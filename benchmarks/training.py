@@ -81,8 +81,7 @@ def useful_flops(sample: Sample, trainer: Trainer, update: int) -> int:
     recurrent = model.w_z.numel() + model.recurrent.weight.numel()
     heads = model.prior, model.observation, model.reward, model.continuation, model.value
     others = sum(layer.weight.numel() for head in heads for layer in head)
-    to_mean = model.w_post.numel() + model.posterior.weight.numel() // 2
-    others += to_mean + model.posterior.weight.numel() // 2
-    steps, supervised = len(draw.noise), int(sample.supervision.histories.lengths[draw.rows].sum())
+    posterior = model.w_post.numel() + model.posterior.weight.numel()
+    steps, supervised = len(draw.noise), len(draw.history_noise)
     later = steps + supervised - len(draw.episodes) - len(draw.rows)
-    return 6 * (steps * others + supervised * to_mean + later * recurrent)
+    return 6 * (steps * others + (steps + supervised) * posterior + later * recurrent)

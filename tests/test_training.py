@@ -149,6 +149,16 @@ def test_methods_share_initial_weights_and_batches(make_trainer):
     assert base.batches.draw(0, 7).episodes.tolist() != base.batches.draw(0, 8).episodes.tolist()
 
 
+def test_a_supervised_history_is_sampled_like_the_replay_up_to_its_last_step(make_trainer):
+    """With no noise in them, RNC shrank their latents alone, and the agent planned from those."""
+    batches = make_trainer("rnc", auxiliary_batch=64).batches
+    draw = batches.draw(0, 0)
+    histories = draw.history_noise.split(batches.lengths[batches.n_episodes + draw.rows].tolist())
+    assert not any(noise[-1].any() for noise in histories)
+    earlier = torch.cat([noise[:-1] for noise in histories])
+    assert earlier.all() and earlier.std().item() == pytest.approx(1, abs=0.1)
+
+
 @pytest.mark.parametrize(("condition", "stop"), [("md", 3), ("qp", 15), ("qp", 28)])
 def test_a_resumed_run_equals_an_undisturbed_one(make_trainer, condition, stop):
     stopped, resumed = make_trainer(condition), make_trainer(condition)

@@ -42,7 +42,9 @@ def updater(
         draw = trainer.batches.draw(trainer.seeds[0], next(updates))
         sequences = np.append(draw.episodes, len(experience.histories) + draw.rows)
         lengths, source, t, b = layout(data, sequences, n, CHUNK)
-        noise = torch.zeros(*source.shape, model.sizes[1]).index_put_((t, b), draw.noise)
+        noise = torch.zeros(*source.shape, model.sizes[1])
+        real = torch.arange(len(source)) < lengths[:, None]
+        noise.transpose(0, 1)[real] = torch.cat([draw.noise, draw.history_noise])
         embedded = embedding(data["frames"][source], model.encoder(data["bank"]))
         # With a gradient like the later states, or the first chunk would need another graph.
         latent = torch.zeros(len(sequences), sum(model.sizes), requires_grad=True)

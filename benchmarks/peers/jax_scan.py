@@ -37,39 +37,43 @@ def updater(
     data = jax.device_put(
         arrays(trainer, experience, supervision) | {"unit": model.feature_unit.numpy()}
     )
-    static = trainer.config, int(data["lengths"].max())
+    longest = int(data["lengths"].max())
     state = weights, optax.adam(trainer.config.training.learning_rate).init(weights), np.float32(1)
 
     def update() -> float:
         """Make one Adam step on the trainer's next draw, and return the loss."""
         nonlocal state
         draw = trainer.batches.draw(trainer.seeds[0], next(updates))
-        noise = np.pad(draw.noise.numpy(), [(0, -len(draw.noise) % BUCKET), (0, 0)])
         sequences = np.append(draw.episodes, len(experience.histories) + draw.rows)
-        state, loss = jax.block_until_ready(step(*static, state, data, sequences, draw.rows, noise))
+        real = np.arange(longest) < trainer.batches.lengths[sequences, None]
+        noise = np.zeros((*real.shape, draw.noise.shape[1]), np.float32)
+        noise[real] = np.concatenate([draw.noise, draw.history_noise])
+        n_steps = len(draw.noise) + -len(draw.noise) % BUCKET
+        batch = data, sequences, draw.rows, noise
+        state, loss = jax.block_until_ready(step(trainer.config, n_steps, state, *batch))
         return float(loss)
 
     return update
 
 
-@partial(jax.jit, static_argnames=["config", "longest"], donate_argnames="state")
-def step(config, longest, state, *batch):
+@partial(jax.jit, static_argnames=["config", "n_steps"], donate_argnames="state")
+def step(config, n_steps, state, *batch):
     """Make one Adam step, and return the new weights, moments and scale, and the loss."""
     weights, moments, scale = state
-    differentiated = jax.value_and_grad(partial(total_loss, config, longest), has_aux=True)
+    differentiated = jax.value_and_grad(partial(total_loss, config, n_steps), has_aux=True)
     (loss, scale), gradients = differentiated(weights, scale, *batch)
     changes, moments = optax.adam(config.training.learning_rate).update(gradients, moments)
     return (optax.apply_updates(weights, changes), moments, scale), loss
 
 
-def total_loss(config, longest, w, scale, data, sequences, rows, noise):
+def total_loss(config, n_steps, w, scale, data, sequences, rows, noise):
     """Compute L_WM plus the weighted objective on one draw, and QP's next scale."""
     settings, n_h, n = config.training, config.model.deterministic, config.training.batch
+    longest = noise.shape[1]
     lengths, time = data["lengths"][sequences], jnp.arange(longest)[:, None]
     source = data["starts"][sequences] + jnp.minimum(time, lengths - 1)  # [L, B]
-    b, t = jnp.nonzero((time < lengths[:n]).T, size=len(noise))  # of the replay's real steps
-    noise = jnp.zeros((*source.shape, noise.shape[1])).at[t, b].add(noise)
-    latents, posteriors = observe(w, data, source, noise)
+    b, t = jnp.nonzero((time < lengths[:n]).T, size=n_steps)  # of the replay's real steps
+    latents, posteriors = observe(w, data, source, noise.swapaxes(0, 1))
 
     x, at = latents[t, b], source[t, b]
     values = mlp(w, "value", x)[:, 0]

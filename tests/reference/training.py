@@ -32,7 +32,8 @@ def reference_terms(learner, config, data, draw):
     if name == "bisimulation":
         terms["auxiliary"] = replay.bisimulation(draw.uniforms)
     elif name:
-        latents = final_latents(model, data.experience.bank, data.supervision.histories, draw.rows)
+        supervised = data.experience.bank, data.supervision.histories, draw.rows
+        latents = final_latents(model, *supervised, draw.history_noise)
         terms["auxiliary"] = Objective(name, learner.objective, data.supervision)(latents, draw)
     weights = {"kl": settings.kl_weight, "auxiliary": config.condition.coefficient}
     return {"loss": sum(weights.get(key, 5) * term for key, term in terms.items()), **terms}
@@ -74,10 +75,19 @@ def filtered(model, features, actions, noise=None):
     return torch.stack(latents, 2)[0], torch.stack(posteriors, 2)[0]
 
 
-def final_latents(model, bank, histories, rows):
-    """Return the posterior-mean state at the end of each history."""
-    latents, _ = filtered(model, *padded_inputs(model, bank, histories, rows))
-    return latents[torch.arange(len(rows)), histories.lengths[rows] - 1]
+def padded_noise(model, noise, lengths):
+    """Lay out the noise of steps that lie end to end as [B, L, z], if the model samples."""
+    if noise is not None and hasattr(model, "prior"):
+        return pad_sequence(noise.split(lengths.tolist()), batch_first=True)
+    return None
+
+
+def final_latents(model, bank, histories, rows, noise=None):
+    """Return h and the posterior's mean at the end of each history."""
+    noise = padded_noise(model, noise, histories.lengths[rows])
+    latents, posteriors = filtered(model, *padded_inputs(model, bank, histories, rows), noise)
+    states = torch.cat([model.split(latents)[0], normal(posteriors).mean], dim=-1)
+    return states[torch.arange(len(rows)), histories.lengths[rows] - 1]
 
 
 def lambda_returns(rewards, continues, values, lengths, discount, lam=0.95):
@@ -97,10 +107,8 @@ class Replay:
         self.model, self.discount = model, discount
         lengths = torch.tensor(histories.lengths[rows])
         self.features, self.actions = padded_inputs(model, experience.bank, histories, rows)
-        noise = pad_sequence(draw.noise.split(lengths.tolist()), batch_first=True)
-        self.latents, self.posteriors = filtered(
-            model, self.features, self.actions, noise if hasattr(model, "prior") else None
-        )
+        noise = padded_noise(model, draw.noise, lengths)
+        self.latents, self.posteriors = filtered(model, self.features, self.actions, noise)
         self.valid = torch.arange(self.latents.shape[1]) < lengths[:, None]
         self.rewards = padded(histories, rows, experience.rewards).to(self.latents)
         self.continues = 1 - padded(histories, rows, experience.terminal).to(self.latents)

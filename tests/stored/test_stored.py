@@ -16,6 +16,7 @@ from qpwm.storage.arrays import load
 from qpwm.storage.files import FORMATS
 from qpwm.study.config.loading import load_settings
 from qpwm.study.reports.files import load_results
+from qpwm.study.storage.edition import OUTDATED
 from qpwm.study.storage.tensors import load_tensors
 from qpwm.study.workflow.changes import Outputs
 from qpwm.study.workflow.page import recorded_settings
@@ -115,6 +116,21 @@ def test_a_folder_that_holds_a_black_box_is_made_again(tmp_path):
     drift = {"source": "Pendulum-v1", "tests": "ordinary"}
     outputs = Outputs(tmp_path, load_settings({"tasks.drift": drift, "domains": "drift"}))
     assert any("earlier qpwm" in change for change in outputs.changes("data/drift/task.zarr"))
+
+
+def test_a_model_whose_added_loss_saw_no_noise_is_trained_again_or_reported_with_a_note(tmp_path):
+    unpack(1, tmp_path)
+    name, settings = "runs/keybox/tr/0.5/10/episodes.parquet", load_settings()
+    assert OUTDATED in Outputs(tmp_path, settings).changes(name)
+    assert OUTDATED not in Outputs(tmp_path, settings, with_code=False).changes(name)
+    assert f"Train tr again: {OUTDATED}." in load_results([tmp_path / name], "laptop", 1).notes()
+
+
+def test_a_stored_plain_model_is_not_outdated(tmp_path):
+    unpack(4, tmp_path)
+    name, results = "runs/keybox/base/0/10/episodes.parquet", tmp_path / "released"
+    assert OUTDATED not in Outputs(results, load_settings()).changes(name)
+    assert OUTDATED not in " ".join(load_results([results / name], "laptop", 1).notes())
 
 
 def test_a_stored_agent_acts(tmp_path):

@@ -21,6 +21,7 @@ from qpwm.study.config.settings import TrainingConfig
 from qpwm.study.controls.transforms import Sources, transformed
 from qpwm.study.storage.checkpoints import Checkpoint
 from qpwm.study.storage.data import DataFolder
+from qpwm.study.storage.edition import SAMPLED, samples_histories
 from qpwm.study.storage.runs import save_weights
 
 
@@ -55,10 +56,10 @@ def main(
         supervision = transformed(config.condition, plain, sources)
 
     trainer = Trainer(config, seeds, experience, supervision, device)
-    checksums = {
-        f"{part}_file": checksum(source) for part, source in config.condition.files().items()
-    }
-    checkpoint = Checkpoint(runs[0], config, seeds, experience, supervision, *checksums.values())
+    code = {f"{part}_file": checksum(source) for part, source in config.condition.files().items()}
+    if samples_histories(asdict(config.condition)):
+        code[SAMPLED] = True
+    checkpoint = Checkpoint(runs[0], config, seeds, experience, supervision, *code.values())
     if state := checkpoint.load():
         trainer.restore(state)
         print(f"Resuming from update {trainer.done}", flush=True)
@@ -75,7 +76,7 @@ def main(
 
     for member, (run, seed) in enumerate(zip(runs, seeds, strict=True)):
         made_by = folder.made_by(*stores) | asdict(config) | {"name": name, "seed": seed}
-        made_by |= {"selected": selection is not None, "device": device.type, **checksums}
+        made_by |= {"selected": selection is not None, "device": device.type, **code}
         snapshots = {key: stack[member] for key, stack in trainer.snapshots.items()}
         save_weights(run, snapshots, trainer.head(member), made_by)
         losses = pd.DataFrame(trainer.losses(member), columns=["update", "term", "value"])

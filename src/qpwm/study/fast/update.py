@@ -24,7 +24,7 @@ from qpwm.study.fast.cpu import on_threads
 from qpwm.study.fast.kernels import losses, recurrence
 from qpwm.study.fast.kernels.frames import Bank, decode, encode, encode_backward
 from qpwm.study.fast.kernels.layers import Head, Layer, ScalarHead, product, rows_at, zeros
-from qpwm.study.fast.kernels.products import ZERO, empty, multiply, padded
+from qpwm.study.fast.kernels.products import empty, multiply, padded
 from qpwm.study.fast.kernels.rows import add_rows, sum_rows, through_relu
 
 _SCALAR_HEADS = "reward", "continuation", "value"
@@ -53,7 +53,7 @@ class FusedUpdate:
         terms = dict(zip(by_seed[0], map(torch.from_numpy, table.T), strict=True))
         d_objective: list[Tensor] = []
         if self._objective is not None:
-            finals = np.stack(on_threads(_SeedUpdate.final_latents, self._seeds))
+            finals = np.stack(on_threads(_SeedUpdate.final_latents, self._seeds, draws))
             latents = torch.from_numpy(finals).requires_grad_()
             terms |= _objective_terms(self._objective, latents, draws)
             weighted = self._coefficient * terms["auxiliary"]
@@ -129,7 +129,7 @@ class _SeedUpdate:
         self._evidence = last(self._embedded)
         self._d_evidence = zeros(*self._evidence.shape)
         self._prepare_filter()
-        latents, tape = self._filter(replay, rows_at(draw.noise.numpy(), replay.unpacked))
+        latents, tape = self._filter(replay, draw.noise)
         d_latents, d_posterior = zeros(*latents.shape), empty(*tape.posterior.shape)
         terms = {"observation": self._observation_loss(frames, replay, latents, d_latents)}
         terms |= self._scalar_losses(replay, latents, d_latents)
@@ -138,9 +138,9 @@ class _SeedUpdate:
         loss = PREDICTION_WEIGHT * sum(terms.values()) + self._training.kl_weight * kl
         return {"loss": loss, **terms, "kl": kl}
 
-    def final_latents(self) -> np.ndarray:
-        """Filter the supervised histories with no noise, and return each one's last latent."""
-        latents, tape = self._filter(self._supervised, ZERO)
+    def final_latents(self, draw: Draw) -> np.ndarray:
+        """Filter the supervised histories, and return each one's last latent."""
+        latents, tape = self._filter(self._supervised, draw.history_noise)
         self._supervised_pass = latents, tape
         return latents[self._supervised.finals]
 
@@ -172,14 +172,17 @@ class _SeedUpdate:
             if not name.startswith(_MLPS):
                 gradient.fill(0)
 
-    def _filter(self, steps: Packed, noise: np.ndarray) -> tuple[np.ndarray, _Tape]:
+    def _filter(self, steps: Packed, drawn: Tensor) -> tuple[np.ndarray, _Tape]:
         """Run the RSSM along packed sequences, and return their latents and the backward's tape."""
         n, size, n_actions = len(steps.source), self._size, len(self._weights["w_action"])
         inputs = zeros(n, size.latent + n_actions + 1)
         inputs[:, size.latent : -1], inputs[:, -1] = steps.actions, 1
         gates, carried = empty(n, 3 * size.deterministic), empty(n, 3 * size.deterministic)
-        hidden = rows_at(self._evidence, steps.frames)
-        posterior, latents = empty(n, size.stochastic + noise.shape[1]), empty(n, size.latent)
+        hidden, noise = (
+            rows_at(self._evidence, steps.frames),
+            rows_at(drawn.numpy(), steps.unpacked),
+        )
+        posterior, latents = empty(n, 2 * size.stochastic), empty(n, size.latent)
         tape = _Tape(noise, inputs, gates, carried, hidden, posterior)
         biases = self._weights["recurrent.bias"], self._weights["posterior.bias"]
         recurrence.forward(steps.widths, *self._padded_weights, *biases, MIN_STD, *tape, latents)
@@ -205,17 +208,17 @@ class _SeedUpdate:
         gradients["w_z"] += d_input[:z]
         gradients["w_action"] += d_input[z:-1]
         gradients["b_input"] += d_input[-1:]
-        later, n_out = slice(steps.widths[0], None), d_posterior.shape[1]
+        later = slice(steps.widths[0], None)
         for gradient, inputs, d_outputs in (
             (gradients["recurrent.weight"], tape.inputs[later, :h], tape.carried[later]),
             (gradients["w_post"], latents[:, :h], d_hidden),
-            (gradients["posterior.weight"][:, :n_out], tape.hidden, d_posterior),
+            (gradients["posterior.weight"], tape.hidden, d_posterior),
         ):
             multiply(inputs.T, d_outputs, gradient, gradient, False)
         for name, d_outputs in ("recurrent", tape.carried), ("posterior", d_posterior):
             total = empty(1, d_outputs.shape[1])
             sum_rows(d_outputs, total)
-            gradients[f"{name}.bias"][:, : total.shape[1]] += total
+            gradients[f"{name}.bias"] += total
 
     def _observation_loss(
         self, frames: np.ndarray, steps: Packed, latents: np.ndarray, d_latents: np.ndarray

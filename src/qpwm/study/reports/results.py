@@ -14,9 +14,10 @@ from qpwm.storage.files import SCOPES
 from qpwm.study.agent.objectives import is_ours
 from qpwm.study.config.suite import SUITE
 from qpwm.study.reports.table import exactly, row
+from qpwm.study.storage.edition import OUTDATED, SAMPLED, is_outdated
 
 _FEW_SEEDS = f"With fewer than {MIN_SEEDS} seeds, the intervals are too narrow."
-_SETTINGS_OF_ONE_RUN = "domain", "name", "seed", "coefficient", "device", *SCOPES
+_SETTINGS_OF_ONE_RUN = "domain", "name", "seed", "coefficient", "device", SAMPLED, *SCOPES
 _SETTINGS_OF_ONE_AGENT = "steps", "candidate"
 
 
@@ -129,6 +130,8 @@ class Results:
             notes.append(f"Coefficients: {', '.join(coefficients)}.")
         if ours := [name for name, trained in self.conditions.items() if is_ours(trained)]:
             notes.append(f"Ours, and not the paper's: {', '.join(ours)}.")
+        if old := [name for name, trained in self.conditions.items() if is_outdated(trained)]:
+            notes.append(f"Train {', '.join(old)} again: {OUTDATED}.")
         notes += smoke_warning(self.preset)
         if intervals and "training" in self.settings and len(self.values("seed")) < MIN_SEEDS:
             notes.append(_FEW_SEEDS)

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from qpwm.storage.files import Provenance, check_alike, check_header, header, reading, writing
+from qpwm.study.storage.edition import SAMPLED
 from qpwm.study.storage.headers import with_digest
 
 if TYPE_CHECKING:
@@ -37,7 +38,10 @@ def gather_episodes(path: Path, files: list[Path], preset: str) -> int:
 
 def conditions_of(runs: Sequence[Provenance]) -> dict[str, Any]:
     """Return the definition of each of the runs' conditions, by its name."""
-    return {run["name"]: run["condition"] | {"selected": run["selected"]} for run in runs}
+    return {
+        run["name"]: run["condition"] | {"selected": run["selected"], SAMPLED: SAMPLED in run}
+        for run in runs
+    }
 
 
 def run_columns(frame: "pd.DataFrame", settings: Provenance) -> "pd.DataFrame":

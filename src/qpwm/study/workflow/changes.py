@@ -13,6 +13,7 @@ from typing import Any
 from qpwm.plugins import checksum
 from qpwm.storage.files import Provenance
 from qpwm.study.config.settings import Settings
+from qpwm.study.storage.edition import OUTDATED, SAMPLED, samples_histories
 from qpwm.study.storage.headers import DIGEST, digest, header_of
 from qpwm.study.workflow.layout import SELECTED, SWEEP, TERMINAL, Run, run_of, training_config
 
@@ -45,7 +46,7 @@ class Outputs:
 
     results: Path
     settings: Settings
-    with_custom: bool = True  # also compare the user's tasks and code, which must be at hand
+    with_code: bool = True  # also compare qpwm's code and the user's, which must be at hand
 
     def changes(self, name: str, inputs: Sequence[str] = ()) -> list[str]:
         """Say in what ways an output differs from what its job would make of `inputs` now.
@@ -65,7 +66,7 @@ class Outputs:
         changes = [
             *self._shared_changes(recorded),
             *self._training_changes(recorded, runs),
-            *(self._custom_changes(name, recorded) if self.with_custom else ()),
+            *(self._code_changes(name, recorded) if self.with_code else ()),
             *_input_changes(name, header["inputs"], inputs),
         ]
         if not changes and self._inputs_agree(name, header) is False:
@@ -133,9 +134,11 @@ class Outputs:
         chosen = selection["settings"] if selection else recorded.get(condition, {})
         return chosen.get("coefficient")
 
-    def _custom_changes(self, name: str, recorded: Provenance) -> Iterator[str]:
-        """Describe each change to the user's objective, backbone, task or policy."""
+    def _code_changes(self, name: str, recorded: Provenance) -> Iterator[str]:
+        """Describe each change to training, or to a user's objective, backbone, task or policy."""
         if "condition" in recorded:
+            if samples_histories(recorded["condition"]) and SAMPLED not in recorded:
+                yield OUTDATED
             for part, source in self.settings.definitions[recorded["name"]].files().items():
                 if source == recorded["condition"][part]:
                     yield from _edits(source, recorded.get(f"{part}_file"))

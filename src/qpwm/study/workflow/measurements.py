@@ -31,7 +31,7 @@ def is_current(results: Path, name: str, settings: Settings) -> bool:
     if not (results / stored).exists():
         return False
     models = [f"{run.folder}/model.safetensors" for run in _runs_behind(results, name, settings)]
-    return not Outputs(results, settings, with_custom=False).changes(stored, models)
+    return not Outputs(results, settings, with_code=False).changes(stored, models)
 
 
 def _runs_behind(results: Path, name: str, settings: Settings) -> list[Run]:

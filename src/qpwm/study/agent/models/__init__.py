@@ -6,3 +6,4 @@ BACKBONES = {
     "rssm-conv": "qpwm.study.agent.models.convolutional:ConvRSSM",
     "tdmpc": "qpwm.study.agent.models.decoder_free:DecoderFree",
 }
+SAMPLING = "rssm", "rssm-conv"  # those that sample their latent in training

@@ -65,7 +65,7 @@ class Batch(NamedTuple):
     source: Tensor  # [M, R] -> steps of the whole replay
     cell: Tensor  # [M, R] -> episode * L + time
     weights: Tensor  # [M, R] one over the number of replay steps
-    noise: Tensor  # [M, R, stochastic size]
+    noise: Tensor  # [M, N, stochastic size]
     rows: Tensor  # [M, auxiliary B] -> the supervised histories
     uniforms: Tensor  # [M, n] random numbers, for an objective that samples
     finals: Tensor  # [M, auxiliary B] -> N, the last step of each supervised history

@@ -169,7 +169,7 @@ class CustomStack(Stack):
         outputs on observed and imagined states, [3, 2, R].
         """
         model, seen = self._models[m], steps.frames[m, batch.frame_of_step[m]]
-        torch.manual_seed(hash(batch.noise[m, 0, 0].item()) % 2**63)
+        torch.manual_seed(hash(batch.noise[m, batch.packed[m, 0], 0].item()) % 2**63)
         state, states = model.initial(widths[0], seen), []
         for actions, frames in zip(batch.actions[m].split(widths), seen.split(widths), strict=True):
             state = model.step("observe", state[: len(actions)], actions, frames)

@@ -140,11 +140,7 @@ class RecurrentModel(Stack):
     ) -> Filtered:
         """Filter the whole batch, and compute L_WM as a mean over the replay's steps in it."""
         evidence = take(self.embed(steps.frames), batch.frame_of_step)
-        # Supervised histories get no noise: their latent is the posterior-mean state.
-        noise = evidence.new_zeros(*evidence.shape[:2], self.size.stochastic)
-        if self.stochastic:
-            replay_rows = batch.packed[..., None].expand_as(batch.noise)
-            noise.scatter_add_(1, replay_rows, batch.noise.to(evidence.dtype))
+        noise = (batch.noise if self.stochastic else torch.zeros_like(batch.noise)).to(evidence)
         drives = self.action_drive(batch.actions)
         all_latents, all_posteriors = self.filter(widths, drives, evidence, noise)
         latents, posteriors = take(all_latents, batch.packed), take(all_posteriors, batch.packed)

@@ -90,6 +90,7 @@ class Draw(NamedTuple):
     episodes: np.ndarray  # [B] of the replay
     noise: Tensor  # [steps of those episodes, end to end; stochastic size]
     rows: np.ndarray  # [auxiliary B] of the supervised histories
+    history_noise: Tensor  # the same for their steps, but 0 at each one's last
     uniforms: np.ndarray  # for an objective that samples
 
 
@@ -140,13 +141,17 @@ class Batches:
         """Draw one seed's episodes, noise and supervised histories for the given update."""
         rng = np.random.default_rng(stream(seed, "batch", update))
         episodes = rng.integers(self.n_episodes, size=self._settings.batch)
-        noise = torch.randn(
-            (self.lengths[episodes].sum(), self._stochastic),
-            generator=torch.Generator().manual_seed(stream(seed, "noise", update)),
-        )
         sampler = self._sampler
         rows = sampler.draw(self._settings.auxiliary_batch, rng) if sampler else episodes[:0]
-        return Draw(episodes, noise, rows, rng.random(self._n_uniforms, np.float32))
+        generator = torch.Generator().manual_seed(stream(seed, "noise", update))
+        lengths = self.lengths[episodes], self.lengths[self.n_episodes + rows]
+        noise, history_noise = (
+            torch.randn((part.sum(), self._stochastic), generator=generator) for part in lengths
+        )
+        # An objective reads the posterior's mean, but the steps before it are sampled like the
+        # replay's. Or the model tells the two apart, and gives the objective states of its own.
+        history_noise.numpy()[lengths[1].cumsum() - 1] = 0
+        return Draw(episodes, noise, rows, history_noise, rng.random(self._n_uniforms, np.float32))
 
     def pack(self, draws: Sequence[Draw]) -> tuple[list[int], Batch]:
         """Pack the seeds' draws, and return the number of rows at each time step and the batch."""
@@ -185,6 +190,8 @@ class Batches:
         action_shape = self.actions.shape[1:]
         actions = np.zeros((n_packed, *action_shape), np.float32 if action_shape else np.int64)
         frame_of_step[packed], actions[packed] = frame, self.actions[source]
+        noise = np.zeros((n_packed, self._stochastic), draw.noise.numpy().dtype)
+        noise[packed] = torch.cat([draw.noise, draw.history_noise]).numpy()
 
         n = len(draw.noise)  # the replay's steps, which come first
         cell, weights = owner * self._longest + time, np.full(n, 1 / n)
@@ -193,7 +200,8 @@ class Batches:
             frames.astype(np.int64),
             frame_of_step,
             actions,
-            *(_padded(field, n_replay) for field in (*replay, draw.noise.numpy())),
+            *(_padded(field, n_replay) for field in replay),
+            noise,
             draw.rows,
             draw.uniforms,
             packed[lengths.cumsum()[len(draw.episodes) :] - 1],

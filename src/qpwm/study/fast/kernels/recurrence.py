@@ -76,7 +76,7 @@ def forward(
     """Run the RSSM's filter along a packed batch, filling `latents` and the arrays before it.
 
     `inputs` are (the latent before, the action, 1), and come in with 0 for that latent. `hidden`
-    comes in as the evidence. If `noise` has no columns, the posterior is its mean alone.
+    comes in as the evidence.
     """
     size, earlier, first = len(w_h), 0, 0
     n_z = latents.shape[1] - size
@@ -94,11 +94,8 @@ def forward(
         multiply_padded(hidden[rows], w_out, b_out, posterior[rows], False)
         for i in range(first, first + width):
             for j in range(0, n_z, WIDTH):
-                sample = load(posterior, i, j)
-                if noise.shape[1]:
-                    std = softplus(load(posterior, i, n_z + j)) + min_std
-                    sample = fma(std, load(noise, i, j), sample)
-                store(z, i, j, sample)
+                std = softplus(load(posterior, i, n_z + j)) + min_std
+                store(z, i, j, fma(std, load(noise, i, j), load(posterior, i, j)))
         earlier, first = first, first + width
 
 
@@ -134,10 +131,9 @@ def backward(
         for i in range(first, last):
             for j in range(0, n_z, WIDTH):
                 store(d_mean, i, j, load(d_mean, i, j) + load(d_z, i, j))
-                if noise.shape[1]:
-                    slope = sigmoid(load(posterior, i, n_z + j)) * load(noise, i, j)
-                    d_std = fma(load(d_z, i, j), slope, load(d_posterior, i, n_z + j))
-                    store(d_posterior, i, n_z + j, d_std)
+                slope = sigmoid(load(posterior, i, n_z + j)) * load(noise, i, j)
+                d_std = fma(load(d_z, i, j), slope, load(d_posterior, i, n_z + j))
+                store(d_posterior, i, n_z + j, d_std)
         multiply_padded(d_posterior[rows], w_out, hidden[:1, :0], d_hidden[rows], False)
         through_relu(d_hidden[rows], hidden[rows])
         multiply_padded(d_hidden[rows], w_post, d_h[rows], d_h[rows], False)
