@@ -66,6 +66,7 @@ def test_careful_answers_score_as_careful_calls_do(guide, answers, server, log):
     "forecasts",
     [
         ["PRICE: {:.3f}\n\nThat is $3.00 a share at 19x."],
+        ["PRICE: $3.00 * 19 = $57", "PRICE: {:.3f}\n\nThat is $3.00 a share at 19x."],
         ["Let me think.\nPRICE: 1", "Let me think.\nPRICE: {:.3f}"],  # the second try is not cut
     ],
 )

@@ -115,8 +115,8 @@ def _ask_forecaster(
     """Ask the forecaster for a scenario's price after a change, and return its answer.
 
     A `brief` answer is one line, since a small model that goes on buries its price or never ends.
-    An answer with no price is asked for once more, at any length. Each question starts a new
-    conversation, so that one answer cannot anchor the next.
+    An answer with no price is asked for once more, and at any length if it began with reasons. Each
+    question starts a new conversation, so that one answer cannot anchor the next.
     """
     log.write("question", scenario=scenario, change=change)
     chat = Chat("forecaster", author, log, prompts.FORECASTER)
@@ -124,7 +124,7 @@ def _ask_forecaster(
     if read_price(answer := chat.reply({}, one_line=brief).text):
         return answer
     chat.say(prompts.GIVE_PRICE)
-    return chat.reply({}).text
+    return chat.reply({}, one_line=brief and "PRICE:" in answer.upper()).text
 
 
 def _read_prose(path: Path) -> str:
