@@ -97,7 +97,6 @@ def test_the_sum_and_the_weighted_price_come_from_the_judges_scenarios(guide, an
         ("bear", {"calculation": "$4.51 * 12x"}, "not in the required form"),
         ("bear", {"calculation": "$54.00 * 1"}, "not in the required form"),
         ("scenarios", "three", "not in the required form"),
-        (1, {"change": INTERVENTIONS[0][1], "calculation": "2 * 41"}, "none of the memo's numbers"),
     ],
 )
 def test_a_rejected_answer_is_asked_for_again(step, bad, fault, guide, answers, server):
@@ -105,6 +104,17 @@ def test_a_rejected_answer_is_asked_for_again(step, bad, fault, guide, answers, 
     assert guide(answers).S == 1
     (again,) = (one["messages"] for one in server.requests["judge"] if "temperature" not in one)
     assert len(again) == 2 and fault in again[-1]["content"]
+
+
+def test_the_forecaster_waits_for_the_judge_and_a_rejected_change_is_asked_for_then(
+    guide, answers, server, log
+):
+    answers["again"], answers[4] = answers[4], {"change": "It halves.", "calculation": "2 * 41"}
+    assert guide(answers).CC == 1
+    assert "none of the memo's numbers" in server.requests["judge"][-1]["messages"][-1]["content"]
+    records = map(json.loads, log.read_text().splitlines())
+    roles = [record["role"][0] for record in records if record["event"] == "reply"]
+    assert "".join(roles).lstrip("j") == "ffffjf"
 
 
 def test_a_target_cannot_be_rescued_by_the_return_that_follows_from_it(guide, answers, server):

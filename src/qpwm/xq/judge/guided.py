@@ -6,12 +6,13 @@ scenarios, the tools accept one value of each.
 
 Each question follows a worked example, and the server holds its answer to a schema. The guide names
 the scenario and the kind of each intervention, and does not verify that the answer is of that kind.
-A local forecaster is asked for its price alone. Unguided, SmolLM2-1.7B makes no valid call at all.
+A local forecaster is asked for its price alone. Unguided, SmolLM3-3B finishes no case.
 """
 
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import pairwise
+from functools import partial
+from itertools import cycle, pairwise
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -43,7 +44,6 @@ class Guide:
         self._prices: dict[str, str] = {}  # by scenario, from the worst
         self._chances: dict[str, str] = {}
         self._bridges: dict[str, str] = {}
-        self._changes: list[str] = []
         self._measured: set[str] = set()
 
     def run(self) -> MemoReport:
@@ -53,10 +53,12 @@ class Guide:
             self._ask_headlines()
             for name in self._prices:
                 self._ask_bridge(name)
-            if self._prices:
-                for family in (tools.FAMILIES * 2)[:MIN_INTERVENTIONS]:
-                    self._ask_intervention(family)
+            # The judge answers all before the forecaster begins, as a server may cache one prompt.
+            families = (tools.FAMILIES * 2)[:MIN_INTERVENTIONS]
+            posers = list(map(self._invent_intervention, cycle(self._prices), families))
             self._ask_hardness()
+            for pose in posers:
+                pose()
             for part in (*tools.HEADLINES, *tools.CHECKS):
                 if part not in self._measured:
                     self._call("not_stated", part=part, reason=_ABSENT)
@@ -215,8 +217,8 @@ class Guide:
         working = calculation(self._numbers.operands(price)) | None
         self._ask("bridge", form(calculation=working), record, name=name, price=price)
 
-    def _ask_intervention(self, family: str) -> None:
-        """Ask for a change of this family to the next scenario, and put it to the forecaster."""
+    def _invent_intervention(self, name: str, family: str) -> Callable[[], Answer]:
+        """Ask for a change of this family to a scenario. Return what puts it to the forecaster."""
 
         def record(answer: Answer) -> None:
             """Pose the judge's change, with the price that its calculation implies."""
@@ -224,10 +226,8 @@ class Guide:
             self._call(
                 "intervene", family=family, scenario=name, change=answer["change"], implied=implied
             )
-            self._changes.append(answer["change"])
 
-        name = [*self._prices][len(self._changes) % len(self._prices)]
-        self._ask(
+        return self._begin(
             "intervention",
             form(change=Sentence, calculation=calculation()),
             record,
@@ -259,28 +259,47 @@ class Guide:
         record: Callable[[Answer], None] | None = None,
         **facts: Any,
     ) -> Answer:
-        """Ask a step's question until an answer has the `shape` and `record` accepts it.
+        """Ask a step's question until an answer has the `shape` and `record` accepts it."""
+        return self._begin(step, shape, record, **facts)()
+
+    def _begin(
+        self,
+        step: str,
+        shape: type[BaseModel],
+        record: Callable[[Answer], None] | None,
+        **facts: Any,
+    ) -> Callable[[], Answer]:
+        """Ask a step's question once, and return what does the rest of `_ask`.
 
         `facts` fill in the question. Each try is a new conversation, or a small model would repeat
         its rejected answer. All begin alike, so a server reads the memo once.
         """
-        question, fault = prompts.STEPS[step].format(**facts), ""
-        for _ in range(TRIES):
+
+        def reply(fault: str) -> str:
+            """Get one answer, after saying why the last was rejected, if one was."""
             earlier = f"An earlier answer was rejected: {fault}\n" if fault else ""
             chat = self._new_chat()
-            chat.say(f"{self._memo}\n\n{earlier}{question}")
-            text = chat.reply({}, form=shape.model_json_schema(), varied=bool(fault)).text
-            try:
-                answer = shape.model_validate_json(text).model_dump()
-                if record:
-                    record(answer)
-            except ValidationError as error:
-                fault = f"It is not in the required form ({error.errors()[0]['msg'][:200]})."
-            except _Rejected as error:
-                fault = str(error)
-            else:
-                return answer
-        raise Stopped(f"The judge gave no usable {step} in {TRIES} tries. {fault}")
+            chat.say(f"{self._memo}\n\n{earlier}{prompts.STEPS[step].format(**facts)}")
+            return chat.reply({}, form=shape.model_json_schema(), varied=bool(fault)).text
+
+        def settle(first: str) -> Answer:
+            """Record the first answer, or else the first later one that is accepted."""
+            fault = ""
+            for _ in range(TRIES):
+                text = reply(fault) if fault else first
+                try:
+                    answer = shape.model_validate_json(text).model_dump()
+                    if record:
+                        record(answer)
+                except ValidationError as error:
+                    fault = f"It is not in the required form ({error.errors()[0]['msg'][:200]})."
+                except _Rejected as error:
+                    fault = str(error)
+                else:
+                    return answer
+            raise Stopped(f"The judge gave no usable {step} in {TRIES} tries. {fault}")
+
+        return partial(settle, reply(""))
 
     def _compare(self, working: str, stated: str, **counts_for: str) -> bool:
         """Say whether a calculation gives the stated number, and count it as the keywords say."""

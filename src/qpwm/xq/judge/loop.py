@@ -71,8 +71,8 @@ def judge_memo(
 
     def confirm() -> None:
         """Stop the case unless both models' servers had room for all that they were sent."""
-        judging.confirm()
         forecasting.confirm()
+        judging.confirm()
 
     with closing(judge), closing(author), new_log(Path(log), **header) as record:
         audit = Audit(text, partial(_ask_forecaster, forecasting, record, text, brief), confirm)
