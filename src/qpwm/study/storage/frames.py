@@ -38,8 +38,10 @@ def gather_episodes(path: Path, files: list[Path], preset: str) -> int:
 
 def conditions_of(runs: Sequence[Provenance]) -> dict[str, Any]:
     """Return the definition of each of the runs' conditions, by its name."""
+    unsampled = {run["name"] for run in runs if SAMPLED not in run}
     return {
-        run["name"]: run["condition"] | {"selected": run["selected"], SAMPLED: SAMPLED in run}
+        run["name"]: run["condition"]
+        | {"selected": run["selected"], SAMPLED: run["name"] not in unsampled}
         for run in runs
     }
 
