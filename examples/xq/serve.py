@@ -1,7 +1,7 @@
-"""Serve SmolLM2-1.7B-Instruct on this machine, as local:smollm2: python examples/xq/serve.py
+"""Serve SmolLM3-3B on this machine, as local:smollm3: python examples/xq/serve.py
 
 Needs Ollama on the PATH, and the extra qpwm[serve]. The first run downloads the publisher's
-weights (3.4 GB), which Ollama keeps at 4 bits. Ctrl-C stops it.
+weights (6.2 GB), which Ollama keeps at 4 bits. It needs 22 GB of disk meanwhile. Ctrl-C stops it.
 """
 
 import os
@@ -13,34 +13,18 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from convert import write_gguf
 from huggingface_hub import snapshot_download
 from platformdirs import user_cache_path
 
-MODEL, NAME = "HuggingFaceTB/SmolLM2-1.7B-Instruct", "smollm2"
+MODEL, NAME = "HuggingFaceTB/SmolLM3-3B", "smollm3"
 CACHE = user_cache_path("qpwm", ensure_exists=True)
 SETTINGS = {
     "OLLAMA_HOST": "127.0.0.1:8080",  # where local: looks
     "OLLAMA_MODELS": str(CACHE / "ollama"),
-    "OLLAMA_CONTEXT_LENGTH": "8192",  # all that the model has
-    "OLLAMA_NUM_PARALLEL": "2",  # the judge and the forecaster each keep the memo cached
-    "OLLAMA_MULTIUSER_CACHE": "1",
-    "OLLAMA_NEW_ENGINE": "1",  # the older one crashes with that cache
+    "OLLAMA_CONTEXT_LENGTH": "16384",
     "OLLAMA_NO_CLOUD": "1",
 }
-# ChatML, which is all that Ollama finds for this model, with a place for tools.
-MODELFILE = """FROM .
-PARAMETER stop <|im_start|>
-PARAMETER stop <|im_end|>
-TEMPLATE \"""{{- range $i, $_ := .Messages }}<|im_start|>{{ .Role }}
-{{ .Content }}{{ if and (eq $i 0) $.Tools }}
-
-Your tools: {{ $.Tools }}
-Call one as <tool_call>{"name": "NAME", "arguments": {...}}</tool_call>{{ end }}
-{{- if .ToolCalls }}{{ range .ToolCalls }}<tool_call>{"name": "{{ .Function.Name }}", \
-"arguments": {{ .Function.Arguments }}}</tool_call>{{ end }}{{ end }}<|im_end|>
-{{ end }}<|im_start|>assistant
-\"""
-"""
 
 
 def ollama(*arguments: str) -> bool:
@@ -51,9 +35,10 @@ def ollama(*arguments: str) -> bool:
 def create() -> None:
     """Download the weights, and have Ollama quantise and keep them."""
     with TemporaryDirectory(dir=CACHE) as folder:
-        files = ["config.json", "*token*.json", "model.safetensors"]
+        files = ["config.json", "*token*.json", "*.safetensors"]
         snapshot_download(MODEL, allow_patterns=files, local_dir=folder)
-        Path(folder, "Modelfile").write_text(MODELFILE)
+        write_gguf(Path(folder))
+        shutil.copy(Path(__file__).with_name("Modelfile"), folder)
         subprocess.run(["ollama", "create", NAME, "--quantize", "q4_K_M"], cwd=folder, check=True)
 
 

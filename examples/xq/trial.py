@@ -89,11 +89,13 @@ def table(scores: Scores, runs: range) -> Iterator[str]:
 
     Each tally is lower / equal / higher. Other flaws are the null: they should not count.
     """
-    yield "| Component | Sound memos | Its flaws | Other flaws | Second run | Gap |"
-    yield "|---|---|---|---|---|---|"
     repeats = [
         ((a, *memo), (b, *memo)) for a, b in combinations(runs, 2) for memo in product(FLAWS, KINDS)
     ]
+    headings = ["Component", "Sound memos", "Its flaws", "Other flaws"]
+    headings += ["Second run", "Gap"] if repeats else []
+    yield f"| {' | '.join(headings)} |"
+    yield "|---" * len(headings) + "|"
     for component in COMPONENTS:
         cells = []
         for meant in (True, False):
@@ -103,7 +105,7 @@ def table(scores: Scores, runs: range) -> Iterator[str]:
         sound = [report.get(component) for case, report in scores.items() if case[2] == "sound"]
         again = differences(scores, repeats, component)
         row = component, shown_mean(sound), *cells, tally(again), shown_mean(map(abs, again))
-        yield f"| {' | '.join(row)} |"
+        yield f"| {' | '.join(row[: len(headings)])} |"
 
 
 def by_flaw(scores: Scores, runs: range) -> Iterator[str]:

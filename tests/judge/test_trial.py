@@ -64,15 +64,21 @@ def test_a_finished_case_is_kept_and_one_that_a_server_broke_is_run_again(run, s
 
 
 def test_the_manuals_figures_are_those_of_the_real_logs(capsys, tmp_path):
-    folder = shutil.copytree(MEMO.with_name("trial-smollm2"), tmp_path / "logs")
-    assert sum(map(trial.ended, folder.iterdir())) == 20  # so that no server is asked
-    trial.main("local:smollm2", folder)
+    folder = shutil.copytree(MEMO.with_name("trial-smollm3"), tmp_path / "logs")
+    assert sum(map(trial.ended, folder.iterdir())) == 10  # so that no server is asked
+    trial.main("local:smollm3", folder, runs=1)
     finished, alarms, table, flaws, _ = re.split(r"\n\n|(?<=cases\.)\n", capsys.readouterr().out)
     manual = (MEMO.parents[2] / "docs/xq-memos.md").read_text()
-    assert table in manual and "19 of 20" in finished and " 0 of 10" in alarms
-    assert sum(map(int, re.findall(r"(\d) / . / .", flaws))) == 7
+    assert table in manual and "10 of 10" in finished and " 2 of 5" in alarms
+    assert sum(map(int, re.findall(r"(\d) / . / .", flaws))) == 5
+
+
+def test_the_unguided_logs_hold_no_call():
+    logs = list(MEMO.with_name("trial-smollm3-unguided").iterdir())
+    events = {record["event"] for log in logs for record in trial.records(log)}
+    assert len(logs) == 5 and events == {"header", "reply", "stopped"}
 
 
 def test_a_real_models_log_replays():
-    report = xq.replay_log(MEMO.with_name("memo-smollm2.jsonl"))
-    assert (report.S, report.CC, report.HtV) == pytest.approx((5 / 7, 0.184, 1), abs=1e-3)
+    report = xq.replay_log(MEMO.with_name("memo-smollm3.jsonl"))
+    assert (report.S, report.CC, report.HtV) == pytest.approx((6 / 7, 0.118, 0.5), abs=1e-3)

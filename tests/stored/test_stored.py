@@ -11,12 +11,13 @@ import pandas as pd
 import pytest
 import torch
 
-from qpwm import QpwmError, load_agent
+from qpwm import QpwmError, load_agent, xq
 from qpwm.storage.arrays import load
 from qpwm.storage.files import FORMATS
 from qpwm.study.config.loading import load_settings
 from qpwm.study.reports.files import load_results
-from qpwm.study.storage.edition import OUTDATED
+from qpwm.study.storage.edition import OUTDATED, SAMPLED, is_outdated
+from qpwm.study.storage.frames import conditions_of, load_settings_of
 from qpwm.study.storage.tensors import load_tensors
 from qpwm.study.workflow.changes import Outputs
 from qpwm.study.workflow.page import recorded_settings
@@ -124,6 +125,9 @@ def test_a_model_whose_added_loss_saw_no_noise_is_trained_again_or_reported_with
     assert OUTDATED in Outputs(tmp_path, settings).changes(name)
     assert OUTDATED not in Outputs(tmp_path, settings, with_code=False).changes(name)
     assert f"Train tr again: {OUTDATED}." in load_results([tmp_path / name], "laptop", 1).notes()
+    old = load_settings_of(tmp_path / name)
+    new = {**old, SAMPLED: True}
+    assert [is_outdated(conditions_of(runs)["tr"]) for runs in ([new], [old, new])] == [False, True]
 
 
 def test_a_stored_plain_model_is_not_outdated(tmp_path):
@@ -131,6 +135,11 @@ def test_a_stored_plain_model_is_not_outdated(tmp_path):
     name, results = "runs/keybox/base/0/10/episodes.parquet", tmp_path / "released"
     assert OUTDATED not in Outputs(results, load_settings()).changes(name)
     assert OUTDATED not in " ".join(load_results([results / name], "laptop", 1).notes())
+
+
+def test_a_released_judges_log_replays():
+    report = xq.replay_log(FOLDER / "judge-log-1.jsonl")
+    assert (report.S, report.CC, report.HtV) == pytest.approx((5 / 7, 0.184, 1), abs=1e-3)
 
 
 def test_a_stored_agent_acts(tmp_path):
