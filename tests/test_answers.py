@@ -18,10 +18,10 @@ from qpwm.study.claims.answers import (
     memory_predicts,
     what_to_use,
 )
+from qpwm.study.reports.files import load_rows
 from qpwm.study.reports.page.forest import Mark, forest
 from qpwm.study.reports.results import Results
 from qpwm.study.reports.shared.leads import LEAD_COLUMNS
-from qpwm.study.reports.table import load_rows
 from qpwm.study.reports.tables import probe
 from qpwm.study.reports.tables.dose_response import table as dose_response_table
 from qpwm.study.reports.tables.leads import table as leads_table

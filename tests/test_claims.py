@@ -11,7 +11,8 @@ from qpwm.study.claims.verdicts import first_rule, judge_difference, judge_level
 from qpwm.study.claims.wording import verdicts, with_cells
 from qpwm.study.config.loading import FOLDER, load_settings
 from qpwm.study.config.suite import SUITE
-from qpwm.study.reports.table import COLUMNS, exactly, load_rows, row
+from qpwm.study.reports.files import load_rows
+from qpwm.study.reports.table import COLUMNS, exactly, row
 from qpwm.study.reports.tables.claims import table as claims_table
 from qpwm.study.workflow.targets import summarised
 

@@ -182,7 +182,7 @@ def test_association_by_hand():
     )
     own = {
         "base": {"objective": None},
-        "qp": {"objective": "qp-l1", "coefficient": 1, "selected": False},
+        "qp": {"objective": "qp-l1", "backbone": "rssm", "coefficient": 1, "selected": False},
     }
     results = replace(results, conditions=own)
     audit = diagnostics.assign(iqd=diagnostics["seed"])

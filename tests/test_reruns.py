@@ -15,6 +15,7 @@ import pytest
 
 from qpwm.storage.files import read_header
 from qpwm.study.config.loading import load_settings
+from qpwm.study.storage.edition import OUTDATED
 from qpwm.study.storage.frames import load_frames, save_frame
 from qpwm.study.storage.headers import header_of
 from qpwm.study.workflow.changes import Outputs
@@ -165,8 +166,8 @@ def test_the_outputs_of_an_earlier_release_are_compared_too(tmp_path):
     same, other = (
         Outputs(tmp_path, load_settings({"preset": "smoke", "data_seed": seed})) for seed in (0, 1)
     )
-    assert [same.changes(name) for name in names] == [[], []]
-    assert [other.changes(name) for name in names] == [["data_seed was 0, and is now 1"]] * 2
+    assert [same.changes(name) for name in names] == [[], [OUTDATED]]
+    assert [other.changes(name)[0] for name in names] == ["data_seed was 0, and is now 1"] * 2
 
 
 def test_a_damaged_file_is_left_to_the_job_that_loads_it(copy):

@@ -9,15 +9,20 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from PIL import Image
 
-from qpwm.storage.files import Provenance, check_alike, write_header, write_text, writing
+from qpwm.storage.files import Provenance, check_alike, reading, write_header, write_text, writing
 from qpwm.storage.older import with_chance
 from qpwm.study.reports.results import Results
-from qpwm.study.reports.table import Table
+from qpwm.study.reports.table import FIGURE_COLUMNS, Table
 from qpwm.study.storage.frames import WHY_NOT, conditions_of, load_frames
 from qpwm.study.storage.headers import with_digest
 
 DPI = 150
 _KINDS = "episodes", "diagnostics", "geometry", "losses", "yardsticks", "audit"
+_NUMERIC_COLUMNS = [
+    *FIGURE_COLUMNS,
+    *(f"published_{name}" for name in FIGURE_COLUMNS),
+    *("coefficient", "dose", "iqd_chance", "alignment", "wide_low", "wide_high"),
+]
 
 
 def load_results(
@@ -55,6 +60,13 @@ def load_results(
             if WHY_NOT in audit
         ],
     )
+
+
+def load_rows(path: Path) -> pd.DataFrame:
+    """Load a table's CSV. A blank label is an empty string, and a blank number is NaN."""
+    with reading(path):
+        blanks = dict.fromkeys(_NUMERIC_COLUMNS, "")
+        return pd.read_csv(path, keep_default_na=False, na_values=blanks)
 
 
 def save_report(stem: Path, report: Table | Figure, settings: Provenance) -> None:

@@ -9,11 +9,11 @@ from qpwm.errors import QpwmError, nearest
 from qpwm.storage.files import forget_inputs
 from qpwm.study.config.loading import PUBLISHED
 from qpwm.study.reports.declarations import Report
-from qpwm.study.reports.files import load_results, save_report
+from qpwm.study.reports.files import load_results, load_rows, save_report
 from qpwm.study.reports.registry import REPORTS, function_of
 from qpwm.study.reports.results import Results
 from qpwm.study.reports.style import finish
-from qpwm.study.reports.table import COLUMNS, Table, load_rows
+from qpwm.study.reports.table import COLUMNS, Table
 from qpwm.study.storage.costs import load_costs
 
 

@@ -5,25 +5,18 @@ from dataclasses import dataclass
 from functools import cache
 from html import escape
 from math import isnan
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from tabulate import LATEX_ESCAPE_RULES, tabulate
 
 from qpwm.metrics.bootstrap import Interval
-from qpwm.storage.files import reading
 from qpwm.study.config.loading import PUBLISHED
 
 # These are the columns of config/published.csv, so that the two join on the keys.
 KEY_COLUMNS = ["quantity", "domain", "condition", "split"]
 FIGURE_COLUMNS = ["value", "ci_low", "ci_high"]
 COLUMNS = [*KEY_COLUMNS, *FIGURE_COLUMNS]
-_NUMERIC_COLUMNS = [
-    *FIGURE_COLUMNS,
-    *(f"published_{name}" for name in FIGURE_COLUMNS),
-    *("coefficient", "dose", "iqd_chance", "alignment", "wide_low", "wide_high"),
-]
 NOT_RUN = "not run"
 _PAPER = "paper"  # the column with the words that `pivot` puts after a published figure
 _OPEN_VIEWS, _ROWS_ON_A_PAGE = 4, 30
@@ -83,13 +76,6 @@ class Table:
                 )
 
 
-def load_rows(path: Path) -> pd.DataFrame:
-    """Load a table's CSV. A blank label is an empty string, and a blank number is NaN."""
-    with reading(path):
-        blanks = dict.fromkeys(_NUMERIC_COLUMNS, "")
-        return pd.read_csv(path, keep_default_na=False, na_values=blanks)
-
-
 def row(quantity: str, domain: str, condition: str, split: str, value: Interval) -> Row:
     """Make one tidy row of a table from its four keys and its figure, with any of the paper's."""
     key = quantity, domain, condition, split
@@ -99,7 +85,8 @@ def row(quantity: str, domain: str, condition: str, split: str, value: Interval)
 @cache
 def _remarks() -> dict[tuple[str, ...], str]:
     """Word each of the paper's figures as " (paper: 0.19)", by its four keys."""
-    published = load_rows(PUBLISHED)
+    # `load_rows` would note the file as an input, which no rule gives, and tables would rerun.
+    published = pd.read_csv(PUBLISHED).fillna(dict.fromkeys(KEY_COLUMNS, ""))
     published.loc[published["value"].notna(), ["ci_low", "ci_high"]] = float("nan")
     return {
         tuple(key): f" (paper: {published_cell(value, low, high)})"

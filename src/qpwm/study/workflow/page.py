@@ -10,8 +10,8 @@ from qpwm.study.claims.answers import answers
 from qpwm.study.claims.wording import verdicts
 from qpwm.study.config.loading import TEMPLATES, load_settings, restore_settings
 from qpwm.study.config.settings import Settings
+from qpwm.study.reports.files import load_rows
 from qpwm.study.reports.page.render import PageContents, render_page
-from qpwm.study.reports.table import load_rows
 from qpwm.study.storage.study import STUDY, load_study
 from qpwm.study.workflow.layout import animation_file, report_files
 from qpwm.study.workflow.targets import in_all
