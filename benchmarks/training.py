@@ -61,7 +61,7 @@ def _share_of_matmul_rate(sample: Sample) -> Figures:
         trainer = sample.trainer(sample.config("paper", condition))
         side_by_side(trainer.update, *rates.values(), budget=0, rounds=1)
         update, *products = side_by_side(trainer.update, *rates.values(), budget=6)
-        flops = [useful_flops(sample, trainer, index) for index in range(1, trainer.done)]
+        flops = [useful_flops(trainer, index) for index in range(1, trainer.done)]
         useful = sum(flops) / len(flops) / update / 1e9
         yield f"paper {condition}: useful GFLOP/s", useful
         for name, time in zip(rates, products, strict=True):
@@ -70,7 +70,7 @@ def _share_of_matmul_rate(sample: Sample) -> Figures:
             yield f"paper {condition}: share of {name}'s rate", useful / rate
 
 
-def useful_flops(sample: Sample, trainer: Trainer, update: int) -> int:
+def useful_flops(trainer: Trainer, update: int) -> int:
     """Count the floating-point operations that the given update cannot do without.
 
     That is two per multiply-add, for a product and its two gradients, on steps that are not

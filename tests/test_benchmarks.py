@@ -46,4 +46,4 @@ def test_useful_work_is_no_more_than_torch_counts_with_no_padding():
     with FlopCounterMode(display=False) as counter:
         terms = reference_terms(trainer.learner, trainer.config, sample, trainer.batches.draw(0, 0))
         terms["loss"].backward()
-    assert 0.8 < useful_flops(sample, trainer, 0) / counter.get_total_flops() <= 1
+    assert 0.8 < useful_flops(trainer, 0) / counter.get_total_flops() <= 1

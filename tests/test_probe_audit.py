@@ -93,12 +93,12 @@ def test_each_snapshot_is_set_against_its_own_success():
 def test_an_audit_from_before_the_memory_score_gives_the_other_figures_unchanged():
     results = made_up("probe")
     older = results.audit.drop(columns=["update", "memory", "memory_untrained"])
-    today = probe.table(results).rows.query("quantity not in ('memory', 'memory_rho')")
+    whole = probe.table(results)
+    today = replace(whole, rows=whole.rows.query("quantity not in ('memory', 'memory_rho')"))
     mixed = pd.concat([older[:60], results.audit[60:], results.audit[60:].assign(update=1)])
     for audit in older, mixed:
-        assert probe.table(replace(results, audit=audit)).rows.values.tolist() == [
-            pytest.approx(row, nan_ok=True) for row in today.values.tolist()
-        ]
+        found = probe.table(replace(results, audit=audit))
+        assert found.renderings()[".csv"] == today.renderings()[".csv"]
 
 
 def test_exclude_drops_only_what_it_names():

@@ -167,7 +167,8 @@ def test_the_outputs_of_an_earlier_release_are_compared_too(tmp_path):
         Outputs(tmp_path, load_settings({"preset": "smoke", "data_seed": seed})) for seed in (0, 1)
     )
     assert [same.changes(name) for name in names] == [[], [OUTDATED]]
-    assert [other.changes(name)[0] for name in names] == ["data_seed was 0, and is now 1"] * 2
+    reseeded = "data_seed was 0, and is now 1"
+    assert [other.changes(name) for name in names] == [[reseeded], [reseeded, OUTDATED]]
 
 
 def test_a_damaged_file_is_left_to_the_job_that_loads_it(copy):

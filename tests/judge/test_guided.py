@@ -111,7 +111,8 @@ def test_the_forecaster_waits_for_the_judge_and_a_rejected_change_is_asked_for_t
 ):
     answers["again"], answers[4] = answers[4], {"change": "It halves.", "calculation": "2 * 41"}
     assert guide(answers).CC == 1
-    assert "none of the memo's numbers" in server.requests["judge"][-1]["messages"][-1]["content"]
+    (again,) = (one["messages"] for one in server.requests["judge"] if "temperature" not in one)
+    assert len(again) == 2 and "none of the memo's numbers" in again[-1]["content"]
     records = map(json.loads, log.read_text().splitlines())
     roles = [record["role"][0] for record in records if record["event"] == "reply"]
     assert "".join(roles).lstrip("j") == "ffffjf"
