@@ -101,6 +101,15 @@ def test_an_audit_from_before_the_memory_score_gives_the_other_figures_unchanged
         assert found.renderings()[".csv"] == today.renderings()[".csv"]
 
 
+def test_the_recurrent_state_has_a_row_only_for_models_that_have_one():
+    results = made_up("probe")
+    recurrent = results.audit["condition"].map({"a": 0.25, "b": -0.5})
+    audit = results.audit.assign(recurrent_alignment=recurrent)
+    rows = probe.table(replace(results, audit=audit)).rows
+    rows = rows.query("quantity == 'recurrent_alignment' and domain == 'keybox'")
+    assert dict(zip(rows["condition"], rows["value"], strict=True)) == {"a": 0.25, "b": -0.5}
+
+
 def test_exclude_drops_only_what_it_names():
     usual, fewer = (set(in_all(load_settings({"exclude": one}))) for one in ([], "coverage"))
     assert usual - fewer == {"table_coverage", "figure_coverage"}

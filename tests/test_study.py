@@ -31,6 +31,7 @@ from qpwm.study.config.settings import as_json
 from qpwm.study.reports.files import load_results
 from qpwm.study.reports.making import make_report
 from qpwm.study.reports.registry import AUDITS
+from qpwm.study.storage.data import DataFolder
 from qpwm.study.storage.frames import load_frames, save_frame
 from qpwm.study.storage.runs import load_models
 from qpwm.study.storage.study import save_study
@@ -475,6 +476,17 @@ def test_the_probe_audit_gives_what_a_users_score_would(results, tmp_path):
     for name in ("probe", "memory"):
         expected = [getattr(one, name) for one in (score, score.baselines["untrained"])]
         assert audit[[name, f"{name}_untrained"]].iloc[-1].tolist() == pytest.approx(expected)
+
+
+def test_the_probe_audit_aligns_the_recurrent_state_without_the_stochastic_one(results, settings):
+    data = DataFolder(results / "data/keybox")
+    model, pairs = load_models([results / "runs/keybox/base/0/10"])[0][0], data.heldout_pairs()
+    latents = encode(model, data.task.simulator.observations, data.histories("heldout")).numpy()
+    first, second = latents[:, : -settings.model.stochastic][pairs.rows.T]
+    z, t = np.linalg.norm(first - second, axis=1), pairs.distances
+    expected = 1 - (t @ t - (z @ t) ** 2 / (z @ z)) / (len(t) * t.var())
+    audit = pd.read_parquet(results / "audits/probe/keybox.parquet").query("condition == 'base'")
+    assert audit["recurrent_alignment"].iloc[-1] == pytest.approx(expected, abs=1e-4)
 
 
 def test_tuning_runs_play_no_test_split(results):

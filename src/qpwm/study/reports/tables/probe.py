@@ -12,14 +12,15 @@ from qpwm.collecting.expected import exact_arrays
 from qpwm.collecting.histories import Histories
 from qpwm.metrics.baselines import untrained_latents
 from qpwm.metrics.correlation import lead_over_methods, over_methods
-from qpwm.metrics.iqd import alignment
+from qpwm.metrics.iqd import alignment, chance_iqd, iqd
 from qpwm.metrics.probe import probe_r2
 from qpwm.plotting import canvas
 from qpwm.scoring.memory import memory_of
 from qpwm.storage.files import Provenance
 from qpwm.storage.older import with_memory_columns
 from qpwm.study.agent.models.backbone import InferenceModel
-from qpwm.study.agent.models.diagnostics import encode
+from qpwm.study.agent.models.diagnostics import encode, latent_distances
+from qpwm.study.agent.models.inference import RecurrentInference
 from qpwm.study.reports.declarations import Audit, Report, compared, heldout
 from qpwm.study.reports.results import Results, select, suite_name
 from qpwm.study.reports.shared import chance
@@ -32,7 +33,7 @@ from qpwm.study.storage.runs import load_snapshots
 from qpwm.study.workflow.layout import terminal_runs
 
 AUDIT = Audit(
-    stores=heldout("histories", "profiles"),
+    stores=heldout("histories", "profiles", "pairs"),
     runs=lambda settings, domain: terminal_runs(settings, [domain], settings.conditions),
 )
 TABLE = Report(
@@ -51,12 +52,19 @@ FIGURE = TABLE._replace(
 _MODEL = ["domain", "condition", "seed"]
 _SNAPSHOT, _UNTRAINED = [*_MODEL, "update"], "untrained"
 _MEASURES = {"memory": "memory score", "alignment": "alignment", "probe": "probe R^2"}
+_RECURRENT = "recurrent_alignment"
+_LEVELS = _MEASURES | {
+    _RECURRENT: "alignment of the recurrent state alone",
+    "iqd": "IQD",
+    "iqd_chance": "chance IQD",
+}
 _NOTES = [
     "All three are of held-out histories. The memory score is what a choice read from the latent "
     "earns, from 0 for the last observation and the clock to 1 for the exact belief; only a finite "
     "task that needs memory has one, so its views leave the others out. The probe is the "
     "leave-one-out R^2 of a ridge regression from the latent to the responses. untrained is a GRU "
-    "with random weights.",
+    "with random weights. A latent can be aligned by its stochastic part alone, so a built-in "
+    "backbone's recurrent state is also scored by itself.",
     chance.NOTE,
     "Rho is Spearman's, over the models of each task, and 0 for a measure that predicts nothing. "
     f"Under '{SNAPSHOTS}', each snapshot's measure is set against its own success on id; elsewhere "
@@ -67,9 +75,9 @@ _NOTES = [
 
 
 def measure(data: Path, out: Path, runs: list[Path]) -> None:
-    """Give each snapshot of RUNS its memory score and its probe R^2, on held-out histories."""
+    """Give each snapshot of RUNS its memory score, probe R^2 and recurrent state's alignment."""
     folder = DataFolder(data)
-    task, histories = folder.task, folder.histories("heldout")
+    task, histories, pairs = folder.task, folder.histories("heldout"), folder.heldout_pairs()
     made_by, steps = folder.made_by("heldout/profiles"), step_arrays(task, histories)
     responses = kept_responses(folder.profiles("heldout"), np.arange(len(histories)))
     responses = responses.reshape(len(histories), -1).astype(float)
@@ -87,11 +95,16 @@ def measure(data: Path, out: Path, runs: list[Path]) -> None:
     untrained = scores(untrained_latents(*inputs, steps.get("action_vectors")))
     nulls = {f"{name}_{_UNTRAINED}": value for name, value in untrained.items()}
 
-    def by_snapshot(_: InferenceModel, __: Provenance, run: Path) -> Iterator[dict[str, float]]:
+    def by_snapshot(_: InferenceModel, trained: Provenance, run: Path) -> Iterator[dict]:
         """Yield the scores of each of a run's snapshots, beside those of an untrained GRU."""
         for update, model in load_snapshots(run)[0].items():
-            latents = encode(model, task.simulator.observations, histories).double().numpy()
-            yield {"update": update} | scores(latents) | nulls
+            latents = encode(model, task.simulator.observations, histories)
+            found = {"update": update} | scores(latents.double().numpy()) | nulls
+            if isinstance(model, RecurrentInference):
+                recurrent = latents[:, : trained["model"]["deterministic"]]
+                value, _scale = iqd(latent_distances(recurrent, pairs), pairs.distances)
+                found[_RECURRENT] = float(alignment(value, chance_iqd(pairs.distances)))
+            yield found
 
     audit_models(out, runs, made_by, by_snapshot)
 
@@ -107,7 +120,7 @@ def table(results: Results) -> Table:
     levels = pd.DataFrame(_level_rows(results, select(snapshots, update=results.updates)))
     views = {
         heading: pivot(cells, "domain", "condition")
-        for name, heading in (_MEASURES | {"iqd": "IQD", "iqd_chance": "chance IQD"}).items()
+        for name, heading in _LEVELS.items()
         if len(cells := select(levels, quantity=name))
     }
     for (name, quantity), cells in rhos.groupby(["domain", "quantity"], sort=False):
@@ -168,6 +181,8 @@ def _level_rows(results: Results, finals: pd.DataFrame) -> Iterator[Row]:
             yield from chance.iqd_rows(results, models, domain, condition)
             for name in audited:
                 yield row(name, domain, condition, "", results.mean(models, name))
+            if _RECURRENT in models and models[_RECURRENT].notna().all():
+                yield row(_RECURRENT, domain, condition, "", results.mean(models, _RECURRENT))
         for name in audited:
             null = of_domain[f"{name}_{_UNTRAINED}"].iloc[0]
             yield row(name, domain, _UNTRAINED, "", exactly(null))
