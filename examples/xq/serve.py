@@ -6,6 +6,7 @@ weights (6.2 GB), which Ollama keeps at 4 bits. It needs 22 GB of disk meanwhile
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -49,6 +50,7 @@ def main() -> None:
     os.environ.update(SETTINGS)
     if ollama("list"):
         sys.exit(f"Ollama is already serving at {SETTINGS['OLLAMA_HOST']}.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that Ollama stops too
     with subprocess.Popen(["ollama", "serve"]) as server, suppress(KeyboardInterrupt):
         try:
             while server.poll() is None and not ollama("list"):
