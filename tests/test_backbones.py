@@ -1,5 +1,7 @@
 """A backbone in ordinary PyTorch: its loss against a loop over episodes, and what it is told."""
 
+from pkgutil import resolve_name
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +9,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits as cross_entrop
 
 import qpwm
 from qpwm import QpwmError
+from qpwm.study.agent.models import BACKBONES, SAMPLING
 from qpwm.study.agent.models.diagnostics import encode
 from qpwm.study.agent.training.trainer import Trainer
 from qpwm.study.config.loading import load_settings
@@ -106,6 +109,10 @@ def test_a_backbone_that_samples_resumes_to_the_same_weights(trainer_of):
     model = inference_of(whole)
     step = model.start(1), torch.tensor([0]), model.embed(np.ones((1, 4)))
     assert torch.equal(model.observe(*step), model.observe(*step))
+
+
+def test_the_backbones_listed_as_sampling_are_those_that_sample():
+    assert {name for name in BACKBONES if resolve_name(BACKBONES[name]).stochastic} == {*SAMPLING}
 
 
 def test_only_a_backbone_that_decodes_has_an_observation_error(trainer_of):

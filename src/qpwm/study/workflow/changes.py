@@ -13,7 +13,7 @@ from typing import Any
 from qpwm.plugins import checksum
 from qpwm.storage.files import Provenance
 from qpwm.study.config.settings import Settings
-from qpwm.study.storage.edition import OUTDATED, SAMPLED, samples_histories
+from qpwm.study.storage.edition import OUTDATED, SAMPLED, is_outdated
 from qpwm.study.storage.headers import DIGEST, digest, header_of
 from qpwm.study.workflow.layout import SELECTED, SWEEP, TERMINAL, Run, run_of, training_config
 
@@ -137,7 +137,7 @@ class Outputs:
     def _code_changes(self, name: str, recorded: Provenance) -> Iterator[str]:
         """Describe each change to training, or to a user's objective, backbone, task or policy."""
         if "condition" in recorded:
-            if samples_histories(recorded["condition"]) and SAMPLED not in recorded:
+            if is_outdated(recorded["condition"] | {SAMPLED: SAMPLED in recorded}):
                 yield OUTDATED
             for part, source in self.settings.definitions[recorded["name"]].files().items():
                 if source == recorded["condition"][part]:
