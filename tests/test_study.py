@@ -30,6 +30,7 @@ from qpwm.study.config.loading import load_settings
 from qpwm.study.config.settings import as_json
 from qpwm.study.reports.files import load_results
 from qpwm.study.reports.making import make_report
+from qpwm.study.reports.page.render import _coefficients_note
 from qpwm.study.reports.registry import AUDITS
 from qpwm.study.storage.data import DataFolder
 from qpwm.study.storage.frames import load_frames, save_frame
@@ -221,10 +222,16 @@ def test_the_page_holds_every_table_figure_and_episode_and_needs_nothing_else(re
     assert str(results.parent) not in page
     selected = pd.read_csv(results / "tables/selection.csv").query("domain == 'suite'")
     assert re.search(r" qp-stress [\d.]+\.", page.split("<nav>")[0])
+    assert "seeds are 0." in page and "No sweep was run" not in page
     for name, published in load_settings().selection.published.items():
         (own,) = selected.loc[selected["condition"] == name, "value"]
         note = f" (published: {published:g})" * (own != published)
         assert re.search(re.escape(f" {name} {own:g}{note}") + "[,.]", page.split("<nav>")[0])
+
+
+def test_the_page_says_when_no_sweep_chose_the_coefficients():
+    note = _coefficients_note({"tr": 0.5}, load_settings({"preset": "reference"}))
+    assert note.startswith("Coefficients: tr 0.5. No sweep was run")
 
 
 @pytest.mark.full

@@ -60,7 +60,7 @@ def render_page(run: PageContents, templates: Mapping[str, str]) -> str:
         **run.verdicts,
         methods=METHOD_KEY,
         sizes=_sizes_note(settings),
-        coefficients=_coefficients_note(run.coefficients, settings.selection.published),
+        coefficients=_coefficients_note(run.coefficients, settings),
         sections=sections,
         figures={target: _embedded_figure(png) for target, png in run.figures.items()},
         references={} if run.main is None else _reference_grids(run.main),
@@ -77,19 +77,23 @@ def _sizes_note(settings: Settings) -> str:
     return (
         f"Preset {settings.preset}; seeds {', '.join(map(str, settings.seeds))}; "
         f"{training.updates:,} updates; latent {model.deterministic} + {model.stochastic}; "
-        f"KL weight {training.kl_weight:g}; "
-        f"tuning seeds {', '.join(map(str, settings.tuning_seeds))}."
+        f"KL weight {training.kl_weight:g}."
     )
 
 
-def _coefficients_note(ours: Mapping[str, float], published: Mapping[str, float]) -> str:
-    """List the methods' coefficients, with the paper's beside any that differs."""
-    phrases = []
+def _coefficients_note(ours: Mapping[str, float], settings: Settings) -> str:
+    """List the methods' coefficients, the paper's beside any that differs, and what chose them."""
+    published, phrases = settings.selection.published, []
     for name, coefficient in ours.items():
         departs = published.get(name, coefficient) != coefficient
         theirs = f" (published: {published[name]:g})" if departs else ""
         phrases.append(f"{name} {coefficient:g}{theirs}")
-    return f"Coefficients: {', '.join(phrases)}." if phrases else ""
+    origin = (
+        "No sweep was run to choose them, so another coefficient may suit a method better."
+        if settings.coefficients == "published"
+        else f"The sweep's seeds are {', '.join(map(str, settings.tuning_seeds))}."
+    )
+    return f"Coefficients: {', '.join(phrases)}. {origin}" if phrases else ""
 
 
 def _reference_grids(main: pd.DataFrame) -> dict[str, str]:
