@@ -170,8 +170,9 @@ def test_the_advice_names_the_best_its_equals_and_where_it_is_idle():
     gains = {"tr": 0.5, "md": 0.49, ("ring", "tr"): 0, ("ring", "md"): 0}
     said = text(what_to_use(leads_of(gains), {"tr": 0.5, "md": 0.5}))
     best, other = ("tr", "md") if "Use tr" in said else ("md", "tr")
-    assert said.startswith(f"Use {best} at the coefficient 0.5, ")
-    assert said.endswith(f"It is not clearly ahead of {other}. It brings no clear gain in ring.")
+    assert said.startswith(f"Use {best} at the coefficient 0.5, though it is not shown to beat ")
+    assert f"to beat {other}. Over" in said and said.endswith(" It brings no clear gain in ring.")
+    assert what_to_use(leads_of({"tr": 0.5}), {}).headline == "Use tr, which helps most."
     assert what_to_use(leads_of({}), {}).headline.startswith("No method is shown")
 
 

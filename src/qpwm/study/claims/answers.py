@@ -309,8 +309,10 @@ def what_to_use(leads: Leads, coefficients: Mapping[str, float]) -> Answer:
     named = best + (f" at the coefficient {coefficients[best]:g}" if best in coefficients else "")
     by_task = {task: signs(best, "base", task) for task in leads.tasks}
     equals = [name for name in methods if name != best and signs(best, name) != {1}]
+    as_good = [name for name in equals if name in worth_it]
+    doubt = f"though it is not shown to beat {' or '.join(as_good)}"
     remarks = {
-        "It is not clearly ahead of": equals,
+        "It is not clearly ahead of": [name for name in equals if name not in as_good],
         "It brings no clear gain in": [task for task in by_task if not by_task[task]],
         "It does clear harm in": [task for task in by_task if -1 in by_task[task]],
     }
@@ -318,7 +320,8 @@ def what_to_use(leads: Leads, coefficients: Mapping[str, float]) -> Answer:
     if (null := NULLS.get(best, "")) in methods:
         sentences.append(f"Over the same loss with wrong targets it gains {gained(best, null)}.")
     sentences += [f"{words} {_and(names)}." for words, names in remarks.items() if names]
-    return Answer(f"Use {named}, which helps most.", " ".join(sentences), figure)
+    headline = f"Use {named}, {doubt}." if as_good else f"Use {named}, which helps most."
+    return Answer(headline, " ".join(sentences), figure)
 
 
 def _clear_sign(figure: Interval) -> int:
