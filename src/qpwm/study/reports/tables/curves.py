@@ -1,5 +1,6 @@
 """`figure_curves`: success as training goes on."""
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -60,7 +61,10 @@ def _draw_methods(axes: Axes, episodes: pd.DataFrame, measure: str) -> None:
         else:
             axes.plot(means.mean(axis=1), **style)
             axes.fill_between(means.index, *band, **band_style(condition))
-    if episodes["update"].nunique() == 1:
+    gaps = np.diff(np.unique(episodes["update"]))
+    if not len(gaps):
         axes.set(xlabel="final models", xticks=[], xlim=(-1, len(conditions)))
+    elif gaps[-1] > 2 * gaps[0]:  # or the early snapshots would lie on top of each other
+        axes.set(xlabel="updates", xscale="log")
     else:
         axes.set(xlabel="updates", xlim=(0, None))

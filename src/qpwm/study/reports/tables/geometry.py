@@ -34,11 +34,13 @@ def figure(results: Results) -> Figure:
         latent, colour = distortion.scale * pairs["latent_distance"], line_style(condition)["color"]
         scatter_pairs(axes, pairs["test_distance"], latent, distortion.scale, colour)
         chance = chance_iqd(pairs["test_distance"])
-        title = f"{domain}, {condition}\nIQD {distortion.value:.2f}, chance {chance:.2f}"
+        name = f"{domain}, {condition}" if one_domain else condition
+        title = f"{name}\nIQD {distortion.value:.2f}, chance {chance:.2f}"
         axes.set_title(title + f"\nalignment {alignment(distortion.value, chance):z.2f}")
-        if not one_domain:  # the panels are narrow
-            axes.set_ylabel(f"latent x {distortion.scale:.2g}")
-            axes.title.set(size=8.5, x=1, ha="right")
+        if not one_domain:  # the panels are narrow, so the first of a row names its task
+            task = f"{domain}\n" if axes in panels[:, 0] else ""
+            axes.set_ylabel(f"{task}latent x {distortion.scale:.2g}")
+            axes.title.set(x=1, ha="right")
     for axes in panels[:-1].flat:
         axes.set_xlabel("")
     for axes in panels.flat[len(models) :]:
