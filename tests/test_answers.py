@@ -17,6 +17,7 @@ from qpwm.study.claims.answers import (
     by_dose,
     memory_predicts,
     what_to_use,
+    which_claims,
 )
 from qpwm.study.reports.files import load_rows
 from qpwm.study.reports.page.forest import Mark, forest
@@ -204,12 +205,32 @@ def test_alignment_adds_to_the_probe_only_if_it_is_the_cause(cause, said):
 
 @pytest.mark.parametrize(
     ("cause", "said"),
-    [("memory", "better than alignment and than the probe."), ("probe", "worse than the probe.")],
+    [
+        ("memory", "better than alignment and than the probe."),
+        ("probe", "worse than the probe, and is not shown to differ from alignment."),
+    ],
 )
 def test_the_memory_score_predicts_best_only_if_it_is_the_cause(cause, said):
     rows = probe.table(probed(cause)).rows
     assert memory_predicts(rows).headline == f"The memory score predicts control {said}"
     assert memory_predicts(rows.query("quantity != 'memory_rho'")).headline.endswith("cannot tell.")
+
+
+@pytest.mark.parametrize(("lead", "said"), [("agrees", "4, 1"), ("disagrees", "3, none")])
+def test_the_tally_says_how_many_agreeing_claims_are_about_control(lead, said):
+    claims = pd.DataFrame(
+        [
+            ("contrast_points", "difference", "id", "open", lead),
+            ("contrast_points", "difference", "shift", "open", "not run"),
+            ("contrast_points", "level", "delay", "open", "agrees"),  # a variant costs little
+            ("iqd_difference", "difference", "", "open", "agrees"),
+            ("miss_rate", "level", "", "no model", "agrees"),
+        ],
+        columns=["quantity", "kind", "split", "kl", "verdict"],
+    )
+    answer = which_claims(claims.assign(domain="suite", condition="qp-minus-tr"))
+    assert f"bears out {said} of them about which method controls better" in answer.headline
+    assert "with no model, account for 1 that agree" in answer.details
 
 
 def test_the_advice_is_never_a_null_and_says_what_its_null_gains():

@@ -59,6 +59,7 @@ def made_up(cause):
     ).query("split == 'id' or domain == 'keybox'")
     iqd = 0.5 * np.sqrt(1 - models["alignment"])
     diagnostics = models[keys].assign(update=20, iqd=iqd, iqd_chance=0.5)
+    diagnostics["open_loop_reward_mse"] = 2 - good
     audit = models[keys].assign(probe=models["probe"] + level, probe_untrained=0.25)
     audit = audit.assign(update=20, memory=models["memory"].where(level), memory_untrained=0)
     settings = {"training": {"updates": 20, "kl_weight": 1}}
@@ -88,6 +89,22 @@ def test_each_snapshot_is_set_against_its_own_success():
     rows = probe.table(replace(late, **frames)).rows.query("domain == 'keybox'")
     leads = rows.query("condition == 'memory-minus-probe'").set_index("split")["value"]
     assert abs(leads["each snapshot"]) < 0.05 and leads["id"] < -0.1
+
+
+def test_a_measure_that_only_grows_with_training_predicts_nothing():
+    late = made_up("probe")
+    frames = {
+        name: pd.concat([getattr(late, name).assign(update=10), getattr(late, name)])
+        for name in ("episodes", "diagnostics", "audit")
+    }
+    episodes, audit = frames["episodes"], frames["audit"]
+    episodes["success"] += episodes["update"]
+    audit["memory"] = audit["update"] + np.random.default_rng(1).random(len(audit))
+    rows = probe.table(replace(late, **frames)).rows
+    rows = rows.query("quantity == 'memory_rho' and split == 'each snapshot'")
+    rho = rows.query("domain == 'chosen-domains'").set_index("condition")["value"]
+    assert abs(rho["memory"]) < 0.15 and rho["probe"] > 0.9
+    assert rho["reward prediction"] == pytest.approx(1)
 
 
 def test_an_audit_from_before_the_memory_score_gives_the_other_figures_unchanged():

@@ -11,7 +11,7 @@ from qpwm.metrics.bootstrap import Interval
 from qpwm.storage.older import with_lead_columns
 from qpwm.study.agent.objectives import NULLS
 from qpwm.study.claims.evidence import figures_by_key
-from qpwm.study.claims.verdicts import AGREES, NOT_TESTABLE, ROUNDING
+from qpwm.study.claims.verdicts import AGREES, NO_MODEL, NOT_TESTABLE, ROUNDING
 from qpwm.study.claims.wording import TESTED, count_verdicts, with_cells
 from qpwm.study.config.suite import INFORMED
 from qpwm.study.reports.methods import FOCUS
@@ -122,12 +122,15 @@ def answers(
 def which_claims(claims: pd.DataFrame) -> Answer:
     """Answer which of the paper's claims hold: the tally, and the verdict on its headline."""
     tested = claims[claims["verdict"].isin(TESTED)]
-    agreeing, details = (tested["verdict"] == AGREES).sum(), []
+    agreeing, details = select(tested, verdict=AGREES), []
     if tested.empty:
         headline = f"This run can test none of the paper's {len(claims)} claims."
     else:
-        headline = f"Of the {len(tested)} claims that this run can test, it bears out {agreeing}."
+        headline = f"Of the {len(tested)} claims that this run can test, it bears out "
+        headline += f"{len(agreeing)}{_about_control(agreeing)}."
         details.append(f"The paper makes {len(claims)}. Here, {count_verdicts(tested['verdict'])}.")
+        if modelless := len(select(agreeing, kl=NO_MODEL)):
+            details.append(f"The tests alone, with no model, account for {modelless} that agree.")
     over_tr = contrast_label("qp", "tr")
     (main,) = select(claims, domain="suite", condition=over_tr, split="shift").itertuples()
     if main.verdict != NOT_RUN:
@@ -137,6 +140,14 @@ def which_claims(claims: pd.DataFrame) -> Answer:
             f"We measure {main.ours}, and the verdict is: {why}."
         )
     return Answer(headline, " ".join(details))
+
+
+def _about_control(agreeing: pd.DataFrame) -> str:
+    """Word how many of the claims that agree say that one method controls better than another."""
+    if agreeing.empty:
+        return ""
+    n_leads = len(select(agreeing, quantity="contrast_points", kind="difference"))
+    return f", {n_leads or 'none'} of them about which method controls better"
 
 
 def alignment_helps(leads: Leads, rivals: list[str]) -> Answer:
@@ -166,7 +177,7 @@ def alignment_helps(leads: Leads, rivals: list[str]) -> Answer:
         headline = "The aligned model is not shown to do better"
         headline += f", and it does worse {_in(behind)}." if behind else "."
 
-    def at_worst(title: str) -> str:
+    def deciding_lead(title: str) -> str:
         """Word the lead that decides one panel."""
         end = "high" if title in behind else "low"
         marks = zip(rivals, panels[title], strict=True)
@@ -180,7 +191,7 @@ def alignment_helps(leads: Leads, rivals: list[str]) -> Answer:
     sentences = [
         f"In {_name_tasks(aligned)}, {name} has an alignment of {_range_of(aligned)}, "
         f"against {_range_of(theirs)} for {_and(rivals)}.",
-        f"At worst it is {', and '.join(map(at_worst, panels))}.",
+        f"Against its strongest rival, it is {', and '.join(map(deciding_lead, panels))}.",
     ]
     for title in panels:
         beaten = [rival for rival, sign in zip(rivals, signs[title], strict=True) if sign == 1]
@@ -249,12 +260,15 @@ def memory_predicts(rows: pd.DataFrame | None) -> Answer:
         for sign, how in [(1, "better"), (-1, "worse")]
         if (names := [_MEASURES[name] for name in leads if _clear_sign(leads[name]) == sign])
     ]
+    if findings:
+        level = [_MEASURES[name] for name in leads if not _clear_sign(leads[name])]
+        findings += [f"is not shown to differ from {name}" for name in level]
     others = _and(f"{cell(rhos[name], 2)} for {words}" for name, words in _MEASURES.items())
     return Answer(
         f"The memory score {', and '.join(findings)}."
         if findings
         else "The memory score is not shown to predict control better or worse than they do.",
-        "Within tasks, over every snapshot of every model, its rank correlation with success is "
+        "Among models of the same task and update, its rank correlation with success is "
         f"{cell(rhos['memory'], 2)}, against {others}.",
         forest(panels, "Spearman's rho", digits=2),
     )

@@ -10,6 +10,7 @@ from qpwm.study.claims.claims import TOPICS, Claim, Key, Topic
 from qpwm.study.claims.evidence import LEVELS, Evidence
 from qpwm.study.claims.verdicts import (
     INCONCLUSIVE,
+    NO_MODEL,
     NOT_TESTABLE,
     Verdict,
     first_rule,
@@ -88,7 +89,7 @@ def _claim_row(
         "kind": claim.kind,
         "verdict": verdict.word,
         "reason": verdict.reason,
-        "kl": _survival(verdict.word, list(at_weight.values())) if topic.has_models else "no model",
+        "kl": _survival(verdict.word, list(at_weight.values())) if topic.has_models else NO_MODEL,
         "kl_verdicts": "; ".join(f"{weight:g}: {word}" for weight, word in at_weight.items()),
         "wide_low": wide.low,
         "wide_high": wide.high,

@@ -8,6 +8,7 @@ from qpwm.metrics.bootstrap import Interval
 
 AGREES, SMALLER, DISAGREES = "agrees", "same sign but smaller", "disagrees"
 INCONCLUSIVE, NOT_TESTABLE = "inconclusive", "not testable"
+NO_MODEL = "no model"  # in place of a verdict at other KL weights, for a claim about the tests
 FLOOR, CEILING = 0.05, 0.95
 ROUNDING = 1e-9  # an end of an interval that is 0 but for this does not exclude 0
 

@@ -63,6 +63,7 @@ def verdicts(rows: pd.DataFrame, preset: str) -> dict[str, Any]:
         "groups": _by_topic(claims),
         "tested": _by_topic(claims[tested]),
         "untested": _by_topic(claims[~tested]),
+        "kl_swept": (claims["kl_verdicts"] != "").any(),
         "rules": [*RULE_NOTES, kl_tally(claims), *first_rule_note(rows)],
     }
 

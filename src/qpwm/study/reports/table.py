@@ -19,6 +19,7 @@ FIGURE_COLUMNS = ["value", "ci_low", "ci_high"]
 COLUMNS = [*KEY_COLUMNS, *FIGURE_COLUMNS]
 NOT_RUN = "not run"
 _PAPER = "paper"  # the column with the words that `pivot` puts after a published figure
+_REMARK = " (paper: "
 _OPEN_VIEWS, _ROWS_ON_A_PAGE = 4, 30
 
 Row = dict[str, Any]  # the COLUMNS, and any that its table adds
@@ -89,7 +90,7 @@ def _remarks() -> dict[tuple[str, ...], str]:
     published = pd.read_csv(PUBLISHED).fillna(dict.fromkeys(KEY_COLUMNS, ""))
     published.loc[published["value"].notna(), ["ci_low", "ci_high"]] = float("nan")
     return {
-        tuple(key): f" (paper: {published_cell(value, low, high)})"
+        tuple(key): f"{_REMARK}{published_cell(value, low, high)})"
         for *key, value, low, high in published.itertuples(index=False)
     }
 
@@ -150,8 +151,9 @@ def html_grid(view: pd.DataFrame) -> str:
     """Render a view as an HTML table that scrolls sideways, with its text escaped."""
 
     def html_row(tag: str, cells: Iterable[Any]) -> str:
-        """Render one row, with each cell in the given tag."""
-        return "<tr>" + "".join(f"<{tag}>{escape(str(text))}</{tag}>" for text in cells) + "</tr>"
+        """Render one row, with each cell in the given tag and the paper's figure below ours."""
+        texts = (escape(str(text)).replace(_REMARK, f"<br>{_REMARK}") for text in cells)
+        return "<tr>" + "".join(f"<{tag}>{text}</{tag}>" for text in texts) + "</tr>"
 
     head = html_row("th", (view.index.name, *view.columns))
     body = "\n".join(html_row("td", cells) for cells in view.itertuples())

@@ -53,8 +53,7 @@ def make_page(results: Path, settings: Settings, inputs: list[Path]) -> None:
             if name.endswith(suffix)
         }
 
-    targets = [*in_all(replace(whole, exclude=[])), *in_all(settings)]
-    wanted = dict.fromkeys([*whole.domains, *paper.conditions, *targets])
+    wanted = dict.fromkeys([*whole.domains, *paper.conditions, *in_all(whole), *in_all(settings)])
     present = {*settings.domains, *settings.conditions, *made, "report"}
     rows = {
         name: load_rows(results / f"tables/{name}.csv")
@@ -67,6 +66,7 @@ def make_page(results: Path, settings: Settings, inputs: list[Path]) -> None:
         settings,
         differences=dict(_departures(paper, settings)),
         missing=[name for name in wanted if name not in present],
+        left_out=[name for name in in_all(replace(whole, exclude=[])) if name not in wanted],
         starts=record["starts"],
         copied=record.get("copied"),
         packages=record["packages"],

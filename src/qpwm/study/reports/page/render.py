@@ -27,6 +27,7 @@ class PageContents:
     settings: Settings
     differences: Mapping[str, tuple[Any, Any]]  # key: the paper preset's value, and this run's
     missing: list[str]  # the domains, methods and targets of a whole run that this one lacks
+    left_out: list[str]  # the targets that its preset excludes
     starts: list[dict[str, str]]
     copied: Mapping[str, str] | None  # like a start, if this is a copy
     packages: Mapping[str, str]
@@ -61,7 +62,7 @@ def render_page(run: PageContents, templates: Mapping[str, str]) -> str:
         methods=METHOD_KEY,
         sizes=_sizes_note(settings),
         coefficients=_coefficients_note(run.coefficients, settings),
-        sections=sections,
+        sections={title: reports for title, reports in sections.items() if reports},
         figures={target: _embedded_figure(png) for target, png in run.figures.items()},
         references={} if run.main is None else _reference_grids(run.main),
         animations={domain: _data_url(gif, "gif") for domain, gif in run.animations.items()},

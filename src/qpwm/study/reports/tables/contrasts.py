@@ -25,7 +25,8 @@ def _needs(settings: Settings) -> Needs:
 FIGURE = Report(
     "QP against each method",
     "Each mark is QP's success minus another method's on the same episodes; a bar that crosses 0 "
-    "leaves open which is ahead.",
+    "leaves open which is ahead. These are the paper's plain intervals, which are too narrow over "
+    "few seeds: table_leads has wider ones.",
     _needs,
 )
 

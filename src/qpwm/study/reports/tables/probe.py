@@ -52,7 +52,7 @@ FIGURE = TABLE._replace(
 _MODEL = ["domain", "condition", "seed"]
 _SNAPSHOT, _UNTRAINED = [*_MODEL, "update"], "untrained"
 _MEASURES = {"memory": "memory score", "alignment": "alignment", "probe": "probe R^2"}
-_RECURRENT = "recurrent_alignment"
+_RECURRENT, _REWARD = "recurrent_alignment", "reward prediction"
 _LEVELS = _MEASURES | {
     _RECURRENT: "alignment of the recurrent state alone",
     "iqd": "IQD",
@@ -67,10 +67,11 @@ _NOTES = [
     "backbone's recurrent state is also scored by itself.",
     chance.NOTE,
     "Rho is Spearman's, over the models of each task, and 0 for a measure that predicts nothing. "
-    f"Under '{SNAPSHOTS}', each snapshot's measure is set against its own success on id; elsewhere "
-    "the measure is the final model's. given marks a partial correlation. A 95% interval is a "
-    "jackknife over methods, which takes three of them. A blank had nothing to rank, and a task "
-    "with no chance level is left out.",
+    f"Under '{SNAPSHOTS}', models are ranked among those of the same update, against their success "
+    "on id then; elsewhere the measure is the final model's. given marks a partial correlation, "
+    f"and {_REWARD} is the open-loop reward error, negated. A 95% interval is a jackknife over "
+    "methods, which takes three of them. A blank had nothing to rank, and a task with no chance "
+    "level is left out.",
 ]
 
 
@@ -169,6 +170,7 @@ def _snapshot_scores(results: Results) -> pd.DataFrame:
     control = pd.concat(at_each).to_frame().join(pd.concat(at_the_end)).astype(float).round(9)
     scores = results.diagnostics[[*_SNAPSHOT, "iqd", "iqd_chance"]]
     scores = scores.assign(alignment=alignment(scores["iqd"], scores["iqd_chance"]))
+    scores[_REWARD] = -results.diagnostics["open_loop_reward_mse"]
     audit = with_memory_columns(results.audit, results.updates)
     return scores.merge(audit, on=_SNAPSHOT).merge(control.reset_index(), on=_SNAPSHOT)
 
@@ -207,10 +209,15 @@ def _rho_rows(results: Results, name: str, snapshots: pd.DataFrame) -> Iterator[
             for label, rival in list(zip(_MEASURES, measures, strict=True))[1:]:
                 lead = lead_over_methods(measures[0], rival, control)
                 yield row("memory_rho", name, contrast_label("memory", label), outcome, lead)
+        if grids := _grids(snapshots, ["memory", _REWARD, outcome]):
+            yield row("memory_rho", name, _REWARD, outcome, over_methods(*grids[1:]))
 
 
 def _grids(snapshots: pd.DataFrame, columns: list[str]) -> list[np.ndarray]:
-    """Arrange some columns as [task, method, model], over the snapshots that have them all."""
-    kept = snapshots.dropna(subset=columns).sort_values(_SNAPSHOT)
-    shape = kept["domain"].nunique(), kept["condition"].nunique(), -1
+    """Arrange columns as [task and update, method, seed], over the snapshots that have them all.
+
+    Ranked across updates, any measure that grows with training would seem to predict control.
+    """
+    kept = snapshots.dropna(subset=columns).sort_values(["domain", "update", "condition", "seed"])
+    shape = -1, kept["condition"].nunique(), kept["seed"].nunique()
     return [kept[column].to_numpy().reshape(shape) for column in columns] if len(kept) else []

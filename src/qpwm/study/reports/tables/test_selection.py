@@ -46,8 +46,8 @@ ORDINARY, STEPS = 400, 7  # the generated tests, and the longest, which is the h
 LARGEST, HALVINGS = 20, 50
 ALL = "all"  # as the pool and the choice of the paper's own family
 _POOLS = (
-    f"The ordinary pool has {ORDINARY} generated action-observation tests, with no probe and no "
-    "hand-made outcome; both has those and the hand-made 100."
+    f"The ordinary pool has {ORDINARY} generated action-observation tests, with no intervention "
+    "and no hand-made outcome; both has those and the hand-made 100."
 )
 _NOTES = [
     f"The reachable beliefs are halved at random, {HALVINGS} times. Tests are selected on the "
@@ -84,9 +84,9 @@ def family_misses(tables: Tabular, family: TestFamily, key: int) -> Iterator[dic
     oracle = belief_values(graph)
     beliefs = as_matrix(graph.distributions(), tables.n_states)
     pairs = np.column_stack(np.triu_indices(len(oracle.values), 1))
-    gaps, no_probe = value_gaps(oracle.values, pairs), np.arange(tables.n_states)[None]
+    gaps, unchanged = value_gaps(oracle.values, pairs), np.arange(tables.n_states)[None]
     generated = coded(
-        walks(tables.n_actions, 1, STEPS, ORDINARY), no_probe, len(tables.observations)
+        walks(tables.n_actions, 1, STEPS, ORDINARY), unchanged, len(tables.observations)
     )
     hand_made, ordinary = (
         distances_by_test(
