@@ -92,7 +92,7 @@ def test_the_model_comes_near_a_whole_real_run():
     """That run was on other machines than the table's, so this compares each stage's share."""
     layer = load_study(ROOT / "results/reference")["settings"]
     del layer["definitions"]
-    settings = load_settings(layer := layer | {"preset": "laptop"})
+    settings = load_settings(layer)
     jobs = planned_jobs(settings, [layer], "all")
     seconds = pd.Series([cost(settings, job).seconds for job in jobs])
     expected = seconds.groupby([job.partition("/")[0] for job in jobs]).sum()
