@@ -103,6 +103,7 @@ def test_the_callback_logs_the_score_and_leaves_the_training_alone(tmp_path):
     plain, watched = small(task()).learn(64), small(task())
     watched.set_logger(configure(str(tmp_path), ["csv"]))
     watched.learn(64, callback)
+    watched.logger.close()
     assert all(map(torch.equal, plain.policy.parameters(), watched.policy.parameters()))
     logged = np.genfromtxt(tmp_path / "progress.csv", delimiter=",", names=True)["memoryscore"]
     assert np.isnan(logged[::2]).all() and (logged[1::2] > 0.9).all()

@@ -142,6 +142,7 @@ def test_every_step_of_the_simulator_is_counted_and_within_the_budget(task, tmp_
     model, callback = learner(counted), ResponseCallback(counted, budget=2)
     model.set_logger(configure(str(tmp_path), ["csv"]))
     model.learn(2000, callback)
+    model.logger.close()
     assert len(steps) == model.num_timesteps + callback.simulator_steps
     assert 0 <= callback.simulator_steps - 2 * model.num_timesteps < trials[-1].steps
     logged = np.genfromtxt(tmp_path / "progress.csv", delimiter=",", names=True)
