@@ -45,8 +45,8 @@ TABLE = Report(
 )
 FIGURE = TABLE._replace(
     title="Control against the memory score, alignment and the probe",
-    guide="Each point is a snapshot of a model. A measure predicts control if its points rise to "
-    "the right.",
+    guide="Each point is a snapshot of a model. Training alone makes points rise to the right, so "
+    "table_probe compares models of the same update.",
 )
 
 _MODEL = ["domain", "condition", "seed"]
@@ -134,10 +134,10 @@ def table(results: Results) -> Table:
 def figure(results: Results) -> Figure:
     """Scatter each snapshot's success against each of its three measures."""
     snapshots, domains = _snapshot_scores(results), results.values("domain")
-    drawn, panels = canvas(len(_MEASURES), len(domains))
-    for domain, column in zip(domains, panels.T, strict=True):
+    drawn, panels = canvas(len(domains), len(_MEASURES))
+    for domain, task_panels in zip(domains, panels, strict=True):
         of_domain = select(snapshots, domain=domain)
-        for axes, (name, label) in zip(column, _MEASURES.items(), strict=True):
+        for axes, (name, label) in zip(task_panels, _MEASURES.items(), strict=True):
             axes.set(xlabel=label)
             if of_domain[name].isna().all():
                 axes.set(xlabel=f"no {label}", xticks=[], yticks=[])
@@ -147,9 +147,7 @@ def figure(results: Results) -> Figure:
                 axes.plot(points[name], points[SNAPSHOTS], ls="", alpha=0.6, **style)
             baseline = 0 if name == "alignment" else of_domain[f"{name}_{_UNTRAINED}"].iloc[0]
             axes.axvline(baseline, color="black", lw=0.9, ls="--", label="baseline")
-        column[0].set_title(domain)
-    for axes in panels[:, 0]:
-        axes.set_ylabel("success or return on id")
+        task_panels[0].set_ylabel(f"{domain}\nsuccess or return on id")
     note = "The baseline is noise for alignment, and an untrained GRU for the other two."
     return finish(drawn, results, TABLE.title, note, intervals=False)
 
