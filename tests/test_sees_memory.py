@@ -235,8 +235,7 @@ def test_a_finite_task_in_which_no_history_matters_gives_no_number(few_draws):
 def test_a_penalty_does_not_silence_the_calibration_warning(few_draws):
     with pytest.warns(UserWarning, match="fail calibration.*different actions") as raised:
         histories = collect(cues.Penalty, 30, tests="ordinary")
-    ours = [str(one.message) for one in raised if one.category is UserWarning]
-    assert ours == histories.warnings
+    assert [str(one.message) for one in raised] == histories.warnings
 
 
 def test_control_tests_that_are_blind_to_a_cue_are_refused(few_draws, monkeypatch):
