@@ -79,28 +79,29 @@ def test_the_table_tells_a_cause_from_what_only_goes_with_it(cause, other):
     assert ("cartpole", cause, "delay") not in rows.index
 
 
-def test_each_snapshot_is_set_against_its_own_success():
-    """Early on, success follows the memory score; at the end it follows the probe."""
-    early, late = made_up("memory"), made_up("probe")
+def with_snapshot(early, late):
+    """The results of `late`, with those of `early` as their snapshot halfway."""
     frames = {
         name: pd.concat([getattr(early, name).assign(update=10), getattr(late, name)])
         for name in ("episodes", "diagnostics", "audit")
     }
-    rows = probe.table(replace(late, **frames)).rows.query("domain == 'keybox'")
+    return replace(late, **frames)
+
+
+def test_each_snapshot_is_set_against_its_own_success():
+    """Early on, success follows the memory score; at the end it follows the probe."""
+    results = with_snapshot(made_up("memory"), made_up("probe"))
+    rows = probe.table(results).rows.query("domain == 'keybox'")
     leads = rows.query("condition == 'memory-minus-probe'").set_index("split")["value"]
     assert abs(leads["each snapshot"]) < 0.05 and leads["id"] < -0.1
 
 
 def test_a_measure_that_only_grows_with_training_predicts_nothing():
-    late = made_up("probe")
-    frames = {
-        name: pd.concat([getattr(late, name).assign(update=10), getattr(late, name)])
-        for name in ("episodes", "diagnostics", "audit")
-    }
-    episodes, audit = frames["episodes"], frames["audit"]
+    results = with_snapshot(made_up("probe"), made_up("probe"))
+    episodes, audit = results.episodes, results.audit
     episodes["success"] += episodes["update"]
     audit["memory"] = audit["update"] + np.random.default_rng(1).random(len(audit))
-    rows = probe.table(replace(late, **frames)).rows
+    rows = probe.table(results).rows
     rows = rows.query("quantity == 'memory_rho' and split == 'each snapshot'")
     rho = rows.query("domain == 'chosen-domains'").set_index("condition")["value"]
     assert abs(rho["memory"]) < 0.15 and rho["probe"] > 0.9
