@@ -500,12 +500,14 @@ WITHOUT_EXTRAS = """
 import sys
 class Absent:
     def find_spec(name, *_):
-        if name in "pandas pyarrow matplotlib snakemake PIL jinja2 minigrid".split():
+        if name in "pandas pyarrow snakemake jinja2 minigrid".split():
             raise ModuleNotFoundError(name=name)
 sys.meta_path.insert(0, Absent)
 import qpwm
 histories = qpwm.collect(sys.argv[1], 25)
-print(qpwm.score(histories.padded(range(25))[0].sum(1), histories))
+score = qpwm.score(histories.padded(range(25))[0].sum(1), histories)
+score.plot()
+print(score)
 """
 
 
