@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from qpwm import QpwmError
+from qpwm.study.config.loading import load_settings
 from qpwm.study.config.suite import SUITE
 from qpwm.study.reports.results import Results
 from qpwm.study.reports.table import Table
@@ -18,6 +19,7 @@ from qpwm.study.reports.tables.losses import table as losses_table
 from qpwm.study.reports.tables.main import table as main_table
 from qpwm.study.reports.tables.memory import table as memory_table
 from qpwm.study.reports.tables.sensitivity import table as sensitivity_table
+from qpwm.study.workflow.page import _departures
 
 
 def made_up(solved, seeds=(1, 2), domain="keybox"):
@@ -126,6 +128,13 @@ def test_a_users_text_stays_text_on_the_page():
     view = pd.DataFrame({text: [text]}, index=pd.Index([text], name=f"{text}s"))
     html = Table(text, pd.DataFrame(), {text: view}, [text]).renderings()[".html"]
     assert "<script" not in html and html.count("&lt;script&gt;&amp;") == 6
+
+
+@pytest.mark.parametrize(("preset", "swept"), [("laptop", True), ("reference", False)])
+def test_the_page_lists_a_sweeps_settings_only_if_there_was_one(preset, swept):
+    listed = dict(_departures(*(load_settings({"preset": name}) for name in ("paper", preset))))
+    assert "training.updates" in listed
+    assert ("selection.by" in listed) == ("definitions.rnc.selected_as" in listed) == swept
 
 
 def test_the_change_in_memory_is_paired_by_seed():

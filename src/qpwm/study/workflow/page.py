@@ -13,7 +13,7 @@ from qpwm.study.config.settings import Settings
 from qpwm.study.reports.files import load_rows
 from qpwm.study.reports.page.render import PageContents, render_page
 from qpwm.study.storage.study import STUDY, load_study
-from qpwm.study.workflow.layout import animation_file, report_files
+from qpwm.study.workflow.layout import SELECTED, animation_file, report_files
 from qpwm.study.workflow.targets import in_all
 
 # Settings that change no figure, and so are no departure from the paper.
@@ -93,7 +93,11 @@ def _departures(paper: Settings, ours: Settings) -> Iterator[tuple[str, tuple[An
     """Yield each setting that differs from the paper preset's, with the paper's value and ours."""
     theirs = dict(_flattened(asdict(paper)))
     for key, value in _flattened(asdict(ours)):
-        if theirs.get(key, value) != value and key.partition(".")[0] not in _NO_DEPARTURE:
+        section = key.partition(".")[0]
+        of_sweep = section == "selection" or key.endswith(".selected_as")
+        if section in _NO_DEPARTURE or (of_sweep and ours.coefficients != SELECTED):
+            continue
+        if theirs.get(key, value) != value:
             yield key, (theirs[key], value)
 
 
