@@ -128,7 +128,7 @@ alternatives: # (ours)
   domains: [gridworld]
   conditions: [base, qp, qp-sqrt, qp-l1, bisimulation, qp-anchored, rnc-warm]
 
-aligned_controls: # (ours) the controls again, on the objective that does align
+aligned_controls: # (ours) the controls again, on the objective that aligns further
   domains: [ring]
   conditions:
     - qp-stress

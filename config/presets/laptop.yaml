@@ -1,6 +1,6 @@
 # A real but smaller study: full-size data and profiles, small models and a small planner.
 conditions: [base, rnc, tr, md, bds, qp, qp-stress] # the paper's six, and ours
-definitions: { rnc: { coefficient: selected } } # at the paper's 1 it mostly times out
+definitions: { rnc: { coefficient: selected } } # swept, like the others
 seeds: [10, 11, 12]
 tuning_seeds: [0, 1]
 model: { deterministic: 64, stochastic: 16, hidden: 64 }
