@@ -36,6 +36,12 @@ def test_seven_methods_in_a_chance_order_show_no_relation(shared_by_tasks):
     assert 0.92 < np.mean(held) < 0.995
 
 
+def test_methods_that_agree_by_luck_give_no_narrow_interval():
+    a, b = np.random.default_rng(0).normal(size=(2, 6, 1, 5)).repeat(8, axis=2)
+    _, low, high = over_methods(a, b)
+    assert np.arctanh(high) - np.arctanh(low) == pytest.approx(2 * 1.96 / np.sqrt(237), rel=1e-3)
+
+
 def test_of_two_equally_good_measures_neither_leads():
     rng, held = np.random.default_rng(0), []
     for _ in range(200):

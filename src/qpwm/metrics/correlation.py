@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 from scipy.stats import rankdata
 
 from qpwm.metrics.bootstrap import Interval
@@ -37,11 +37,13 @@ def over_methods(a: np.ndarray, b: np.ndarray, given: np.ndarray | None = None) 
     Models are ranked within tasks. With `given`, the correlation is partial.
 
     Models differ mostly by their method, so redrawing seeds would find a relation in a few methods'
-    chance order. The interval is a jackknife over methods instead, of Fisher's z.
+    chance order. The interval is a jackknife over methods instead, of Fisher's z. Few methods can
+    agree by luck, so it is never narrower than it would be if all the models were independent.
     """
+    independent = ndtri(0.975) / np.sqrt(max(a.size - 3, 1))
     if given is None:
-        return _jackknife(pearson, a, b)
-    return _jackknife(partial_correlation, a, b, given)
+        return _jackknife(pearson, a, b, least=independent)
+    return _jackknife(partial_correlation, a, b, given, least=independent)
 
 
 def lead_over_methods(a: np.ndarray, rival: np.ndarray, b: np.ndarray) -> Interval:
@@ -54,8 +56,13 @@ def lead_over_methods(a: np.ndarray, rival: np.ndarray, b: np.ndarray) -> Interv
     return Interval(*(2 * end for end in _jackknife(half_lead, a, rival, b)))
 
 
-def _jackknife(correlation: Callable[..., np.ndarray], *arrays: np.ndarray) -> Interval:
-    """Correlate arrays [task, method, seed] by their ranks in each task, with an interval."""
+def _jackknife(
+    correlation: Callable[..., np.ndarray], *arrays: np.ndarray, least: float = 0.0
+) -> Interval:
+    """Correlate arrays [task, method, seed] by their ranks in each task, with an interval.
+
+    In Fisher's z, that reaches at `least` so far to each side.
+    """
 
     def rho(stacked: np.ndarray) -> float:
         by_task = stacked.reshape(*stacked.shape[:2], -1)
@@ -68,6 +75,7 @@ def _jackknife(correlation: Callable[..., np.ndarray], *arrays: np.ndarray) -> I
     without_each = [rho(np.delete(whole, method, axis=2)) for method in range(n_methods)]
     z = np.arctanh(np.clip([estimate, *without_each], -_NEARLY_1, _NEARLY_1))
     half_width = stdtrit(n_methods - 1, 0.975) * np.sqrt(n_methods - 1) * z[1:].std()
+    half_width = np.maximum(half_width, least)
     return Interval(estimate, *map(float, np.tanh([z[0] - half_width, z[0] + half_width])))
 
 
