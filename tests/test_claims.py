@@ -170,6 +170,16 @@ def test_a_lead_on_the_floor_is_not_testable():
     }
 
 
+@pytest.mark.parametrize(("spared", "verdict"), [("", "not testable"), ("keybox", "agrees")])
+def test_a_mean_of_floors_and_ceilings_is_not_testable(spared, verdict):
+    tables = like_the_paper()
+    main = tables["main"]
+    on_shift = (main["quantity"] == "success") & (main["split"] == "shift")
+    for i, domain in enumerate(name for name in SUITE if name != spared):
+        main.loc[on_shift & (main["domain"] == domain), "value"] = i % 2
+    assert judged(tables)["verdict"]["QP is ahead of TR on shift"] == verdict
+
+
 def _around(gap):
     return gap - 2, gap + 2
 

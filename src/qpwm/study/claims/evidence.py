@@ -88,6 +88,10 @@ class Evidence:
                     yield f"{name} mostly times out"
         if claim.oracle:
             yield from self._oracle_faults(key)
+        if key.domain == "suite":  # a mean can hide that each task is on the floor or the ceiling
+            by_task = (self.obstacles(claim, key._replace(domain=domain)) for domain in SUITE)
+            if all(map(any, by_task)):
+                yield "none of its tasks can test it"
 
     def alignment_gained(self, key: Key, treated: str, plain: str) -> float:
         """Give the least by which one condition is more aligned than another, and than 0.

@@ -39,7 +39,8 @@ RULE_NOTES = [
     f"A claim is not testable if both of its sides are below {FLOOR} or above {CEILING}, if a "
     "trivial predictor meets its level, if a side of a contrast of success mostly times out, or if "
     "its oracle did not converge. Nor is one about what alignment does, unless the whole interval "
-    f"of QP's alignment is {MIN_ALIGNMENT_GAIN} above both 0 and the plain model's.",
+    f"of QP's alignment is {MIN_ALIGNMENT_GAIN} above both 0 and the plain model's; nor one "
+    "over the suite, if none of its tasks can test it.",
     "These intervals are those of the other tables, widened for the number of seeds, so an end may "
     "lie beyond what the quantity can be. They are not widened for the number of claims, so a few "
     "may exclude 0 by chance. A published difference without an interval is that of two published "
