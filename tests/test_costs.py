@@ -92,8 +92,6 @@ def test_the_model_comes_near_a_whole_real_run():
     """That run was on other machines than the table's, so this compares each stage's share."""
     layer = load_study(ROOT / "results/reference")["settings"]
     del layer["definitions"]
-    played = pd.read_parquet(ROOT / "results/reference/episodes.parquet")
-    layer["domains"] = list(played["domain"].unique())
     settings = load_settings(layer)
     jobs = planned_jobs(settings, [layer], "all")
     seconds = pd.Series([cost(settings, job).seconds for job in jobs])
