@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 TEST_THRESHOLDS, VALUE_THRESHOLDS = (0.02, 0.05, 0.1, 0.2, 0.3), (0.1, 0.2, 0.5, 1.0)
+MAX_RESIDUAL = 0.01  # of an oracle that has converged, as a share of the range of Q*
 PRIMARY = 0.1, 0.2  # the test and value thresholds of the headline miss rate
 BINS, QUANTILE = 100, 0.95
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from qpwm.metrics.bootstrap import Interval
+from qpwm.metrics.calibration import MAX_RESIDUAL
 from qpwm.metrics.few_seeds import widened
 from qpwm.study.claims.claims import Claim, Key
 from qpwm.study.claims.verdicts import at_an_extreme
@@ -18,7 +19,6 @@ from qpwm.study.reports.table import COLUMNS, exactly
 LEVELS = {"contrast_points": ("success", 100), "iqd_difference": ("iqd", 1)}
 MIN_ALIGNMENT_GAIN = 0.1  # over the plain model's alignment
 MAX_TIMEOUTS = 0.5  # the share of episodes above which a method is broken, and not beaten
-_MAX_RESIDUAL = 0.01  # of an oracle that has converged, as a share of the range of Q*
 
 
 class Evidence:
@@ -111,7 +111,7 @@ class Evidence:
         for domain in (domain for domain in _tasks_of(key) if domain in WITH_ORACLE):
             residual = self._estimate(Key("oracle_residual", domain, "uniform"))
             value_range = self._estimate(Key("oracle_range", domain, "uniform"))
-            if not residual <= _MAX_RESIDUAL * value_range:
+            if not residual <= MAX_RESIDUAL * value_range:
                 fault = "was not checked" if np.isnan(residual) else "did not converge"
                 yield f"the oracle of {domain} {fault}"
 

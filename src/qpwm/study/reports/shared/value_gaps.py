@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 from qpwm.envs import ENVS
 from qpwm.metrics.calibration import (
+    MAX_RESIDUAL,
     PRIMARY,
     TEST_THRESHOLDS,
     VALUE_THRESHOLDS,
@@ -93,7 +94,9 @@ def gap_figure(results: Results, sample: str, title: str) -> Figure:
         pairs = select(results.audit, domain=domain, sample=sample)
         column = "gap" if domain in ENVS else "scaled_gap"  # a user's rewards have any size
         _draw_pairs(axes, pairs["test_distance"].to_numpy(), pairs[column].to_numpy())
-        axes.set(title=f"{domain}, {sample}", xlabel="test distance")
+        unsettled = (pairs["residual"] > MAX_RESIDUAL * pairs["range"]).any()
+        caution = "\nits oracle did not converge" if unsettled else ""
+        axes.set(title=f"{domain}, {sample}{caution}", xlabel="test distance")
         axes.set_ylabel(f"largest {column.replace('_', ' ')} in Q*")
     return finish(drawn, results, title, "Each grey point is a pair.", intervals=False)
 

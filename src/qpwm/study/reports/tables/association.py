@@ -65,8 +65,8 @@ TABLE = Report(
 )
 FIGURE = Report(
     "IQD against planning error",
-    "Points that rise to the right mean that more distorted models plan worse; the left panel "
-    "mixes tasks, and the middle one does not.",
+    "Points that rise to the right mean that more distorted models plan worse; the outer panels "
+    "mix tasks, and the middle one does not.",
     _needs,
 )
 
@@ -75,7 +75,10 @@ _SPLITS = {"": ["id", "shift"], "id": ["id"], "shift": ["shift"]}  # that the er
 _WITHIN = "within-cell-non-qp"
 _POOLED = "iqd_error_rho"
 _RHOS = {"iqd_error_rho_within_tasks": "ranked within each task", _POOLED: "ranked together"}
-_FIGURE_NOTE = "Each point is a model; ranks are jittered. Each task has its own chance IQD."
+_FIGURE_NOTE = (
+    "Each point is a model; ranks are jittered. Each task has its own chance IQD. "
+    "high-value-range rests on oracles, and CartPole's does not converge."
+)
 _RETURN_NOTE = (
     "Without a success, the error runs from 0 for a task's best return to 1 for its worst."
 )

@@ -52,11 +52,14 @@ FIGURE = TABLE._replace(
 
 _MEAN = "mean of all"
 _FLOOR, _CEILING, _COST = 0.15, 0.85, 0.1
+_BOUNDS_NOTE = (
+    "memoryless is a bound that was not played; CartPole's optimal is a fixed controller."
+)
 _NOTE = (
     "These shifts are ours, and not the paper's. Each level replays the starts of id with one "
     "thing changed. The area is the mean over the held-out levels. Brackets are 95% bootstrap "
     "intervals over seeds, then episodes; contrasts are paired. A level can rank methods if their "
-    f"mean lies from {_FLOOR} to {_CEILING}, and at least {_COST} below that on id."
+    f"mean lies from {_FLOOR} to {_CEILING}, and at least {_COST} below that on id. {_BOUNDS_NOTE}"
 )
 
 
@@ -126,7 +129,8 @@ def figure(results: Results) -> Figure:
         axes.set(title=domain, xlabel=grades_of(domain).changed, ylim=(-0.03, 1.03))
     for axes in panels[:, 0]:
         axes.set_ylabel("success")
-    return finish(drawn, results, f"{TABLE.title}: mean and range over seeds", intervals=False)
+    title = f"{TABLE.title}: mean and range over seeds"
+    return finish(drawn, results, title, _BOUNDS_NOTE, intervals=False)
 
 
 def _level_labels(audit: pd.DataFrame) -> dict[float, str]:

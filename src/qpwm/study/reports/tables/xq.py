@@ -49,8 +49,8 @@ AUDIT = Audit(
 )
 TABLE = Report(
     "Explanation quality",
-    "A is the product of four scores from 0 to 1, so the lowest of them says what a predictor "
-    "lacks.",
+    "A is the product of four scores from 0 to 1. A correct predictor loses on HtV and R too, so S "
+    "and CC say what is wrong with one.",
     from_audit("xq", domains_among("cartpole", added=False)),
 )
 FIGURE = Report(
