@@ -103,7 +103,8 @@ def test_every_output_log_and_benchmark_exists(results, settings):
     )
     assert logs == benchmarks and len(logs) > 60
     trained = {path.parts[-4] for path in results.glob("runs/*/*/*/*/model.safetensors")}
-    assert trained == set(settings.definitions if FULL else [*CONDITIONS, *SOME_VARIANTS])
+    every = settings.definitions.keys() - {"tr-shuffled"}  # which only `reference` trains
+    assert trained == (every if FULL else {*CONDITIONS, *SOME_VARIANTS})
     assert not list(results.rglob("checkpoint*")) and not list(results.rglob(".partial*"))
 
 
